@@ -1,0 +1,8 @@
+find_package(gflags REQUIRED)
+find_package(glog REQUIRED)
+
+add_executable(benchmark_net
+  benchmark_net/between_runs.cc benchmark_net/flags.cc benchmark_net/inputs.cc
+  benchmark_net/main.cc benchmark_net/nets.cc benchmark_net/outputs.cc)
+target_compile_definitions(benchmark_net PRIVATE DOPPIO_VERSION="${PROJECT_VERSION}")
+target_link_libraries(benchmark_net PRIVATE doppio::doppio gflags glog::glog)

@@ -1,0 +1,33 @@
+// What happens between the timed runs: progress, pauses, the next inputs, cold caches.
+#pragma once
+
+#include "doppio/benchmarks/benchmark_net/inputs.h"
+#include "doppio/runtime/profile/timing.h"
+#include "doppio/workspace/workspace.h"
+
+namespace doppio::benchmark_net {
+
+class BetweenRuns {
+ public:
+  BetweenRuns(const Settings& settings, const std::vector<Input>& inputs, Workspace& workspace);
+  BetweenRuns(const BetweenRuns&) = delete;
+  BetweenRuns& operator=(const BetweenRuns&) = delete;
+  // Takes the progress line away.
+  ~BetweenRuns();
+
+  void BeforeRun(BenchmarkOptions::Phase phase, int64_t run);
+
+ private:
+  void ShowProgress(BenchmarkOptions::Phase phase, int64_t run);
+  void WipeCaches();
+
+  const Settings& settings_;
+  const std::vector<Input>& inputs_;
+  Workspace& workspace_;
+  const bool on_terminal_;
+  internal::Stopwatch since_progress_;
+  bool progress_shown_ = false;
+  std::vector<uint64_t> ballast_;
+};
+
+}  // namespace doppio::benchmark_net

@@ -1,0 +1,208 @@
+#include "doppio/benchmarks/benchmark_net/flags.h"
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "doppio/base/error.h"
+#include "doppio/base/log.h"
+#include "doppio/base/text.h"
+
+DEFINE_string(net, "", "The net to time, in protobuf text or binary.");
+DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weights.");
+DEFINE_bool(backward, false, "Add the gradient operators, and report them apart.");
+DEFINE_string(device, "", "cpu: run there, whatever device the nets were saved for.");
+
+DEFINE_string(input, "", "The blobs to feed, between commas.");
+DEFINE_string(input_dims, "", "Their shapes, to be filled at random: 1,3,224,224;1,3");
+DEFINE_string(input_type, "float",
+              "Their types: float, int, uint8_t, ...; one, or one each between semicolons.");
+DEFINE_string(input_file, "", "Or their files, between commas: .npy, BlobProto or TensorProtos.");
+DEFINE_uint64(seed, 0, "Seeds the random inputs and the fills.");
+
+DEFINE_int64(iter, 0, "Timed runs. Without it, about a second's worth.");
+DEFINE_int64(warmup, 0, "Untimed runs, at least one. Without it, a tenth of a second's worth.");
+DEFINE_bool(run_individual, true, "Time each operator too.");
+DEFINE_int32(threads, 0, "Threads to use. Without it, OMP_NUM_THREADS or all cores.");
+DEFINE_bool(wipe_cache, false, "Empty the CPU's caches before each timed run.");
+DEFINE_double(sleep_before_run, 0, "Seconds to pause before the first run.");
+DEFINE_double(sleep_between_iteration, 0, "Seconds to pause between timed runs.");
+DEFINE_double(sleep_between_net_and_operator, 0,
+              "Seconds to pause before the operators are timed.");
+
+DEFINE_string(json, "", "Also write the profile to this file as JSON; - prints only that.");
+DEFINE_bool(measure_memory, false, "Also report the memory used.");
+DEFINE_string(output, "", "Blobs to write to files afterwards, between commas; * for all.");
+DEFINE_string(output_folder, "", "The folder for those files.");
+DEFINE_string(output_format, "blob", "Their format: blob (a binary BlobProto), npy or text.");
+DEFINE_bool(text_output, false, "The same as --output_format=text.");
+
+DEFINE_bool(list_ops, false, "List the operators.");
+DEFINE_string(describe, "", "Describe this operator.");
+
+DEFINE_string(backend, "builtin",
+              "For Caffe2's command lines: sets every engine. None changes the kernels.");
+DEFINE_bool(force_engine, false, "For Caffe2's command lines: sets every engine to --engine.");
+DEFINE_string(engine, "", "See --force_engine.");
+DEFINE_bool(force_algo, false, "For Caffe2's command lines: sets every algo argument to --algo.");
+DEFINE_string(algo, "", "See --force_algo.");
+DEFINE_int32(opt, 0, "For Caffe2's command lines. The net always runs as written.");
+
+namespace doppio::benchmark_net {
+namespace {
+
+using gflags::CommandLineFlagInfo;
+using internal::SplitList;
+using internal::Suggestion;
+
+constexpr int kCpu = 0;
+constexpr int kCuda = 1;
+
+bool IsGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
+
+std::vector<CommandLineFlagInfo> OwnFlags() {
+  std::vector<CommandLineFlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  std::erase_if(flags, [](const CommandLineFlagInfo& flag) { return flag.filename != __FILE__; });
+  return flags;
+}
+
+void PrintHelp() {
+  fmt::print(
+      "Runs a Caffe2 net and shows where the time goes.\n\n"
+      "  benchmark_net --net NET [--init_net NET] [--input data --input_dims 1,3,224,224]\n\n");
+  for (const CommandLineFlagInfo& flag : OwnFlags()) {
+    const std::string& value = flag.default_value;
+    const bool worth_saying = !value.empty() && value != "0" && value != "false";
+    fmt::print("  --{:<17} {}{}\n", flag.name, flag.description,
+               worth_saying ? fmt::format(" Default: {}.", value) : "");
+  }
+}
+
+// gflags would refuse a misspelt flag too, but without a suggestion.
+void RequireKnownFlags(int argc, char** argv) {
+  for (int i = 1; i < argc; ++i) {
+    const std::string_view word = argv[i];
+    const size_t start = word.find_first_not_of('-');
+    Require(
+        start == 1 || start == 2,
+        "'{}' is not a flag; name a net with --net, and write a switch as --name or --name=false",
+        word);
+    const std::string name(word.substr(start, word.find('=') - start));
+    CommandLineFlagInfo flag;
+    if (gflags::GetCommandLineFlagInfo(name.c_str(), &flag)) {
+      if (flag.type != "bool" && word.find('=') == std::string_view::npos) ++i;  // Its value.
+    } else if (!name.starts_with("no") ||
+               !gflags::GetCommandLineFlagInfo(name.c_str() + 2, &flag)) {
+      const std::vector<CommandLineFlagInfo> flags = OwnFlags();
+      std::vector<std::string_view> names;
+      names.reserve(flags.size());
+      for (const CommandLineFlagInfo& known : flags) names.push_back(known.name);
+      Fail("unknown flag '{}'{}", name, Suggestion(name, names));
+    }
+  }
+}
+
+void RequireOneOf(std::string_view flag, const std::string& value,
+                  const std::vector<std::string>& choices) {
+  Require(std::find(choices.begin(), choices.end(), value) != choices.end(),
+          "--{} is '{}', but must be one of {}", flag, value, internal::Join(choices, ", "));
+}
+
+std::optional<std::pair<int, int>> Device() {
+  const std::string_view device =
+      FLAGS_device.empty() && FLAGS_backend == "cuda" ? FLAGS_backend : FLAGS_device;
+  if (device.empty()) return std::nullopt;
+  if (device == "cpu") return std::pair(kCpu, 0);
+  if (device == "cuda") return std::pair(kCuda, 0);
+  constexpr std::string_view kPrefix = "cuda:";
+  int index = -1;
+  Require(device.starts_with(kPrefix) &&
+              std::from_chars(device.begin() + kPrefix.size(), device.end(), index).ptr ==
+                  device.end() &&
+              index >= 0,
+          "--device is '{}', but must be cpu, cuda or cuda:N", device);
+  return std::pair(kCuda, index);
+}
+
+std::optional<std::string> Engine() {
+  RequireOneOf(
+      "backend", FLAGS_backend,
+      {"builtin", "default", "nnpack", "eigen", "mkl", "cuda", "dnnlowp", "dnnlowp_acc16"});
+  if (FLAGS_force_engine) return FLAGS_engine;
+  if (FLAGS_backend == "builtin") return std::nullopt;
+  return FLAGS_backend == "default" ? "" : FLAGS_backend;
+}
+
+OutputFormat Format() {
+  RequireOneOf("output_format", FLAGS_output_format, {"blob", "npy", "text"});
+  Require(!FLAGS_text_output || FLAGS_output_format != "npy",
+          "--text_output contradicts --output_format=npy");
+  if (FLAGS_output_format == "npy") return OutputFormat::kNpy;
+  return FLAGS_text_output || FLAGS_output_format == "text" ? OutputFormat::kText
+                                                            : OutputFormat::kBlobProto;
+}
+
+std::optional<int64_t> Count(const char* flag, int64_t value, int64_t least) {
+  if (!IsGiven(flag)) return std::nullopt;
+  Require(value >= least, "--{} is {}, but must be at least {}", flag, value, least);
+  return value;
+}
+
+double Seconds(std::string_view flag, double value) {
+  constexpr double kDay = 24 * 60 * 60;
+  Require(value >= 0 && value <= kDay, "--{} is {}, but must be 0 to {} seconds", flag, value,
+          kDay);
+  return value;
+}
+
+}  // namespace
+
+std::optional<Settings> ParseFlags(int argc, char** argv) {
+  RequireKnownFlags(argc, argv);
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/false);
+  if (IsGiven("help") || IsGiven("helpshort") || IsGiven("helpfull")) {
+    PrintHelp();
+    return std::nullopt;
+  }
+  if (IsGiven("version")) {
+    fmt::print("benchmark_net, doppio {}\n", DOPPIO_VERSION);
+    return std::nullopt;
+  }
+  Require(!FLAGS_net.empty() || FLAGS_list_ops || IsGiven("describe"),
+          "name the net to time with --net FILE; --help lists the flags");
+  if (FLAGS_opt != 0) internal::Warn("--opt has no effect: the net runs as written");
+
+  return Settings{
+      .list_ops = FLAGS_list_ops,
+      .describe = IsGiven("describe") ? std::optional(FLAGS_describe) : std::nullopt,
+      .net = FLAGS_net,
+      .init_net = FLAGS_init_net,
+      .backward = FLAGS_backward,
+      .engine = Engine(),
+      .algo = FLAGS_force_algo ? std::optional(FLAGS_algo) : std::nullopt,
+      .device = Device(),
+      .inputs = SplitList(FLAGS_input, ','),
+      .input_files = SplitList(FLAGS_input_file, ','),
+      .input_dims = SplitList(FLAGS_input_dims, ';'),
+      .input_types = SplitList(FLAGS_input_type, ';'),
+      .seed = FLAGS_seed,
+      .warmup = Count("warmup", FLAGS_warmup, 0),
+      .iterations = Count("iter", FLAGS_iter, 1),
+      .per_operator = FLAGS_run_individual,
+      .threads = FLAGS_threads,
+      .wipe_cache = FLAGS_wipe_cache,
+      .pauses = {Seconds("sleep_before_run", FLAGS_sleep_before_run),
+                 Seconds("sleep_between_iteration", FLAGS_sleep_between_iteration),
+                 Seconds("sleep_between_net_and_operator", FLAGS_sleep_between_net_and_operator)},
+      .outputs = SplitList(FLAGS_output, ','),
+      .write_outputs =
+          !FLAGS_output.empty() || !FLAGS_output_folder.empty() || IsGiven("output_format"),
+      .output_folder = FLAGS_output_folder,
+      .output_format = Format(),
+      .json = FLAGS_json,
+      .measure_memory = FLAGS_measure_memory};
+}
+
+}  // namespace doppio::benchmark_net

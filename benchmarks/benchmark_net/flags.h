@@ -1,0 +1,57 @@
+// The command line. docs/benchmark-net.md and --help describe the flags.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace doppio::benchmark_net {
+
+enum class OutputFormat : uint8_t { kBlobProto, kNpy, kText };
+
+// Seconds.
+struct Pauses {
+  double before_run;
+  double between_iterations;
+  double before_operators;
+};
+
+struct Settings {
+  bool list_ops;
+  std::optional<std::string> describe;
+
+  std::string net;
+  std::string init_net;
+  bool backward;
+  std::optional<std::string> engine;
+  std::optional<std::string> algo;
+  // A device_type and device_id for every operator.
+  std::optional<std::pair<int, int>> device;
+
+  std::vector<std::string> inputs;
+  std::vector<std::string> input_files;
+  std::vector<std::string> input_dims;
+  std::vector<std::string> input_types;
+  uint64_t seed;
+
+  std::optional<int64_t> warmup;
+  std::optional<int64_t> iterations;
+  bool per_operator;
+  int threads;
+  bool wipe_cache;
+  Pauses pauses;
+
+  std::vector<std::string> outputs;
+  // Whether to write blobs, which are all the net's outputs if `outputs` names none.
+  bool write_outputs;
+  std::string output_folder;
+  OutputFormat output_format;
+  std::string json;
+  bool measure_memory;
+};
+
+// Throws Error for a bad flag. Returns nothing once it has answered --help or --version.
+std::optional<Settings> ParseFlags(int argc, char** argv);
+
+}  // namespace doppio::benchmark_net

@@ -1,0 +1,138 @@
+#include "doppio/benchmarks/benchmark_net/inputs.h"
+
+#include <charconv>
+
+#include "doppio/base/files.h"
+#include "doppio/base/text.h"
+#include "doppio/proto/io.h"
+#include "doppio/runtime/tensor/npy.h"
+#include "doppio/runtime/tensor/tensor_proto.h"
+
+namespace doppio::benchmark_net {
+namespace {
+
+// Built from the generator's bits, since the standard's distributions differ between libraries.
+template <class T>
+T RandomElement(uint64_t bits) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(bits >> 40) * T{0x1p-23} - 1;
+  } else if constexpr (std::is_same_v<T, Float16>) {
+    constexpr uint64_t kOne = 0x3c00;
+    return {static_cast<uint16_t>((bits >> 63 << 15) | bits % kOne)};
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return bits % 2 == 1;
+  } else if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(sizeof(T) == 1 ? bits : bits % 9 + 1);
+  } else {
+    return std::to_string(bits);
+  }
+}
+
+DType ParseType(const std::string& name) {
+  std::vector<std::pair<std::string_view, DType>> types = {
+      {"float", DType::kFloat32}, {"double", DType::kFloat64}, {"int", DType::kInt32},
+      {"int32_t", DType::kInt32}, {"int64_t", DType::kInt64},  {"uint8_t", DType::kUInt8}};
+  for (int number = 0; number < 32; ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if ((kAnyType.kMask >> number & 1) != 0) types.emplace_back(ToString(dtype), dtype);
+  }
+  std::vector<std::string_view> names;
+  for (const auto& [known, dtype] : types) {
+    if (known == name) return dtype;
+    names.push_back(known);
+  }
+  Fail("--input_type has the unknown type '{}'{}", name, internal::Suggestion(name, names));
+}
+
+Shape ParseDims(const std::string& text) {
+  std::vector<int64_t> dims;
+  for (const std::string& dim : internal::SplitList(text, ',')) {
+    const char* end = dim.data() + dim.size();
+    const auto [stop, error] = std::from_chars(dim.data(), end, dims.emplace_back());
+    Require(error == std::errc() && stop == end && dims.back() >= 0,
+            "--input_dims has '{}' where a size belongs; write it as in 1,3,224,224", dim);
+  }
+  return Shape(dims);
+}
+
+std::vector<Tensor> ParseTensors(const std::string& bytes) {
+  std::vector<Tensor> tensors;
+  if (internal::IsNpy(bytes)) {
+    tensors.push_back(internal::TensorFromNpy(bytes));
+    return tensors;
+  }
+  // A TensorProtos also parses as a BlobProto, but then has no tensor.
+  BlobProto blob;
+  try {
+    internal::ParseMessage(bytes, "the file", blob);
+  } catch (const Error&) {
+    blob.Clear();
+  }
+  if (blob.has_tensor()) {
+    tensors.push_back(internal::TensorFromProto(blob.tensor()));
+    return tensors;
+  }
+  Require(blob.type().empty(), "it holds a blob of type '{}', not a tensor", blob.type());
+  TensorProtos protos;
+  internal::ParseMessage(bytes, "the file", protos);
+  for (const TensorProto& proto : protos.protos())
+    tensors.push_back(internal::TensorFromProto(proto));
+  Require(!tensors.empty(), "it holds no tensor");
+  return tensors;
+}
+
+std::vector<Tensor> ReadTensors(const std::string& path) {
+  const std::string bytes = internal::ReadFile(path);
+  try {
+    return ParseTensors(bytes);
+  } catch (const Error& error) {
+    Fail("cannot use {} as an input (.npy, BlobProto or TensorProtos): {}", path, error.what());
+  }
+}
+
+void RequireOneEach(const Settings& settings, std::string_view flag, size_t count,
+                    std::string_view separator) {
+  Require(count == settings.inputs.size(),
+          "--input names {} blob{}, but --{} has {}; separate them with {}", settings.inputs.size(),
+          settings.inputs.size() == 1 ? "" : "s", flag, count, separator);
+}
+
+}  // namespace
+
+Tensor RandomTensor(const TensorSpec& spec, std::mt19937_64& random) {
+  Tensor tensor(spec.dtype, spec.shape);
+  kAnyType.Visit(spec.dtype, [&]<class T>(const T&) {
+    for (T& element : tensor.values<T>()) element = RandomElement<T>(random());
+  });
+  return tensor;
+}
+
+std::vector<Input> LoadInputs(const Settings& settings, std::mt19937_64& random) {
+  const bool from_files = !settings.input_files.empty();
+  const bool described = from_files || !settings.input_dims.empty();
+  Require(described || settings.inputs.empty(), "--input needs --input_dims or --input_file");
+  Require(!described || !settings.inputs.empty(),
+          "--input_dims and --input_file need --input, to name the blobs");
+  if (from_files) {
+    RequireOneEach(settings, "input_file", settings.input_files.size(), "commas");
+  } else {
+    RequireOneEach(settings, "input_dims", settings.input_dims.size(), "semicolons, in quotes");
+  }
+  const std::vector<std::string>& types = settings.input_types;
+  if (!from_files && types.size() > 1)
+    RequireOneEach(settings, "input_type", types.size(), "semicolons, in quotes");
+
+  std::vector<Input> inputs;
+  for (size_t i = 0; i < settings.inputs.size(); ++i) {
+    Input& input = inputs.emplace_back(Input{settings.inputs[i]});
+    if (from_files) {
+      input.tensors = ReadTensors(settings.input_files[i]);
+    } else {
+      const DType dtype = types.empty() ? DType::kFloat32 : ParseType(types[i % types.size()]);
+      input.tensors.push_back(RandomTensor({dtype, ParseDims(settings.input_dims[i])}, random));
+    }
+  }
+  return inputs;
+}
+
+}  // namespace doppio::benchmark_net

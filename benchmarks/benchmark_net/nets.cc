@@ -1,0 +1,115 @@
+#include "doppio/benchmarks/benchmark_net/nets.h"
+
+#include <filesystem>
+
+#include "doppio/base/text.h"
+#include "doppio/benchmarks/benchmark_net/inputs.h"
+#include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/op/arguments.h"
+
+namespace doppio::benchmark_net {
+namespace {
+
+template <class Range>
+bool Contains(const Range& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+void ApplyFlags(const Settings& settings, NetDef& net) {
+  const auto place = [&](DeviceOption& option) {
+    option.set_device_type(settings.device->first);
+    option.set_device_id(settings.device->second);
+  };
+  for (OperatorDef& op : *net.mutable_op()) {
+    if (settings.device) place(*op.mutable_device_option());
+    if (settings.engine) op.set_engine(*settings.engine);
+    if (settings.algo) internal::ResetArgument(op, "algo").set_s(*settings.algo);
+  }
+}
+
+// A misspelt --input would otherwise leave the net running on the init net's stand-in.
+void RequireInputsAreRead(const Settings& settings, const NetDef& net) {
+  const std::vector<std::string> read = internal::FreeInputs(net);
+  for (const std::string& input : settings.inputs) {
+    if (Contains(read, input) || Contains(net.external_input(), input)) continue;
+    const std::vector<std::string_view> known(read.begin(), read.end());
+    std::string hint = internal::Suggestion(input, known);
+    if (hint.empty() && !read.empty())
+      hint = fmt::format("; the first that it reads is '{}'", read[0]);
+    Fail("--input names '{}', which is not an input of the net{}", input, hint);
+  }
+}
+
+}  // namespace
+
+Nets LoadNets(const Settings& settings) {
+  Nets nets = {.main = ReadNet(settings.net)};
+  Require(nets.main.op_size() > 0, "{} has no operators", settings.net);
+  if (nets.main.name().empty())
+    nets.main.set_name(std::filesystem::path(settings.net).stem().string());
+  RequireInputsAreRead(settings, nets.main);
+
+  for (const Argument& arg : nets.main.arg()) {
+    if (arg.name() == "init_net") nets.init = arg.n();
+  }
+  if (!settings.init_net.empty()) nets.init = ReadNet(settings.init_net);
+  ApplyFlags(settings, nets.init);
+  ApplyFlags(settings, nets.main);
+  return nets;
+}
+
+std::vector<std::string> OutputsOf(const NetDef& net, const Settings& settings) {
+  std::vector<std::string> outputs;
+  const auto add = [&](const std::string& name) {
+    if (name != "*" && !Contains(outputs, name)) outputs.push_back(name);
+  };
+  std::for_each(net.external_output().begin(), net.external_output().end(), add);
+  std::for_each(settings.outputs.begin(), settings.outputs.end(), add);
+  return outputs.empty() ? internal::UnreadOutputs(net) : outputs;
+}
+
+void AddBackwardPass(NetDef& net, const Settings& settings, Workspace& workspace,
+                     std::mt19937_64& random) {
+  workspace.CreateNet(net, /*overwrite=*/true);  // Reports a missing input, as inference would not.
+  const std::map<std::string, TensorSpec> specs = workspace.InferShapes(net);
+
+  // --output may name gradients, which are there to be written and not to be seeded.
+  Settings forward = settings;
+  std::erase_if(forward.outputs, [&](const std::string& name) { return !workspace.HasBlob(name); });
+
+  std::vector<GradientSeed> seeds;
+  for (const std::string& output : OutputsOf(net, forward)) {
+    const auto spec = specs.find(output);
+    Require(spec != specs.end(), "--backward needs the shape of '{}', which only a run would give",
+            output);
+    if (spec->second.dtype != DType::kFloat32 && spec->second.dtype != DType::kFloat64) continue;
+    std::string gradient = output + "_grad";
+    while (workspace.HasBlob(gradient)) gradient += "_seed";
+    workspace.FeedBlob(gradient, RandomTensor(spec->second, random));
+    seeds.emplace_back(output, gradient);
+  }
+  Require(!seeds.empty(), "--backward found no float output to start from");
+  AddGradientOperators(net, seeds);
+}
+
+std::string InputAdvice(const NetDef& net, int op, const Settings& settings,
+                        const Workspace& workspace) {
+  if (op >= net.op_size()) return "";
+  const std::vector<std::string> free = internal::FreeInputs(net);
+  for (const std::string& blob : net.op(op).input()) {
+    if (!Contains(free, blob) || Contains(settings.inputs, blob)) continue;
+    const bool missing = !workspace.HasBlob(blob);
+    // Exporters fill the data with a single zero, so that the net can be created.
+    if (!missing &&
+        (blob != net.op(op).input(0) || workspace.PeekBlob(blob).shape().elements() > 1))
+      continue;
+    return fmt::format(
+        "'{0}' {1}. Give its shape with --input {0} --input_dims N,C,H,W, or its values with "
+        "--input_file{2}.",
+        blob, missing ? "has to come from outside the net" : "is only a placeholder",
+        missing && settings.init_net.empty() ? "; weights come from --init_net" : "");
+  }
+  return "";
+}
+
+}  // namespace doppio::benchmark_net

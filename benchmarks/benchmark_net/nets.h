@@ -1,0 +1,31 @@
+// The nets, as the flags want them.
+#pragma once
+
+#include <random>
+
+#include "doppio/benchmarks/benchmark_net/flags.h"
+#include "doppio/workspace/workspace.h"
+
+namespace doppio::benchmark_net {
+
+struct Nets {
+  // From --init_net, or else from the net's own `init_net` argument. May be empty.
+  NetDef init;
+  NetDef main;
+};
+
+// Also checks that the net reads each --input.
+Nets LoadNets(const Settings& settings);
+
+// Its external_output and --output, or else the blobs that nothing reads afterwards.
+std::vector<std::string> OutputsOf(const NetDef& net, const Settings& settings);
+
+// Appends the backward pass, and feeds a random gradient for each float output.
+void AddBackwardPass(NetDef& net, const Settings& settings, Workspace& workspace,
+                     std::mt19937_64& random);
+
+// Advice for an operator that failed, if it reads a blob that was most likely meant to be fed.
+std::string InputAdvice(const NetDef& net, int op, const Settings& settings,
+                        const Workspace& workspace);
+
+}  // namespace doppio::benchmark_net

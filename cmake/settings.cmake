@@ -1,0 +1,51 @@
+# Compiler settings, and the `doppio/` prefix that every include carries.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  # The kernels are vectorised by hand. -O3 doubles their compile time and their size for nothing.
+  string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+  find_program(CCACHE_PROGRAM ccache)
+  if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+  endif()
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${DOPPIO_WARNINGS_AS_ERRORS})
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+
+if(DOPPIO_SANITIZERS)
+  add_compile_options(-fsanitize=${DOPPIO_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${DOPPIO_SANITIZERS})
+endif()
+
+# Links give the folders their prefix, so that a host's own runtime/ or proto/ cannot collide.
+set(DOPPIO_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+set(DOPPIO_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${DOPPIO_INCLUDE_DIR}/doppio ${DOPPIO_GENERATED_DIR})
+foreach(folder base proto runtime operators workspace benchmarks tests)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${DOPPIO_INCLUDE_DIR}/doppio/${folder} SYMBOLIC)
+endforeach()
+
+# Says which targets to keep, because newer Highways have ones that older ones cannot name.
+set(kept_targets ${DOPPIO_SIMD_TARGETS} EMU128 SCALAR)
+list(JOIN kept_targets "|HWY_" kept_targets)
+set(DOPPIO_SIMD_DEFINITION "HWY_DISABLED_TARGETS=(~(HWY_${kept_targets}))")
+
+function(doppio_configure_library target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_definitions(${target} PRIVATE ${DOPPIO_SIMD_DEFINITION}
+                                               DOPPIO_VERSION="${PROJECT_VERSION}")
+  target_include_directories(${target} PUBLIC ${DOPPIO_INCLUDE_DIR})
+  target_include_directories(${target} SYSTEM PUBLIC ${DOPPIO_GENERATED_DIR})
+  target_link_libraries(${target}
+    PUBLIC fmt::fmt protobuf::libprotobuf
+    PRIVATE DNNL::dnnl hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+endfunction()

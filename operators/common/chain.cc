@@ -1,0 +1,105 @@
+#include "doppio/operators/common/chain.h"
+
+#include <array>
+#include <cassert>
+#include <cstring>
+
+#include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/tensor/memory.h"
+
+namespace doppio::ops {
+namespace {
+
+void* Writable(Slot slot, const Buffers& io) {
+  if (slot.area == Slot::Area::kOutput) return io.outputs[slot.position];
+  return (slot.area == Slot::Area::kPacked ? io.packed : io.scratch) + slot.position;
+}
+
+const void* Readable(Slot slot, const Buffers& io) {
+  return slot.area == Slot::Area::kInput ? io.in<void>(slot.position) : Writable(slot, io);
+}
+
+// Calls `body(offset, count)` on ranges of whole cache lines.
+template <class Body>
+void ForByteRanges(size_t bytes, const Body& body) {
+  constexpr size_t kLine = internal::kAlignment;
+  if (bytes == 0) return;
+  ParallelFor(static_cast<int64_t>(internal::AlignUp(bytes) / kLine), kLine / sizeof(float),
+              [&](Share share) {
+                const size_t begin = share.begin * kLine;
+                body(begin, std::min(share.end * kLine, bytes) - begin);
+              });
+}
+
+}  // namespace
+
+Slot Chain::Temporary(size_t bytes) {
+  const Slot slot = {Slot::Area::kScratch, temporary_bytes_};
+  temporary_bytes_ += internal::AlignUp(bytes);
+  return slot;
+}
+
+Slot Chain::Packed(int input, size_t bytes, Kernel pack) {
+  assert(!pack_);
+  const Slot slot = {Slot::Area::kPacked, 0};
+  pack_ = {std::move(pack), {In(input)}, {slot}};
+  packed_bytes_ = bytes;
+  return slot;
+}
+
+void Chain::Add(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {
+  assert(!kernel.packing && inputs.size() <= kMaxSlots && outputs.size() <= kMaxSlots);
+  links_.push_back({std::move(kernel), std::move(inputs), std::move(outputs)});
+}
+
+// The links' own scratch follows the temporaries, and they all share it.
+Kernel Chain::Finish(std::string name) const {
+  const size_t offset = temporary_bytes_;
+  Kernel kernel = {std::move(name), [links = links_, offset](const Buffers& io) {
+                     for (const Link& link : links) link.Run(io, offset);
+                   }};
+  size_t link_bytes = 0;
+  for (const Link& link : links_) link_bytes = std::max(link_bytes, link.kernel.scratch_bytes);
+  if (pack_) {
+    link_bytes = std::max(link_bytes, pack_->kernel.scratch_bytes);
+    kernel.packing = {static_cast<int>(pack_->inputs[0].position), packed_bytes_,
+                      [link = *pack_, offset](const Buffers& io) { link.Run(io, offset); }};
+  }
+  kernel.scratch_bytes = offset + link_bytes;
+  return kernel;
+}
+
+void Chain::Link::Run(const Buffers& io, size_t scratch_offset) const {
+  std::array<const void*, kMaxSlots> in;
+  std::array<void*, kMaxSlots> out;
+  for (size_t i = 0; i < inputs.size(); ++i) in[i] = Readable(inputs[i], io);
+  for (size_t i = 0; i < outputs.size(); ++i) out[i] = Writable(outputs[i], io);
+  kernel.run({std::span(in).first(inputs.size()), std::span(out).first(outputs.size()),
+              io.scratch + scratch_offset, nullptr, io.random_key});
+}
+
+Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {
+  std::string name = kernel.name;
+  Chain chain;
+  chain.Add(std::move(kernel), std::move(inputs), std::move(outputs));
+  return chain.Finish(std::move(name));
+}
+
+Kernel PrepareZeros(size_t bytes) {
+  return {"zeros", [bytes](const Buffers& io) {
+            ForByteRanges(bytes, [&](size_t offset, size_t count) {
+              std::memset(io.out<std::byte>(0) + offset, 0, count);
+            });
+          }};
+}
+
+Kernel PrepareCopy(size_t bytes) {
+  return {"copy", [bytes](const Buffers& io) {
+            if (io.inputs[0] == io.outputs[0]) return;
+            ForByteRanges(bytes, [&](size_t offset, size_t count) {
+              std::memcpy(io.out<std::byte>(0) + offset, io.in<std::byte>(0) + offset, count);
+            });
+          }};
+}
+
+}  // namespace doppio::ops

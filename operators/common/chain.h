@@ -1,0 +1,60 @@
+// Builds one kernel out of several that run in turn.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "doppio/runtime/op/kernel.h"
+
+namespace doppio::ops {
+
+// Where a link of a chain finds a buffer.
+struct Slot {
+  enum class Area : uint8_t { kInput, kOutput, kScratch, kPacked };
+  Area area;
+  size_t position;  // The index of a blob, or an offset in bytes.
+};
+
+class Chain {
+ public:
+  static constexpr size_t kMaxSlots = 4;
+
+  static Slot In(size_t index) { return {Slot::Area::kInput, index}; }
+  static Slot Out(size_t index) { return {Slot::Area::kOutput, index}; }
+
+  // Scratch memory that lasts from link to link.
+  Slot Temporary(size_t bytes);
+
+  // What `pack` makes of an input, kept until that input changes. A chain has at most one.
+  Slot Packed(int input, size_t bytes, Kernel pack);
+
+  // `kernel` sees these as its inputs and outputs, at most kMaxSlots of each.
+  void Add(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs);
+
+  Kernel Finish(std::string name) const;
+
+ private:
+  struct Link {
+    Kernel kernel;
+    std::vector<Slot> inputs;
+    std::vector<Slot> outputs;
+
+    void Run(const Buffers& io, size_t scratch_offset) const;
+  };
+
+  std::vector<Link> links_;
+  std::optional<Link> pack_;
+  size_t packed_bytes_ = 0;
+  size_t temporary_bytes_ = 0;
+};
+
+// `kernel`, with its buffers taken from other positions.
+Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs);
+
+// () -> (`bytes` of zeros)
+Kernel PrepareZeros(size_t bytes);
+
+// (from) -> (to). Does nothing when the two are the same.
+Kernel PrepareCopy(size_t bytes);
+
+}  // namespace doppio::ops

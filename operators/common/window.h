@@ -1,0 +1,76 @@
+// The geometry that convolution and pooling share: a window that slides over an image.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "doppio/operators/common/order.h"
+
+namespace doppio::ops {
+
+// Along one spatial axis.
+struct Extent {
+  int64_t in = 1;
+  int64_t out = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_begin = 0;
+  int64_t pad_end = 0;
+};
+
+struct Window {
+  bool channels_last;
+  int64_t batch;
+  int64_t channels;
+  std::vector<Extent> extents;  // One to three.
+
+  // The product of one field over the axes: Product(&Extent::out).
+  int64_t Product(int64_t Extent::*field) const;
+  Shape Dims(int64_t Extent::*field) const;
+
+  Shape OutputShape(int64_t output_channels) const;
+
+  ChannelView View(int64_t view_channels, int64_t Extent::*size) const {
+    return channels_last ? ChannelView{batch * Product(size), view_channels, 1}
+                         : ChannelView{batch, view_channels, Product(size)};
+  }
+};
+
+class WindowArgs {
+ public:
+  void Describe(Schema& op);
+
+  // The sizes between the batch and the channels, or after them. Throws unless there are 1 to 3.
+  Shape Spatial(const InputSpec& image) const;
+  int64_t Channels(const InputSpec& image) const;
+
+  // The kernel's sizes, if the arguments give them.
+  std::optional<Shape> KernelSizes(int rank) const;
+
+  // Whether legacy_pad rounds the output size up.
+  bool rounds_up() const;
+
+  Window Slide(const InputSpec& image, const Shape& kernel) const;
+
+ private:
+  // Caffe2 spells each quantity three ways: `stride`, `strides`, or `stride_h` and `stride_w`.
+  struct Spellings {
+    std::optional<int64_t> all;
+    std::optional<Integers> list;
+    std::array<std::optional<int64_t>, 4> named;
+
+    // `count` values, or none if no spelling is used. `names` are those of `named`.
+    std::optional<Integers> Resolve(std::string_view what, std::string_view names,
+                                    size_t count) const;
+  };
+
+  Spellings kernel_;
+  Spellings stride_;
+  Spellings dilation_;
+  Spellings pad_;
+  int64_t legacy_pad_ = 0;
+  Order order_;
+};
+
+}  // namespace doppio::ops

@@ -1,0 +1,40 @@
+#include "doppio/operators/fill/fill.h"
+#include "doppio/runtime/cpu/threads.h"
+
+namespace doppio::ops {
+namespace {
+
+// Stores are all that there is to it, so the compiler's vectors are as good as any.
+template <class T>
+void Repeat(const T value, Share share, T* y) {
+#pragma omp simd
+  for (int64_t i = share.begin; i < share.end; ++i) y[i] = value;
+}
+
+template <class T>
+Kernel RepeatKernel(const ConstantFill::Plan& plan) {
+  return {"fill", [plan](const Buffers& io) {
+            const T value = plan.value ? plan.value->values<T>()[0] : *io.in<T>(1);
+            const int64_t count = plan.spec.shape.elements();
+            if constexpr (std::is_same_v<T, std::string>) {
+              std::fill_n(io.out<T>(0), count, value);
+            } else {
+              ParallelFor(count, 1, [&](Share share) { Repeat(value, share, io.out<T>(0)); });
+            }
+          }};
+}
+
+}  // namespace
+
+Kernel ConstantFill::Cpu(const Plan& plan, const CpuDevice&) {
+  return kAnyType.Visit(plan.spec.dtype, [&]<class T>(const T&) { return RepeatKernel<T>(plan); });
+}
+
+Kernel GivenFill::Cpu(const Literal& plan, const CpuDevice&) {
+  return {"copy", [plan](const Buffers& io) {
+            internal::CopyElements(plan->dtype(), plan->data(), plan->shape().elements(),
+                                   io.outputs[0]);
+          }};
+}
+
+}  // namespace doppio::ops

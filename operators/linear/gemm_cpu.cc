@@ -1,0 +1,127 @@
+// Chooses among oneDNN's ways to multiply matrices, by shape alone.
+#include "doppio/operators/common/walk.h"
+#include "doppio/operators/linear/gemm.h"
+#include "doppio/operators/onednn/primitive.h"
+#include "doppio/operators/reduce/reduction.h"
+#include "doppio/runtime/cpu/threads.h"
+
+namespace doppio::ops {
+namespace {
+
+using internal::CeilDiv;
+using onednn::Desc;
+using onednn::Dims;
+
+Desc Matrices(Dims dims, int64_t rows, int64_t columns, bool transposed) {
+  Dims strides(dims.size());
+  int64_t stride = rows * columns;
+  for (size_t i = dims.size(); i-- > 0; stride *= dims[i]) strides[i] = stride;
+  dims.insert(dims.end(), {rows, columns});
+  strides.insert(strides.end(), {transposed ? 1 : columns, transposed ? rows : 1});
+  return onednn::Strided(dims, strides);
+}
+
+struct Operands {
+  explicit Operands(const Gemm& gemm) {
+    Dims batch_a;
+    Dims batch_b;
+    Dims batch_c;
+    for (const WalkAxis& axis : MergedAxes(gemm.batch_c, gemm.batch_a, gemm.batch_b)) {
+      batch_a.push_back(axis.stride_a == 0 ? 1 : axis.size);
+      batch_b.push_back(axis.stride_b == 0 ? 1 : axis.size);
+      batch_c.push_back(axis.size);
+    }
+    a = Matrices(batch_a, gemm.m, gemm.k, gemm.transpose_a);
+    b = Matrices(batch_b, gemm.k, gemm.n, gemm.transpose_b);
+    c = Matrices(batch_c, gemm.m, gemm.n, false);
+    if (gemm.bias) bias = Matrices(Dims(batch_c.size(), 1), 1, gemm.n, false);
+  }
+
+  dnnl::matmul::primitive_desc Choose() const {
+    return onednn::Choose<dnnl::matmul>(a, b, bias, c);
+  }
+
+  Kernel Prepare() const {
+    std::vector<onednn::Argument> inputs = {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}};
+    if (!bias.is_zero()) inputs.push_back({DNNL_ARG_BIAS, bias});
+    return onednn::PreparePrimitive(Choose(), inputs, {{DNNL_ARG_DST, c}});
+  }
+
+  Desc a;
+  Desc b;
+  Desc bias;
+  Desc c;
+};
+
+// A matrix times a vector is bound by memory, and only the BLAS interface has a kernel for that.
+Kernel PrepareVectorProduct(const Gemm& g) {
+  return {"oneDNN gemv", [g](const Buffers& io) {
+            float* c = io.out<float>(0);
+            for (int64_t row = 0; g.bias && row < g.m; ++row)
+              std::copy_n(io.in<float>(2), g.n, c + row * g.n);
+            dnnl::error::wrap_c_api(
+                dnnl_sgemm(g.transpose_a ? 'T' : 'N', g.transpose_b ? 'T' : 'N', g.m, g.n, g.k, 1,
+                           io.in<float>(0), g.transpose_a ? g.m : g.k, io.in<float>(1),
+                           g.transpose_b ? g.k : g.n, g.bias ? 1 : 0, c, g.n),
+                "oneDNN could not multiply");
+          }};
+}
+
+// oneDNN's AVX-512 kernels are fastest with B in panels of 64 columns, padded to 16 rows.
+constexpr auto kPanelLayout = dnnl::memory::format_tag::BA16a64b;
+constexpr int64_t kPanelColumns = 64;
+constexpr int64_t kPanelRows = 16;
+
+// (B) -> (panels). oneDNN's own reorder goes down each panel, which reads a large B with a stride
+// that no prefetcher follows and takes several times as long as going along the rows.
+Kernel PreparePanels(int64_t k, int64_t n) {
+  return {"panels", [k, n](const Buffers& io) {
+            const int64_t rows = CeilDiv(k, kPanelRows) * kPanelRows;
+            ParallelFor(rows, n, [&](Share share) {
+              for (int64_t row = share.begin; row < share.end; ++row) {
+                for (int64_t column = 0; column < n; column += kPanelColumns) {
+                  float* to = io.out<float>(0) + column * rows + row * kPanelColumns;
+                  const int64_t count = row < k ? std::min(kPanelColumns, n - column) : 0;
+                  if (count > 0) std::copy_n(io.in<float>(0) + row * n + column, count, to);
+                  std::fill(to + count, to + kPanelColumns, 0.0F);
+                }
+              }
+            });
+          }};
+}
+
+// oneDNN copies a transposed B into panels by itself, but reads a plain one where it lies. That
+// costs a fifth of the speed once enough rows of A pass over it.
+std::optional<Kernel> PrepareWithPanels(const Gemm& gemm) {
+  constexpr int64_t kMinRows = 128;
+  if (gemm.transpose_b || gemm.m < kMinRows || gemm.n <= kPanelColumns) return std::nullopt;
+  Operands operands(gemm);
+  operands.b = onednn::AnyLayout({gemm.k, gemm.n});
+  operands.b = operands.Choose().weights_desc();
+  if (operands.b != Desc({gemm.k, gemm.n}, dnnl::memory::data_type::f32, kPanelLayout))
+    return std::nullopt;
+
+  Chain chain;
+  const Slot panels = chain.Temporary(operands.b.get_size());
+  chain.Add(PreparePanels(gemm.k, gemm.n), {Chain::In(1)}, {panels});
+  const Kernel product = operands.Prepare();
+  chain.Add(product, {Chain::In(0), panels, Chain::In(2)}, {Chain::Out(0)});
+  return chain.Finish(product.name);
+}
+
+}  // namespace
+
+Kernel PrepareGemm(const Gemm& gemm) {
+  if (gemm.k == 0 || gemm.c_elements() == 0) {
+    if (!gemm.bias) return PrepareZeros(gemm.c_elements() * sizeof(float));
+    return Rewired(PrepareRepeat(DType::kFloat32, {gemm.n}, gemm.batch_c.Append({gemm.m, gemm.n})),
+                   {Chain::In(2)}, {Chain::Out(0)});
+  }
+  if (gemm.batch_c.elements() == 1) {
+    if (gemm.m == 1 || gemm.n == 1) return PrepareVectorProduct(gemm);
+    if (std::optional<Kernel> kernel = PrepareWithPanels(gemm)) return *kernel;
+  }
+  return Operands(gemm).Prepare();
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,109 @@
+#include "doppio/operators/movement/concat.h"
+
+#include <limits>
+
+namespace doppio::ops {
+namespace {
+
+Integers SplitSizes(Specs& io, const Integers& argument, int64_t total) {
+  if (io.input_count() > 1) {
+    Require(argument.empty(), "the sizes are given twice, as an argument and as an input");
+    return io.ReadIntegers(1);
+  }
+  if (!argument.empty()) return argument;
+  Require(total % io.output_count() == 0,
+          "an axis of {} in {} does not split evenly into {} outputs", total, io.input(0),
+          io.output_count());
+  Integers sizes(io.output_count(), total / io.output_count());
+  return sizes;
+}
+
+}  // namespace
+
+void JoinArgs::Describe(Schema& op) {
+  op.Arg("axis", axis, "The axis of the whole tensor; if absent, 1 for NCHW and 3 for NHWC.");
+  op.Arg("add_axis", add_axis, "With `axis`: the pieces lack that axis, and are stacked along it.");
+  order.Describe(op);
+}
+
+void Concat::Describe(Schema& op) {
+  op.Inputs("X", kAnyType, "Of one type, and of one shape but for the axis.");
+  op.Output("Y", "The pieces, in order.");
+  op.OptionalOutput("split_info",
+                    "Each piece's size along the axis, as int32. The gradient needs it.");
+  args.Describe(op);
+}
+
+Pieces Concat::Infer(Specs& io) const {
+  const InputSpec first = io.input(0);
+  const int axis =
+      args.Stacks() ? first.shape.Append({1}).Axis(args.Axis()) : first.Axis(args.Axis());
+  const Shape before = first.shape.Before(axis);
+  const Shape after = first.shape.From(args.Stacks() ? axis : axis + 1);
+
+  Pieces pieces = {first.dtype, before.elements(), {}, after.elements()};
+  Shape whole = before.Append({0}).Append(after);
+  for (int i = 0; i < io.input_count(); ++i) {
+    const InputSpec x = io.input(i);
+    const bool same_rank = x.shape.rank() == first.shape.rank();
+    const int64_t size = args.Stacks() || !same_rank ? 1 : x.shape[axis];
+    Require(x.dtype == first.dtype &&
+                x.shape == (args.Stacks() ? first.shape : first.shape.With(axis, size)),
+            "{} cannot be joined to {} along axis {}", x, first, axis);
+    Require(size <= std::numeric_limits<int32_t>::max() || io.output_count() == 1,
+            "{} is too long for the int32 of split_info", x);
+    pieces.sizes.push_back(size);
+    whole = whole.With(axis, whole[axis] + size);
+  }
+  io.SetOutput(0, first.dtype, whole);
+  io.SetOutput(1,
+               Tensor::Of<int32_t>({io.input_count()}, {pieces.sizes.begin(), pieces.sizes.end()}));
+  return pieces;
+}
+
+void Concat::Gradient(Backward& g) {
+  Require(g.output_count() == 2,
+          "the gradient needs the second output, split_info; name a blob for it");
+  std::vector<GradientBlob> gradients;
+  gradients.reserve(g.input_count());
+  for (int i = 0; i < g.input_count(); ++i) gradients.push_back(g.GradIn(i));
+  g.Emit(Split::kName, {g.GradOut(0), g.Out(1)}, gradients);
+}
+
+void Split::Describe(Schema& op) {
+  op.Input("X", kAnyType, "The tensor to cut.");
+  op.OptionalInput("split", kIndices, "The size of each piece, in place of the argument.");
+  op.Outputs("Y", "The pieces, in order.");
+  op.Arg("split", split, "The size of each piece.").AtLeast(0);
+  args.Describe(op);
+}
+
+Pieces Split::Infer(Specs& io) const {
+  const InputSpec x = io.input(0);
+  const int axis = x.Axis(args.Axis());
+  const Shape before = x.shape.Before(axis);
+  const Shape after = x.shape.From(axis + 1);
+  const Integers sizes = SplitSizes(io, split, x.shape[axis]);
+  Require(std::ssize(sizes) == io.output_count(), "there are {} sizes for {} outputs", sizes.size(),
+          io.output_count());
+
+  int64_t left = x.shape[axis];
+  for (int i = 0; i < io.output_count(); ++i) {
+    Require(sizes[i] >= 0 && sizes[i] <= left && (i + 1 < io.output_count() || sizes[i] == left),
+            "the sizes do not add up to the {} of axis {} in {}", x.shape[axis], axis, x);
+    Require(!args.Stacks() || sizes[i] == 1, "with add_axis=1, {} needs {} outputs of size 1", x,
+            x.shape[axis]);
+    left -= sizes[i];
+    io.SetOutput(i, x.dtype, args.Stacks() ? before.Append(after) : x.shape.With(axis, sizes[i]));
+  }
+  return {x.dtype, before.elements(), sizes, after.elements()};
+}
+
+void Split::Gradient(Backward& g) {
+  std::vector<GradientBlob> gradients;
+  gradients.reserve(g.output_count());
+  for (int i = 0; i < g.output_count(); ++i) gradients.push_back(g.GradOut(i));
+  g.Emit(Concat::kName, gradients, {g.GradIn(0)});
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,58 @@
+// Local response normalisation.
+#pragma once
+
+#include "doppio/operators/common/order.h"
+
+namespace doppio::ops {
+
+struct LRN {
+  static constexpr std::string_view kName = "LRN";
+  static constexpr std::string_view kDoc =
+      "Y = X * scale ^ -beta, where scale = bias + alpha / size * the sum of X ^ 2 over the `size` "
+      "channels around each element.";
+  std::optional<int64_t> size;
+  std::optional<float> alpha;
+  std::optional<float> beta;
+  float bias = 1;
+  Order order;
+
+  struct Plan {
+    ChannelView x;
+    int64_t reach;  // The neighbours on each side that can exist.
+    float weight;   // Of the sum of squares.
+    float beta;
+    float bias;
+  };
+
+  void Describe(Schema& op) {
+    op.Input("X", kFloat32, "Two or more axes.");
+    op.Output("Y", "Shaped like X.");
+    op.OptionalOutput("scale", "Shaped like X.");
+    op.Arg("size", size, "Required, and odd.").AtLeast(1);
+    op.Arg("alpha", alpha, "Required.");
+    op.Arg("beta", beta, "Required.");
+    op.Arg("bias", bias, "Keeps the scale away from 0.");
+    order.Describe(op);
+  }
+
+  Plan Infer(Specs& io) const {
+    Require(size && alpha && beta, "needs the arguments size, alpha and beta");
+    Require(*size % 2 == 1, "size is {}, but must be odd", *size);
+    const InputSpec x = io.input(0);
+    Require(x.shape.rank() >= 2, "{} has no channel axis", x);
+    io.SetOutput(0, x.dtype, x.shape);
+    io.SetOutput(1, x.dtype, x.shape);
+    const ChannelView view = ChannelView::Of(x.shape, order);
+    return {view, std::min(*size / 2, view.channels), *alpha / static_cast<float>(*size), *beta,
+            bias};
+  }
+
+  // A multiply-add for each neighbour and one for the scale, then the power and the product.
+  static double Flops(const Plan& plan) {
+    return static_cast<double>(2 * (2 * plan.reach + 1) + 4) *
+           static_cast<double>(plan.x.elements());
+  }
+  static Kernel Cpu(const Plan& plan, const CpuDevice& cpu);
+};
+
+}  // namespace doppio::ops

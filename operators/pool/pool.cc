@@ -1,0 +1,98 @@
+#include "doppio/operators/pool/pool.h"
+
+#include "doppio/operators/common/chain.h"
+#include "doppio/operators/pool/sliding.h"
+#include "doppio/operators/reduce/reduction.h"
+
+namespace doppio::ops {
+namespace {
+
+// Pooling whose one window holds the whole image is a reduction.
+std::optional<Reduction> AsReduction(const Pooling& pooling) {
+  const Window& window = pooling.window;
+  for (const Extent& e : window.extents) {
+    const bool holds_all = e.out == 1 && e.kernel - e.pad_begin >= e.in;
+    if (!holds_all || (pooling.count_include_pad && e.kernel != e.in)) return std::nullopt;
+  }
+  const int64_t area = window.Product(&Extent::in);
+  const Shape from = window.channels_last ? Shape{window.batch, area, window.channels}
+                                          : Shape{window.batch, window.channels, area};
+  return Reduction{pooling.max ? Reducer::kMax : Reducer::kMean, DType::kFloat32, from,
+                   from.With(window.channels_last ? 1 : 2, 1)};
+}
+
+}  // namespace
+
+void PoolArgs::DescribeArgs(Schema& op) {
+  op.Arg("global_pooling", global_pooling_, "Makes the whole image one window.");
+  if (!max_) {
+    op.Arg("count_include_pad", count_include_pad_,
+           "Divides by the kernel's size, not by the number of real elements in the window.");
+  }
+  window_.Describe(op);
+}
+
+Pooling PoolArgs::Resolve(const InputSpec& x) const {
+  const Shape spatial = window_.Spatial(x);
+  const std::optional<Shape> kernel =
+      global_pooling_ ? spatial : window_.KernelSizes(spatial.rank());
+  Require(kernel.has_value(), "needs `kernel`, `kernels` or global_pooling=1");
+  const Window window = window_.Slide(x, *kernel);
+  for (const Extent& e : window.extents) {
+    Require(e.dilation == 1, "pooling has no dilation");
+    Require(!global_pooling_ || (e.stride == 1 && e.pad_begin + e.pad_end == 0),
+            "global_pooling takes no stride or padding");
+    // Only rounding up may leave a window with nothing in it, as it did in Caffe.
+    Require(e.pad_begin < e.kernel && (e.pad_end < e.kernel || window_.rounds_up()),
+            "the padding must be smaller than the kernel, {}", *kernel);
+  }
+  return {window, max_, count_include_pad_};
+}
+
+void Pool::Describe(Schema& op) {
+  op.Input("X", kFloat32, "[N, C, ...], or [N, ..., C] for NHWC.");
+  op.Output("Y", "One element for each window and channel.");
+  DescribeArgs(op);
+}
+
+Pooling Pool::Infer(Specs& io) const {
+  Pooling pooling = Resolve(io.input(0));
+  io.SetOutput(0, DType::kFloat32, pooling.window.OutputShape(pooling.window.channels));
+  return pooling;
+}
+
+Kernel Pool::Cpu(const Pooling& plan, const CpuDevice& cpu) {
+  const std::optional<Reduction> reduction = AsReduction(plan);
+  return reduction ? PrepareReduction(*reduction) : PrepareSliding(SlidingRows(plan), cpu);
+}
+
+void Pool::Gradient(Backward& g) const {
+  g.Emit(max() ? MaxPoolGradient::kName : AveragePoolGradient::kName,
+         {g.In(0), g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
+}
+
+void PoolGradient::Describe(Schema& op) {
+  op.Input("X", kFloat32, "The forward input.").ShapeOnly(!max());
+  op.Input("Y", kFloat32, "The forward result.").ShapeOnly(!max());
+  op.Input("dY", kFloat32, "Its gradient.");
+  op.Output("dX", "Shaped like X.");
+  DescribeArgs(op);
+}
+
+Pooling PoolGradient::Infer(Specs& io) const {
+  const auto [x, y, dy] = io.inputs<3>();
+  Pooling pooling = Resolve(x);
+  RequireSpec(y, {DType::kFloat32, pooling.window.OutputShape(pooling.window.channels)});
+  RequireSpec(dy, y);
+  io.SetOutput(0, DType::kFloat32, x.shape);
+  return pooling;
+}
+
+Kernel PoolGradient::Cpu(const Pooling& plan, const CpuDevice&) {
+  const std::optional<Reduction> reduction = AsReduction(plan);
+  if (!reduction) return PrepareSlidingGradient(SlidingRows(plan));
+  return Rewired(PrepareReductionGradient(*reduction), {Chain::In(2), Chain::In(0), Chain::In(1)},
+                 {Chain::Out(0)});
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,102 @@
+// Sums, maxima and minima of a contiguous run.
+#if defined(DOPPIO_SIMD_FOLD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_SIMD_FOLD_INL_H_
+#undef DOPPIO_SIMD_FOLD_INL_H_
+#else
+#define DOPPIO_SIMD_FOLD_INL_H_
+#endif
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "doppio/operators/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+// A fold combines vectors for a few steps, and then moves the result into a `Total`. For float32
+// sums that is a double: no value passes through more than about 16 float additions, which holds
+// the error to 1e-6 of the sum of magnitudes at any length.
+constexpr int64_t kStepsPerTotal = 8;
+
+template <class T>
+struct SumFold {
+  using Element = T;
+  // Unsigned, so that integers wrap around.
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+  static constexpr T kIdentity = 0;
+
+  static HWY_INLINE Vec<T> Combine(Vec<T> a, Vec<T> b) { return hn::Add(a, b); }
+  static HWY_INLINE Total Merge(Total a, Total b) { return a + b; }
+  static HWY_INLINE T Across(Vec<T> v) { return hn::GetLane(hn::SumOfLanes(Tag<T>(), v)); }
+};
+
+// A NaN wins, whichever operand it is. The processors' own maximum and minimum differ on that.
+template <class T, bool kMax>
+struct ExtremeFold {
+  using Element = T;
+  using Total = T;
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static constexpr T kIdentity = kMax ? kLowest : kHighest;
+
+  static HWY_INLINE Vec<T> Combine(Vec<T> a, Vec<T> b) {
+    auto take_b = kMax ? hn::Gt(b, a) : hn::Lt(b, a);
+    if constexpr (Limits::has_quiet_NaN) take_b = hn::Or(take_b, hn::IsNaN(b));
+    return hn::IfThenElse(take_b, b, a);
+  }
+
+  static HWY_INLINE T Merge(T a, T b) { return (kMax ? b > a : b < a) || std::isnan(b) ? b : a; }
+
+  static HWY_INLINE T Across(Vec<T> v) {
+    if constexpr (Limits::has_quiet_NaN) {
+      if (!hn::AllFalse(Tag<T>(), hn::IsNaN(v))) return Limits::quiet_NaN();
+    }
+    return hn::GetLane(kMax ? hn::MaxOfLanes(Tag<T>(), v) : hn::MinOfLanes(Tag<T>(), v));
+  }
+};
+
+template <class T>
+using MaxFold = ExtremeFold<T, true>;
+template <class T>
+using MinFold = ExtremeFold<T, false>;
+
+// Folds `term(lanes)` over [begin, end). `term` is called once for each element, and may store.
+template <class Fold, class Term>
+HWY_INLINE typename Fold::Total FoldRun(int64_t begin, int64_t end, const Term& term) {
+  using T = typename Fold::Element;
+  constexpr int64_t kStep = 4 * kLanes<T>;  // Four chains hide the latency of an addition.
+  const Vec<T> identity = Splat(Fold::kIdentity);
+
+  typename Fold::Total total = Fold::kIdentity;
+  int64_t i = begin;
+  while (i + kStep <= end) {
+    Vec<T> a = identity;
+    Vec<T> b = identity;
+    Vec<T> c = identity;
+    Vec<T> d = identity;
+    for (const int64_t stop = std::min(end, i + kStepsPerTotal * kStep); i + kStep <= stop;
+         i += kStep) {
+      a = Fold::Combine(a, term(Whole<T>{i}));
+      b = Fold::Combine(b, term(Whole<T>{i + kLanes<T>}));
+      c = Fold::Combine(c, term(Whole<T>{i + 2 * kLanes<T>}));
+      d = Fold::Combine(d, term(Whole<T>{i + 3 * kLanes<T>}));
+    }
+    total =
+        Fold::Merge(total, Fold::Across(Fold::Combine(Fold::Combine(a, b), Fold::Combine(c, d))));
+  }
+  if (i == end) return total;
+
+  Vec<T> rest = identity;
+  ForEachVector<T>(i, end, [&](auto lanes) HWY_ATTR {
+    rest = Fold::Combine(rest, lanes.Padded(term(lanes), Fold::kIdentity));
+  });
+  return Fold::Merge(total, Fold::Across(rest));
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

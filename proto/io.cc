@@ -1,0 +1,135 @@
+#include "doppio/proto/io.h"
+
+#include <google/protobuf/descriptor.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/stubs/common.h>
+#include <google/protobuf/text_format.h>
+#include <google/protobuf/unknown_field_set.h>
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "doppio/base/error.h"
+#include "doppio/base/files.h"
+#include "doppio/base/text.h"
+#include "doppio/proto/foreign_formats.h"
+#include "doppio/proto/text_tokens.h"
+
+namespace doppio {
+namespace internal {
+namespace {
+
+namespace pb = google::protobuf;
+
+constexpr int kMaxNesting = 100;
+
+struct TextError {
+  int line;
+  int column;
+  std::string message;
+};
+
+class FirstError : public pb::io::ErrorCollector {
+ public:
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view message) override {
+#else
+  void AddError(int line, int column, const std::string& message) override {
+#endif
+    if (!error) error = TextError{std::max(line, 0) + 1, column + 1, std::string(message)};
+  }
+
+  std::optional<TextError> error;
+};
+
+std::optional<TextError> ParseText(std::string_view text, pb::Message& message) {
+  FirstError collector;
+  pb::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&collector);
+  parser.SetRecursionLimit(kMaxNesting);
+  pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+  if (parser.Parse(&stream, &message)) return std::nullopt;
+  return collector.error.value_or(TextError{1, 1, "not protobuf text"});
+}
+
+// Protobuf skips what it does not know, so most bytes "parse" as any message.
+bool ParseBinary(std::string_view bytes, pb::Message& message) {
+  return message.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
+         message.IsInitialized() && message.GetReflection()->GetUnknownFields(message).empty();
+}
+
+// The tags and lengths of a binary message are control characters, and they come early.
+bool LooksLikeText(std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, 512);
+  return std::none_of(start.begin(), start.end(), [](unsigned char c) {
+    return c < ' ' && c != '\n' && c != '\r' && c != '\t';
+  });
+}
+
+// Turns protobuf's `Message type "doppio.X" has no field named "y".` into one with a suggestion.
+std::string Reworded(const std::string& message) {
+  const std::vector<std::string> parts = SplitList(message, '"');
+  if (parts.size() != 5 || parts[2] != "has no field named") return message;
+  const pb::Descriptor* type =
+      NetDef::descriptor()->file()->pool()->FindMessageTypeByName(parts[1]);
+  if (type == nullptr) return message;
+  std::vector<std::string_view> fields;
+  fields.reserve(type->field_count());
+  for (int i = 0; i < type->field_count(); ++i) fields.emplace_back(type->field(i)->name());
+  return fmt::format("{} has no field '{}'{}", std::string(type->name()), parts[3],
+                     Suggestion(parts[3], fields));
+}
+
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
+}  // namespace
+
+void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& message) {
+  const std::string type(message.GetDescriptor()->name());
+  Require(!bytes.empty(), "{} is empty", source);
+  Require(bytes.size() <= kMaxMessageBytes, "{} is longer than protobuf's limit of 2 GiB", source);
+
+  std::optional<TextError> text_error;
+  const std::string_view text = WithoutByteOrderMark(bytes);
+  if (LooksLikeText(text)) {
+    if (!ParseText(text, message)) return;
+    text_error = ParseText(WithCurrentFieldNames(text), message);
+    if (!text_error) return;
+  }
+  if (ParseBinary(bytes, message)) return;
+
+  if (const auto format = text_error ? ForeignTextFormat(text) : ForeignBinaryFormat(bytes)) {
+    Fail("{} is not a Caffe2 {} but {}", source, type, *format);
+  }
+  if (text_error) {
+    Fail("{}:{}:{}: {}", source, text_error->line, text_error->column,
+         Reworded(text_error->message));
+  }
+  Fail("{} is neither text nor a whole binary {}; it may be cut short or of another format", source,
+       type);
+}
+
+}  // namespace internal
+
+NetDef ReadNet(const std::string& path) {
+  return ParseNet(internal::ReadFile(path, internal::kMaxMessageBytes), path);
+}
+
+NetDef ParseNet(std::string_view bytes, std::string_view source) {
+  NetDef net;
+  internal::ParseMessage(bytes, source, net);
+  return net;
+}
+
+std::string ToText(const google::protobuf::Message& message) {
+  std::string text;
+  google::protobuf::TextFormat::PrintToString(message, &text);
+  return text;
+}
+
+}  // namespace doppio

@@ -1,0 +1,30 @@
+// Reading and writing nets in Caffe2's text and binary formats.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "doppio/proto/doppio.pb.h"
+
+namespace doppio {
+
+// Text or binary is told by the content. Throws Error, with the line and column for text.
+NetDef ReadNet(const std::string& path);
+
+// As ReadNet, from memory. `source` is what errors call the bytes.
+NetDef ParseNet(std::string_view bytes, std::string_view source = "net");
+
+// The text format, which Caffe2 reads too.
+std::string ToText(const google::protobuf::Message& message);
+
+namespace internal {
+
+// Protobuf's own limit.
+constexpr uint64_t kMaxMessageBytes = (uint64_t{1} << 31) - 1;
+
+// What ParseNet does, for any message of the schema.
+void ParseMessage(std::string_view bytes, std::string_view source,
+                  google::protobuf::Message& message);
+
+}  // namespace internal
+}  // namespace doppio

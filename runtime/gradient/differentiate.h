@@ -1,0 +1,23 @@
+// Internal: reverse-mode differentiation of a NetDef.
+#pragma once
+
+#include <span>
+
+#include "doppio/proto/doppio.pb.h"
+#include "doppio/runtime/gradient/seed.h"
+#include "doppio/runtime/op/registry.h"
+
+namespace doppio::internal {
+
+// The operators that every backward pass needs, without blobs. The runtime knows none by name.
+struct GradientGlue {
+  OperatorDef sum;         // Of its inputs; runs in place.
+  OperatorDef ones_like;   // Its input's type and shape.
+  OperatorDef zeros_like;  // Likewise.
+};
+
+// The contract is that of AddGradientOperators.
+GradientMap Differentiate(NetDef& net, std::span<const GradientSeed> seeds,
+                          const Registry& registry, const GradientGlue& glue);
+
+}  // namespace doppio::internal

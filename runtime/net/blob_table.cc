@@ -1,0 +1,33 @@
+#include "doppio/runtime/net/blob_table.h"
+
+#include "doppio/base/text.h"
+
+namespace doppio::internal {
+
+Blob* BlobTable::Find(std::string_view name) {
+  if (const auto found = blobs_.find(name); found != blobs_.end()) return &found->second;
+  return parent_ ? parent_->Find(name) : nullptr;
+}
+
+Blob& BlobTable::FindOrAdd(std::string_view name) {
+  Blob* found = Find(name);
+  return found != nullptr ? *found : blobs_[std::string(name)];
+}
+
+std::vector<std::string> BlobTable::Names() const {
+  std::vector<std::string> names = parent_ ? parent_->Names() : std::vector<std::string>();
+  for (const auto& [name, blob] : blobs_) names.push_back(name);
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+std::string BlobTable::MissingMessage(std::string_view name,
+                                      const std::unordered_set<std::string_view>& upcoming) const {
+  const std::vector<std::string> names = Names();
+  std::vector<std::string_view> known(names.begin(), names.end());
+  known.insert(known.end(), upcoming.begin(), upcoming.end());
+  return fmt::format("blob '{}' does not exist{}", name, Suggestion(name, known));
+}
+
+}  // namespace doppio::internal

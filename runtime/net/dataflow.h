@@ -1,0 +1,21 @@
+// Internal: which blobs a net reads from outside and which it leaves behind. Every list has each
+// name once, in the order of the operators.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "doppio/proto/doppio.pb.h"
+
+namespace doppio::internal {
+
+// Read before any operator has written them: the data and the weights.
+std::vector<std::string> FreeInputs(const NetDef& net);
+
+// The free inputs that an operator also writes.
+std::vector<std::string> OverwrittenInputs(const NetDef& net);
+
+// Written, and not read afterwards.
+std::vector<std::string> UnreadOutputs(const NetDef& net);
+
+}  // namespace doppio::internal

@@ -1,0 +1,61 @@
+// Internal: the sequential executor.
+#pragma once
+
+#include <functional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "doppio/runtime/net/step.h"
+
+namespace doppio {
+class NetDef;
+}
+
+namespace doppio::internal {
+
+// What the nets of one workspace have in common.
+struct Environment {
+  const Registry& registry;
+  std::shared_ptr<BlobTable> blobs;
+  int threads = 0;
+  std::function<bool()> cancelled;
+  // Each operator that the net does not seed takes the next number.
+  uint64_t next_seed = 0;
+  std::set<std::string> warned;
+  Memory scratch;
+};
+
+class Net {
+ public:
+  // Checks all that can be checked without shapes. If it throws, no blob has been created.
+  Net(const NetDef& def, Environment& environment);
+
+  void Run();
+
+  // Also writes each step's time, in milliseconds.
+  void RunTimed(std::span<double> step_ms);
+
+  const std::string& name() const { return name_; }
+  Environment& environment() const { return environment_; }
+  std::span<Step> steps() { return steps_; }
+
+  // Whether a step belongs to a backward pass.
+  bool IsGradient(size_t step) const { return is_gradient_[step]; }
+
+  // The blobs that a run reads and then overwrites.
+  std::span<Blob* const> overwritten_inputs() const { return overwritten_inputs_; }
+
+ private:
+  template <class AfterStep>
+  void RunSteps(const AfterStep& after_step);
+
+  std::string name_;
+  Environment& environment_;
+  std::vector<Step> steps_;
+  std::vector<bool> is_gradient_;
+  std::vector<Blob*> overwritten_inputs_;
+};
+
+}  // namespace doppio::internal

@@ -1,0 +1,78 @@
+// Internal: one operator of a net, bound to its blobs.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "doppio/runtime/net/blob_table.h"
+#include "doppio/runtime/op/parsed_op.h"
+
+namespace doppio::internal {
+
+// What a run lends to each step in turn.
+struct RunContext {
+  CpuDevice cpu;
+  Memory& scratch;
+};
+
+// A kernel, with everything that it was prepared for. Immutable.
+struct Prepared {
+  CpuDevice cpu;
+  std::vector<TensorSpec> inputs;
+  std::vector<std::pair<int, Tensor>> input_values;  // Those that decided a shape.
+  std::vector<TensorSpec> outputs;
+  std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
+  Kernel kernel;
+  Cost cost;
+};
+
+class Step {
+ public:
+  // Creates the blobs that do not exist yet.
+  Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs);
+
+  // Throws OperatorError.
+  void Run(RunContext& context);
+
+  // Makes the next run pack its weights again, as if they had been written.
+  void ForgetPacked() { packed_writes_.reset(); }
+
+  const ParsedOp& op() const { return *op_; }
+
+  // What the last run used.
+  const Prepared& prepared() const { return *current_; }
+
+ private:
+  static constexpr size_t kMaxPrepared = 8;
+
+  bool Fits(const Prepared& prepared, const CpuDevice& cpu) const;
+  void Select(const CpuDevice& cpu);
+  Prepared Prepare(const CpuDevice& cpu) const;
+  void Launch(RunContext& context);
+  void Pack(Buffers& buffers);
+
+  const Prepared* current_ = nullptr;
+  std::vector<Blob*> inputs_;
+  std::vector<Blob*> outputs_;
+  // Where the kernel writes: the blobs' tensors, except for the staged outputs.
+  std::vector<Tensor*> targets_;
+  std::vector<const void*> input_data_;
+  std::vector<void*> output_data_;
+  uint64_t random_key_;
+
+  std::unique_ptr<const ParsedOp> op_;
+  Device device_;
+  std::vector<std::unique_ptr<const Prepared>> cache_;  // Most recently used first.
+  std::vector<Tensor> staging_;
+  Memory packed_;
+  std::optional<uint64_t> packed_writes_;
+};
+
+// SplitMix64's finaliser: nearby inputs give unrelated outputs.
+constexpr uint64_t MixBits(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+}  // namespace doppio::internal

@@ -1,0 +1,75 @@
+// What an operator's Gradient works on: it says which operators compute the gradients of its
+// inputs. Naming the blobs and summing contributions is the runtime's business.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace doppio {
+
+// A blob, as a gradient rule refers to it.
+struct GradientBlob {
+  enum class Kind : uint8_t { kInput, kOutput, kOutputGradient, kInputGradient, kTemporary };
+  Kind kind;
+  int index;
+
+  bool operator==(const GradientBlob&) const = default;
+};
+
+namespace internal {
+
+struct GradientRecipe {
+  struct Op {
+    std::string type;
+    std::vector<GradientBlob> inputs;
+    std::vector<GradientBlob> outputs;
+    std::vector<std::pair<std::string, int64_t>> args;
+  };
+  struct PassOn {
+    int output;
+    int input;
+  };
+  std::vector<Op> ops;
+  std::vector<PassOn> passed_on;
+};
+
+}  // namespace internal
+
+class Backward {
+ public:
+  Backward(internal::GradientRecipe& recipe, int input_count, int output_count)
+      : recipe_(recipe), input_count_(input_count), output_count_(output_count) {}
+
+  int input_count() const { return input_count_; }
+  int output_count() const { return output_count_; }
+
+  static GradientBlob In(int index) { return {GradientBlob::Kind::kInput, index}; }
+  static GradientBlob Out(int index) { return {GradientBlob::Kind::kOutput, index}; }
+  // Zeros, for an output that nothing differentiated depends on.
+  static GradientBlob GradOut(int index) { return {GradientBlob::Kind::kOutputGradient, index}; }
+  // To be written once, and not read. An input whose GradIn is not written has no gradient.
+  static GradientBlob GradIn(int index) { return {GradientBlob::Kind::kInputGradient, index}; }
+  // For a value between two emitted operators.
+  static GradientBlob Temporary(int index) { return {GradientBlob::Kind::kTemporary, index}; }
+
+  // Adds an operator. It inherits the forward operator's arguments, and `args` overrides them.
+  void Emit(std::string_view type, std::vector<GradientBlob> inputs,
+            std::vector<GradientBlob> outputs,
+            std::vector<std::pair<std::string, int64_t>> args = {}) {
+    recipe_.ops.push_back(
+        {std::string(type), std::move(inputs), std::move(outputs), std::move(args)});
+  }
+
+  // The input's gradient is the output's, with nothing to compute.
+  void PassOn(int output, int input) { recipe_.passed_on.push_back({output, input}); }
+
+ private:
+  internal::GradientRecipe& recipe_;
+  int input_count_;
+  int output_count_;
+};
+
+}  // namespace doppio

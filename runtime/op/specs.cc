@@ -1,0 +1,39 @@
+#include "doppio/runtime/op/specs.h"
+
+namespace doppio {
+
+std::string ToString(const InputSpec& input) {
+  return fmt::format("'{}' {}{}", input.blob, input.dtype, input.shape);
+}
+
+int InputSpec::Axis(int64_t axis) const {
+  Require(axis >= -shape.rank() && axis < shape.rank(), "{} has no axis {}", *this, axis);
+  return shape.Axis(axis);
+}
+
+Integers Specs::ReadIntegers(int index) {
+  internal::InferredInput& input = inputs_[index];
+  const DType dtype = input.spec.dtype;
+  Require(dtype == DType::kInt32 || dtype == DType::kInt64, "{} must be int32 or int64",
+          input.spec);
+  if (input.values == nullptr) throw internal::ValuesUnknown();
+  input.values_used = true;
+  return kIndices.Visit(dtype, [&]<class T>(T) {
+    const std::span<const T> values = input.values->values<T>();
+    return Integers(values.begin(), values.end());
+  });
+}
+
+void Specs::SetOutput(int index, DType dtype, const Shape& shape) {
+  if (index < output_count()) outputs_[index] = {{dtype, shape}, std::nullopt};
+}
+
+void Specs::SetOutput(int index, const Tensor& values) {
+  if (index < output_count()) outputs_[index] = {values.spec(), values};
+}
+
+void RequireSpec(const InputSpec& input, const TensorSpec& expected) {
+  Require(expected == input, "{} should be {}", input, expected);
+}
+
+}  // namespace doppio

@@ -1,0 +1,62 @@
+// Internal: the memory behind tensors, scratch space and packed weights.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "doppio/runtime/tensor/device.h"
+
+namespace doppio::internal {
+
+// A cache line, and the widest vector.
+constexpr size_t kAlignment = 64;
+
+constexpr size_t AlignUp(size_t bytes, size_t alignment = kAlignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+// An aligned block on one device that only ever grows.
+class Memory {
+ public:
+  Memory() = default;
+  explicit Memory(Device device) : device_(device) {}
+  Memory(Memory&& other) noexcept { Swap(other); }
+  Memory& operator=(Memory&& other) noexcept {
+    Memory(std::move(other)).Swap(*this);
+    return *this;
+  }
+  ~Memory();
+
+  // Growing drops the content. If it fails, which throws Error, nothing has changed.
+  void Reserve(size_t bytes) {
+    if (bytes > capacity_) Grow(bytes);
+  }
+
+  std::byte* data() const { return data_; }
+  Device device() const { return device_; }
+
+ private:
+  void Grow(size_t bytes);
+  void Swap(Memory& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(capacity_, other.capacity_);
+    std::swap(device_, other.device_);
+  }
+
+  std::byte* data_ = nullptr;
+  size_t capacity_ = 0;
+  Device device_;
+};
+
+// Over all the Memory of the process.
+struct MemoryUse {
+  uint64_t allocations;
+  size_t bytes;
+};
+MemoryUse CurrentMemoryUse();
+
+// Throws unless `bytes` fit, beside `in_use`, into the machine's memory or the container's.
+void RequireWithinMemoryCap(size_t bytes, size_t in_use = 0);
+
+}  // namespace doppio::internal

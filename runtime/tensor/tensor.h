@@ -1,0 +1,104 @@
+// A dense array that owns its elements.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "doppio/runtime/tensor/device.h"
+#include "doppio/runtime/tensor/dtype.h"
+#include "doppio/runtime/tensor/memory.h"
+#include "doppio/runtime/tensor/shape.h"
+
+namespace doppio {
+
+// The order of elements in memory. Every blob of a workspace is plain, that is row-major.
+enum class Layout : uint8_t { kPlain };
+
+// All there is to know about a tensor but its values.
+struct TensorSpec {
+  DType dtype = DType::kUndefined;
+  Layout layout = Layout::kPlain;
+  Shape shape;
+
+  TensorSpec() = default;
+  TensorSpec(DType dtype, const Shape& shape) : dtype(dtype), shape(shape) {}
+
+  size_t bytes() const { return SizeOf(dtype) * shape.elements(); }
+  bool operator==(const TensorSpec&) const = default;
+};
+
+// "float32[2, 3]"
+std::string ToString(const TensorSpec& spec);
+
+// A value, like std::vector: a copy copies the elements.
+class Tensor {
+ public:
+  // Holds nothing; its dtype is kUndefined.
+  Tensor() = default;
+
+  // Filled with zeros.
+  Tensor(DType dtype, const Shape& shape, Device device = {});
+
+  // Copies `values`, which are in row-major order: Tensor::Of<float>({2}, {0.5, 1}).
+  template <class T>
+  static Tensor Of(const Shape& shape, const std::vector<T>& values) {
+    Require(static_cast<int64_t>(values.size()) == shape.elements(),
+            "shape {} takes {} values, not {}", shape, shape.elements(), values.size());
+    Tensor tensor(kDTypeOf<T>, shape);
+    std::copy(values.begin(), values.end(), static_cast<T*>(tensor.data()));
+    return tensor;
+  }
+
+  Tensor(const Tensor& other) : memory_(other.device()) { *this = other; }
+  Tensor(Tensor&& other) noexcept { *this = std::move(other); }
+  // Reuses this tensor's memory when it is large enough.
+  Tensor& operator=(const Tensor& other);
+  Tensor& operator=(Tensor&& other) noexcept;
+  ~Tensor() = default;
+
+  const TensorSpec& spec() const { return spec_; }
+  DType dtype() const { return spec_.dtype; }
+  const Shape& shape() const { return spec_.shape; }
+  Device device() const { return memory_.device(); }
+
+  // The elements. Throws Error unless they are of type T.
+  template <class T>
+  std::span<T> values() {
+    RequireType(kDTypeOf<T>);
+    return {static_cast<T*>(data_), static_cast<size_t>(shape().elements())};
+  }
+  template <class T>
+  std::span<const T> values() const {
+    RequireType(kDTypeOf<T>);
+    return {static_cast<const T*>(data_), static_cast<size_t>(shape().elements())};
+  }
+
+  void* data() { return data_; }
+  const void* data() const { return data_; }
+
+  // Leaves the values unspecified. Allocates only to grow, and changes nothing if that fails.
+  void Resize(const TensorSpec& spec);
+
+  // The same spec and the same bits.
+  bool operator==(const Tensor& other) const;
+
+ private:
+  void RequireType(DType dtype) const;
+
+  void* data_ = nullptr;  // Into `memory_`, or into `strings_`.
+  TensorSpec spec_;
+  internal::Memory memory_;
+  std::vector<std::string> strings_;
+};
+
+namespace internal {
+// Copies `count` elements between ranges that do not overlap.
+void CopyElements(DType dtype, const void* from, int64_t count, void* to);
+}  // namespace internal
+
+}  // namespace doppio
+
+template <>
+struct fmt::formatter<doppio::TensorSpec> : doppio::internal::ToStringFormatter {};

@@ -1,0 +1,90 @@
+#include "doppio/runtime/tensor/tensor_proto.h"
+
+#include <bit>
+#include <cstring>
+
+namespace doppio::internal {
+namespace {
+
+// The field of a TensorProto that holds elements of type T.
+template <class T>
+const auto& Field(const TensorProto& proto) {
+  if constexpr (std::is_same_v<T, float>) {
+    return proto.float_data();
+  } else if constexpr (std::is_same_v<T, double>) {
+    return proto.double_data();
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    return proto.int64_data();
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return proto.string_data();
+  } else {
+    return proto.int32_data();
+  }
+}
+
+void Add(TensorProto& proto, float value) { proto.add_float_data(value); }
+void Add(TensorProto& proto, double value) { proto.add_double_data(value); }
+void Add(TensorProto& proto, int32_t value) { proto.add_int32_data(value); }
+void Add(TensorProto& proto, int64_t value) { proto.add_int64_data(value); }
+void Add(TensorProto& proto, Float16 value) { proto.add_int32_data(value.bits); }
+void Add(TensorProto& proto, const std::string& value) { proto.add_string_data(value); }
+
+void RequireCount(const TensorSpec& spec, int64_t count) {
+  Require(count == spec.shape.elements(), "a tensor of {} holds {} values instead of {}", spec,
+          count, spec.shape.elements());
+}
+
+template <class T, class Stored>
+Tensor Convert(const Shape& shape, const Stored& stored) {
+  RequireCount({kDTypeOf<T>, shape}, stored.size());
+  Tensor tensor(kDTypeOf<T>, shape);
+  std::transform(stored.begin(), stored.end(), tensor.values<T>().begin(), [](const auto& value) {
+    if constexpr (std::is_same_v<T, Float16>) {
+      return Float16{static_cast<uint16_t>(value)};
+    } else {
+      return static_cast<T>(value);
+    }
+  });
+  return tensor;
+}
+
+// A bfloat16 is the upper half of a float32.
+Tensor FromBfloat16(const Shape& shape, const std::string& bytes) {
+  RequireCount({DType::kFloat32, shape}, static_cast<int64_t>(bytes.size() / sizeof(uint16_t)));
+  Tensor tensor(DType::kFloat32, shape);
+  const char* next = bytes.data();
+  for (float& value : tensor.values<float>()) {
+    uint16_t upper = 0;
+    std::memcpy(&upper, next, sizeof(upper));
+    next += sizeof(upper);
+    value = std::bit_cast<float>(uint32_t{upper} << 16);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Tensor TensorFromProto(const TensorProto& proto) {
+  const Shape shape(std::span(proto.dims().data(), proto.dims().size()));
+  const DType dtype = DTypeFromNumber(proto.data_type());
+  if (proto.data_format() == TensorProto::FMT_BFLOAT16 && dtype == DType::kFloat32) {
+    return FromBfloat16(shape, proto.raw_data());
+  }
+  Require(proto.data_format() == TensorProto::FMT_PROTOBUF,
+          "a {} tensor has the unknown data_format {}", dtype, proto.data_format());
+  if (proto.data_type() == TensorProto::BYTE) return Convert<uint8_t>(shape, proto.byte_data());
+  return kAnyType.Visit(dtype,
+                        [&]<class T>(const T&) { return Convert<T>(shape, Field<T>(proto)); });
+}
+
+TensorProto TensorToProto(const Tensor& tensor) {
+  TensorProto proto;
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  proto.set_data_type(static_cast<TensorProto::DataType>(tensor.dtype()));
+  kAnyType.Visit(tensor.dtype(), [&]<class T>(const T&) {
+    for (const T& value : tensor.values<T>()) Add(proto, value);
+  });
+  return proto;
+}
+
+}  // namespace doppio::internal

@@ -1,0 +1,14 @@
+// Internal: tensors to and from Caffe2's TensorProto.
+#pragma once
+
+#include "doppio/proto/doppio.pb.h"
+#include "doppio/runtime/tensor/tensor.h"
+
+namespace doppio::internal {
+
+// Throws unless the message holds exactly the elements that its dims call for.
+Tensor TensorFromProto(const TensorProto& proto);
+
+TensorProto TensorToProto(const Tensor& tensor);
+
+}  // namespace doppio::internal

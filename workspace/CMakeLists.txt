@@ -1,0 +1,1 @@
+target_sources(doppio PRIVATE gradients.cc operators.cc workspace.cc)

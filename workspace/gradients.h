@@ -1,0 +1,23 @@
+// Turns a net into one that also computes gradients.
+#pragma once
+
+#include <vector>
+
+#include "doppio/proto/doppio.pb.h"
+#include "doppio/runtime/gradient/seed.h"
+
+namespace doppio {
+
+// Appends the backward pass to `net`:
+//
+//   AddGradientOperators(net, {"loss"});       // d loss / d everything
+//   AddGradientOperators(net, {{"Y", "dY"}});  // starts from the blob dY, and never changes it
+//
+// The gradient of X is usually called X_grad, but only the returned map is sure. For a blob that
+// is written several times, it gives the gradient of the earliest value that has one.
+//
+// Throws Error, and leaves `net` as it was, if an operator on the way has no gradient or needs a
+// value that the net overwrites.
+GradientMap AddGradientOperators(NetDef& net, const std::vector<GradientSeed>& seeds);
+
+}  // namespace doppio

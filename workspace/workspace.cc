@@ -1,0 +1,113 @@
+#include "doppio/workspace/workspace.h"
+
+#include "doppio/base/text.h"
+#include "doppio/runtime/net/net.h"
+#include "doppio/runtime/net/shape_inference.h"
+#include "doppio/runtime/profile/benchmark.h"
+#include "doppio/workspace/registry.h"
+
+namespace doppio {
+
+using internal::Blob;
+using internal::BlobTable;
+using internal::Net;
+
+struct Workspace::State {
+  internal::Environment environment = {internal::GlobalRegistry(), std::make_shared<BlobTable>()};
+  std::map<std::string, std::unique_ptr<Net>, std::less<>> nets;
+
+  BlobTable& blobs() const { return *environment.blobs; }
+
+  Net& FindNet(std::string_view name) {
+    if (const auto found = nets.find(name); found != nets.end()) return *found->second;
+    std::vector<std::string_view> known;
+    for (const auto& [other, net] : nets) known.push_back(other);
+    Fail("no net '{}' has been created{}", name, internal::Suggestion(name, known));
+  }
+
+  Tensor& TensorToFeed(std::string_view name, const Tensor& value) const {
+    Require(value.dtype() != DType::kUndefined, "the tensor fed to '{}' holds nothing", name);
+    Blob& blob = blobs().FindOrAdd(name);
+    ++blob.writes;
+    return blob.tensor;
+  }
+};
+
+Workspace::Workspace() : state_(std::make_unique<State>()) { SetSeed(0); }
+Workspace::Workspace(Workspace&&) noexcept = default;
+Workspace& Workspace::operator=(Workspace&&) noexcept = default;
+Workspace::~Workspace() = default;
+
+Workspace Workspace::CreateChild() {
+  Workspace child;
+  child.state_->environment.blobs = std::make_shared<BlobTable>(state_->environment.blobs);
+  child.SetThreads(state_->environment.threads);
+  child.SetSeed(state_->environment.next_seed++);
+  return child;
+}
+
+void Workspace::FeedBlob(std::string_view name, const Tensor& value) {
+  state_->TensorToFeed(name, value) = value;
+}
+
+void Workspace::FeedBlob(std::string_view name, Tensor&& value) {
+  Tensor& tensor = state_->TensorToFeed(name, value);
+  tensor = std::move(value);
+}
+
+Tensor Workspace::FetchBlob(std::string_view name) const { return PeekBlob(name); }
+
+const Tensor& Workspace::PeekBlob(std::string_view name) const {
+  const Blob* blob = state_->blobs().Find(name);
+  if (blob == nullptr) throw Error(state_->blobs().MissingMessage(name));
+  Require(blob->tensor.dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
+  return blob->tensor;
+}
+
+bool Workspace::HasBlob(std::string_view name) const {
+  return state_->blobs().Find(name) != nullptr;
+}
+
+std::vector<std::string> Workspace::Blobs() const { return state_->blobs().Names(); }
+
+void Workspace::CreateNet(const NetDef& net, bool overwrite) {
+  Require(net.has_name(), "a net needs a name to be created; RunNetOnce takes one without");
+  Require(overwrite || !state_->nets.contains(net.name()),
+          "a net '{}' already exists; set `overwrite` to replace it", net.name());
+  state_->nets.insert_or_assign(net.name(), std::make_unique<Net>(net, state_->environment));
+}
+
+void Workspace::RunNet(std::string_view name) { state_->FindNet(name).Run(); }
+
+void Workspace::RunNetOnce(const NetDef& net) { Net(net, state_->environment).Run(); }
+
+void Workspace::RunOperatorOnce(const OperatorDef& op) {
+  NetDef net;
+  *net.add_op() = op;
+  RunNetOnce(net);
+}
+
+Profile Workspace::BenchmarkNet(std::string_view name, const BenchmarkOptions& options) {
+  return internal::Benchmark(state_->FindNet(name), options);
+}
+
+std::map<std::string, TensorSpec> Workspace::InferShapes(
+    const NetDef& net, const std::map<std::string, TensorSpec>& given) const {
+  return internal::InferShapes(net, given, state_->blobs(), state_->environment.registry);
+}
+
+void Workspace::SetThreads(int threads) {
+  constexpr int kMaxThreads = 1024;  // OpenMP ends the process when it cannot start a thread.
+  Require(threads >= 0 && threads <= kMaxThreads, "the thread count is {}, but must be 0 to {}",
+          threads, kMaxThreads);
+  state_->environment.threads = threads;
+}
+
+// Mixed, so that the streams of neighbouring seeds do not overlap each other or a net's own.
+void Workspace::SetSeed(uint64_t seed) { state_->environment.next_seed = internal::MixBits(~seed); }
+
+void Workspace::SetCancelCallback(std::function<bool()> cancelled) {
+  state_->environment.cancelled = std::move(cancelled);
+}
+
+}  // namespace doppio

@@ -1,0 +1,100 @@
+// The header to start from. A Workspace holds named tensors (blobs) and the nets that run on them:
+//
+//   doppio::Workspace workspace;
+//   workspace.RunNetOnce(doppio::ReadNet("init_net.pb"));
+//   workspace.FeedBlob("data", doppio::Tensor::Of<float>({1, 2}, {3, 4}));
+//   const doppio::NetDef net = doppio::ReadNet("predict_net.pb");
+//   workspace.CreateNet(net);
+//   workspace.RunNet(net.name());
+//   const doppio::Tensor result = workspace.FetchBlob("prob");
+//
+// Errors: bad input throws doppio::Error, and the workspace stays usable. When a run fails, the
+// operators before the failing one have run, and that one's outputs are unspecified.
+//
+// Threads: one at a time may use a workspace. Different workspaces are independent, except that a
+// parent must not be changed, by itself or by a child, while another thread uses a child.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "doppio/base/error.h"
+#include "doppio/proto/io.h"
+#include "doppio/runtime/profile/profile.h"
+#include "doppio/runtime/tensor/tensor.h"
+#include "doppio/workspace/gradients.h"
+
+namespace doppio {
+
+class Workspace {
+ public:
+  Workspace();
+  // A workspace that was moved from can only be assigned to or destroyed.
+  Workspace(Workspace&&) noexcept;
+  Workspace& operator=(Workspace&&) noexcept;
+  ~Workspace();
+
+  // A workspace that sees this one's blobs and keeps them alive. As in Caffe2, writing to one of
+  // those names writes the parent's blob; new names and all nets are the child's own. It starts
+  // with this one's thread count.
+  Workspace CreateChild();
+
+  // Creates or replaces a blob. The first form copies into the memory that the blob already has.
+  void FeedBlob(std::string_view name, const Tensor& value);
+  void FeedBlob(std::string_view name, Tensor&& value);
+
+  // A copy, which no later run changes. Throws if the blob is missing or has no value yet.
+  Tensor FetchBlob(std::string_view name) const;
+
+  // As FetchBlob without the copy. Its values hold until the blob is next written.
+  const Tensor& PeekBlob(std::string_view name) const;
+
+  // Also true for the outputs of a net that has been created but not run.
+  bool HasBlob(std::string_view name) const;
+
+  // Sorted, with the parent's.
+  std::vector<std::string> Blobs() const;
+
+  // Prepares `net` to be run under its name. Its inputs must exist, but may change shape later.
+  // Throws if the name is taken, unless `overwrite`.
+  void CreateNet(const NetDef& net, bool overwrite = false);
+
+  // Afterwards every blob that the net names can be fetched. Once the shapes have settled, a run
+  // allocates no tensor memory.
+  void RunNet(std::string_view name);
+
+  void RunNetOnce(const NetDef& net);
+  void RunOperatorOnce(const OperatorDef& op);
+
+  // Times a created net. Inputs that the net overwrites are restored before each run, so the
+  // blobs end up as after a single one.
+  Profile BenchmarkNet(std::string_view name, const BenchmarkOptions& options = {});
+
+  // The type and shape of each blob that `net` names, as they would be after a run, without
+  // running. Inputs are taken from `given`, or else from this workspace. Blobs that depend on a
+  // missing input, or on values that only a run would give, are left out. Throws where a run would.
+  std::map<std::string, TensorSpec> InferShapes(
+      const NetDef& net, const std::map<std::string, TensorSpec>& given = {}) const;
+
+  // The threads that a run may use, up to 1024. 0, the default, takes the calling thread's OpenMP
+  // count, which follows OMP_NUM_THREADS.
+  void SetThreads(int threads);
+
+  // Seeds the random operators that are created from now on, unless their net has a random_seed.
+  // A new workspace has the seed 0.
+  void SetSeed(uint64_t seed);
+
+  // `cancelled` is asked before each operator. When it says true, the run throws Cancelled.
+  void SetCancelCallback(std::function<bool()> cancelled);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace doppio
