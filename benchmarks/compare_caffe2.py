@@ -40,7 +40,9 @@ def example(name: str, backward: bool = False) -> Workload:
 
 
 def model(folder: Path) -> Workload:
-    return Workload(folder.name, next(folder.glob("predict_net.*")), next(folder.glob("init_net.*")))
+    return Workload(
+        folder.name, next(folder.glob("predict_net.*")), next(folder.glob("init_net.*"))
+    )
 
 
 WORKLOADS = [
@@ -140,7 +142,9 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--benchmark_net", type=Path, default=ROOT / "build/release/bin/benchmark_net")
+    parser.add_argument(
+        "--benchmark_net", type=Path, default=ROOT / "build/release/bin/benchmark_net"
+    )
     caffe2_side = parser.add_argument_group("time one net in Caffe2 alone")
     caffe2_side.add_argument("--net", type=Path)
     caffe2_side.add_argument("--init_net", type=Path)

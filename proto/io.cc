@@ -54,10 +54,18 @@ std::optional<TextError> ParseText(std::string_view text, pb::Message& message) 
   return collector.error.value_or(TextError{1, 1, "not protobuf text"});
 }
 
-// Protobuf skips what it does not know, so most bytes "parse" as any message.
-bool ParseBinary(std::string_view bytes, pb::Message& message) {
-  return message.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
-         message.IsInitialized() && message.GetReflection()->GetUnknownFields(message).empty();
+// Protobuf skips the fields that it does not know, so much else "parses" as any message.
+enum class Fit : uint8_t { kNone, kPartial, kExact };
+
+Fit ParseBinary(std::string_view bytes, pb::Message& message) {
+  if (!message.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+      !message.IsInitialized()) {
+    return Fit::kNone;
+  }
+  if (message.GetReflection()->GetUnknownFields(message).empty()) return Fit::kExact;
+  std::vector<const pb::FieldDescriptor*> known;
+  message.GetReflection()->ListFields(message, &known);
+  return known.empty() ? Fit::kNone : Fit::kPartial;
 }
 
 // The tags and lengths of a binary message are control characters, and they come early.
@@ -68,18 +76,27 @@ bool LooksLikeText(std::string_view bytes) {
   });
 }
 
-// Turns protobuf's `Message type "doppio.X" has no field named "y".` into one with a suggestion.
-std::string Reworded(const std::string& message) {
-  const std::vector<std::string> parts = SplitList(message, '"');
-  if (parts.size() != 5 || parts[2] != "has no field named") return message;
-  const pb::Descriptor* type =
-      NetDef::descriptor()->file()->pool()->FindMessageTypeByName(parts[1]);
-  if (type == nullptr) return message;
+std::string_view LineOf(std::string_view text, int number) {
+  for (; number > 1 && !text.empty(); --number)
+    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+  return text.substr(0, text.find('\n'));
+}
+
+// Protobuf says `Message type "doppio.X" has no field named "y".`, and points past the name.
+void ImproveUnknownField(std::string_view text, TextError& error) {
+  const std::vector<std::string> parts = SplitList(error.message, '"');
+  if (parts.size() != 5 || parts[2] != "has no field named") return;
+  const std::string& name = parts[3];
+  const auto* type = NetDef::descriptor()->file()->pool()->FindMessageTypeByName(parts[1]);
+  if (type == nullptr) return;
+
   std::vector<std::string_view> fields;
   fields.reserve(type->field_count());
   for (int i = 0; i < type->field_count(); ++i) fields.emplace_back(type->field(i)->name());
-  return fmt::format("{} has no field '{}'{}", std::string(type->name()), parts[3],
-                     Suggestion(parts[3], fields));
+  error.message = fmt::format("{} has no field '{}'{}", std::string(type->name()), name,
+                              Suggestion(name, fields));
+  const size_t start = LineOf(text, error.line).rfind(name, error.column - 1);
+  if (start != std::string_view::npos) error.column = static_cast<int>(start) + 1;
 }
 
 std::string_view WithoutByteOrderMark(std::string_view text) {
@@ -101,15 +118,17 @@ void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& 
     text_error = ParseText(WithCurrentFieldNames(text), message);
     if (!text_error) return;
   }
-  if (ParseBinary(bytes, message)) return;
+  const Fit fit = ParseBinary(bytes, message);
+  if (fit == Fit::kExact) return;
 
   if (const auto format = text_error ? ForeignTextFormat(text) : ForeignBinaryFormat(bytes)) {
     Fail("{} is not a Caffe2 {} but {}", source, type, *format);
   }
   if (text_error) {
-    Fail("{}:{}:{}: {}", source, text_error->line, text_error->column,
-         Reworded(text_error->message));
+    ImproveUnknownField(text, *text_error);
+    Fail("{}:{}:{}: {}", source, text_error->line, text_error->column, text_error->message);
   }
+  if (fit == Fit::kPartial) return;  // From a version of Caffe2 with more fields.
   Fail("{} is neither text nor a whole binary {}; it may be cut short or of another format", source,
        type);
 }

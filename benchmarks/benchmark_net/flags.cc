@@ -81,27 +81,44 @@ void PrintHelp() {
 }
 
 // gflags would refuse a misspelt flag too, but without a suggestion.
-void RequireKnownFlags(int argc, char** argv) {
+bool IsSwitch(const std::string& name) {
+  CommandLineFlagInfo flag;
+  if (gflags::GetCommandLineFlagInfo(name.c_str(), &flag)) return flag.type == "bool";
+  if (name.starts_with("no") && gflags::GetCommandLineFlagInfo(name.c_str() + 2, &flag))
+    return true;
+
+  const std::vector<CommandLineFlagInfo> flags = OwnFlags();
+  std::vector<std::string_view> names;
+  names.reserve(flags.size());
+  for (const CommandLineFlagInfo& known : flags) names.push_back(known.name);
+  Fail("unknown flag '{}'{}", name, Suggestion(name, names));
+}
+
+// Joins each flag to its value. Caffe2's own parser took `--run_individual true`, where gflags
+// would see a switch and a stray word.
+std::vector<std::string> JoinedArguments(int argc, char** argv) {
+  std::vector<std::string> arguments = {argv[0]};
   for (int i = 1; i < argc; ++i) {
-    const std::string_view word = argv[i];
+    std::string& word = arguments.emplace_back(argv[i]);
     const size_t start = word.find_first_not_of('-');
-    Require(
-        start == 1 || start == 2,
-        "'{}' is not a flag; name a net with --net, and write a switch as --name or --name=false",
-        word);
-    const std::string name(word.substr(start, word.find('=') - start));
-    CommandLineFlagInfo flag;
-    if (gflags::GetCommandLineFlagInfo(name.c_str(), &flag)) {
-      if (flag.type != "bool" && word.find('=') == std::string_view::npos) ++i;  // Its value.
-    } else if (!name.starts_with("no") ||
-               !gflags::GetCommandLineFlagInfo(name.c_str() + 2, &flag)) {
-      const std::vector<CommandLineFlagInfo> flags = OwnFlags();
-      std::vector<std::string_view> names;
-      names.reserve(flags.size());
-      for (const CommandLineFlagInfo& known : flags) names.push_back(known.name);
-      Fail("unknown flag '{}'{}", name, Suggestion(name, names));
+    Require(start == 1 || start == 2, "'{}' is not a flag; a net is named with --net", word);
+    const size_t equals = word.find('=');
+    const bool is_switch = IsSwitch(word.substr(start, equals - start));
+    if (equals == std::string::npos && i + 1 < argc && (!is_switch || argv[i + 1][0] != '-')) {
+      word += fmt::format("={}", argv[++i]);
     }
   }
+  return arguments;
+}
+
+void ReadCommandLine(int argc, char** argv) {
+  std::vector<std::string> arguments = JoinedArguments(argc, argv);
+  std::vector<char*> pointers;
+  pointers.reserve(arguments.size());
+  for (std::string& argument : arguments) pointers.push_back(argument.data());
+  argc = static_cast<int>(pointers.size());
+  argv = pointers.data();
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/false);
 }
 
 void RequireOneOf(std::string_view flag, const std::string& value,
@@ -160,8 +177,7 @@ double Seconds(std::string_view flag, double value) {
 }  // namespace
 
 std::optional<Settings> ParseFlags(int argc, char** argv) {
-  RequireKnownFlags(argc, argv);
-  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/false);
+  ReadCommandLine(argc, argv);
   if (IsGiven("help") || IsGiven("helpshort") || IsGiven("helpfull")) {
     PrintHelp();
     return std::nullopt;

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Installs what the other scripts need, and says so. Sourced from the repository's root.
+
+# shellcheck disable=SC2034 # The scripts choose among these.
+{
+  # glog's CMake file needs libunwind, and oneDNN's OpenCL.
+  BUILD_PACKAGES=(g++ cmake ninja-build ccache libprotobuf-dev protobuf-compiler libgflags-dev
+    libgoogle-glog-dev libunwind-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev libfmt-dev
+    nlohmann-json3-dev)
+  TEST_PACKAGES=(libgtest-dev python3 python3-venv)
+  # clang-tidy cannot read GCC's omp.h.
+  LINT_PACKAGES=(git clang-format clang-tidy libomp-dev shellcheck)
+}
+TOOLS=build/tools
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu, so nothing is installed. Needed, by Debian's names: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing ${missing[*]}" >&2
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "That takes root, and there is no sudo. As root: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# Into a virtual environment under build/, once for each version of the list.
+install_python_tools() {
+  local list=scripts/lib/requirements.txt
+  cmp --silent "$list" "$TOOLS/requirements.txt" && return
+  echo "Installing the Python tools of $list into $TOOLS" >&2
+  python3 -m venv "$TOOLS"
+  "$TOOLS/bin/pip" install --quiet --disable-pip-version-check --requirement "$list"
+  cp "$list" "$TOOLS/requirements.txt"
+}
+
+# configure PRESET [CMAKE_OPTION...]
+configure() {
+  cmake --preset "$@" --log-level=WARNING >/dev/null
+}
+
+# build PRESET [TARGET]
+build() {
+  cmake --build "build/$1" --parallel "$(nproc)" --target "${2:-all}"
+}

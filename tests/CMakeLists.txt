@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_executable(doppio_tests
+  support/array.cc support/nets.cc support/operator_case.cc
+  base/files_test.cc base/text_test.cc
+  proto/io_test.cc
+  runtime/arguments_test.cc runtime/executor_test.cc runtime/gradient_test.cc
+  runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
+  operators/binary_test.cc operators/conv_test.cc operators/cost_test.cc operators/fill_test.cc
+  operators/linear_test.cc operators/movement_test.cc operators/norm_test.cc
+  operators/pointwise_test.cc operators/pool_test.cc operators/reduce_test.cc
+  workspace/workspace_test.cc)
+target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
+# Optimising the tests' macros takes longer than it ever saves.
+target_compile_options(doppio_tests PRIVATE -Og)
+target_link_libraries(doppio_tests PRIVATE
+  doppio::doppio GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# The tests switch between Highway's targets themselves, but oneDNN fixes its own at start-up.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  foreach(isa AVX2 SSE41)
+    add_test(NAME OneDnn.${isa} COMMAND doppio_tests --gtest_filter=Conv.*:Linear.*)
+    set_tests_properties(OneDnn.${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+  endforeach()
+endif()

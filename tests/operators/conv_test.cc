@@ -1,0 +1,198 @@
+#include "doppio/tests/support/windows.h"
+
+namespace doppio::test {
+namespace {
+
+constexpr double kTolerance = 1e-5;
+
+struct Layer {
+  Windows windows;
+  int64_t batch = 2;
+  int64_t groups = 1;
+  // In each group.
+  int64_t channels = 3;
+  int64_t filters = 2;
+
+  Shape X() const { return windows.ImageShape(batch, groups * channels, windows.in); }
+  Shape W() const { return windows.ImageShape(groups * filters, channels, windows.kernel); }
+  Shape Y() const { return windows.ImageShape(batch, groups * filters, windows.Out()); }
+  std::string Args() const { return fmt::format("{} group={}", windows.Args(), groups); }
+
+  // Calls `visit(x, w, y)` with the offsets of every product.
+  template <class Visit>
+  void ForEachProduct(const Visit& visit) const {
+    const std::vector<Windows::Tap> taps = windows.Taps();
+    const int64_t in_area = Shape(windows.in).elements();
+    const int64_t kernel_area = Shape(windows.kernel).elements();
+    const int64_t out_area = Shape(windows.Out()).elements();
+    ForEachIndex({batch, groups, filters, channels}, [&](const Index& i) {
+      const int64_t filter = i[1] * filters + i[2];
+      for (const Windows::Tap& tap : taps) {
+        visit(windows.At(groups * channels, in_area, i[0], i[1] * channels + i[3], tap.in),
+              windows.At(channels, kernel_area, filter, i[3], tap.kernel),
+              windows.At(groups * filters, out_area, i[0], filter, tap.out));
+      }
+    });
+  }
+
+  int64_t FilterOf(const Index& in_y) const {
+    return windows.channels_last ? in_y.back() : in_y[1];
+  }
+
+  Arrays Forward(const Arrays& in) const {
+    Array y(Y());
+    if (in.size() > 2)
+      ForEachIndex(y.shape, [&](const Index& i) { y[i] = in[2].values[FilterOf(i)]; });
+    ForEachProduct([&](int64_t x, int64_t w, int64_t at) {
+      y.values[at] += in[0].values[x] * in[1].values[w];
+    });
+    return {y};
+  }
+
+  Arrays Backward(const Arrays& in) const {
+    Array dw(W());
+    Array db({groups * filters});
+    Array dx(X());
+    ForEachIndex(Y(), [&](const Index& i) { db.values[FilterOf(i)] += in[2][i]; });
+    ForEachProduct([&](int64_t x, int64_t w, int64_t y) {
+      dw.values[w] += in[0].values[x] * in[2].values[y];
+      dx.values[x] += in[1].values[w] * in[2].values[y];
+    });
+    return {dw, db, dx};
+  }
+
+  OperatorCase Case(const std::string& args, bool bias, Random& random) const {
+    Arrays inputs = {random.Values(X()), random.Values(W())};
+    if (bias) inputs.push_back(random.Values({groups * filters}));
+    return {"Conv " + args, inputs, [*this](const Arrays& in) { return Forward(in); }, kTolerance};
+  }
+
+  void Check(Random& random) const {
+    CheckForward(Case(Args(), random.Coin(), random));
+    CheckForward({"ConvGradient" + Args(),
+                  {random.Values(X()), random.Values(W()), random.Values(Y())},
+                  [&](const Arrays& in) { return Backward(in); },
+                  kTolerance});
+  }
+};
+
+TEST(Conv, RandomGeometry) {
+  Random random;
+  for (int round = 0; round < 100; ++round) {
+    const Layer layer = {Windows::Draw(random, 8, 2), random.Between(1, 2), random.Between(1, 3),
+                         random.Between(1, 5), random.Between(1, 5)};
+    layer.Check(random);
+    if (round % 4 == 0) CheckGradient(layer.Case(layer.Args(), random.Coin(), random));
+  }
+}
+
+// With enough channels for oneDNN's blocked layouts, and their padding.
+TEST(Conv, WideLayers) {
+  Random random;
+  for (const bool last : {false, true}) {
+    const Windows same = {last, {7, 9}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
+    Layer{same, 1, 1, 19, 35}.Check(random);
+    Layer{same, 2, 2, 16, 16}.Check(random);
+    Layer{same, 2, 37, 1, 1}.Check(random);  // Depthwise.
+    Layer{same, 1, 17, 1, 2}.Check(random);
+    Layer{{last, {7, 9}, {1, 1}}, 2, 1, 67, 33}.Check(random);
+    Layer{{last, {7, 9}, {1, 1}}, 2, 3, 5, 7}.Check(random);
+    Layer{{last, {7, 9}, {1, 1}, {2, 2}}, 2, 1, 32, 48}.Check(random);
+    Layer{{last, {21, 21}, {7, 7}, {2, 2}, {3, 3}, {3, 3}}, 1, 1, 3, 32}.Check(random);
+  }
+}
+
+TEST(Conv, LargePointwiseLayers) {
+  Random random;
+  for (const Layer& layer : {Layer{{false, {11, 13}, {1, 1}}, 2, 1, 29, 131},
+                             Layer{{false, {1031}, {1}}, 1, 1, 37, 15}}) {
+    for (const bool bias : {false, true}) CheckForward(layer.Case(layer.Args(), bias, random));
+  }
+}
+
+TEST(Conv, PaddingWiderThanTheKernel) {
+  Random random;
+  Layer{{false, {3, 4}, {1, 2}, {1, 2}, {2, 3}, {1, 4}}}.Check(random);
+}
+
+TEST(Conv, EmptyTensors) {
+  Random random;
+  const Windows windows = {false, {4, 4}, {3, 3}};
+  for (const Layer& layer : {Layer{windows, 0}, Layer{windows, 2, 1, 0}, Layer{windows, 2, 1, 3, 0},
+                             Layer{{false, {0}, {1}, {1}, {1}, {1}}}}) {
+    layer.Check(random);
+    CheckBoth(layer.Case(layer.Args(), true, random));
+  }
+}
+
+TEST(Conv, EverySpellingOfTheGeometry) {
+  Random random;
+  const auto check = [&](const std::string& args, const Windows& windows) {
+    CheckForward(Layer{windows}.Case(args, true, random));
+  };
+  check("kernel=3 stride=2 pad=1 dilation=2",
+        {false, {8, 9}, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {2, 2}});
+  check(
+      "kernel_h=2 kernel_w=3 stride_h=1 stride_w=2 pad_t=0 pad_l=1 pad_b=2 pad_r=3 dilation_h=2 "
+      "dilation_w=1",
+      {false, {8, 9}, {2, 3}, {1, 2}, {0, 1}, {2, 3}, {2, 1}});
+  check("order=nhwc", {true, {5, 5}, {2, 3}});
+  check("legacy_pad=1 stride=2", {false, {8, 9}, {3, 3}, {2, 2}});
+  check("legacy_pad=2 stride=2", {false, {8, 9}, {3, 3}, {2, 2}, {0, 1}, {1, 1}});
+  check("legacy_pad=2 stride=4", {false, {8, 8}, {1, 1}, {4, 4}});
+}
+
+TEST(Conv, PackedFiltersAreNeverStale) {
+  Random random;
+  Layer layer = {{false, {6, 6}, {3, 3}}, 1, 1, 16, 16};
+  Workspace parent;
+  parent.FeedBlob("W", Zeros(layer.W()));
+  Workspace workspace = parent.CreateChild();
+  workspace.FeedBlob("X", Zeros(layer.X()));
+  workspace.CreateNet(Net({"Conv X,W -> Y"}));
+  const std::vector<std::function<void()>> changes = {
+      [&] { workspace.FeedBlob("W", random.Values(layer.W()).ToTensor()); },
+      [&] { parent.FeedBlob("W", random.Values(layer.W()).ToTensor()); },
+      [&] { parent.RunOperatorOnce(Op("Add W,W -> W")); },
+      [&] {
+        layer.windows.in = {40, 5};
+      },
+      [&] { workspace.RunOperatorOnce(Op("Relu W -> W")); },
+      [&] {
+        layer.windows.in = {6, 6};
+      }};
+  for (const auto& change : changes) {
+    change();
+    const Array x = random.Values(layer.X());
+    workspace.FeedBlob("X", x.ToTensor());
+    workspace.RunNet("net");
+    ExpectNear(workspace.PeekBlob("Y"), layer.Forward({x, Array(workspace.PeekBlob("W"))})[0],
+               kTolerance);
+  }
+}
+
+TEST(Conv, TheGradientOfTheInputCanBeLeftOut) {
+  NetDef net = Net({"Conv X,W,b -> Y no_gradient_to_input=1"});
+  const GradientMap gradients = AddGradientOperators(net, {"Y"});
+  EXPECT_TRUE(gradients.contains("W") && gradients.contains("b") && !gradients.contains("X"));
+}
+
+TEST(Conv, Errors) {
+  const TensorSpec x = F32({1, 4, 5, 5});
+  const TensorSpec w = F32({6, 4, 3, 3});
+  EXPECT_TRUE(Rejects("Conv data,W -> Y", {F32({1}), w}, {"'data' float32[1]", "NCHW"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y", {x, F32({6, 3, 3, 3})}, {"4 channels", "takes 3"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y", {x, F32({6, 4, 3})}, {"same number of axes"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y kernel=2", {x, w}, {"kernel of [2, 2]"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y group=4", {x, F32({6, 1, 3, 3})}, {"4 groups"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y dilation=3", {x, w}, {"spans 7", "only 5"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y legacy_pad=2 pad=1", {x, w}, {"legacy_pad=2"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y pads=[1,1]", {x, w}, {"pads has 2 values", "4"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y pad_t=1", {x, w}, {"pad_t, pad_l, pad_b and pad_r"}));
+  EXPECT_TRUE(Rejects("Conv X,W -> Y pad=10000000", {x, w}, {"out of memory"}));
+  EXPECT_TRUE(Rejects("Conv X,W,b -> Y", {x, w, F32({5})}, {"'b' float32[5]", "[6]"}));
+  EXPECT_TRUE(Rejects("ConvGradient X,W,dY -> dW,db", {x, w, F32({1, 6, 3, 4})}, {"'dY'"}));
+}
+
+}  // namespace
+}  // namespace doppio::test

@@ -1,0 +1,87 @@
+#include "doppio/tests/support/array.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+namespace doppio::test {
+namespace {
+
+constexpr TypeList<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool>
+    kArithmetic;
+
+bool IsFloat(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
+
+}  // namespace
+
+Array::Array(const Tensor& tensor) : shape(tensor.shape()), dtype(tensor.dtype()) {
+  kArithmetic.Visit(dtype, [&]<class T>(T) {
+    values.assign(tensor.values<T>().begin(), tensor.values<T>().end());
+  });
+}
+
+Tensor Array::ToTensor() const {
+  return kArithmetic.Visit(dtype, [&]<class T>(T) {
+    return Tensor::Of<T>(shape, std::vector<T>(values.begin(), values.end()));
+  });
+}
+
+int64_t Array::Offset(const Index& index) const {
+  const int64_t* position = index.data() + index.size() - shape.rank();
+  int64_t offset = 0;
+  for (const int64_t size : shape) {
+    offset = offset * size + (size == 1 ? 0 : *position);
+    ++position;
+  }
+  return offset;
+}
+
+void ForEachIndex(const Shape& shape, const std::function<void(const Index&)>& visit) {
+  Index index(shape.rank());
+  for (int64_t i = 0; i < shape.elements(); ++i) {
+    visit(index);
+    for (int axis = shape.rank() - 1; axis >= 0 && ++index[axis] == shape[axis]; --axis)
+      index[axis] = 0;
+  }
+}
+
+int64_t Random::Between(int64_t min, int64_t max) {
+  return min + static_cast<int64_t>(bits_() % (max - min + 1));
+}
+
+Array Random::Values(const Shape& shape, DType dtype) {
+  Array array(shape, dtype);
+  for (double& value : array.values) {
+    value = IsFloat(dtype) ? std::ldexp(Between(1 << 21, 1 << 24), -23)
+                           : static_cast<double>(Between(1, 9));
+    if (Coin()) value = -value;
+  }
+  return array;
+}
+
+Array Random::Distinct(const Shape& shape) {
+  Array array(shape);
+  for (int64_t i = 0; i < shape.elements(); ++i) {
+    array.values[i] = static_cast<double>(2 * i - shape.elements()) / 64;
+    std::swap(array.values[i], array.values[Between(0, i)]);
+  }
+  return array;
+}
+
+void ExpectNear(const Tensor& actual, const Array& expected, double tolerance) {
+  ASSERT_EQ(ToString(actual.spec()), ToString(TensorSpec(expected.dtype, expected.shape)));
+  double scale = 1;
+  for (const double value : expected.values) {
+    if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
+  }
+  const double bound = IsFloat(expected.dtype) ? tolerance * scale : 0;
+  const Array got(actual);
+  for (size_t i = 0; i < got.values.size(); ++i) {
+    const double a = got.values[i];
+    const double e = expected.values[i];
+    if (a == e || std::abs(a - e) <= bound || (std::isnan(a) && std::isnan(e))) continue;
+    FAIL() << fmt::format("element {} of {} is {}, expected {}", i, actual.spec(), a, e);
+  }
+}
+
+}  // namespace doppio::test
