@@ -43,12 +43,19 @@ Slot Chain::Packed(int input, size_t bytes, Kernel pack) {
   assert(!pack_);
   const Slot slot = {Slot::Area::kPacked, 0};
   pack_ = {std::move(pack), {In(input)}, {slot}};
+  packed_input_ = input;
   packed_bytes_ = bytes;
   return slot;
 }
 
 void Chain::Add(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {
-  assert(!kernel.packing && inputs.size() <= kMaxSlots && outputs.size() <= kMaxSlots);
+  assert(inputs.size() <= kMaxSlots && outputs.size() <= kMaxSlots);
+  if (const auto& packing = kernel.packing) {
+    assert(!pack_ && inputs[packing->input].area == Slot::Area::kInput);
+    pack_ = {{"", packing->run, kernel.scratch_bytes}, inputs, {}};
+    packed_input_ = static_cast<int>(inputs[packing->input].position);
+    packed_bytes_ = packing->bytes;
+  }
   links_.push_back({std::move(kernel), std::move(inputs), std::move(outputs)});
 }
 
@@ -62,7 +69,7 @@ Kernel Chain::Finish(std::string name) const {
   for (const Link& link : links_) link_bytes = std::max(link_bytes, link.kernel.scratch_bytes);
   if (pack_) {
     link_bytes = std::max(link_bytes, pack_->kernel.scratch_bytes);
-    kernel.packing = {static_cast<int>(pack_->inputs[0].position), packed_bytes_,
+    kernel.packing = {packed_input_, packed_bytes_,
                       [link = *pack_, offset](const Buffers& io) { link.Run(io, offset); }};
   }
   kernel.scratch_bytes = offset + link_bytes;
@@ -75,7 +82,7 @@ void Chain::Link::Run(const Buffers& io, size_t scratch_offset) const {
   for (size_t i = 0; i < inputs.size(); ++i) in[i] = Readable(inputs[i], io);
   for (size_t i = 0; i < outputs.size(); ++i) out[i] = Writable(outputs[i], io);
   kernel.run({std::span(in).first(inputs.size()), std::span(out).first(outputs.size()),
-              io.scratch + scratch_offset, nullptr, io.random_key});
+              io.scratch + scratch_offset, io.packed, io.random_key});
 }
 
 Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {

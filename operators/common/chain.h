@@ -28,7 +28,8 @@ class Chain {
   // What `pack` makes of an input, kept until that input changes. A chain has at most one.
   Slot Packed(int input, size_t bytes, Kernel pack);
 
-  // `kernel` sees these as its inputs and outputs, at most kMaxSlots of each.
+  // `kernel` sees these as its inputs and outputs, at most kMaxSlots of each. If it packs one of
+  // the chain's inputs, that becomes the chain's one packing.
   void Add(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs);
 
   Kernel Finish(std::string name) const;
@@ -44,6 +45,7 @@ class Chain {
 
   std::vector<Link> links_;
   std::optional<Link> pack_;
+  int packed_input_ = 0;
   size_t packed_bytes_ = 0;
   size_t temporary_bytes_ = 0;
 };

@@ -9,7 +9,7 @@ namespace doppio::ops {
 // (X, W, b) -> (Y)
 Kernel PrepareDirect(const Conv::Plan& plan);
 
-// Adds the links for dW and dX to a chain over ConvGradient's buffers. Returns the kernel's name.
-std::string AddDirectGradients(Chain& chain, const ConvGradient::Plan& plan);
+// (X, W, dY) -> (dW, and dX if wanted)
+Kernel PrepareDirectGradients(const Convolution& conv, bool with_dx);
 
 }  // namespace doppio::ops

@@ -46,6 +46,42 @@ Kernel PreparePlainProduct(const Conv::Plan& plan) {
   return kernel;
 }
 
+// oneDNN keeps one float32 sum for each weight, over every pixel of the batch. That drifts past the
+// promised accuracy, so a large batch goes through in equal parts. Returns the images in one.
+int64_t ImagesPerPart(const Window& window) {
+  constexpr int64_t kMaxPixels = 1 << 17;
+  int64_t images = std::clamp<int64_t>(kMaxPixels / window.Product(&Extent::out), 1, window.batch);
+  while (window.batch % images != 0) --images;
+  return images;
+}
+
+// (X, W, dY) -> (dW, and dX if wanted)
+Kernel PrepareFilterAndInputGradients(Convolution conv, bool with_dx) {
+  const int64_t batch = conv.window.batch;
+  conv.window.batch = ImagesPerPart(conv.window);
+  Kernel kernel = PrepareDirectGradients(conv, with_dx);
+  if (conv.window.batch == batch) return kernel;
+
+  const Shape filters = {conv.filters, conv.taps()};
+  const size_t offset = internal::AlignUp(kernel.scratch_bytes);
+  kernel.scratch_bytes = offset + filters.elements() * sizeof(float);
+  kernel.run = [offset, with_dx, parts = batch / conv.window.batch, x = conv.input().elements(),
+                y = conv.output().elements(), one_part = std::move(kernel.run),
+                add = PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, filters, filters,
+                                                       filters})](const Buffers& io) {
+    for (int64_t part = 0; part < parts; ++part) {
+      void* dw = part == 0 ? io.outputs[0] : io.scratch + offset;
+      const std::array<const void*, 3> inputs = {io.in<float>(0) + part * x, io.inputs[1],
+                                                 io.in<float>(2) + part * y};
+      const std::array<void*, 2> outputs = {dw, with_dx ? io.out<float>(1) + part * x : nullptr};
+      one_part({inputs, outputs, io.scratch, io.packed});
+      const std::array<const void*, 2> terms = {io.outputs[0], dw};
+      if (part > 0) add.run({terms, io.outputs.first(1)});
+    }
+  };
+  return kernel;
+}
+
 }  // namespace
 
 Kernel Conv::Cpu(const Plan& plan, const CpuDevice&) {
@@ -66,8 +102,11 @@ Kernel ConvGradient::Cpu(const Plan& plan, const CpuDevice&) {
     chain.Add(PrepareReduction(plan.BiasGradient()), {Chain::In(2)}, {Chain::Out(*db)});
   }
   if (!HasNoProducts(conv)) {
-    const std::string name = AddDirectGradients(chain, plan);
-    return chain.Finish(name);
+    std::vector<Slot> outputs = {Chain::Out(0)};
+    if (const auto dx = plan.wanted.dx) outputs.push_back(Chain::Out(*dx));
+    const Kernel kernel = PrepareFilterAndInputGradients(conv, plan.wanted.dx.has_value());
+    chain.Add(kernel, {Chain::In(0), Chain::In(1), Chain::In(2)}, outputs);
+    return chain.Finish(kernel.name);
   }
   chain.Add(PrepareZeros(conv.filters * conv.taps() * sizeof(float)), {}, {Chain::Out(0)});
   if (const auto dx = plan.wanted.dx) {

@@ -78,7 +78,7 @@ class Problem {
 
 // Adds primitives to a chain, with the reorders that they need around them.
 struct Stages {
-  Chain& chain;
+  Chain chain;
 
   Slot Read(Slot slot, const Image& image, const Desc& wanted) {
     if (wanted == image.plain) return slot;
@@ -107,16 +107,16 @@ struct Stages {
 
 }  // namespace
 
-std::string AddDirectGradients(Chain& chain, const ConvGradient::Plan& plan) {
-  Stages stages{chain};
-  const Problem problem(plan.conv);
+Kernel PrepareDirectGradients(const Convolution& conv, bool with_dx) {
+  Stages stages;
+  const Problem problem(conv);
   const auto for_w = problem.Backward<dnnl::convolution_backward_weights>();
   const Slot x = stages.Read(Chain::In(0), problem.x, for_w.src_desc());
   Slot dy = stages.Read(Chain::In(2), problem.y, for_w.diff_dst_desc());
-  std::string name = stages.Compute(
+  const std::string name = stages.Compute(
       for_w, {{DNNL_ARG_SRC, for_w.src_desc()}, {DNNL_ARG_DIFF_DST, for_w.diff_dst_desc()}},
       {x, dy}, {DNNL_ARG_DIFF_WEIGHTS, for_w.diff_weights_desc()}, problem.w, Chain::Out(0));
-  if (!plan.wanted.dx) return name;
+  if (!with_dx) return stages.chain.Finish(name);
 
   const auto for_x = problem.Backward<dnnl::convolution_backward_data>();
   if (for_x.diff_dst_desc() != for_w.diff_dst_desc()) {
@@ -125,8 +125,8 @@ std::string AddDirectGradients(Chain& chain, const ConvGradient::Plan& plan) {
   const Slot w = stages.ReadFilters(problem.w, for_x.weights_desc());
   stages.Compute(
       for_x, {{DNNL_ARG_DIFF_DST, for_x.diff_dst_desc()}, {DNNL_ARG_WEIGHTS, for_x.weights_desc()}},
-      {dy, w}, {DNNL_ARG_DIFF_SRC, for_x.diff_src_desc()}, problem.x, Chain::Out(*plan.wanted.dx));
-  return name;
+      {dy, w}, {DNNL_ARG_DIFF_SRC, for_x.diff_src_desc()}, problem.x, Chain::Out(1));
+  return stages.chain.Finish(name);
 }
 
 Kernel PrepareDirect(const Conv::Plan& plan) {
@@ -134,8 +134,7 @@ Kernel PrepareDirect(const Conv::Plan& plan) {
   const Desc bias = plan.bias ? onednn::Strided({plan.conv.filters}, {1}) : Desc();
   const auto chosen = problem.Forward(dnnl::prop_kind::forward_inference, bias);
 
-  Chain chain;
-  Stages stages{chain};
+  Stages stages;
   std::vector<onednn::Argument> arguments = {{DNNL_ARG_SRC, chosen.src_desc()},
                                              {DNNL_ARG_WEIGHTS, chosen.weights_desc()}};
   std::vector<Slot> inputs = {stages.Read(Chain::In(0), problem.x, chosen.src_desc()),
@@ -146,7 +145,7 @@ Kernel PrepareDirect(const Conv::Plan& plan) {
   }
   const std::string name = stages.Compute(
       chosen, arguments, inputs, {DNNL_ARG_DST, chosen.dst_desc()}, problem.y, Chain::Out(0));
-  return chain.Finish(name);
+  return stages.chain.Finish(name);
 }
 
 }  // namespace doppio::ops

@@ -53,17 +53,54 @@ struct Operands {
   Desc c;
 };
 
-// A matrix times a vector is bound by memory, and only the BLAS interface has a kernel for that.
-Kernel PrepareVectorProduct(const Gemm& g) {
-  return {"oneDNN gemv", [g](const Buffers& io) {
-            float* c = io.out<float>(0);
-            for (int64_t row = 0; g.bias && row < g.m; ++row)
-              std::copy_n(io.in<float>(2), g.n, c + row * g.n);
-            dnnl::error::wrap_c_api(
-                dnnl_sgemm(g.transpose_a ? 'T' : 'N', g.transpose_b ? 'T' : 'N', g.m, g.n, g.k, 1,
-                           io.in<float>(0), g.transpose_a ? g.m : g.k, io.in<float>(1),
-                           g.transpose_b ? g.k : g.n, g.bias ? 1 : 0, c, g.n),
-                "oneDNN could not multiply");
+// Only the BLAS interface has a kernel for a matrix times a vector, and it is the cheaper to call.
+bool SuitsBlas(const Gemm& g) {
+  constexpr double kTinyFlops = 1 << 19;
+  return g.m == 1 || g.n == 1 || g.Flops() <= kTinyFlops;
+}
+
+void WriteBias(const Gemm& g, const Buffers& io, float* c) {
+  for (int64_t row = 0; g.bias && row < g.m; ++row)
+    std::copy_n(io.in<float>(2), g.n, c + row * g.n);
+}
+
+// c = the product over `count` inner positions from `first` on, plus beta * c.
+void Sgemm(const Gemm& g, const Buffers& io, int64_t first, int64_t count, float beta, float* c) {
+  const float* a = io.in<float>(0) + (g.transpose_a ? first * g.m : first);
+  const float* b = io.in<float>(1) + (g.transpose_b ? first : first * g.n);
+  dnnl::error::wrap_c_api(
+      dnnl_sgemm(g.transpose_a ? 'T' : 'N', g.transpose_b ? 'T' : 'N', g.m, g.n, count, 1, a,
+                 g.transpose_a ? g.m : g.k, b, g.transpose_b ? g.k : g.n, beta, c, g.n),
+      "oneDNN could not multiply");
+}
+
+// The vector kernels keep one float32 sum for the whole inner axis, which drifts when that is
+// long. So a long one is multiplied in parts, and those are summed accurately.
+Kernel PrepareBlasInParts(const Gemm& g, int64_t part_length) {
+  const int64_t parts = CeilDiv(g.k, part_length);
+  const Shape terms = {parts + (g.bias ? 1 : 0), g.m, g.n};
+  const Kernel products = {"oneDNN sgemm", [=](const Buffers& io) {
+                             float* term = io.out<float>(0);
+                             for (int64_t first = 0; first < g.k;
+                                  first += part_length, term += g.m * g.n) {
+                               Sgemm(g, io, first, std::min(part_length, g.k - first), 0, term);
+                             }
+                             WriteBias(g, io, term);
+                           }};
+  Chain chain;
+  const Slot partial = chain.Temporary(terms.elements() * sizeof(float));
+  chain.Add(products, {Chain::In(0), Chain::In(1), Chain::In(2)}, {partial});
+  chain.Add(PrepareReduction({Reducer::kSum, DType::kFloat32, terms, {g.m, g.n}}), {partial},
+            {Chain::Out(0)});
+  return chain.Finish(products.name);
+}
+
+Kernel PrepareBlas(const Gemm& g) {
+  constexpr int64_t kLongestSum = 1 << 14;
+  if (g.k > kLongestSum) return PrepareBlasInParts(g, kLongestSum);
+  return {"oneDNN sgemm", [g](const Buffers& io) {
+            WriteBias(g, io, io.out<float>(0));
+            Sgemm(g, io, 0, g.k, g.bias ? 1 : 0, io.out<float>(0));
           }};
 }
 
@@ -118,7 +155,7 @@ Kernel PrepareGemm(const Gemm& gemm) {
                    {Chain::In(2)}, {Chain::Out(0)});
   }
   if (gemm.batch_c.elements() == 1) {
-    if (gemm.m == 1 || gemm.n == 1) return PrepareVectorProduct(gemm);
+    if (SuitsBlas(gemm)) return PrepareBlas(gemm);
     if (std::optional<Kernel> kernel = PrepareWithPanels(gemm)) return *kernel;
   }
   return Operands(gemm).Prepare();

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "doppio/operators/movement/concat.h"
 #include "doppio/runtime/cpu/threads.h"
 
@@ -37,7 +39,14 @@ class Stretches {
 
   void Copy(const std::byte* from, int64_t count, std::byte* to) const {
     if (dtype_ == DType::kString) return internal::CopyElements(dtype_, from, count, to);
-    std::copy_n(from, count * element_bytes_, to);
+    const size_t bytes = count * element_bytes_;
+    if (bytes < 4 || bytes > 16) {
+      std::memcpy(to, from, bytes);
+      return;
+    }
+    // Joining columns copies a few bytes at a time, where a call costs more than the copy.
+    for (size_t i = 0; i + 4 < bytes; i += 4) std::memcpy(to + i, from + i, 4);
+    std::memcpy(to + bytes - 4, from + bytes - 4, 4);
   }
 
  private:

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "doppio/operators/norm/softmax.h"
 #include "doppio/runtime/cpu/threads.h"
 
@@ -5,9 +7,8 @@
 #define HWY_TARGET_INCLUDE "doppio/operators/norm/softmax_cpu.cc"
 #include <hwy/foreach_target.h>
 
-#include <hwy/contrib/math/math-inl.h>
-
 #include "doppio/operators/simd/fold-inl.h"
+#include "doppio/operators/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -21,21 +22,64 @@ using PerRow = std::array<float, kMaxBlockRows>;
 template <class Block>
 void ForRowBlocks(Shape::Matrix matrix, const Block& block) {
   const int64_t block_rows = std::clamp<int64_t>(2048 / matrix.columns, 1, kMaxBlockRows);
-  ParallelFor(matrix.rows, 2 * matrix.columns, [&](Share share) HWY_ATTR {
-    for (int64_t row = share.begin; row < share.end; row += block_rows) {
-      block(row * matrix.columns, std::min(block_rows, share.end - row));
+  const int64_t cost = 2 * block_rows * std::max(matrix.columns, kLanes<float>);
+  ParallelFor(internal::CeilDiv(matrix.rows, block_rows), cost, [&](Share share) HWY_ATTR {
+    for (int64_t row = share.begin * block_rows; row < share.end * block_rows; row += block_rows) {
+      block(row * matrix.columns, std::min(block_rows, matrix.rows - row));
     }
   });
 }
 
-// For x <= 0. What would be denormal, and slow, becomes 0. So does a NaN; but that comes only from
-// a maximum that is not finite, which leaves the whole row 0 / 0.
+// For x <= 0, where it takes half the work of Highway's Exp: 2^n * exp(r), with |r| <= log(2) / 2
+// and a Taylor series that is good to 2e-7. What would be denormal, and slow, becomes 0. So does a
+// NaN, but then the row's maximum is not finite, and the whole row comes to 0 / 0.
 HWY_INLINE Vec<float> ExpOfNegative(Vec<float> x) {
-  const auto normal = hn::Ge(x, Splat(-87.0F));
-  return hn::IfThenElseZero(normal, hn::Exp(Tag<float>(), hn::IfThenElseZero(normal, x)));
+  // Adding this rounds to an integer, and leaves that in the low bits.
+  const Vec<float> rounder = Splat(0x1.8p23F);
+  const Vec<float> rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), rounder);
+  const Vec<float> n = hn::Sub(rounded, rounder);
+  // log(2) in two parts, the first short enough for an exact product.
+  constexpr float kHigh = 0x1.62ep-1F;
+  constexpr auto kLow = static_cast<float>(std::numbers::ln2 - kHigh);
+  const Vec<float> r = hn::NegMulAdd(n, Splat(kLow), hn::NegMulAdd(n, Splat(kHigh), x));
+
+  Vec<float> series = Splat(1.0F / 720);
+#pragma GCC unroll 6
+  for (const float factor : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = hn::MulAdd(series, r, Splat(factor));
+  }
+  const Tag<uint32_t> bits;
+  const auto scaled =
+      hn::Add(hn::BitCast(bits, series), hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
+  return hn::IfThenElseZero(hn::Ge(x, Splat(-86.5F)), hn::BitCast(Tag<float>(), scaled));
+}
+
+constexpr int64_t kMaxShortRow = 4 * kLanes<float>;
+
+// For kLanes short rows, one in each lane.
+HWY_FLATTEN void SoftmaxInLanes(const float* x, int64_t width, float* y) {
+  std::array<Vec<float>, kMaxShortRow> storage;
+  LoadColumns(x, width, storage.data());
+  const std::span columns(storage.data(), width);
+
+  Vec<float> maximum = Splat(MaxFold<float>::kIdentity);
+  for (const Vec<float> column : columns) maximum = MaxFold<float>::Combine(maximum, column);
+  Vec<float> sum = Splat(0.0F);
+  for (Vec<float>& column : columns) {
+    column = ExpOfNegative(hn::Sub(column, maximum));
+    sum = hn::Add(sum, column);
+  }
+  const Vec<float> scale = hn::Div(Splat(1.0F), sum);
+  for (Vec<float>& column : columns) column = hn::Mul(column, scale);
+  StoreColumns(storage.data(), width, y);
 }
 
 HWY_FLATTEN void SoftmaxBlock(const float* x, int64_t rows, int64_t columns, float* y) {
+  for (; columns <= kMaxShortRow && rows >= kLanes<float>; rows -= kLanes<float>) {
+    SoftmaxInLanes(x, columns, y);
+    x += kLanes<float> * columns;
+    y += kLanes<float> * columns;
+  }
   PerRow maxima;
   for (int64_t r = 0; r < rows; ++r) {
     maxima[r] = FoldRun<MaxFold<float>>(r * columns, (r + 1) * columns,

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "doppio/tests/support/windows.h"
 
 namespace doppio::test {
@@ -108,6 +110,25 @@ TEST(Conv, LargePointwiseLayers) {
                              Layer{{false, {1031}, {1}}, 1, 1, 37, 15}}) {
     for (const bool bias : {false, true}) CheckForward(layer.Case(layer.Args(), bias, random));
   }
+}
+
+TEST(Conv, ABatchThatGoesThroughInParts) {
+  Random random;
+  Layer{{false, {50001}, {2}}, 3, 1, 1, 2}.Check(random);
+}
+
+// Terms of one sign are where a single float32 sum drifts most.
+TEST(Conv, TheFilterGradientOfALargeBatchStaysAccurate) {
+  Workspace workspace;
+  workspace.SetThreads(1);
+  workspace.RunNetOnce(
+      Net({"UniformFill -> X shape=[64,1,128,128]", "UniformFill -> dY shape=[64,1,128,128]",
+           "ConstantFill -> W shape=[1,1,3,3]", "ConvGradient X,W,dY -> dW,db pad=1"}));
+  const Array x(workspace.PeekBlob("X"));
+  const Array dy(workspace.PeekBlob("dY"));
+  const double centre =
+      std::inner_product(x.values.begin(), x.values.end(), dy.values.begin(), 0.0);
+  EXPECT_NEAR(workspace.PeekBlob("dW").values<float>()[4] / centre, 1, 2e-5);
 }
 
 TEST(Conv, PaddingWiderThanTheKernel) {

@@ -77,6 +77,21 @@ TEST(Linear, FCGradient) {
   }
 }
 
+TEST(Linear, LongVectorProductsStayAccurate) {
+  Random random;
+  for (const Sizes s : {Sizes{1, 1000003, 1}, Sizes{1, 40001, 3}, Sizes{3, 40001, 1}}) {
+    Arrays in = {random.Values({s.m, s.k}), random.Values({s.k, s.n}), random.Values({s.n})};
+    for (Array& positive : in) {
+      for (double& value : positive.values) value = std::abs(value);
+    }
+    CheckForward({"FCTransposed", in, Affine(s, false, false, {s.m, s.n}), kTolerance});
+    CheckForward({"MatMul trans_a=1 trans_b=1",
+                  {Array({s.k, s.m}, in[0].values), Array({s.n, s.k}, in[1].values)},
+                  Affine(s, true, true, {s.m, s.n}),
+                  kTolerance});
+  }
+}
+
 TEST(Linear, FCFoldsAxes) {
   Random random;
   CheckBoth({"FC axis=2 axis_w=-1",

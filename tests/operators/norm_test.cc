@@ -6,7 +6,7 @@
 namespace doppio::test {
 namespace {
 
-const std::vector<Shape> kMatrices = {{1, 1},    {37, 3},    {19, 30}, {3, 64},
+const std::vector<Shape> kMatrices = {{1, 1},    {37, 3},    {19, 30}, {17, 64},
                                       {2, 2501}, {1201, 33}, {0, 4},   {4, 0}};
 const std::vector<Shape> kImages = {{3, 5},          {2, 7, 19},      {2, 3, 5, 21},
                                     {1, 2, 3, 4, 5}, {2, 37, 23, 29}, {0, 3, 2, 2}};
@@ -40,10 +40,12 @@ TEST(Softmax, TheTrailingAxesFormOneRow) {
 TEST(Softmax, ExtremeLogits) {
   const double nan = std::nan("");
   const double inf = HUGE_VAL;
-  CheckForward({"Softmax",
-                {Array({6, 3}, {1e30, 1e30, -1e30, -500, -501, -700, 0, -inf, 1, -inf, -inf, -inf,
-                                0, nan, 1, inf, 0, 1})},
-                SoftmaxOver(3)});
+  const Array rows({6, 3}, {1e30, 1e30, -1e30, -500, -501, -700, 0, -inf, 1, -inf, -inf, -inf, 0,
+                            nan, 1, inf, 0, 1});
+  CheckForward({"Softmax", {rows}, SoftmaxOver(3)});
+  Array many({8, 6, 3});  // Enough of them for the kernel that has one in each lane.
+  ForEachIndex(many.shape, [&](const Index& i) { many[i] = rows[i]; });
+  CheckForward({"Softmax axis=2", {many}, SoftmaxOver(3)});
 }
 
 TEST(Softmax, SmallProbabilitiesKeepTheirDigits) {
