@@ -1,6 +1,3 @@
-find_package(gflags REQUIRED)
-find_package(glog REQUIRED)
-
 add_executable(benchmark_net
   benchmark_net/between_runs.cc benchmark_net/flags.cc benchmark_net/inputs.cc
   benchmark_net/main.cc benchmark_net/nets.cc benchmark_net/outputs.cc)
