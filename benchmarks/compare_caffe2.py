@@ -124,7 +124,7 @@ def table_row(workload: Workload, args: argparse.Namespace) -> str:
         theirs.append(float(output_of(command, args.threads).split()[-1]))
     ratios = sorted(their / our for their, our in zip(theirs, ours))
     return (
-        f"| {workload.name} | {statistics.median(ours):.4g} | {statistics.median(theirs):.4g} "
+        f"| {workload.name} | {statistics.median(ours):.5g} | {statistics.median(theirs):.5g} "
         f"| {statistics.median(ratios):.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f} |"
     )
 
