@@ -32,7 +32,7 @@ endif()
 set(DOPPIO_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 set(DOPPIO_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${DOPPIO_INCLUDE_DIR}/doppio ${DOPPIO_GENERATED_DIR})
-foreach(folder base proto runtime operators workspace benchmarks tests)
+foreach(folder base proto runtime operators workspace benchmarks python tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${DOPPIO_INCLUDE_DIR}/doppio/${folder} SYMBOLIC)
 endforeach()
 

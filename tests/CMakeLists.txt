@@ -9,7 +9,7 @@ add_executable(doppio_tests
   operators/binary_test.cc operators/conv_test.cc operators/cost_test.cc operators/fill_test.cc
   operators/linear_test.cc operators/movement_test.cc operators/norm_test.cc
   operators/pointwise_test.cc operators/pool_test.cc operators/reduce_test.cc
-  workspace/workspace_test.cc)
+  workspace/predictor_test.cc workspace/workspace_test.cc)
 target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
 # Optimising the tests' macros takes longer than it ever saves.
 target_compile_options(doppio_tests PRIVATE -Og)

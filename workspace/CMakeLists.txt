@@ -1,1 +1,1 @@
-target_sources(doppio PRIVATE gradients.cc operators.cc workspace.cc)
+target_sources(doppio PRIVATE function.cc gradients.cc operators.cc predictor.cc workspace.cc)

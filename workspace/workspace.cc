@@ -25,11 +25,9 @@ struct Workspace::State {
     Fail("no net '{}' has been created{}", name, internal::Suggestion(name, known));
   }
 
-  Tensor& TensorToFeed(std::string_view name, const Tensor& value) const {
+  Blob& BlobToFeed(std::string_view name, const Tensor& value) const {
     Require(value.dtype() != DType::kUndefined, "the tensor fed to '{}' holds nothing", name);
-    Blob& blob = blobs().FindOrAdd(name);
-    ++blob.writes;
-    return blob.tensor;
+    return blobs().FindOrAdd(name);
   }
 };
 
@@ -47,21 +45,22 @@ Workspace Workspace::CreateChild() {
 }
 
 void Workspace::FeedBlob(std::string_view name, const Tensor& value) {
-  state_->TensorToFeed(name, value) = value;
+  state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) { tensor = value; });
 }
 
 void Workspace::FeedBlob(std::string_view name, Tensor&& value) {
-  Tensor& tensor = state_->TensorToFeed(name, value);
-  tensor = std::move(value);
+  state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) { tensor = std::move(value); });
 }
+
+void Workspace::CreateBlob(std::string_view name) { state_->blobs().FindOrAdd(name); }
 
 Tensor Workspace::FetchBlob(std::string_view name) const { return PeekBlob(name); }
 
 const Tensor& Workspace::PeekBlob(std::string_view name) const {
   const Blob* blob = state_->blobs().Find(name);
   if (blob == nullptr) throw Error(state_->blobs().MissingMessage(name));
-  Require(blob->tensor.dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
-  return blob->tensor;
+  Require(blob->tensor().dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
+  return blob->tensor();
 }
 
 bool Workspace::HasBlob(std::string_view name) const {

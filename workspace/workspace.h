@@ -48,6 +48,9 @@ class Workspace {
   void FeedBlob(std::string_view name, const Tensor& value);
   void FeedBlob(std::string_view name, Tensor&& value);
 
+  // Makes a blob with no value, if there is none, so that a net can be created before it is fed.
+  void CreateBlob(std::string_view name);
+
   // A copy, which no later run changes. Throws if the blob is missing or has no value yet.
   Tensor FetchBlob(std::string_view name) const;
 

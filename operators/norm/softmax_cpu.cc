@@ -5,6 +5,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/operators/norm/softmax_cpu.cc"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "doppio/operators/simd/fold-inl.h"
@@ -65,9 +66,12 @@ HWY_FLATTEN void SoftmaxInLanes(const float* x, int64_t width, float* y) {
   Vec<float> maximum = Splat(MaxFold<float>::kIdentity);
   for (const Vec<float> column : columns) maximum = MaxFold<float>::Combine(maximum, column);
   Vec<float> sum = Splat(0.0F);
-  for (Vec<float>& column : columns) {
-    column = ExpOfNegative(hn::Sub(column, maximum));
-    sum = hn::Add(sum, column);
+  for (int64_t i = 0; i < width; ++i) {
+    // This loop leaves the memory idle, so it fetches the next rows.
+    hwy::Prefetch(x + (width + i) * kLanes<float>);
+    hwy::Prefetch(y + (width + i) * kLanes<float>);
+    columns[i] = ExpOfNegative(hn::Sub(columns[i], maximum));
+    sum = hn::Add(sum, columns[i]);
   }
   const Vec<float> scale = hn::Div(Splat(1.0F), sum);
   for (Vec<float>& column : columns) column = hn::Mul(column, scale);
@@ -103,8 +107,24 @@ HWY_FLATTEN void SoftmaxBlock(const float* x, int64_t rows, int64_t columns, flo
   }
 }
 
+// A short row needs no float64 total, and then one row at a time keeps the memory busiest.
+HWY_FLATTEN void ShortRowGradients(const float* y, const float* dy, int64_t rows, int64_t width,
+                                   float* dx) {
+  for (int64_t begin = 0; begin < rows * width; begin += width) {
+    Vec<float> dot = Splat(0.0F);
+    ForEachVector<float>(begin, begin + width, [&](auto lanes) HWY_ATTR {
+      dot = hn::MulAdd(lanes.Load(y), lanes.Load(dy), dot);
+    });
+    dot = hn::SumOfLanes(Tag<float>(), dot);
+    ForEachVector<float>(begin, begin + width, [&](auto lanes) HWY_ATTR {
+      lanes.Store(hn::Mul(lanes.Load(y), hn::Sub(lanes.Load(dy), dot)), dx);
+    });
+  }
+}
+
 HWY_FLATTEN void SoftmaxGradientBlock(const float* y, const float* dy, int64_t rows,
                                       int64_t columns, float* dx) {
+  if (columns <= kMaxShortRow) return ShortRowGradients(y, dy, rows, columns, dx);
   PerRow dots;
   for (int64_t r = 0; r < rows; ++r) {
     dots[r] = static_cast<float>(FoldRun<SumFold<float>>(

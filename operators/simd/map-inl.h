@@ -45,10 +45,17 @@ HWY_NOINLINE HWY_FLATTEN void MapRows(const BroadcastWalk& walk, int64_t begin, 
   const int64_t first_row = begin < width ? 0 : begin / width;
   Odometer row(walk.outer, first_row);
   for (int64_t start = first_row * width; start < end; start += width, row.Advance()) {
-    ForEachVector<T>(std::max<int64_t>(begin - start, 0), std::min(end - start, width),
-                     [&, a = row.a(), b = row.b()]<class L>(L lanes) HWY_ATTR {
-                       body(Site<L, kRepeatA, kRepeatB>{lanes, start, a, b});
-                     });
+    int64_t from = std::max<int64_t>(begin - start, 0);
+    const int64_t to = std::min(end - start, width);
+    // A store that straddles two cache lines costs two, so a long row first goes up to a boundary.
+    const int64_t misaligned = (start + from) & (kLanes<T> - 1);
+    int64_t stop =
+        misaligned > 0 && to - from >= 8 * kLanes<T> ? from + kLanes<T> - misaligned : to;
+    for (; from < to; from = stop, stop = to) {
+      ForEachVector<T>(from, stop, [&, a = row.a(), b = row.b()]<class L>(L lanes) HWY_ATTR {
+        body(Site<L, kRepeatA, kRepeatB>{lanes, start, a, b});
+      });
+    }
   }
 }
 

@@ -12,10 +12,37 @@
 
 namespace doppio::internal {
 
-struct Blob {
-  // Whoever writes `tensor` counts it here, which is what keeps a packed copy from going stale.
-  uint64_t writes = 0;
-  Tensor tensor;
+class Blob {
+ public:
+  explicit Blob(uint64_t& table_epoch) : table_epoch_(table_epoch) {}
+
+  const Tensor& tensor() const { return tensor_; }
+
+  // What keeps a packed copy from going stale.
+  uint64_t writes() const { return writes_; }
+  void CountWrite() { ++writes_; }
+
+  // Calls `change(tensor)`, which is the only way to change it. If that throws, the spec and the
+  // memory must be as they were.
+  template <class Change>
+  void Replace(const Change& change) {
+    const TensorSpec spec = tensor_.spec();
+    const void* data = tensor_.data();
+    CountWrite();
+    change(tensor_);
+    if (tensor_.data() != data || tensor_.spec() != spec) ++table_epoch_;
+  }
+
+  // Makes room for a kernel to write to.
+  void* Resized(const TensorSpec& spec) {
+    if (tensor_.spec() != spec) Replace([&](Tensor& tensor) { tensor.Resize(spec); });
+    return tensor_.data();
+  }
+
+ private:
+  uint64_t writes_ = 0;
+  Tensor tensor_;
+  uint64_t& table_epoch_;
 };
 
 // Blobs never move or go away, so nets hold plain pointers to them. A name is looked up here
@@ -23,6 +50,10 @@ struct Blob {
 class BlobTable {
  public:
   explicit BlobTable(std::shared_ptr<BlobTable> parent = nullptr) : parent_(std::move(parent)) {}
+  BlobTable(const BlobTable&) = delete;
+
+  // Grows whenever a blob, or one of the parent's, changes its spec or its memory.
+  uint64_t epoch() const { return epoch_ + (parent_ ? parent_->epoch() : 0); }
 
   // Null if there is none.
   Blob* Find(std::string_view name);
@@ -37,6 +68,7 @@ class BlobTable {
                              const std::unordered_set<std::string_view>& upcoming = {}) const;
 
  private:
+  uint64_t epoch_ = 0;
   std::shared_ptr<BlobTable> parent_;
   std::map<std::string, Blob, std::less<>> blobs_;
 };

@@ -90,7 +90,7 @@ Net::Net(const NetDef& def, Environment& environment)
 template <class AfterStep>
 void Net::RunSteps(const AfterStep& after_step) {
   const ScopedThreads threads(environment_.threads);
-  RunContext context = {{threads.count()}, environment_.scratch};
+  RunContext context = {{threads.count()}, *environment_.blobs, environment_.scratch};
   const std::function<bool()>& cancelled = environment_.cancelled;
   for (Step& step : steps_) {
     if (cancelled && cancelled()) throw Cancelled("the run was cancelled");

@@ -37,8 +37,8 @@ std::map<std::string, TensorSpec> InferShapes(const NetDef& net,
     const Blob* blob = blobs.Find(name);
     if (const auto spec = given.find(name); spec != given.end()) {
       known[name] = {{spec->second}};
-    } else if (blob != nullptr && blob->tensor.dtype() != DType::kUndefined) {
-      known[name] = {{blob->tensor.spec()}, &blob->tensor};
+    } else if (blob != nullptr && blob->tensor().dtype() != DType::kUndefined) {
+      known[name] = {{blob->tensor().spec()}, &blob->tensor()};
     }
   }
 

@@ -3,8 +3,7 @@
 namespace doppio::internal {
 
 Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs)
-    : targets_(op.outputs().size()),
-      input_data_(op.inputs().size()),
+    : input_data_(op.inputs().size()),
       output_data_(op.outputs().size()),
       random_key_(MixBits(seed)),
       op_(std::make_unique<const ParsedOp>(std::move(op))),
@@ -14,22 +13,37 @@ Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs)
   for (const std::string& name : op_->outputs()) outputs_.push_back(&blobs.FindOrAdd(name));
 }
 
-void Step::Run(RunContext& context) {
-  op_->Blamed([&] {
-    if (current_ == nullptr || !Fits(*current_, context.cpu)) [[unlikely]] {
-      Select(context.cpu);
+// Finds the kernel for the inputs as they are now, shapes the outputs, and notes where all are.
+void Step::Bind(RunContext& context) {
+  bound_epoch_ = kUnbound;
+  if (current_ == nullptr || !Fits(*current_, context.cpu)) Select(context.cpu);
+  const Prepared& prepared = *current_;
+  context.scratch.Reserve(prepared.kernel.scratch_bytes);
+  for (size_t i = 0; i < inputs_.size(); ++i) input_data_[i] = inputs_[i]->tensor().data();
+
+  const std::vector<int>& staged = prepared.staged_outputs;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (std::find(staged.begin(), staged.end(), i) == staged.end()) {
+      output_data_[i] = outputs_[i]->Resized(prepared.outputs[i]);
+      continue;
     }
-    Launch(context);
-  });
+    while (staging_.size() < outputs_.size())
+      staging_.emplace_back(DType::kUInt8, Shape{0}, device_);
+    staging_[i].Resize(prepared.outputs[i]);
+    output_data_[i] = staging_[i].data();
+  }
+  // Values can change while the epoch does not.
+  if (prepared.input_values.empty()) bound_epoch_ = context.blobs.epoch();
+  bound_cpu_ = context.cpu;
 }
 
 // Compares dimensions rather than a count of resizes, since nets reuse a blob at several shapes.
-inline bool Step::Fits(const Prepared& prepared, const CpuDevice& cpu) const {
+bool Step::Fits(const Prepared& prepared, const CpuDevice& cpu) const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (inputs_[i]->tensor.spec() != prepared.inputs[i]) return false;
+    if (inputs_[i]->tensor().spec() != prepared.inputs[i]) return false;
   }
   for (const auto& [index, values] : prepared.input_values) {
-    if (inputs_[index]->tensor != values) return false;
+    if (inputs_[index]->tensor() != values) return false;
   }
   return prepared.cpu == cpu;
 }
@@ -44,11 +58,6 @@ void Step::Select(const CpuDevice& cpu) {
     found = cache_.insert(cache_.end(), std::move(prepared));
   }
   std::rotate(cache_.begin(), found, found + 1);
-
-  const std::vector<int>& staged = cache_.front()->staged_outputs;
-  while (staging_.size() < staged.size()) staging_.emplace_back(DType::kUInt8, Shape{0}, device_);
-  for (size_t i = 0; i < outputs_.size(); ++i) targets_[i] = &outputs_[i]->tensor;
-  for (size_t i = 0; i < staged.size(); ++i) targets_[staged[i]] = &staging_[i];
   ForgetPacked();
   current_ = cache_.front().get();
 }
@@ -57,14 +66,14 @@ Prepared Step::Prepare(const CpuDevice& cpu) const {
   Prepared prepared{cpu};
   std::vector<InferredInput> inputs;
   for (const Blob* blob : inputs_) {
-    prepared.inputs.push_back(blob->tensor.spec());
-    inputs.push_back({{blob->tensor.spec()}, &blob->tensor});
+    prepared.inputs.push_back(blob->tensor().spec());
+    inputs.push_back({{blob->tensor().spec()}, &blob->tensor()});
   }
   const Inference inference = op_->Infer(inputs);
   prepared.cost = inference.cost;
 
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    if (inputs[i].values_used) prepared.input_values.emplace_back(i, inputs_[i]->tensor);
+    if (inputs[i].values_used) prepared.input_values.emplace_back(i, inputs_[i]->tensor());
   }
   bool has_work = inference.outputs.empty();
   for (const InferredOutput& output : inference.outputs) {
@@ -86,29 +95,17 @@ Prepared Step::Prepare(const CpuDevice& cpu) const {
   return prepared;
 }
 
-inline void Step::Launch(RunContext& context) {
-  const Prepared& prepared = *current_;
-  const Kernel& kernel = prepared.kernel;
-  context.scratch.Reserve(kernel.scratch_bytes);
-  for (size_t i = 0; i < inputs_.size(); ++i) input_data_[i] = inputs_[i]->tensor.data();
-  Buffers buffers = {input_data_, output_data_, context.scratch.data(), nullptr, random_key_++};
-  if (kernel.packing) Pack(buffers);
-
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    Tensor& target = *targets_[i];
-    if (target.spec() != prepared.outputs[i]) target.Resize(prepared.outputs[i]);
-    output_data_[i] = target.data();
-    ++outputs_[i]->writes;
+void Step::CopyStagedOutputs() {
+  for (const int i : current_->staged_outputs) {
+    outputs_[i]->Replace([&](Tensor& tensor) { tensor = staging_[i]; });
   }
-  kernel.run(buffers);
-  for (const int i : prepared.staged_outputs) outputs_[i]->tensor = *targets_[i];
 }
 
 void Step::Pack(Buffers& buffers) {
   const Kernel::Packing& packing = *current_->kernel.packing;
   packed_.Reserve(packing.bytes);
   buffers.packed = packed_.data();
-  const uint64_t writes = inputs_[packing.input]->writes;
+  const uint64_t writes = inputs_[packing.input]->writes();
   if (packed_writes_ == writes) return;
   packing.run(buffers);
   packed_writes_ = writes;

@@ -12,6 +12,7 @@ namespace doppio::internal {
 // What a run lends to each step in turn.
 struct RunContext {
   CpuDevice cpu;
+  const BlobTable& blobs;
   Memory& scratch;
 };
 
@@ -21,9 +22,9 @@ struct Prepared {
   std::vector<TensorSpec> inputs;
   std::vector<std::pair<int, Tensor>> input_values;  // Those that decided a shape.
   std::vector<TensorSpec> outputs;
+  Cost cost;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
   Kernel kernel;
-  Cost cost;
 };
 
 class Step {
@@ -32,7 +33,19 @@ class Step {
   Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs);
 
   // Throws OperatorError.
-  void Run(RunContext& context);
+  void Run(RunContext& context) {
+    op_->Blamed([&] {
+      // While no blob has changed its shape or place, all that Bind found still holds.
+      if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu) [[unlikely]] {
+        Bind(context);
+      }
+      Buffers buffers = {input_data_, output_data_, context.scratch.data(), nullptr, random_key_++};
+      if (current_->kernel.packing) Pack(buffers);
+      for (Blob* output : outputs_) output->CountWrite();
+      current_->kernel.run(buffers);
+      if (!current_->staged_outputs.empty()) CopyStagedOutputs();
+    });
+  }
 
   // Makes the next run pack its weights again, as if they had been written.
   void ForgetPacked() { packed_writes_.reset(); }
@@ -44,26 +57,28 @@ class Step {
 
  private:
   static constexpr size_t kMaxPrepared = 8;
+  static constexpr uint64_t kUnbound = ~uint64_t{0};
 
+  void Bind(RunContext& context);
   bool Fits(const Prepared& prepared, const CpuDevice& cpu) const;
   void Select(const CpuDevice& cpu);
   Prepared Prepare(const CpuDevice& cpu) const;
-  void Launch(RunContext& context);
   void Pack(Buffers& buffers);
+  void CopyStagedOutputs();
 
+  uint64_t bound_epoch_ = kUnbound;
+  CpuDevice bound_cpu_;
   const Prepared* current_ = nullptr;
-  std::vector<Blob*> inputs_;
   std::vector<Blob*> outputs_;
-  // Where the kernel writes: the blobs' tensors, except for the staged outputs.
-  std::vector<Tensor*> targets_;
   std::vector<const void*> input_data_;
   std::vector<void*> output_data_;
   uint64_t random_key_;
 
   std::unique_ptr<const ParsedOp> op_;
+  std::vector<Blob*> inputs_;
   Device device_;
   std::vector<std::unique_ptr<const Prepared>> cache_;  // Most recently used first.
-  std::vector<Tensor> staging_;
+  std::vector<Tensor> staging_;  // One for each output, once any has been staged.
   Memory packed_;
   std::optional<uint64_t> packed_writes_;
 };

@@ -18,7 +18,7 @@ constexpr int64_t kMaxSamples = 16 << 20;
 class Repeater {
  public:
   Repeater(Net& net, const BenchmarkOptions& options) : net_(net), options_(options) {
-    for (const Blob* blob : net.overwritten_inputs()) originals_.push_back(blob->tensor);
+    for (const Blob* blob : net.overwritten_inputs()) originals_.push_back(blob->tensor());
     for (size_t i = 0; i < net.steps().size(); ++i) trains_ |= net.IsGradient(i);
   }
 
@@ -39,9 +39,7 @@ class Repeater {
   void Reset() {
     // Inputs that are overwritten again and again decay into denormals, which are slow.
     for (size_t i = 0; i < originals_.size(); ++i) {
-      Blob& blob = *net_.overwritten_inputs()[i];
-      blob.tensor = originals_[i];
-      ++blob.writes;
+      net_.overwritten_inputs()[i]->Replace([&](Tensor& tensor) { tensor = originals_[i]; });
     }
     // Real training changes the weights at every step, and pays for packing them.
     if (trains_) {

@@ -53,6 +53,13 @@ void Tensor::RequireType(DType dtype) const {
   Require(dtype == spec_.dtype, "the tensor is {}, but was read as {}", spec_, dtype);
 }
 
+Tensor internal::Borrowed(const TensorSpec& spec, const void* data) {
+  Tensor tensor;
+  tensor.spec_ = spec;
+  tensor.data_ = const_cast<void*>(data);
+  return tensor;
+}
+
 void internal::CopyElements(DType dtype, const void* from, int64_t count, void* to) {
   if (dtype == DType::kString) {
     std::copy_n(static_cast<const std::string*>(from), count, static_cast<std::string*>(to));

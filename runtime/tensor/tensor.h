@@ -32,6 +32,13 @@ struct TensorSpec {
 // "float32[2, 3]"
 std::string ToString(const TensorSpec& spec);
 
+class Tensor;
+
+namespace internal {
+// A tensor over memory that stays the caller's. It is only to be read, or copied from.
+Tensor Borrowed(const TensorSpec& spec, const void* data);
+}  // namespace internal
+
 // A value, like std::vector: a copy copies the elements.
 class Tensor {
  public:
@@ -85,9 +92,11 @@ class Tensor {
   bool operator==(const Tensor& other) const;
 
  private:
+  friend Tensor internal::Borrowed(const TensorSpec& spec, const void* data);
+
   void RequireType(DType dtype) const;
 
-  void* data_ = nullptr;  // Into `memory_`, or into `strings_`.
+  void* data_ = nullptr;  // Into `memory_` or `strings_`, unless it is borrowed.
   TensorSpec spec_;
   internal::Memory memory_;
   std::vector<std::string> strings_;

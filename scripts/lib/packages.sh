@@ -7,7 +7,7 @@
   BUILD_PACKAGES=(g++ cmake ninja-build ccache libprotobuf-dev protobuf-compiler libgflags-dev
     libgoogle-glog-dev libunwind-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev libfmt-dev
     nlohmann-json3-dev)
-  TEST_PACKAGES=(libgtest-dev python3 python3-venv)
+  TEST_PACKAGES=(libgtest-dev python3 python3-dev python3-venv)
   # clang-tidy cannot read GCC's omp.h.
   LINT_PACKAGES=(git clang-format clang-tidy libomp-dev shellcheck)
 }
@@ -50,6 +50,10 @@ install_python_tools() {
   "$TOOLS/bin/pip" install --quiet --disable-pip-version-check --requirement "$list"
   cp "$list" "$TOOLS/requirements.txt"
 }
+
+# The options that also build the Python package, for the tools' interpreter.
+# shellcheck disable=SC2034
+WITH_PYTHON=(-DDOPPIO_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/$TOOLS/bin/python")
 
 # configure PRESET [CMAKE_OPTION...]
 configure() {

@@ -1,0 +1,1 @@
+"""Times doppio beside its peers. scripts/race runs it, and docs/performance.md has the rules."""

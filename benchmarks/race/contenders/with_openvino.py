@@ -1,0 +1,25 @@
+from __future__ import annotations
+
+import os
+
+import openvino
+
+from race.graphs import GRAPHS
+from race.step import Step
+from race.workloads import Arrays
+
+VERSION = openvino.__version__.split("-")[0]
+
+
+def graph(inputs: Arrays, graph: str) -> Step | None:
+    if graph == "adds":
+        return None  # It fuses the chain, and so would not be timed on a thousand operators.
+    core = openvino.Core()
+    settings = {
+        "INFERENCE_NUM_THREADS": int(os.environ["OMP_NUM_THREADS"]),
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    model = core.compile_model(core.read_model(GRAPHS[graph]().to_onnx(inputs)), "CPU", settings)
+    request = model.create_infer_request()
+    return Step(lambda: request.infer(inputs, share_inputs=True).to_tuple())

@@ -1,0 +1,98 @@
+"""Without autograd, and into memory allocated beforehand, except in the eager workloads."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch
+
+from race.step import Step
+from race.workloads import Arrays, Shape, broadcast_axes
+
+VERSION = torch.__version__
+torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+
+
+def _tensors(inputs: Arrays) -> list[Any]:
+    # Copied, because PyTorch's own memory is aligned to cache lines and NumPy's is not.
+    return [torch.tensor(array) for array in inputs.values()]
+
+
+def mul_grad(inputs: Arrays) -> Step:
+    dc, a, b = _tensors(inputs)
+    da, axes = torch.empty_like(a), broadcast_axes(a.shape, tuple(b.shape))
+
+    def step() -> list[Any]:
+        db = torch.mul(dc, a, out=da).sum(axes)  # dA doubles as the temporary.
+        return [torch.mul(dc, b, out=da), db]
+
+    return Step(step)
+
+
+def div_grad(inputs: Arrays) -> Step:
+    dc, a, b, c = _tensors(inputs)
+    da, axes = torch.empty_like(a), broadcast_axes(a.shape, tuple(b.shape))
+
+    def step() -> list[Any]:
+        db = torch.mul(dc, c, out=da).sum(axes).view_as(b).div_(b).neg_()
+        return [torch.div(dc, b, out=da), db]
+
+    return Step(step)
+
+
+def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Step:
+    x, dy = _tensors(inputs)
+    y, dx = torch.empty_like(dy), torch.empty_like(x)
+    return Step(lambda: [torch.sum(x, axes, keepdim=True, out=y)], lambda: [dx.copy_(dy)])
+
+
+def softmax(inputs: Arrays) -> Step:
+    x, dy = _tensors(inputs)
+    y, dx = torch.empty_like(x), torch.empty_like(x)
+    return Step(
+        lambda: [torch.softmax(x, 1, out=y)],
+        lambda: [torch._softmax_backward_data(dy, y, 1, y.dtype, grad_input=dx)],
+    )
+
+
+def dot(inputs: Arrays) -> Step:
+    a, b = _tensors(inputs)
+    c = a @ b
+    return Step(lambda: [torch.mm(a, b, out=c)])
+
+
+def fc(inputs: Arrays) -> Step:
+    x, w, b, dy = _tensors(inputs)
+    y, dw, dx = torch.empty_like(dy), torch.empty_like(w), torch.empty_like(x)
+    return Step(
+        lambda: [torch.addmm(b, x, w.T, out=y)],
+        lambda: [torch.mm(dy.T, x, out=dw), dy.sum(0), torch.mm(dy, w, out=dx)],
+    )
+
+
+def conv(inputs: Arrays) -> Step:
+    x, w, b, dy = _tensors(inputs)
+
+    def backward() -> list[Any]:
+        geometry = ([1, 1], [0, 0], [1, 1], False, [0, 0], 1)
+        dx, dw, db = torch.ops.aten.convolution_backward(dy, x, w, b.shape, *geometry, [True] * 3)
+        return [dw, db, dx]
+
+    return Step(lambda: [torch.nn.functional.conv2d(x, w, b)], backward)
+
+
+def eager_add(inputs: Arrays) -> Step:
+    a, b = _tensors(inputs)
+    return Step(lambda: [torch.add(a, b)])
+
+
+def eager_reduce(inputs: Arrays) -> Step:
+    x, dy = _tensors(inputs)
+    x.requires_grad_()
+
+    def step() -> list[Any]:
+        y = x.sum()
+        return [y.detach(), torch.autograd.grad(y, x, dy)[0].contiguous()]
+
+    return Step(step)

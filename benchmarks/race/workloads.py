@@ -1,0 +1,120 @@
+"""What is timed. Every contender draws the same inputs from here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[np.float32]]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    # The name of the contenders' function for it.
+    kind: str
+    summary: str
+    shapes: dict[str, Shape]
+    options: dict[str, Any] = field(default_factory=dict)
+    # The least number of timed steps, over all rounds.
+    steps: int = 1
+
+    def inputs(self) -> Arrays:
+        random = np.random.default_rng(0)
+        arrays = {n: random.standard_normal(s, dtype=np.float32) for n, s in self.shapes.items()}
+        if self.kind == "div_grad":
+            arrays["B"] = np.abs(arrays["B"]) + 1
+            arrays["C"] = arrays["A"] / arrays["B"]
+        return arrays
+
+
+def broadcast_axes(full: Shape, small: Shape) -> Shape:
+    padded = (1,) * (len(full) - len(small)) + small
+    return tuple(axis for axis, size in enumerate(padded) if size == 1)
+
+
+def _broadcasts(kind: str, op: str) -> list[Workload]:
+    patterns: list[tuple[str, Shape, Shape]] = [
+        ("", (9508, 80), (80,)),
+        ("/row", (9508, 80), (9508, 1)),
+        ("/channel", (31, 67, 19, 19), (67, 1, 1)),
+    ]
+    return [
+        Workload(kind + suffix, kind, f"{op}, {list(a)} by {list(b)}", {"dC": a, "A": a, "B": b})
+        for suffix, a, b in patterns
+    ]
+
+
+def _reduction(suffix: str, shape: Shape, axes: Shape) -> Workload:
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    summary = f"ReduceSum of {list(shape)} over {list(axes)}, and its gradient"
+    shapes = {"X": shape, "dY": kept}
+    return Workload("reduce_sum_grad" + suffix, "reduce_sum_grad", summary, shapes, {"axes": axes})
+
+
+def _layer(kind: str, summary: str, x: Shape, w: Shape, y: Shape) -> Workload:
+    return Workload(kind, kind, summary, {"X": x, "W": w, "b": w[:1], "dY": y})
+
+
+_SQUARE = (1000, 1000)
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in [
+        *_broadcasts("mul_grad", "MulGradient"),
+        *_broadcasts("div_grad", "DivGradient"),
+        _reduction("", (100, 1000), (0, 1)),
+        _reduction("/0", (100, 1000), (0,)),
+        _reduction("/1", (100, 1000), (1,)),
+        _reduction("/middle", (23, 101, 47), (1,)),
+        Workload(
+            "softmax",
+            "softmax",
+            "[15360, 30], and its gradient",
+            {"X": (15360, 30), "dY": (15360, 30)},
+        ),
+        Workload(
+            "dot", "dot", "[1000, 2000] times [2000, 1000]", {"A": (1000, 2000), "B": (2000, 1000)}
+        ),
+        _layer("fc", "1000 x 1000 x 1000, and all gradients", _SQUARE, _SQUARE, _SQUARE),
+        _layer(
+            "conv",
+            "[8, 256, 128, 128], 256 filters of 5x5, and all gradients",
+            (8, 256, 128, 128),
+            (256, 256, 5, 5),
+            (8, 256, 124, 124),
+        ),
+        Workload(
+            "resnet50",
+            "graph",
+            "Inference, batch 1",
+            {"data": (1, 3, 224, 224)},
+            {"graph": "resnet50"},
+        ),
+        Workload(
+            "op_overhead",
+            "graph",
+            "1000 chained Adds of 4 floats",
+            {"data": (4,), "step": (4,)},
+            {"graph": "adds"},
+        ),
+        Workload("eager_add", "eager_add", "One eager Add of 4 floats", {"A": (4,), "B": (4,)}),
+        Workload(
+            "eager_reduce",
+            "eager_reduce",
+            "An eager ReduceSum of [100, 1000] and its gradient, 10,000 times",
+            {"X": (100, 1000), "dY": ()},
+            steps=10_000,
+        ),
+        Workload(
+            "run_net",
+            "run_net",
+            "One Add of 4 floats, by RunNet from Python",
+            {"A": (4,), "B": (4,)},
+        ),
+    ]
+}

@@ -1,0 +1,33 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# The package is put together in the build tree, where the tests import it, and installed from there.
+set(package ${PROJECT_BINARY_DIR}/python/doppio)
+
+nanobind_add_module(_native NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/arrays.cc native/function.cc native/module.cc native/runs.cc native/workspace.cc)
+target_link_libraries(_native PRIVATE doppio::doppio Python::NumPy)
+target_compile_definitions(_native PRIVATE DOPPIO_VERSION="${PROJECT_VERSION}")
+# Keeps the library's symbols from meeting those of another module, such as PyTorch's.
+target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/doppio
+     doppio/*.py doppio/*.pyi doppio/py.typed)
+set(staged ${package}/proto/doppio_pb2.py)
+foreach(source ${sources})
+  add_custom_command(OUTPUT ${package}/${source} DEPENDS doppio/${source}
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/doppio/${source} ${package}/${source})
+  list(APPEND staged ${package}/${source})
+endforeach()
+add_custom_command(OUTPUT ${package}/proto/doppio_pb2.py DEPENDS ../proto/doppio.proto
+  COMMAND protobuf::protoc --proto_path=${DOPPIO_INCLUDE_DIR} --python_out=${package}/..
+          --pyi_out=${package}/.. doppio/proto/doppio.proto)
+add_custom_target(doppio_python_sources ALL DEPENDS ${staged})
+
+if(SKBUILD)
+  install(DIRECTORY ${package} DESTINATION . PATTERN *.so EXCLUDE PATTERN __pycache__ EXCLUDE)
+  install(TARGETS _native DESTINATION doppio)
+  install(TARGETS benchmark_net DESTINATION doppio/bin)
+endif()

@@ -1,0 +1,16 @@
+"""Runs Caffe2 nets. `core` and `workspace` are as in caffe2.python; `functional` is eager."""
+
+from doppio import _native
+from doppio._native import Error
+
+__all__ = ["Error", "get_num_threads", "set_num_threads"]
+__version__ = _native.version
+
+
+def set_num_threads(threads: int) -> None:
+    """Sets the threads of every later run. 0 goes back to OMP_NUM_THREADS, or all cores."""
+    _native.set_threads(threads)
+
+
+def get_num_threads() -> int:
+    return _native.threads()

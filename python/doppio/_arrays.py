@@ -1,0 +1,37 @@
+"""Internal: the slow paths between Python's values and tensors. The native module calls them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doppio._native import Error
+
+_NUMBERS = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "b1"}
+
+
+def plain(value: Any) -> NDArray[Any]:
+    """Returns a row-major array in the machine's byte order, or one of `bytes` objects."""
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        value = np.from_dlpack(value)
+    # NumPy's own string types would drop trailing zero bytes.
+    array = np.asarray(value, dtype=object if isinstance(value, (str, bytes)) else None)
+    if array.dtype.kind in "OSUT":
+        return strings([_encoded(item) for item in array.flat], array.shape)
+    if array.dtype.str[1:] not in _NUMBERS:
+        raise Error(f"a tensor cannot hold {array.dtype}")
+    return np.array(array, dtype=array.dtype.str[1:], order="C")
+
+
+def strings(items: list[bytes], shape: Any) -> NDArray[Any]:
+    return np.array(items, dtype=object).reshape(shape)
+
+
+def _encoded(item: object) -> bytes:
+    if isinstance(item, str):
+        return item.encode()
+    if isinstance(item, bytes):
+        return bytes(item)
+    raise Error(f"a tensor holds numbers or strings, not {type(item).__name__}")

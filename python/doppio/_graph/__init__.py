@@ -1,0 +1,1 @@
+"""Internal: building nets. `doppio.core` is its public face."""

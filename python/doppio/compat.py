@@ -1,0 +1,57 @@
+"""Runs a script that was written for Caffe2, unchanged: python -m doppio.compat script.py [args]"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import runpy
+import sys
+from types import ModuleType
+
+__all__ = ["install"]
+
+_PACKAGES = {
+    "caffe2.python": {name: f"doppio.{name}" for name in ("core", "utils", "workspace")},
+    "caffe2.proto": {"caffe2_pb2": "doppio.proto.caffe2_pb2"},
+}
+
+
+class _Package(ModuleType):
+    """Stands for a package of Caffe2's, and says what it has when something else is asked for."""
+
+    def __init__(self, name: str, members: dict[str, ModuleType]) -> None:
+        super().__init__(name)
+        self.__path__ = []
+        self.__all__ = list(members)
+        vars(self).update(members)
+        sys.modules.update({name: self, **{f"{name}.{k}": v for k, v in members.items()}})
+
+    def __getattr__(self, name: str) -> ModuleType:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise ImportError(f"doppio has no {self.__name__}.{name}, only {', '.join(self.__all__)}")
+
+
+def install() -> None:
+    """Makes `caffe2.python` and `caffe2.proto` import doppio's modules from now on."""
+    packages: dict[str, ModuleType] = {}
+    for package, targets in _PACKAGES.items():
+        members = {name: importlib.import_module(target) for name, target in targets.items()}
+        packages[package.split(".")[1]] = _Package(package, members)
+    _Package("caffe2", packages)
+
+
+def _main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] in ("-h", "--help"):
+        sys.exit("usage: python -m doppio.compat script.py [arguments]")
+    del sys.argv[0]
+    script = sys.argv[0]
+    if not os.path.exists(script):
+        sys.exit(f"error: there is no file {script}")
+    install()
+    sys.path[0] = os.path.dirname(os.path.realpath(script))  # As `python script.py` has it.
+    runpy.run_path(script, run_name="__main__")
+
+
+if __name__ == "__main__":
+    _main()

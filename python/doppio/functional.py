@@ -1,0 +1,143 @@
+"""Any operator, called eagerly on arrays.
+
+    y = functional.Softmax(x, axis=-1)
+    y, pullback = functional.vjp("Softmax", x, axis=-1)
+    (dx,) = pullback(dy)
+
+Row-major inputs are read where they lie, and results are not copied either. They are PyTorch
+tensors if the first input is one, and NumPy arrays otherwise. Several results come as a tuple;
+`num_outputs=N` asks for more than the operator's required ones.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from numpy import ndarray
+
+from doppio import _native
+from doppio._graph.blobs import require_operator
+from doppio._graph.operators import MakeArgument
+from doppio.proto import caffe2_pb2
+
+__all__ = ["vjp"]
+
+
+class _Call:
+    """An operator with its arguments and its number of inputs, ready to run."""
+
+    def __init__(self, op_type: str, input_count: int, args: dict[str, Any]) -> None:
+        outputs = args.pop("num_outputs", None) or _native.required_outputs(op_type)
+        self.inputs = [f"input {i}" for i in range(input_count)]
+        self.outputs = [f"output {i}" for i in range(outputs)]
+        op = caffe2_pb2.OperatorDef(type=op_type, input=self.inputs, output=self.outputs)
+        if (seed := args.pop("random_seed", None)) is not None:
+            op.device_option.random_seed = seed
+        op.arg.extend(MakeArgument(key, value) for key, value in args.items() if value is not None)
+        self._net = caffe2_pb2.NetDef(op=[op]).SerializeToString()
+        self.forward = _native.Function(self._net, self.inputs, self.outputs).call
+        self._backwards: dict[tuple[bool, ...], tuple[_native.Function, list[bool]]] = {}
+
+    def backward(self, seeded: tuple[bool, ...]) -> tuple[_native.Function, list[bool]]:
+        """The function of inputs, outputs and seeds, and which inputs it has a gradient for."""
+        if seeded not in self._backwards:
+            seeds = {y: f"gradient of {y}" for y, given in zip(self.outputs, seeded) if given}
+            net, names = _native.gradient_operators(self._net, list(seeds.items()))
+            takes = [*self.inputs, *self.outputs, *seeds.values()]
+            gives = [names[x] for x in self.inputs if x in names]
+            has_gradient = [x in names for x in self.inputs]
+            self._backwards[seeded] = _native.Function(net, takes, gives), has_gradient
+        return self._backwards[seeded]
+
+
+_MAX_CALLS = 256
+_calls: dict[Any, _Call] = {}
+
+
+def _key(value: Any) -> Any:
+    """Tells 1 from 1.0 and 0.0 from -0.0, which equality does not. Raises for an array."""
+    if value is None or isinstance(value, (int, str)):
+        return value
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_key, value))
+    if isinstance(value, float):
+        return float, value.hex()
+    raise TypeError
+
+
+def _prepared(op_type: str, input_count: int, args: dict[str, Any]) -> _Call:
+    try:
+        key = (
+            (op_type, input_count, *args, *map(_key, args.values()))
+            if args
+            else (op_type, input_count)
+        )
+    except TypeError:
+        return _Call(op_type, input_count, args)
+    call = _calls.get(key)
+    if call is None:
+        if len(_calls) >= _MAX_CALLS:
+            _calls.clear()
+        # A seeded operator starts anew at each call, so that it gives the same numbers.
+        is_seeded = "random_seed" in args
+        call = _Call(op_type, input_count, args)
+        if not is_seeded:
+            _calls[key] = call
+    return call
+
+
+def _like(inputs: tuple[Any, ...], results: list[Any]) -> list[Any]:
+    torch = sys.modules.get("torch")
+    if torch is not None and inputs and isinstance(inputs[0], torch.Tensor):
+        return [torch.from_numpy(result) for result in results]
+    return results
+
+
+def _unpacked(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., tuple[Any, ...]]]:
+    """Returns the operator's result and its pullback.
+
+    The pullback takes a gradient for each output, or None, and returns one for each input, or
+    None. It reads the inputs and the result again, so they must not be changed meanwhile.
+    """
+    shown = None
+    if op_type == "Concat" and not args.get("num_outputs"):  # Its gradient needs split_info.
+        shown, args["num_outputs"] = 1, 2
+    call = _prepared(op_type, len(inputs), args)
+    outputs = call.forward(inputs)
+
+    def pullback(*seeds: Any) -> tuple[Any, ...]:
+        if len(seeds) > len(outputs):
+            raise TypeError(f"{op_type} has {len(outputs)} outputs, but got {len(seeds)} gradients")
+        function, has_gradient = call.backward(tuple([seed is not None for seed in seeds]))
+        given = [seed for seed in seeds if seed is not None]
+        gradients = iter(_like(inputs, function.call((*inputs, *outputs, *given))))
+        return tuple([next(gradients) if has else None for has in has_gradient])
+
+    return _unpacked(_like(inputs, outputs[:shown])), pullback
+
+
+def __getattr__(op_type: str) -> Callable[..., Any]:
+    require_operator(op_type)
+
+    def operator(*inputs: Any, **args: Any) -> Any:
+        # The usual case is spelt out, since each Python call is a tenth of a small operator's time.
+        call = None if args else _calls.get((op_type, len(inputs)))
+        results = (call or _prepared(op_type, len(inputs), args)).forward(inputs)
+        if len(results) == 1 and inputs and type(inputs[0]) is ndarray:
+            return results[0]
+        return _unpacked(_like(inputs, results))
+
+    operator.__name__ = operator.__qualname__ = op_type
+    operator.__doc__ = _native.describe_operator(op_type)
+    globals()[op_type] = operator  # Later look-ups do not come here.
+    return operator
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_native.list_operators()]

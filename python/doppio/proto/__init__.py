@@ -1,0 +1,1 @@
+"""Protobuf messages that are wire- and text-compatible with Caffe2's."""

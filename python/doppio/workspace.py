@@ -1,0 +1,210 @@
+"""Feeding, running and fetching, as in caffe2.python.workspace.
+
+The functions act on the current workspace, which all threads share; their calls take turns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Union
+
+from numpy.typing import NDArray
+
+from doppio import _native
+from doppio._graph.blobs import Blob, name_of
+from doppio._graph.net import Net
+from doppio._graph.scopes import CurrentDeviceScope
+from doppio.core import DataType, GlobalInit
+from doppio.proto import caffe2_pb2
+
+__all__ = [
+    "BenchmarkNet",
+    "Blobs",
+    "CreateNet",
+    "CurrentWorkspace",
+    "FeedBlob",
+    "FetchBlob",
+    "FetchBlobs",
+    "GlobalInit",
+    "HasBlob",
+    "InferShapesAndTypes",
+    "Predictor",
+    "ResetWorkspace",
+    "RunNet",
+    "RunNetOnce",
+    "RunOperatorOnce",
+    "RunOperatorsOnce",
+    "SwitchWorkspace",
+    "WorkspaceGuard",
+    "Workspaces",
+    "has_gpu_support",
+]
+
+_AnyNet = Union[Net, caffe2_pb2.NetDef, bytes]
+_NetName = Union[str, Net, caffe2_pb2.NetDef]
+
+has_gpu_support = False
+
+_current_name = "default"
+_current = _native.Workspace()
+_workspaces = {_current_name: _current}
+
+
+def _serialized(net: _AnyNet) -> bytes:
+    if isinstance(net, Net):
+        net = net.Proto()
+    if isinstance(net, bytes):
+        return net
+    if not hasattr(net, "SerializeToString"):
+        raise TypeError(f"expected a Net, a NetDef or its bytes, not {type(net).__name__}")
+    return net.SerializeToString()
+
+
+def _net_name(net: _NetName) -> str:
+    return net.name if isinstance(net, caffe2_pb2.NetDef) else str(net)
+
+
+def SwitchWorkspace(name: str, create_if_missing: bool | None = None) -> None:
+    global _current, _current_name
+    if name not in _workspaces:
+        if not create_if_missing:
+            raise _native.Error(f"there is no workspace '{name}'; pass create_if_missing=True")
+        _workspaces[name] = _native.Workspace()
+    _current_name, _current = name, _workspaces[name]
+
+
+def CurrentWorkspace() -> str:
+    return _current_name
+
+
+def Workspaces() -> list[str]:
+    return sorted(_workspaces)
+
+
+@contextmanager
+def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
+    previous = _current_name
+    SwitchWorkspace(workspace_name, True)
+    try:
+        yield
+    finally:
+        SwitchWorkspace(previous)
+
+
+def ResetWorkspace(root_folder: str | None = None) -> bool:
+    """Drops the current workspace's blobs and nets. No operator uses `root_folder`."""
+    global _current
+    _current = _workspaces[_current_name] = _native.Workspace()
+    return True
+
+
+def FeedBlob(name: Blob, arr: Any, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
+    """Copies an array, or anything that NumPy makes one of, into a blob. Its type is kept."""
+    device = CurrentDeviceScope() if device_option is None else device_option
+    if device is not None and device.device_type == caffe2_pb2.CUDA:
+        raise _native.Error(
+            f"cannot feed '{name_of(name)}' to a GPU: there is no CUDA back end yet"
+        )
+    _current.feed(name_of(name), arr)
+    return True
+
+
+def FetchBlob(name: Blob) -> NDArray[Any]:
+    """Returns a copy, which no later run changes. Strings come as an array of `bytes`."""
+    return _current.fetch(name_of(name))
+
+
+def FetchBlobs(names: Iterable[Blob]) -> list[NDArray[Any]]:
+    return [FetchBlob(name) for name in names]
+
+
+def HasBlob(name: Blob) -> bool:
+    return _current.has_blob(name_of(name))
+
+
+def Blobs() -> list[str]:
+    return _current.blobs()
+
+
+def RunOperatorOnce(operator: caffe2_pb2.OperatorDef | bytes) -> bool:
+    return RunOperatorsOnce([operator])
+
+
+def RunOperatorsOnce(operators: Iterable[caffe2_pb2.OperatorDef | bytes]) -> bool:
+    ops = [caffe2_pb2.OperatorDef.FromString(o) if isinstance(o, bytes) else o for o in operators]
+    return RunNetOnce(caffe2_pb2.NetDef(op=ops))
+
+
+def RunNetOnce(net: _AnyNet) -> bool:
+    _current.run_net_once(_serialized(net))
+    return True
+
+
+def CreateNet(
+    net: _AnyNet, overwrite: bool = False, input_blobs: Iterable[Blob] | None = None
+) -> bool:
+    """The net's inputs must exist, except for `input_blobs`, which can be fed before it runs."""
+    for blob in input_blobs or ():
+        _current.create_blob(name_of(blob))
+    _current.create_net(_serialized(net), bool(overwrite))
+    return True
+
+
+def RunNet(name: _NetName, num_iter: int = 1, allow_fail: bool = False) -> bool:
+    """Runs a created net. With `allow_fail`, an error gives False instead of an exception."""
+    try:
+        _current.run_net(name if isinstance(name, str) else _net_name(name), num_iter)
+    except _native.Error:
+        if allow_fail:
+            return False
+        raise
+    return True
+
+
+def BenchmarkNet(
+    name: _NetName, warmup_runs: int, main_runs: int, run_individual: bool
+) -> list[float]:
+    """Prints a profile, and returns the mean milliseconds of the net and then of each operator."""
+    report, times = _current.benchmark_net(
+        _net_name(name), warmup_runs, main_runs, bool(run_individual)
+    )
+    print(report.decode(errors="replace"), end="")
+    return times
+
+
+def InferShapesAndTypes(
+    nets: Iterable[Net | caffe2_pb2.NetDef],
+    blob_dimensions: Mapping[Any, Sequence[int]] | None = None,
+    nets_proto: bool = False,
+    blob_types: Mapping[Any, int] | None = None,
+) -> tuple[dict[str, list[int]], dict[str, int]]:
+    """Returns the shapes and the DataTypes that running the nets in turn would give.
+
+    Inputs come from `blob_dimensions`, as float32 unless `blob_types` says otherwise, or else from
+    the workspace. Blobs that cannot be known are left out. Nets and NetDefs are told apart
+    whatever `nets_proto` says.
+    """
+    ops = [op for net in nets for op in (net.Proto() if isinstance(net, Net) else net).op]
+    types = {name_of(blob): int(dtype) for blob, dtype in (blob_types or {}).items()}
+    given = {
+        name_of(blob): (types.get(name_of(blob), DataType.FLOAT.value), [int(d) for d in dims])
+        for blob, dims in (blob_dimensions or {}).items()
+    }
+    specs = {**given, **_current.infer_shapes(_serialized(caffe2_pb2.NetDef(op=ops)), given)}
+    return {b: dims for b, (_, dims) in specs.items()}, {b: t for b, (t, _) in specs.items()}
+
+
+class Predictor:
+    """Inference with fixed weights, apart from every workspace."""
+
+    def __init__(self, init_net: _AnyNet, predict_net: _AnyNet) -> None:
+        self._native = _native.Predictor(_serialized(init_net), _serialized(predict_net))
+
+    def run(self, inputs: Sequence[Any] | Mapping[Any, Any]) -> list[NDArray[Any]]:
+        """Takes a list of arrays, or a map from names to them, and returns the net's outputs."""
+        if isinstance(inputs, Mapping):
+            return self._native.run_by_name({name_of(k): v for k, v in inputs.items()})
+        if not isinstance(inputs, (list, tuple)):
+            raise TypeError(f"run takes a list or a dict of arrays, not {type(inputs).__name__}")
+        return self._native.run(list(inputs))

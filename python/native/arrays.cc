@@ -1,0 +1,133 @@
+#include "doppio/python/native/arrays.h"
+
+#include <nanobind/stl/vector.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+namespace doppio::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+struct ElementType {
+  DType dtype;
+  int numpy_number;
+  char numpy_kind;
+  Code dlpack_code;
+};
+
+constexpr auto kTypes =
+    std::to_array<ElementType>({{DType::kFloat32, NPY_FLOAT32, 'f', Code::Float},
+                                {DType::kFloat64, NPY_FLOAT64, 'f', Code::Float},
+                                {DType::kFloat16, NPY_FLOAT16, 'f', Code::Float},
+                                {DType::kInt32, NPY_INT32, 'i', Code::Int},
+                                {DType::kInt64, NPY_INT64, 'i', Code::Int},
+                                {DType::kInt16, NPY_INT16, 'i', Code::Int},
+                                {DType::kInt8, NPY_INT8, 'i', Code::Int},
+                                {DType::kUInt8, NPY_UINT8, 'u', Code::UInt},
+                                {DType::kUInt16, NPY_UINT16, 'u', Code::UInt},
+                                {DType::kBool, NPY_BOOL, 'b', Code::Bool}});
+
+template <class Kind>
+DType FindDType(Kind ElementType::*field, Kind kind, size_t bytes) {
+  for (const ElementType& type : kTypes) {
+    if (type.*field == kind && SizeOf(type.dtype) == bytes) return type.dtype;
+  }
+  return DType::kUndefined;
+}
+
+bool IsAligned(const void* data, DType dtype) {
+  return dtype != DType::kUndefined && reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) == 0;
+}
+
+bool IsRowMajor(const nb::ndarray<nb::ro>& array) {
+  int64_t stride = 1;
+  for (size_t axis = array.ndim(); axis-- > 0; stride *= static_cast<int64_t>(array.shape(axis))) {
+    if (array.shape(axis) > 1 && array.stride(axis) != stride) return false;
+  }
+  return true;
+}
+
+nb::object Helper(const char* name) { return nb::module_::import_("doppio._arrays").attr(name); }
+
+}  // namespace
+
+void ImportNumpy() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+BorrowedArray::BorrowedArray(nb::handle object) {
+  if (PyArray_Check(object.ptr()) ? BorrowNumpy(object) : BorrowDlpack(object)) return;
+  const nb::object plain = Helper("plain")(object);
+  if (!BorrowNumpy(plain)) CopyStrings(plain);
+}
+
+// NumPy speaks DLPack too, but that would cost more than all the rest of a small eager call.
+bool BorrowedArray::BorrowNumpy(nb::handle object) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  const DType dtype =
+      FindDType(&ElementType::numpy_kind, PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+  if (dtype == DType::kUndefined || !PyArray_ISCARRAY_RO(array)) return false;
+  view_ = {{dtype, Shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)))},
+           PyArray_DATA(array)};
+  numpy_ = nb::borrow(object);
+  return true;
+}
+
+bool BorrowedArray::BorrowDlpack(nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack__") || !nb::try_cast(object, dlpack_, /*convert=*/false))
+    return false;
+  Require(dlpack_.device_type() == nb::device::cpu::value,
+          "the array is not on the CPU, and doppio has no CUDA back end yet");
+  const DType dtype = FindDType(&ElementType::dlpack_code, static_cast<Code>(dlpack_.dtype().code),
+                                dlpack_.itemsize());
+  if (!IsAligned(dlpack_.data(), dtype) || !IsRowMajor(dlpack_)) return false;
+  view_ = {{dtype, Shape(std::span(dlpack_.shape_ptr(), dlpack_.ndim()))}, dlpack_.data()};
+  return true;
+}
+
+void BorrowedArray::CopyStrings(nb::handle array) {
+  for (const nb::handle item : array.attr("flat")) {
+    const auto bytes = nb::cast<nb::bytes>(item);
+    strings_.emplace_back(bytes.c_str(), bytes.size());
+  }
+  view_ = {{DType::kString, Shape(nb::cast<std::vector<int64_t>>(array.attr("shape")))},
+           strings_.data()};
+}
+
+Tensor BorrowedArray::AsTensor() const { return internal::Borrowed(view_.spec, view_.data); }
+
+Tensor CopyOf(nb::handle object) {
+  const BorrowedArray array(object);
+  const Tensor borrowed = array.AsTensor();
+  Tensor copy;
+  copy = borrowed;
+  return copy;
+}
+
+nb::object ToNumpy(Tensor tensor) {
+  const Shape shape = tensor.shape();
+  if (tensor.dtype() == DType::kString) {
+    nb::list items;
+    for (const std::string& item : tensor.values<std::string>()) items.append(BytesOf(item));
+    return Helper("strings")(items, std::vector(shape.begin(), shape.end()));
+  }
+  const auto* type = std::find_if(kTypes.begin(), kTypes.end(),
+                                  [&](const ElementType& t) { return t.dtype == tensor.dtype(); });
+  nb::object array = nb::steal(
+      PyArray_SimpleNewFromData(shape.rank(), shape.begin(), type->numpy_number, tensor.data()));
+  if (!array) throw nb::python_error();
+  nb::capsule owner(new Tensor(std::move(tensor)),
+                    [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
+  return array;
+}
+
+nb::list ToNumpy(std::vector<Tensor> tensors) {
+  nb::list arrays;
+  for (Tensor& tensor : tensors) arrays.append(ToNumpy(std::move(tensor)));
+  return arrays;
+}
+
+}  // namespace doppio::python

@@ -1,0 +1,44 @@
+// Between Python's arrays and tensors.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "doppio/python/native/bindings.h"
+#include "doppio/workspace/function.h"
+
+namespace doppio::python {
+
+// Must come before all else here.
+void ImportNumpy();
+
+// Keeps a Python array's memory in place while it is read. Needs the GIL to be made and destroyed.
+class BorrowedArray {
+ public:
+  // Takes NumPy arrays, and whatever else speaks DLPack, without a copy if they are row-major.
+  // Strided arrays, strings, lists and numbers go through doppio._arrays.plain.
+  explicit BorrowedArray(nb::handle object);
+  BorrowedArray(BorrowedArray&&) = delete;
+
+  const internal::ArrayView& view() const { return view_; }
+
+  // Shares the memory, so it must not outlive this.
+  Tensor AsTensor() const;
+
+ private:
+  bool BorrowNumpy(nb::handle object);
+  bool BorrowDlpack(nb::handle object);
+  void CopyStrings(nb::handle array);
+
+  internal::ArrayView view_;
+  nb::object numpy_;
+  nb::ndarray<nb::ro> dlpack_;
+  std::vector<std::string> strings_;
+};
+
+Tensor CopyOf(nb::handle object);
+
+// A NumPy array that takes over the tensor's memory.
+nb::object ToNumpy(Tensor tensor);
+nb::list ToNumpy(std::vector<Tensor> tensors);
+
+}  // namespace doppio::python

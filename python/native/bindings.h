@@ -1,0 +1,24 @@
+// The parts of the module doppio._native. python/doppio/_native.pyi declares what they add.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "doppio/proto/io.h"
+
+namespace doppio::python {
+
+namespace nb = nanobind;
+
+void BindWorkspace(nb::module_& module);
+void BindPredictor(nb::module_& module);
+void BindFunction(nb::module_& module);
+
+// Messages cross as bytes, so that Python's protobuf and ours need not be the same. A net with
+// nothing in it has none.
+inline NetDef NetFrom(const nb::bytes& bytes) {
+  return bytes.size() == 0 ? NetDef() : ParseNet({bytes.c_str(), bytes.size()});
+}
+
+inline nb::bytes BytesOf(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+}  // namespace doppio::python

@@ -1,0 +1,96 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "doppio/base/log.h"
+#include "doppio/python/native/arrays.h"
+#include "doppio/python/native/runs.h"
+#include "doppio/runtime/cpu/threads.h"
+#include "doppio/workspace/operators.h"
+#include "doppio/workspace/registry.h"
+#include "doppio/workspace/workspace.h"
+
+namespace doppio::python {
+namespace {
+
+// A message may quote a name that is not UTF-8.
+nb::object Text(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+void TranslateErrors(nb::module_& module) {
+  const nb::object type = nb::steal(PyErr_NewExceptionWithDoc(
+      "doppio.Error", "Bad input. The workspace stays usable.", PyExc_RuntimeError, nullptr));
+  module.attr("Error") = type;
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* error_type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Cancelled&) {
+          // Interrupted has left the signal handler's exception set.
+        } catch (const Error& error) {
+          PyErr_SetObject(static_cast<PyObject*>(error_type), Text(error.what()).ptr());
+        }
+      },
+      type.ptr());
+}
+
+void SendWarningsToLogging() {
+  SetWarningSink([](std::string_view message) {
+    const nb::gil_scoped_acquire acquired;
+    nb::module_::import_("logging").attr("getLogger")("doppio").attr("warning")("%s",
+                                                                                Text(message));
+  });
+}
+
+// Returns a net of just the new operators.
+std::pair<nb::bytes, GradientMap> GradientOperators(
+    const nb::bytes& bytes,
+    const std::vector<std::pair<std::string, std::optional<std::string>>>& given) {
+  std::vector<GradientSeed> seeds;
+  for (const auto& [blob, gradient] : given) seeds.emplace_back(blob).gradient = gradient;
+  NetDef net = NetFrom(bytes);
+  const int forward = net.op_size();
+  GradientMap gradients = AddGradientOperators(net, seeds);
+  NetDef backward;
+  backward.mutable_op()->Add(net.op().begin() + forward, net.op().end());
+  return {BytesOf(backward.SerializeAsString()), std::move(gradients)};
+}
+
+int64_t RequiredOutputs(std::string_view type) {
+  internal::Signature signature;
+  Schema schema(signature, std::nullopt);
+  internal::GlobalRegistry().Find(type).create()->Describe(schema);
+  return std::count_if(signature.outputs.begin(), signature.outputs.end(),
+                       [](const auto& port) { return port.arity != internal::Arity::kOptional; });
+}
+
+void SetThreads(int threads) {
+  Workspace().SetThreads(threads);  // Checks the range.
+  run_threads = threads;
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // Workspaces are often still alive when the interpreter ends.
+  ImportNumpy();
+  TranslateErrors(module);
+  SendWarningsToLogging();
+  module.attr("version") = DOPPIO_VERSION;
+  module.def("is_operator", IsOperator);
+  module.def("list_operators", ListOperators);
+  module.def("describe_operator", DescribeOperator);
+  module.def("required_outputs", RequiredOutputs);
+  module.def("gradient_operators", GradientOperators);
+  module.def("set_threads", SetThreads);
+  module.def("threads", [] { return internal::ScopedThreads(run_threads).count(); });
+  BindWorkspace(module);
+  BindPredictor(module);
+  BindFunction(module);
+}
+
+}  // namespace doppio::python

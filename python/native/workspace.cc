@@ -1,0 +1,144 @@
+#include "doppio/workspace/workspace.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "doppio/python/native/arrays.h"
+#include "doppio/python/native/runs.h"
+#include "doppio/workspace/predictor.h"
+
+namespace doppio::python {
+namespace {
+
+// A TensorProto.DataType number and the dimensions.
+using PlainSpec = std::pair<int64_t, std::vector<int64_t>>;
+using PlainSpecs = std::map<std::string, PlainSpec>;
+
+// A Workspace or a Predictor that Python's threads share.
+template <class Runner>
+class Shared {
+ public:
+  explicit Shared(Runner runner = {}) : runner_(std::move(runner)) {
+    runner_.SetCancelCallback(Interrupted);
+  }
+
+  template <class Action>
+  auto Use(const Action& action) {
+    return turns_.Take([&] {
+      runner_.SetThreads(run_threads);
+      return action(runner_);
+    });
+  }
+
+ private:
+  Runner runner_;
+  Turns turns_;
+};
+
+using SharedWorkspace = Shared<Workspace>;
+
+void Feed(SharedWorkspace& self, std::string_view name, nb::handle value) {
+  const BorrowedArray array(value);
+  const Tensor borrowed = array.AsTensor();
+  self.Use([&](Workspace& workspace) { workspace.FeedBlob(name, borrowed); });
+}
+
+void RunNet(SharedWorkspace& self, std::string_view name, int64_t runs) {
+  self.Use([&](Workspace& workspace) {
+    for (int64_t run = 0; run < runs; ++run) workspace.RunNet(name);
+  });
+}
+
+// The report, and the mean milliseconds of the net and of each operator.
+std::pair<nb::bytes, std::vector<double>> Benchmark(SharedWorkspace& self, std::string_view name,
+                                                    int64_t warmup, int64_t runs,
+                                                    bool per_operator) {
+  const Profile profile = self.Use([&](Workspace& workspace) {
+    return workspace.BenchmarkNet(name, {warmup, runs, per_operator});
+  });
+  std::vector<double> times = {profile.latency.mean};
+  for (const OperatorProfile& op : profile.operators) times.push_back(op.time.mean);
+  return {BytesOf(ToText(profile)), times};
+}
+
+PlainSpecs InferShapes(SharedWorkspace& self, const nb::bytes& bytes, const PlainSpecs& plain) {
+  std::map<std::string, TensorSpec> given;
+  for (const auto& [name, spec] : plain) {
+    given[name] = {internal::DTypeFromNumber(spec.first), Shape(spec.second)};
+  }
+  const NetDef net = NetFrom(bytes);
+  PlainSpecs inferred;
+  for (const auto& [name, spec] :
+       self.Use([&](Workspace& w) { return w.InferShapes(net, given); })) {
+    inferred[name] = {static_cast<int64_t>(spec.dtype), {spec.shape.begin(), spec.shape.end()}};
+  }
+  return inferred;
+}
+
+}  // namespace
+
+void BindWorkspace(nb::module_& module) {
+  nb::class_<SharedWorkspace>(module, "Workspace")
+      .def(nb::init<>())
+      .def("feed", Feed, nb::arg(), nb::arg().none())
+      .def("fetch",
+           [](SharedWorkspace& self, std::string_view name) {
+             return ToNumpy(
+                 self.Use([&](Workspace& workspace) { return workspace.FetchBlob(name); }));
+           })
+      .def("has_blob",
+           [](SharedWorkspace& self, std::string_view name) {
+             return self.Use([&](Workspace& workspace) { return workspace.HasBlob(name); });
+           })
+      .def("create_blob",
+           [](SharedWorkspace& self, std::string_view name) {
+             self.Use([&](Workspace& workspace) { workspace.CreateBlob(name); });
+           })
+      .def("blobs",
+           [](SharedWorkspace& self) {
+             return self.Use([](Workspace& workspace) { return workspace.Blobs(); });
+           })
+      .def("create_net",
+           [](SharedWorkspace& self, const nb::bytes& bytes, bool overwrite) {
+             self.Use([&, net = NetFrom(bytes)](Workspace& workspace) {
+               workspace.CreateNet(net, overwrite);
+             });
+           })
+      .def("run_net_once",
+           [](SharedWorkspace& self, const nb::bytes& bytes) {
+             self.Use([net = NetFrom(bytes)](Workspace& workspace) { workspace.RunNetOnce(net); });
+           })
+      .def("run_net", RunNet)
+      .def("benchmark_net", Benchmark)
+      .def("infer_shapes", InferShapes);
+}
+
+void BindPredictor(nb::module_& module) {
+  using SharedPredictor = Shared<Predictor>;
+  nb::class_<SharedPredictor>(module, "Predictor")
+      .def("__init__",
+           [](SharedPredictor* self, const nb::bytes& init, const nb::bytes& predict) {
+             const NetDef init_net = NetFrom(init);
+             const NetDef predict_net = NetFrom(predict);
+             const nb::gil_scoped_release released;
+             new (self) SharedPredictor(Predictor(init_net, predict_net));
+           })
+      .def("run",
+           [](SharedPredictor& self, const nb::list& arrays) {
+             std::vector<Tensor> inputs;
+             for (const nb::handle array : arrays) inputs.push_back(CopyOf(array));
+             return ToNumpy(
+                 self.Use([&](Predictor& predictor) { return predictor.Run(std::move(inputs)); }));
+           })
+      .def("run_by_name", [](SharedPredictor& self, const nb::dict& arrays) {
+        std::map<std::string, Tensor> inputs;
+        for (const auto [name, array] : arrays) inputs[nb::cast<std::string>(name)] = CopyOf(array);
+        return ToNumpy(
+            self.Use([&](Predictor& predictor) { return predictor.RunByName(std::move(inputs)); }));
+      });
+}
+
+}  // namespace doppio::python

@@ -1,0 +1,106 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import doppio
+from doppio import functional
+
+X = np.random.default_rng(0).standard_normal((3, 4), dtype=np.float32)
+
+
+class OnlyDlpack:
+    """An array from a library that doppio does not know."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+def test_results_are_never_overwritten():
+    first, second = functional.Add(X, X), functional.Add(X[:2], X[0])
+    np.testing.assert_array_equal(first, 2 * X)
+    np.testing.assert_array_equal(second, X[:2] + X[0])
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack])
+def test_strided_inputs(wrap):
+    np.testing.assert_array_equal(functional.Relu(wrap(X.T)), np.maximum(X.T, 0))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack])
+def test_numpy_copies_neither_input_nor_result(wrap):
+    large = np.ones(1 << 20, np.float32)
+    tracemalloc.start()
+    result = functional.Relu(wrap(large))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.sum() == large.size
+    assert peak < large.nbytes / 4
+
+
+def test_arguments_that_compare_equal_are_not_confused():
+    assert functional.ConstantFill(value=1).dtype == np.int64
+    assert functional.ConstantFill(value=1.0).dtype == np.float32
+    assert functional.ReduceSum(X, axes=[0]).shape == (1, 4)
+    assert functional.ReduceSum(X, axes=[1]).shape == (3, 1)
+    for values in ([1, 2], [3, 4]):
+        assert functional.GivenTensorFill(shape=[2], values=np.float32(values)).tolist() == values
+
+
+def test_random_operators_repeat_only_with_a_seed():
+    def draws(**args):
+        return [functional.GaussianFill(shape=[4], **args).tolist() for _ in range(2)]
+
+    assert len(set(map(tuple, draws()))) == 2
+    assert len(set(map(tuple, draws(random_seed=1)))) == 1
+
+
+def test_several_outputs():
+    left, right = functional.Split(X, num_outputs=2)
+    joined, sizes = functional.Concat(left, right, num_outputs=2)
+    np.testing.assert_array_equal(joined, X)
+    assert sizes.tolist() == [2, 2]
+
+
+def test_vjp():
+    dy = X[::-1]
+    y, pullback = functional.vjp("Mul", X, X[0])
+    da, db = pullback(dy)
+    np.testing.assert_array_equal(y, X * X[0])
+    np.testing.assert_array_equal(da, dy * X[0])
+    np.testing.assert_allclose(db, (dy * X).sum(0), atol=1e-6)
+
+
+def test_vjp_of_a_gradient_that_is_passed_on():
+    da, db = functional.vjp("Sum", X, X)[1](X)
+    np.testing.assert_array_equal([da, db], [X, X])
+    assert not np.shares_memory(da, db)
+    assert not np.shares_memory(da, X)
+
+
+def test_vjp_with_missing_gradients():
+    _, pullback = functional.vjp("Split", X, np.int32([1, 3]), num_outputs=2)
+    dx, none = pullback(None, np.ones((3, 3), np.float32))
+    assert (dx[0].tolist(), none) == ([0, 1, 1, 1], None)
+
+
+def test_vjp_of_concat_needs_no_second_output():
+    y, pullback = functional.vjp("Concat", X, X[:, :1])
+    assert [gradient.shape for gradient in pullback(y)] == [(3, 4), (3, 1)]
+
+
+def test_errors():
+    with pytest.raises(doppio.Error, match="do not broadcast"):
+        functional.Add(X, X.T)
+    with pytest.raises(doppio.Error, match="takes 2 inputs"):
+        functional.Add(X)
+    with pytest.raises(AttributeError, match="did you mean 'Softmax'"):
+        functional.SoftMax(X)
+    with pytest.raises(doppio.Error, match="has no gradient"):
+        functional.vjp("Dropout", X, is_test=1)[1](X)

@@ -1,0 +1,42 @@
+// Internal: a net as a function of arrays that it does not own. Eager calls are built on it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "doppio/runtime/net/net.h"
+
+namespace doppio::internal {
+
+struct ArrayView {
+  TensorSpec spec;
+  const void* data;  // Row-major, and aligned for its type.
+};
+
+// One thread at a time may call it.
+class Function {
+ public:
+  // The net must not write to its inputs.
+  Function(const NetDef& net, const std::vector<std::string>& inputs,
+           const std::vector<std::string>& outputs);
+
+  // Reads the inputs where they lie, and hands over the memory that the kernels wrote to.
+  std::vector<Tensor> Call(std::span<const ArrayView> inputs);
+
+  Environment& environment() { return environment_; }
+
+ private:
+  struct Output {
+    Blob* blob;
+    // The blob is an input, or is returned again later.
+    bool copy;
+  };
+
+  Environment environment_;
+  std::vector<Blob*> inputs_;
+  std::optional<Net> net_;
+  std::vector<Output> outputs_;
+};
+
+}  // namespace doppio::internal
