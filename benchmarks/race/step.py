@@ -20,5 +20,5 @@ class Step:
     results: Callable[[], Sequence[Any]] | None = None
 
     def compute(self) -> list[Any]:
-        returned = [self.forward(), self.backward() if self.backward else []]
+        returned: list[Any] = [self.forward(), self.backward() if self.backward else []]
         return list(self.results()) if self.results else [*returned[0], *returned[1]]

@@ -25,14 +25,12 @@ std::vector<WalkAxis> MergedAxes(const Shape& full, const Shape& a, const Shape&
 // Counts through the positions of some axes in row-major order, and wraps around after the last.
 class Odometer {
  public:
-  Odometer(std::span<const WalkAxis> axes, int64_t position) : axes_(axes) {
-    for (size_t i = axes.size(); i-- > 0;) {
-      digits_[i] = 0;
-      if (position == 0) continue;  // Spares the usual case its divisions.
-      digits_[i] = position % axes[i].size;
-      position /= axes[i].size;
-      Move(axes[i], digits_[i]);
-    }
+  Odometer(std::span<const WalkAxis> axes, int64_t position) {
+    if (axes.empty()) return;
+    inner_ = axes.back();
+    outer_ = axes.first(axes.size() - 1);
+    inner_digit_ = TakeDigit(inner_, position);
+    for (size_t i = outer_.size(); i-- > 0;) outer_digits_[i] = TakeDigit(outer_[i], position);
   }
 
   // The operands' offsets.
@@ -40,24 +38,43 @@ class Odometer {
   int64_t b() const { return b_; }
 
   void Advance() {
-    for (size_t i = axes_.size(); i-- > 0;) {
-      Move(axes_[i], 1);
-      if (++digits_[i] < axes_[i].size) return;
-      Move(axes_[i], -digits_[i]);
-      digits_[i] = 0;
+    if (Increment(inner_, inner_digit_)) [[likely]]
+      return;
+    for (size_t i = outer_.size(); i-- > 0;) {
+      if (Increment(outer_[i], outer_digits_[i])) return;
     }
   }
 
  private:
+  int64_t TakeDigit(const WalkAxis& axis, int64_t& position) {
+    if (position == 0) return 0;  // Spares the usual case its divisions.
+    const int64_t digit = position % axis.size;
+    position /= axis.size;
+    Move(axis, digit);
+    return digit;
+  }
+
+  // False when the digit wraps around.
+  bool Increment(const WalkAxis& axis, int64_t& digit) {
+    Move(axis, 1);
+    if (++digit < axis.size) return true;
+    Move(axis, -digit);
+    digit = 0;
+    return false;
+  }
+
   void Move(const WalkAxis& axis, int64_t steps) {
     a_ += steps * axis.stride_a;
     b_ += steps * axis.stride_b;
   }
 
-  std::span<const WalkAxis> axes_;
   int64_t a_ = 0;
   int64_t b_ = 0;
-  std::array<int64_t, Shape::kMaxRank> digits_;
+  // A copy, which can stay in registers: short rows advance after every few stores.
+  WalkAxis inner_;
+  int64_t inner_digit_ = 0;
+  std::span<const WalkAxis> outer_;
+  std::array<int64_t, Shape::kMaxRank> outer_digits_;
 };
 
 // `full` as rows. Along a row, each operand is either contiguous or one value.

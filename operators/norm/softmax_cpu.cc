@@ -107,18 +107,31 @@ HWY_FLATTEN void SoftmaxBlock(const float* x, int64_t rows, int64_t columns, flo
   }
 }
 
-// A short row needs no float64 total, and then one row at a time keeps the memory busiest.
+// A short row stays in registers from its sum to its result: `kWhole` vectors and a last one.
+template <int64_t kWhole = kMaxShortRow / kLanes<float> - 1>
 HWY_FLATTEN void ShortRowGradients(const float* y, const float* dy, int64_t rows, int64_t width,
                                    float* dx) {
-  for (int64_t begin = 0; begin < rows * width; begin += width) {
+  constexpr int64_t kWholeElements = kWhole * kLanes<float>;
+  if constexpr (kWhole > 0) {
+    if (width <= kWholeElements) return ShortRowGradients<kWhole - 1>(y, dy, rows, width, dx);
+  }
+  const auto for_each_vector = [&](const auto& body) HWY_ATTR {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kWhole; ++i) body(i, Whole<float>{i * kLanes<float>});
+    body(kWhole, Partial<float>{kWholeElements, width - kWholeElements});
+  };
+  for (; rows > 0; --rows, y += width, dy += width, dx += width) {
+    std::array<Vec<float>, kWhole + 1> ys;
+    std::array<Vec<float>, kWhole + 1> dys;
     Vec<float> dot = Splat(0.0F);
-    ForEachVector<float>(begin, begin + width, [&](auto lanes) HWY_ATTR {
-      dot = hn::MulAdd(lanes.Load(y), lanes.Load(dy), dot);
+    for_each_vector([&](int64_t i, auto lanes) HWY_ATTR {
+      ys[i] = lanes.Load(y);
+      dys[i] = lanes.Load(dy);
+      dot = hn::MulAdd(ys[i], dys[i], dot);
     });
     dot = hn::SumOfLanes(Tag<float>(), dot);
-    ForEachVector<float>(begin, begin + width, [&](auto lanes) HWY_ATTR {
-      lanes.Store(hn::Mul(lanes.Load(y), hn::Sub(lanes.Load(dy), dot)), dx);
-    });
+    for_each_vector([&](int64_t i, auto lanes)
+                        HWY_ATTR { lanes.Store(hn::Mul(ys[i], hn::Sub(dys[i], dot)), dx); });
   }
 }
 

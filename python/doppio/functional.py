@@ -29,6 +29,7 @@ class _Call:
     """An operator with its arguments and its number of inputs, ready to run."""
 
     def __init__(self, op_type: str, input_count: int, args: dict[str, Any]) -> None:
+        args = dict(args)
         outputs = args.pop("num_outputs", None) or _native.required_outputs(op_type)
         self.inputs = [f"input {i}" for i in range(input_count)]
         self.outputs = [f"output {i}" for i in range(outputs)]
@@ -81,9 +82,8 @@ def _prepared(op_type: str, input_count: int, args: dict[str, Any]) -> _Call:
         if len(_calls) >= _MAX_CALLS:
             _calls.clear()
         # A seeded operator starts anew at each call, so that it gives the same numbers.
-        is_seeded = "random_seed" in args
         call = _Call(op_type, input_count, args)
-        if not is_seeded:
+        if "random_seed" not in args:
             _calls[key] = call
     return call
 
@@ -124,11 +124,15 @@ def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., 
 
 def __getattr__(op_type: str) -> Callable[..., Any]:
     require_operator(op_type)
+    without_args: dict[int, Callable[[tuple[Any, ...]], list[Any]]] = {}
 
     def operator(*inputs: Any, **args: Any) -> Any:
         # The usual case is spelt out, since each Python call is a tenth of a small operator's time.
-        call = None if args else _calls.get((op_type, len(inputs)))
-        results = (call or _prepared(op_type, len(inputs), args)).forward(inputs)
+        if args or (forward := without_args.get(len(inputs))) is None:
+            forward = _prepared(op_type, len(inputs), args).forward
+            if not args:
+                without_args[len(inputs)] = forward
+        results = forward(inputs)
         if len(results) == 1 and inputs and type(inputs[0]) is ndarray:
             return results[0]
         return _unpacked(_like(inputs, results))

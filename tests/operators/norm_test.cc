@@ -6,7 +6,7 @@
 namespace doppio::test {
 namespace {
 
-const std::vector<Shape> kMatrices = {{1, 1},    {37, 3},    {19, 30}, {17, 64},
+const std::vector<Shape> kMatrices = {{1, 1},    {37, 3},    {19, 30}, {5, 47}, {17, 64},
                                       {2, 2501}, {1201, 33}, {0, 4},   {4, 0}};
 const std::vector<Shape> kImages = {{3, 5},          {2, 7, 19},      {2, 3, 5, 21},
                                     {1, 2, 3, 4, 5}, {2, 37, 23, 29}, {0, 3, 2, 2}};
