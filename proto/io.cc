@@ -112,8 +112,15 @@ void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& 
   Require(bytes.size() <= kMaxMessageBytes, "{} is longer than protobuf's limit of 2 GiB", source);
 
   std::optional<TextError> text_error;
-  const std::string_view text = WithoutByteOrderMark(bytes);
+  std::string_view text = WithoutByteOrderMark(bytes);
+  std::string with_newlines;
   if (LooksLikeText(text)) {
+    // Protobuf ends a comment only at a newline, so with bare CRs one would swallow the rest.
+    if (text.find('\n') == std::string_view::npos) {
+      with_newlines = text;
+      std::replace(with_newlines.begin(), with_newlines.end(), '\r', '\n');
+      text = with_newlines;
+    }
     if (!ParseText(text, message)) return;
     text_error = ParseText(WithCurrentFieldNames(text), message);
     if (!text_error) return;

@@ -27,8 +27,9 @@ void Step::Bind(RunContext& context) {
       output_data_[i] = outputs_[i]->Resized(prepared.outputs[i]);
       continue;
     }
-    while (staging_.size() < outputs_.size())
+    while (staging_.size() < outputs_.size()) {
       staging_.emplace_back(DType::kUInt8, Shape{0}, device_);
+    }
     staging_[i].Resize(prepared.outputs[i]);
     output_data_[i] = staging_[i].data();
   }

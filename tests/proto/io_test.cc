@@ -51,6 +51,10 @@ TEST(NetFiles, ByteOrderMarkAndCrlf) {
   EXPECT_EQ(ToText(ParseNet(text)), kText);
 }
 
+TEST(NetFiles, BareCarriageReturnsEndComments) {
+  EXPECT_EQ(ParseNet("op {}\r# A comment\rop {}\r").op_size(), 2);
+}
+
 TEST(NetFiles, OldFieldNames) {
   const NetDef net = ParseNet(R"(
       name: "cuda_gpu_id: \" uuid"  # It's "net_type
