@@ -154,7 +154,7 @@ NetDef ParseNet(std::string_view bytes, std::string_view source) {
 
 std::string ToText(const google::protobuf::Message& message) {
   std::string text;
-  google::protobuf::TextFormat::PrintToString(message, &text);
+  Require(google::protobuf::TextFormat::PrintToString(message, &text), "cannot print the message");
   return text;
 }
 
