@@ -151,6 +151,7 @@ def test_threads_can_be_set(capsys):
 
 def test_a_run_releases_the_gil_and_ctrl_c_stops_it():
     net = counter()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         workspace.RunNet(net, FOREVER)
