@@ -1,5 +1,3 @@
-#include <numbers>
-
 #include "doppio/operators/norm/softmax.h"
 #include "doppio/runtime/cpu/threads.h"
 
@@ -9,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "doppio/operators/simd/fold-inl.h"
+#include "doppio/operators/simd/math-inl.h"
 #include "doppio/operators/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,33 +30,10 @@ void ForRowBlocks(Shape::Matrix matrix, const Block& block) {
   });
 }
 
-// For x <= 0, where it takes half the work of Highway's Exp: 2^n * exp(r), with |r| <= log(2) / 2
-// and a Taylor series that is good to 2e-7. What would be denormal, and slow, becomes 0. So does a
-// NaN, but then the row's maximum is not finite, and the whole row comes to 0 / 0.
-HWY_INLINE Vec<float> ExpOfNegative(Vec<float> x) {
-  // Adding this rounds to an integer, and leaves that in the low bits.
-  const Vec<float> rounder = Splat(0x1.8p23F);
-  const Vec<float> rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), rounder);
-  const Vec<float> n = hn::Sub(rounded, rounder);
-  // log(2) in two parts, the first short enough for an exact product.
-  constexpr float kHigh = 0x1.62ep-1F;
-  constexpr auto kLow = static_cast<float>(std::numbers::ln2 - kHigh);
-  const Vec<float> r = hn::NegMulAdd(n, Splat(kLow), hn::NegMulAdd(n, Splat(kHigh), x));
-
-  Vec<float> series = Splat(1.0F / 720);
-#pragma GCC unroll 6
-  for (const float factor : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = hn::MulAdd(series, r, Splat(factor));
-  }
-  const Tag<uint32_t> bits;
-  const auto scaled =
-      hn::Add(hn::BitCast(bits, series), hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
-  return hn::IfThenElseZero(hn::Ge(x, Splat(-86.5F)), hn::BitCast(Tag<float>(), scaled));
-}
-
 constexpr int64_t kMaxShortRow = 4 * kLanes<float>;
 
-// For kLanes short rows, one in each lane.
+// For kLanes short rows, one in each lane. Exp turns a NaN into 0, but then the row's maximum is
+// not finite, and the whole row comes to 0 / 0.
 HWY_FLATTEN void SoftmaxInLanes(const float* x, int64_t width, float* y) {
   std::array<Vec<float>, kMaxShortRow> storage;
   LoadColumns(x, width, storage.data());
@@ -70,7 +46,7 @@ HWY_FLATTEN void SoftmaxInLanes(const float* x, int64_t width, float* y) {
     // This loop leaves the memory idle, so it fetches the next rows.
     hwy::Prefetch(x + (width + i) * kLanes<float>);
     hwy::Prefetch(y + (width + i) * kLanes<float>);
-    columns[i] = ExpOfNegative(hn::Sub(columns[i], maximum));
+    columns[i] = Exp(hn::Sub(columns[i], maximum));
     sum = hn::Add(sum, columns[i]);
   }
   const Vec<float> scale = hn::Div(Splat(1.0F), sum);
@@ -94,7 +70,7 @@ HWY_FLATTEN void SoftmaxBlock(const float* x, int64_t rows, int64_t columns, flo
     const Vec<float> maximum = Splat(maxima[r]);
     sums[r] = static_cast<float>(
         FoldRun<SumFold<float>>(r * columns, (r + 1) * columns, [&](auto lanes) HWY_ATTR {
-          const Vec<float> power = ExpOfNegative(hn::Sub(lanes.Load(x), maximum));
+          const Vec<float> power = Exp(hn::Sub(lanes.Load(x), maximum));
           lanes.Store(power, y);
           return power;
         }));

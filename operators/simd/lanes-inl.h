@@ -33,6 +33,11 @@ HWY_INLINE Vec<T> Splat(T value) {
 }
 
 template <class T>
+HWY_INLINE T* Elements(Vec<T>* vectors) {
+  return reinterpret_cast<T*>(vectors);
+}
+
+template <class T>
 HWY_NOINLINE Vec<T> LoadThroughCopy(const T* first, int64_t count) {
   std::array<T, kLanes<T>> copy = {};
   for (int64_t i = 0; i < kLanes<T> && i < count; ++i) copy[i] = first[i];
