@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -22,9 +23,12 @@ using File = std::unique_ptr<std::FILE, Closer>;
 
 std::string LastError() { return std::generic_category().message(errno); }
 
-bool Write(const std::string& path, std::string_view content) {
+bool Write(const std::string& path, std::span<const std::string_view> pieces) {
   File file(std::fopen(path.c_str(), "wb"));
-  return file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
+  const auto write = [&](std::string_view piece) {
+    return piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file.get()) == piece.size();
+  };
+  return file && std::all_of(pieces.begin(), pieces.end(), write) &&
          std::fclose(file.release()) == 0;
 }
 
@@ -58,14 +62,18 @@ std::string ReadFile(const std::string& path, uint64_t max_bytes) {
 }
 
 void WriteFile(const std::string& path, std::string_view content) {
+  WriteFileInPieces(path, {&content, 1});
+}
+
+void WriteFileInPieces(const std::string& path, std::span<const std::string_view> pieces) {
   // A rename would replace a link, a pipe or /dev/stdout instead of writing to it.
   struct stat status = {};
   if (lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    if (!Write(path, content)) Fail("cannot write {}: {}", path, LastError());
+    if (!Write(path, pieces)) Fail("cannot write {}: {}", path, LastError());
     return;
   }
   const std::string temporary = TemporaryPathBeside(path);
-  if (!Write(temporary, content) || std::rename(temporary.c_str(), path.c_str()) != 0) {
+  if (!Write(temporary, pieces) || std::rename(temporary.c_str(), path.c_str()) != 0) {
     const std::string reason = LastError();
     std::remove(temporary.c_str());
     Fail("cannot write {}: {}", path, reason);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,5 +15,8 @@ std::string ReadFile(const std::string& path,
 
 // Replaces a regular file only once the new content is whole, so that a failure loses nothing.
 void WriteFile(const std::string& path, std::string_view content);
+
+// For content too large to join in memory first.
+void WriteFileInPieces(const std::string& path, std::span<const std::string_view> pieces);
 
 }  // namespace doppio::internal

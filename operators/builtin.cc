@@ -2,10 +2,14 @@
 
 #include <array>
 
+#include "doppio/operators/bitmask/bitmask.h"
+#include "doppio/operators/bitmask/bitmask_fc.h"
 #include "doppio/operators/conv/conv.h"
 #include "doppio/operators/elementwise/binary.h"
 #include "doppio/operators/elementwise/binary_gradient.h"
 #include "doppio/operators/elementwise/pointwise.h"
+#include "doppio/operators/entmax/entmax.h"
+#include "doppio/operators/entmax/loss.h"
 #include "doppio/operators/fill/fill.h"
 #include "doppio/operators/fill/random.h"
 #include "doppio/operators/linear/fc.h"
@@ -29,9 +33,14 @@ constexpr std::array kEntries = {internal::Entry<Op>()...};
 std::span<const internal::OpEntry> BuiltinOperators() {
   // clang-format off
   return kEntries<
+      BitmaskCompress, BitmaskDecompress, BitmaskFC, BitmaskFCGradient,
       Conv, ConvGradient,
       Add, AddGradient, Sub, SubGradient, Mul, MulGradient, Div, DivGradient,
       Relu, ReluGradient, Sum, Dropout,
+      Sparsemax, SparsemaxGradient, Entmax15, Entmax15Gradient, EntmaxBisect, EntmaxBisectGradient,
+      NormmaxBisect, NormmaxBisectGradient, BudgetBisect, BudgetBisectGradient,
+      SparsemaxLoss, SparsemaxLossGradient, Entmax15Loss, Entmax15LossGradient,
+      EntmaxBisectLoss, EntmaxBisectLossGradient,
       ConstantFill, GivenTensorFill, GivenTensorBoolFill, GivenTensorDoubleFill,
       GivenTensorInt16Fill, GivenTensorIntFill, GivenTensorInt64Fill, GivenTensorStringFill,
       UniformFill, GaussianFill, XavierFill, MSRAFill,

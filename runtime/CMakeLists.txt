@@ -5,5 +5,5 @@ target_sources(doppio PRIVATE
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
   profile/benchmark.cc profile/json_report.cc profile/text_report.cc profile/text_table.cc
   profile/timing.cc
-  tensor/device.cc tensor/dtype.cc tensor/memory.cc tensor/npy.cc tensor/shape.cc tensor/tensor.cc
-  tensor/tensor_proto.cc)
+  tensor/device.cc tensor/dtype.cc tensor/memory.cc tensor/npy.cc tensor/safetensors.cc
+  tensor/shape.cc tensor/tensor.cc tensor/tensor_proto.cc)

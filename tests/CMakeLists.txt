@@ -5,11 +5,12 @@ add_executable(doppio_tests
   base/files_test.cc base/text_test.cc
   proto/io_test.cc
   runtime/arguments_test.cc runtime/executor_test.cc runtime/gradient_test.cc
-  runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
-  operators/binary_test.cc operators/conv_test.cc operators/cost_test.cc operators/fill_test.cc
+  runtime/half_test.cc runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
+  operators/binary_test.cc operators/bitmask_test.cc operators/conv_test.cc operators/cost_test.cc
+  operators/entmax_edge_test.cc operators/entmax_test.cc operators/fill_test.cc
   operators/linear_test.cc operators/movement_test.cc operators/norm_test.cc
   operators/pointwise_test.cc operators/pool_test.cc operators/reduce_test.cc
-  workspace/predictor_test.cc workspace/workspace_test.cc)
+  workspace/predictor_test.cc workspace/weights_test.cc workspace/workspace_test.cc)
 target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
 # Optimising the tests' macros takes longer than it ever saves.
 target_compile_options(doppio_tests PRIVATE -Og)

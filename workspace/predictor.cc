@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/workspace/workspace.h"
@@ -10,13 +11,10 @@
 namespace doppio {
 namespace {
 
+using internal::Contains;
 using Names = std::vector<std::string>;
 
 constexpr const char* kNetName = "predict_net";
-
-bool Contains(const Names& names, const std::string& name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
 
 // What the net reads from outside: first as external_input lists it, then as the operators do.
 Names InputsInOrder(const NetDef& net) {

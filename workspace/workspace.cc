@@ -25,6 +25,12 @@ struct Workspace::State {
     Fail("no net '{}' has been created{}", name, internal::Suggestion(name, known));
   }
 
+  Blob& FindBlob(std::string_view name) const {
+    Blob* blob = blobs().Find(name);
+    if (blob == nullptr) throw Error(blobs().MissingMessage(name));
+    return *blob;
+  }
+
   Blob& BlobToFeed(std::string_view name, const Tensor& value) const {
     Require(value.dtype() != DType::kUndefined, "the tensor fed to '{}' holds nothing", name);
     return blobs().FindOrAdd(name);
@@ -54,13 +60,16 @@ void Workspace::FeedBlob(std::string_view name, Tensor&& value) {
 
 void Workspace::CreateBlob(std::string_view name) { state_->blobs().FindOrAdd(name); }
 
+void Workspace::ClearBlob(std::string_view name) {
+  state_->FindBlob(name).Replace([](Tensor& tensor) { tensor = Tensor(); });
+}
+
 Tensor Workspace::FetchBlob(std::string_view name) const { return PeekBlob(name); }
 
 const Tensor& Workspace::PeekBlob(std::string_view name) const {
-  const Blob* blob = state_->blobs().Find(name);
-  if (blob == nullptr) throw Error(state_->blobs().MissingMessage(name));
-  Require(blob->tensor().dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
-  return blob->tensor();
+  const Tensor& tensor = state_->FindBlob(name).tensor();
+  Require(tensor.dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
+  return tensor;
 }
 
 bool Workspace::HasBlob(std::string_view name) const {

@@ -51,6 +51,9 @@ class Workspace {
   // Makes a blob with no value, if there is none, so that a net can be created before it is fed.
   void CreateBlob(std::string_view name);
 
+  // Frees a blob's memory, and leaves it with no value.
+  void ClearBlob(std::string_view name);
+
   // A copy, which no later run changes. Throws if the blob is missing or has no value yet.
   Tensor FetchBlob(std::string_view name) const;
 

@@ -11,6 +11,8 @@
 
 DEFINE_string(net, "", "The net to time, in protobuf text or binary.");
 DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weights.");
+DEFINE_string(weights, "", "A safetensors file of weights, dense or sparse-bitmask.");
+DEFINE_bool(compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
 DEFINE_bool(backward, false, "Add the gradient operators, and report them apart.");
 DEFINE_string(device, "", "cpu: run there, whatever device the nets were saved for.");
 
@@ -195,6 +197,8 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
       .describe = IsGiven("describe") ? std::optional(FLAGS_describe) : std::nullopt,
       .net = FLAGS_net,
       .init_net = FLAGS_init_net,
+      .weights = FLAGS_weights,
+      .compress_weights = FLAGS_compress_weights,
       .backward = FLAGS_backward,
       .engine = Engine(),
       .algo = FLAGS_force_algo ? std::optional(FLAGS_algo) : std::nullopt,

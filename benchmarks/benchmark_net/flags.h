@@ -23,6 +23,8 @@ struct Settings {
 
   std::string net;
   std::string init_net;
+  std::string weights;
+  bool compress_weights;
   bool backward;
   std::optional<std::string> engine;
   std::optional<std::string> algo;

@@ -13,6 +13,7 @@
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/runtime/op/parsed_op.h"
 #include "doppio/workspace/operators.h"
+#include "doppio/workspace/weights.h"
 
 namespace doppio::benchmark_net {
 namespace {
@@ -81,7 +82,12 @@ void Benchmark(const Settings& settings) {
   };
   feed();
   RunInitNet(std::exchange(nets.init, {}), workspace);
+  if (!settings.weights.empty()) LoadWeights(settings.weights, nets.main, workspace);
   feed();
+  if (settings.compress_weights) {
+    const Compression compression = CompressPrunedLayers(nets.main, workspace, settings.inputs);
+    fmt::print(settings.json == "-" ? stderr : stdout, "{}\n", ToString(compression));
+  }
   const size_t loaded_bytes = internal::CurrentMemoryUse().bytes;
 
   NetDef& net = nets.main;

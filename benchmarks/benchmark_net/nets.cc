@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 #include "doppio/benchmarks/benchmark_net/inputs.h"
 #include "doppio/runtime/net/dataflow.h"
@@ -10,10 +11,7 @@
 namespace doppio::benchmark_net {
 namespace {
 
-template <class Range>
-bool Contains(const Range& names, const std::string& name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
+using internal::Contains;
 
 void ApplyFlags(const Settings& settings, NetDef& net) {
   const auto place = [&](DeviceOption& option) {
@@ -107,7 +105,7 @@ std::string InputAdvice(const NetDef& net, int op, const Settings& settings,
         "'{0}' {1}. Give its shape with --input {0} --input_dims N,C,H,W, or its values with "
         "--input_file{2}.",
         blob, missing ? "has to come from outside the net" : "is only a placeholder",
-        missing && settings.init_net.empty() ? "; weights come from --init_net" : "");
+        missing && settings.init_net.empty() ? "; weights come from --init_net or --weights" : "");
   }
   return "";
 }

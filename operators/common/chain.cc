@@ -11,7 +11,7 @@ namespace doppio::ops {
 namespace {
 
 void* Writable(Slot slot, const Buffers& io) {
-  if (slot.area == Slot::Area::kOutput) return io.outputs[slot.position];
+  if (slot.area == Slot::Area::kOutput) return io.out<void>(slot.position);
   return (slot.area == Slot::Area::kPacked ? io.packed : io.scratch) + slot.position;
 }
 

@@ -1,6 +1,7 @@
 // Builds one kernel out of several that run in turn.
 #pragma once
 
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -17,10 +18,12 @@ struct Slot {
 
 class Chain {
  public:
-  static constexpr size_t kMaxSlots = 4;
+  static constexpr size_t kMaxSlots = 6;
 
   static Slot In(size_t index) { return {Slot::Area::kInput, index}; }
   static Slot Out(size_t index) { return {Slot::Area::kOutput, index}; }
+  // A null pointer, as an input or as an output.
+  static Slot None() { return Out(std::numeric_limits<size_t>::max()); }
 
   // Scratch memory that lasts from link to link.
   Slot Temporary(size_t bytes);

@@ -29,6 +29,18 @@ struct Gemm {
 // (A, B, bias) -> (C)
 Kernel PrepareGemm(const Gemm& gemm);
 
+// A matrix inside a larger one.
+template <class T>
+struct Submatrix {
+  T* first;
+  int64_t stride;
+};
+
+// c = a * b + beta * c for the sizes and transposes of `gemm`, at once. Inside a ParallelFor it
+// stays on the calling thread. False if it ran out of memory.
+[[nodiscard]] bool MultiplyInto(const Gemm& gemm, Submatrix<const float> a,
+                                Submatrix<const float> b, float beta, Submatrix<float> c);
+
 enum class Side : uint8_t { kA, kB };
 
 struct GemmSlots {

@@ -68,10 +68,10 @@ void WriteBias(const Gemm& g, const Buffers& io, float* c) {
 void Sgemm(const Gemm& g, const Buffers& io, int64_t first, int64_t count, float beta, float* c) {
   const float* a = io.in<float>(0) + (g.transpose_a ? first * g.m : first);
   const float* b = io.in<float>(1) + (g.transpose_b ? first : first * g.n);
-  dnnl::error::wrap_c_api(
-      dnnl_sgemm(g.transpose_a ? 'T' : 'N', g.transpose_b ? 'T' : 'N', g.m, g.n, count, 1, a,
-                 g.transpose_a ? g.m : g.k, b, g.transpose_b ? g.k : g.n, beta, c, g.n),
-      "oneDNN could not multiply");
+  Require(
+      MultiplyInto({g.m, count, g.n, g.transpose_a, g.transpose_b}, {a, g.transpose_a ? g.m : g.k},
+                   {b, g.transpose_b ? g.k : g.n}, beta, {c, g.n}),
+      "out of memory");
 }
 
 // The vector kernels keep one float32 sum for the whole inner axis, which drifts when that is
@@ -147,6 +147,13 @@ std::optional<Kernel> PrepareWithPanels(const Gemm& gemm) {
 }
 
 }  // namespace
+
+bool MultiplyInto(const Gemm& gemm, Submatrix<const float> a, Submatrix<const float> b, float beta,
+                  Submatrix<float> c) {
+  return dnnl_sgemm(gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', gemm.m, gemm.n,
+                    gemm.k, 1, a.first, a.stride, b.first, b.stride, beta, c.first,
+                    c.stride) == dnnl_success;
+}
 
 Kernel PrepareGemm(const Gemm& gemm) {
   if (gemm.k == 0 || gemm.c_elements() == 0) {

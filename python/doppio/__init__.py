@@ -1,9 +1,18 @@
 """Runs Caffe2 nets. `core` and `workspace` are as in caffe2.python; `functional` is eager."""
 
 from doppio import _native
+from doppio._bitmask import BitmaskTensor
+from doppio._checkpoint import load_safetensors, save_safetensors
 from doppio._native import Error
 
-__all__ = ["Error", "get_num_threads", "set_num_threads"]
+__all__ = [
+    "BitmaskTensor",
+    "Error",
+    "get_num_threads",
+    "load_safetensors",
+    "save_safetensors",
+    "set_num_threads",
+]
 __version__ = _native.version
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ _NUMBERS = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "b1"}
 def plain(value: Any) -> NDArray[Any]:
     """Returns a row-major array in the machine's byte order, or one of `bytes` objects."""
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        value = np.from_dlpack(value)
+        value = _from_dlpack(value)
     # NumPy's own string types would drop trailing zero bytes.
     array = np.asarray(value, dtype=object if isinstance(value, (str, bytes)) else None)
     if array.dtype.kind in "OSUT":
         return strings([_encoded(item) for item in array.flat], array.shape)
+    if array.dtype.name == "bfloat16":
+        return np.array(array, order="C")
     if array.dtype.str[1:] not in _NUMBERS:
         raise Error(f"a tensor cannot hold {array.dtype}")
     return np.array(array, dtype=array.dtype.str[1:], order="C")
@@ -27,6 +30,27 @@ def plain(value: Any) -> NDArray[Any]:
 
 def strings(items: list[bytes], shape: Any) -> NDArray[Any]:
     return np.array(items, dtype=object).reshape(shape)
+
+
+def as_bfloat16(bits: NDArray[Any]) -> NDArray[Any]:
+    import ml_dtypes
+
+    return bits.view(ml_dtypes.bfloat16)
+
+
+def to_torch(array: NDArray[Any]) -> Any:
+    """Shares the memory."""
+    import torch
+
+    if array.dtype.kind == "V":  # bfloat16, which PyTorch does not take from NumPy.
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _from_dlpack(value: Any) -> NDArray[Any]:
+    if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy would refuse it.
+        return as_bfloat16(np.from_dlpack(value.view(sys.modules["torch"].int16)))
+    return np.from_dlpack(value)
 
 
 def _encoded(item: object) -> bytes:

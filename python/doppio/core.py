@@ -43,6 +43,7 @@ class DataType(IntEnum):
     INT64 = 10
     FLOAT16 = 12
     DOUBLE = 13
+    BFLOAT16 = 16
 
 
 def GlobalInit(args: Sequence[str] = ()) -> None:

@@ -18,6 +18,7 @@ from typing import Any
 from numpy import ndarray
 
 from doppio import _native
+from doppio._arrays import to_torch
 from doppio._graph.blobs import require_operator
 from doppio._graph.operators import MakeArgument
 from doppio.proto import caffe2_pb2
@@ -91,7 +92,7 @@ def _prepared(op_type: str, input_count: int, args: dict[str, Any]) -> _Call:
 def _like(inputs: tuple[Any, ...], results: list[Any]) -> list[Any]:
     torch = sys.modules.get("torch")
     if torch is not None and inputs and isinstance(inputs[0], torch.Tensor):
-        return [torch.from_numpy(result) for result in results]
+        return [to_torch(result) for result in results]
     return results
 
 

@@ -5,8 +5,10 @@ The functions act on the current workspace, which all threads share; their calls
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, Union
 
 from numpy.typing import NDArray
@@ -21,6 +23,8 @@ from doppio.proto import caffe2_pb2
 __all__ = [
     "BenchmarkNet",
     "Blobs",
+    "CompressPrunedLayers",
+    "Compression",
     "CreateNet",
     "CurrentWorkspace",
     "FeedBlob",
@@ -29,6 +33,7 @@ __all__ = [
     "GlobalInit",
     "HasBlob",
     "InferShapesAndTypes",
+    "LoadWeights",
     "Predictor",
     "ResetWorkspace",
     "RunNet",
@@ -193,6 +198,40 @@ def InferShapesAndTypes(
     }
     specs = {**given, **_current.infer_shapes(_serialized(caffe2_pb2.NetDef(op=ops)), given)}
     return {b: dims for b, (_, dims) in specs.items()}, {b: t for b, (t, _) in specs.items()}
+
+
+def LoadWeights(path: str | os.PathLike[str], net: _AnyNet) -> list[str]:
+    """Feeds what `net` reads from a safetensors file, and returns the names of those blobs.
+
+    A weight is decompressed, or widened to float32, if that is how the net reads it.
+    """
+    return _current.load_weights(os.fsencode(path), _serialized(net))
+
+
+@dataclass(frozen=True)
+class Compression:
+    """What CompressPrunedLayers did. It prints as a sentence."""
+
+    weights: list[str]
+    bytes_before: int
+    bytes_after: int
+    _report: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._report
+
+
+def CompressPrunedLayers(net: Net | caffe2_pb2.NetDef, keep: Iterable[Blob] = ()) -> Compression:
+    """Rewrites the FC layers of `net` whose weights are pruned to BitmaskFC, where that pays.
+
+    The dense weights are freed. `keep` names those that must stay, as when another net reads them.
+    """
+    proto = net.Proto() if isinstance(net, Net) else net
+    rewritten, weights, before, after, report = _current.compress_pruned_layers(
+        _serialized(proto), [name_of(blob) for blob in keep]
+    )
+    proto.ParseFromString(rewritten)
+    return Compression(weights, before, after, report)
 
 
 class Predictor:

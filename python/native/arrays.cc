@@ -17,10 +17,12 @@ struct ElementType {
   Code dlpack_code;
 };
 
+// NumPy has no bfloat16 of its own. Its bits travel as uint16, and ml_dtypes gives them a type.
 constexpr auto kTypes =
     std::to_array<ElementType>({{DType::kFloat32, NPY_FLOAT32, 'f', Code::Float},
                                 {DType::kFloat64, NPY_FLOAT64, 'f', Code::Float},
                                 {DType::kFloat16, NPY_FLOAT16, 'f', Code::Float},
+                                {DType::kBFloat16, NPY_UINT16, 0, Code::Bfloat},
                                 {DType::kInt32, NPY_INT32, 'i', Code::Int},
                                 {DType::kInt64, NPY_INT64, 'i', Code::Int},
                                 {DType::kInt16, NPY_INT16, 'i', Code::Int},
@@ -51,6 +53,15 @@ bool IsRowMajor(const nb::ndarray<nb::ro>& array) {
 
 nb::object Helper(const char* name) { return nb::module_::import_("doppio._arrays").attr(name); }
 
+DType DTypeOf(PyArrayObject* array) {
+  const PyArray_Descr* type = PyArray_DESCR(array);
+  if (PyTypeNum_ISUSERDEF(type->type_num)) {
+    const bool bfloat16 = std::string_view(type->typeobj->tp_name).ends_with("bfloat16");
+    return bfloat16 ? DType::kBFloat16 : DType::kUndefined;
+  }
+  return FindDType(&ElementType::numpy_kind, type->kind, PyArray_ITEMSIZE(array));
+}
+
 }  // namespace
 
 void ImportNumpy() {
@@ -66,8 +77,7 @@ BorrowedArray::BorrowedArray(nb::handle object) {
 // NumPy speaks DLPack too, but that would cost more than all the rest of a small eager call.
 bool BorrowedArray::BorrowNumpy(nb::handle object) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
-  const DType dtype =
-      FindDType(&ElementType::numpy_kind, PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+  const DType dtype = DTypeOf(array);
   if (dtype == DType::kUndefined || !PyArray_ISCARRAY_RO(array)) return false;
   view_ = {{dtype, Shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)))},
            PyArray_DATA(array)};
@@ -121,7 +131,7 @@ nb::object ToNumpy(Tensor tensor) {
   nb::capsule owner(new Tensor(std::move(tensor)),
                     [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
-  return array;
+  return type->dtype == DType::kBFloat16 ? Helper("as_bfloat16")(array) : array;
 }
 
 nb::list ToNumpy(std::vector<Tensor> tensors) {

@@ -12,6 +12,7 @@ namespace nb = nanobind;
 void BindWorkspace(nb::module_& module);
 void BindPredictor(nb::module_& module);
 void BindFunction(nb::module_& module);
+void BindCheckpoint(nb::module_& module);
 
 // Messages cross as bytes, so that Python's protobuf and ours need not be the same. A net with
 // nothing in it has none.
@@ -20,5 +21,6 @@ inline NetDef NetFrom(const nb::bytes& bytes) {
 }
 
 inline nb::bytes BytesOf(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+inline std::string TextOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 }  // namespace doppio::python

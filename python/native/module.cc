@@ -91,6 +91,7 @@ NB_MODULE(_native, module) {
   BindWorkspace(module);
   BindPredictor(module);
   BindFunction(module);
+  BindCheckpoint(module);
 }
 
 }  // namespace doppio::python

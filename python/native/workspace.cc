@@ -4,11 +4,13 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/workspace/predictor.h"
+#include "doppio/workspace/weights.h"
 
 namespace doppio::python {
 namespace {
@@ -78,6 +80,21 @@ PlainSpecs InferShapes(SharedWorkspace& self, const nb::bytes& bytes, const Plai
   return inferred;
 }
 
+std::vector<std::string> Load(SharedWorkspace& self, const nb::bytes& path, const nb::bytes& net) {
+  return self.Use([path = TextOf(path), net = NetFrom(net)](Workspace& workspace) {
+    return LoadWeights(path, net, workspace);
+  });
+}
+
+// The new net, the weights that were compressed, their bytes before and after, and the report.
+auto Compress(SharedWorkspace& self, const nb::bytes& bytes, const std::vector<std::string>& keep) {
+  NetDef net = NetFrom(bytes);
+  const Compression done =
+      self.Use([&](Workspace& workspace) { return CompressPrunedLayers(net, workspace, keep); });
+  return std::tuple(BytesOf(net.SerializeAsString()), done.weights, done.bytes_before,
+                    done.bytes_after, ToString(done));
+}
+
 }  // namespace
 
 void BindWorkspace(nb::module_& module) {
@@ -113,6 +130,8 @@ void BindWorkspace(nb::module_& module) {
            })
       .def("run_net", RunNet)
       .def("benchmark_net", Benchmark)
+      .def("load_weights", Load)
+      .def("compress_pruned_layers", Compress)
       .def("infer_shapes", InferShapes);
 }
 

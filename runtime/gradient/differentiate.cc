@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/op/arguments.h"
 #include "doppio/runtime/op/parsed_op.h"
@@ -84,16 +85,16 @@ class BackwardPass {
     Visited visited = {def, op};
     for (const std::string& input : def.input())
       visited.input_overwrites.push_back(&overwrites_[input]);
-    bool reached = false;
+    std::vector<bool> reached;
     for (int i = 0; i < def.output_size(); ++i) {
       visited.output_gradients.push_back(Total(def.output(i)));
-      reached |= visited.output_gradients.back().has_value();
+      reached.push_back(visited.output_gradients.back().has_value());
       Overwrite& overwrite = overwrites_[def.output(i)];
       visited.output_overwrites.push_back(overwrite);
       overwrite.values = index;
       if (!op.KeepsSpec(i)) overwrite.shape = index;
     }
-    if (reached) op.Blamed([&] { Follow(op.Gradient(), visited); });
+    if (Contains(reached, true)) op.Blamed([&] { Follow(op.Gradient(reached), visited); });
   }
 
   // Totals the gradients of the net's inputs, and appends the backward pass to `net`.

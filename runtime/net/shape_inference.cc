@@ -48,6 +48,7 @@ std::map<std::string, TensorSpec> InferShapes(const NetDef& net,
     std::vector<InferredOutput> outputs = TryInfer(op, known);
     for (const std::string& name : op.outputs()) known.erase(name);
     for (size_t k = 0; k < outputs.size(); ++k) {
+      if (outputs[k].late) continue;
       std::optional<Tensor>& values = outputs[k].values;
       known[op.outputs()[k]] = {{outputs[k].spec},
                                 values ? &constants.emplace_back(std::move(*values)) : nullptr};

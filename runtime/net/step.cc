@@ -1,5 +1,7 @@
 #include "doppio/runtime/net/step.h"
 
+#include "doppio/base/lists.h"
+
 namespace doppio::internal {
 
 Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs)
@@ -21,21 +23,47 @@ void Step::Bind(RunContext& context) {
   context.scratch.Reserve(prepared.kernel.scratch_bytes);
   for (size_t i = 0; i < inputs_.size(); ++i) input_data_[i] = inputs_[i]->tensor().data();
 
-  const std::vector<int>& staged = prepared.staged_outputs;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (std::find(staged.begin(), staged.end(), i) == staged.end()) {
-      output_data_[i] = outputs_[i]->Resized(prepared.outputs[i]);
-      continue;
-    }
-    while (staging_.size() < outputs_.size()) {
-      staging_.emplace_back(DType::kUInt8, Shape{0}, device_);
-    }
-    staging_[i].Resize(prepared.outputs[i]);
-    output_data_[i] = staging_[i].data();
+  while (!prepared.staged_outputs.empty() && staging_.size() < outputs_.size()) {
+    staging_.emplace_back(DType::kUInt8, Shape{0}, device_);
+  }
+  for (int i = 0; i < std::ssize(outputs_); ++i) {
+    const bool late = Contains(prepared.late_outputs, i);
+    output_data_[i] = late ? nullptr : ResizeOutput(i, prepared.outputs[i]);
   }
   // Values can change while the epoch does not.
   if (prepared.input_values.empty()) bound_epoch_ = context.blobs.epoch();
   bound_cpu_ = context.cpu;
+}
+
+void* Step::ResizeOutput(int index, const TensorSpec& spec) {
+  if (!Contains(current_->staged_outputs, index)) return outputs_[index]->Resized(spec);
+  staging_[index].Resize(spec);
+  return staging_[index].data();
+}
+
+std::span<std::byte> Step::Room(int index) {
+  const Tensor& tensor =
+      Contains(current_->staged_outputs, index) ? staging_[index] : outputs_[index]->tensor();
+  if (tensor.dtype() == DType::kString) return {};
+  return {static_cast<std::byte*>(const_cast<void*>(tensor.data())), tensor.capacity()};
+}
+
+void* Step::Resize(int index, const Shape& shape) {
+  late_shapes_[index] = shape;
+  return ResizeOutput(index, {current_->outputs[index].dtype, shape});
+}
+
+std::vector<TensorSpec> Step::OutputSpecs() const {
+  std::vector<TensorSpec> specs = current_->outputs;
+  for (const int i : current_->late_outputs) specs[i].shape = late_shapes_.at(i);
+  return specs;
+}
+
+Cost Step::LastCost() const {
+  Cost cost = current_->cost;
+  const std::vector<TensorSpec> specs = OutputSpecs();
+  for (const int i : current_->late_outputs) cost.bytes += static_cast<double>(specs[i].bytes());
+  return cost;
 }
 
 // Compares dimensions rather than a count of resizes, since nets reuse a blob at several shapes.
@@ -80,14 +108,15 @@ Prepared Step::Prepare(const CpuDevice& cpu) const {
   for (const InferredOutput& output : inference.outputs) {
     // Refused here, before a kernel is planned for sizes that could never run.
     RequireWithinMemoryCap(output.spec.bytes());
+    if (output.late) prepared.late_outputs.push_back(static_cast<int>(prepared.outputs.size()));
     prepared.outputs.push_back(output.spec);
-    has_work |= output.spec.shape.elements() > 0;
+    has_work |= output.late || output.spec.shape.elements() > 0;
   }
   std::vector<int>& staged = prepared.staged_outputs;
   for (const Alias& alias : op_->aliases()) {
     const bool direct = op_->signature().RunsInPlace(alias.output, alias.input) &&
                         prepared.outputs[alias.output] == prepared.inputs[alias.input];
-    if (!direct && std::count(staged.begin(), staged.end(), alias.output) == 0) {
+    if (!direct && !Contains(staged, alias.output)) {
       staged.push_back(alias.output);
     }
   }

@@ -1,6 +1,7 @@
 // Internal: one operator of a net, bound to its blobs.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -21,13 +22,14 @@ struct Prepared {
   CpuDevice cpu;
   std::vector<TensorSpec> inputs;
   std::vector<std::pair<int, Tensor>> input_values;  // Those that decided a shape.
-  std::vector<TensorSpec> outputs;
+  std::vector<TensorSpec> outputs;  // The late-sized ones are empty here, and cost nothing.
   Cost cost;
+  std::vector<int> late_outputs;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
   Kernel kernel;
 };
 
-class Step {
+class Step final : LateOutputs {
  public:
   // Creates the blobs that do not exist yet.
   Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs);
@@ -39,7 +41,8 @@ class Step {
       if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu) [[unlikely]] {
         Bind(context);
       }
-      Buffers buffers = {input_data_, output_data_, context.scratch.data(), nullptr, random_key_++};
+      Buffers buffers = {input_data_, output_data_,  context.scratch.data(),
+                         nullptr,     random_key_++, this};
       if (current_->kernel.packing) Pack(buffers);
       for (Blob* output : outputs_) output->CountWrite();
       current_->kernel.run(buffers);
@@ -55,6 +58,10 @@ class Step {
   // What the last run used.
   const Prepared& prepared() const { return *current_; }
 
+  // What the last run wrote and cost, with the late-sized outputs.
+  std::vector<TensorSpec> OutputSpecs() const;
+  Cost LastCost() const;
+
  private:
   static constexpr size_t kMaxPrepared = 8;
   static constexpr uint64_t kUnbound = ~uint64_t{0};
@@ -65,6 +72,9 @@ class Step {
   Prepared Prepare(const CpuDevice& cpu) const;
   void Pack(Buffers& buffers);
   void CopyStagedOutputs();
+  void* ResizeOutput(int index, const TensorSpec& spec);
+  std::span<std::byte> Room(int index) override;
+  void* Resize(int index, const Shape& shape) override;
 
   uint64_t bound_epoch_ = kUnbound;
   CpuDevice bound_cpu_;
@@ -79,6 +89,7 @@ class Step {
   Device device_;
   std::vector<std::unique_ptr<const Prepared>> cache_;  // Most recently used first.
   std::vector<Tensor> staging_;  // One for each output, once any has been staged.
+  std::map<int, Shape> late_shapes_;
   Memory packed_;
   std::optional<uint64_t> packed_writes_;
 };

@@ -153,12 +153,16 @@ std::vector<std::string> ParseArguments(const OperatorDef& def, const Signature&
   return warnings;
 }
 
-Argument& ResetArgument(OperatorDef& def, const std::string& name) {
+void RemoveArgument(OperatorDef& def, const std::string& name) {
   auto& args = *def.mutable_arg();
   args.erase(std::remove_if(args.begin(), args.end(),
                             [&](const Argument& arg) { return arg.name() == name; }),
              args.end());
-  Argument& arg = *args.Add();
+}
+
+Argument& ResetArgument(OperatorDef& def, const std::string& name) {
+  RemoveArgument(def, name);
+  Argument& arg = *def.add_arg();
   arg.set_name(name);
   return arg;
 }

@@ -16,4 +16,6 @@ std::vector<std::string> ParseArguments(const OperatorDef& def, const Signature&
 // Replaces the argument of this name, or adds one.
 Argument& ResetArgument(OperatorDef& def, const std::string& name);
 
+void RemoveArgument(OperatorDef& def, const std::string& name);
+
 }  // namespace doppio::internal

@@ -40,17 +40,21 @@ struct GradientRecipe {
 
 class Backward {
  public:
-  Backward(internal::GradientRecipe& recipe, int input_count, int output_count)
-      : recipe_(recipe), input_count_(input_count), output_count_(output_count) {}
+  Backward(internal::GradientRecipe& recipe, int input_count, std::vector<bool> reached)
+      : recipe_(recipe), input_count_(input_count), reached_(std::move(reached)) {}
 
   int input_count() const { return input_count_; }
-  int output_count() const { return output_count_; }
+  int output_count() const { return static_cast<int>(reached_.size()); }
+
+  // Whether anything differentiated depends on this output. At least one output is so.
+  bool HasGradOut(int index) const { return reached_.at(index); }
 
   static GradientBlob In(int index) { return {GradientBlob::Kind::kInput, index}; }
   static GradientBlob Out(int index) { return {GradientBlob::Kind::kOutput, index}; }
   // Zeros, for an output that nothing differentiated depends on.
   static GradientBlob GradOut(int index) { return {GradientBlob::Kind::kOutputGradient, index}; }
-  // To be written once, and not read. An input whose GradIn is not written has no gradient.
+  // To be written, and not read; what several operators write is summed. An input whose GradIn is
+  // not written has no gradient.
   static GradientBlob GradIn(int index) { return {GradientBlob::Kind::kInputGradient, index}; }
   // For a value between two emitted operators.
   static GradientBlob Temporary(int index) { return {GradientBlob::Kind::kTemporary, index}; }
@@ -69,7 +73,7 @@ class Backward {
  private:
   internal::GradientRecipe& recipe_;
   int input_count_;
-  int output_count_;
+  std::vector<bool> reached_;
 };
 
 }  // namespace doppio

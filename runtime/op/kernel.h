@@ -8,6 +8,8 @@
 #include <span>
 #include <string>
 
+#include "doppio/runtime/tensor/shape.h"
+
 namespace doppio {
 
 // What a CPU kernel is prepared for.
@@ -17,7 +19,20 @@ struct CpuDevice {
   bool operator==(const CpuDevice&) const = default;
 };
 
-// The memory of one call. The outputs already have their shapes.
+// The outputs that Infer left to the kernel to size. It must resize each of them.
+class LateOutputs {
+ public:
+  // The memory that an output has so far. A kernel may fill it in the hope that the result fits.
+  virtual std::span<std::byte> Room(int index) = 0;
+
+  // Returns the output's elements. They stay where and as they are if they fit into its Room.
+  virtual void* Resize(int index, const Shape& shape) = 0;
+
+ protected:
+  ~LateOutputs() = default;
+};
+
+// The memory of one call. The outputs already have their shapes, but for the late-sized ones.
 struct Buffers {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
@@ -27,6 +42,7 @@ struct Buffers {
   std::byte* packed = nullptr;
   // Differs from run to run and from operator to operator, and follows from the seed.
   uint64_t random_key = 0;
+  LateOutputs* late = nullptr;
 
   // Null for an optional blob that the net leaves out, and possibly for an empty one.
   template <class T>
@@ -40,7 +56,7 @@ struct Buffers {
 };
 
 // Immutable and re-entrant: it captures sizes, never data pointers, and allocates nothing. It is
-// not called when all outputs are empty.
+// not called when all outputs are empty. It throws Error for values that are not allowed.
 struct Kernel {
   using Function = std::function<void(const Buffers&)>;
 

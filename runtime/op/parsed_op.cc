@@ -107,11 +107,11 @@ double ParsedOp::BytesMoved(std::span<const InferredInput> inputs,
   return static_cast<double>(bytes);
 }
 
-GradientRecipe ParsedOp::Gradient() const {
+GradientRecipe ParsedOp::Gradient(const std::vector<bool>& reached) const {
   return Blamed([&] {
     Require(entry_->differentiable, "{} has no gradient", type_);
     GradientRecipe recipe;
-    Backward backward(recipe, static_cast<int>(inputs_.size()), static_cast<int>(outputs_.size()));
+    Backward backward(recipe, static_cast<int>(inputs_.size()), reached);
     op_->Gradient(backward);
     return recipe;
   });

@@ -63,7 +63,8 @@ class ParsedOp {
   // Only `spec.dtype`, `spec.shape` and `values` of each input need to be set.
   Inference Infer(std::span<InferredInput> inputs) const;
 
-  GradientRecipe Gradient() const;
+  // `reached` says which outputs have a gradient.
+  GradientRecipe Gradient(const std::vector<bool>& reached) const;
 
   // Throws `message` with the prefix "op 7 (FC -> fc6): ".
   [[noreturn]] void Fail(std::string_view message) const;

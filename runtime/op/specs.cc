@@ -32,6 +32,10 @@ void Specs::SetOutput(int index, const Tensor& values) {
   if (index < output_count()) outputs_[index] = {values.spec(), values};
 }
 
+void Specs::SetLateOutput(int index, DType dtype) {
+  if (index < output_count()) outputs_[index] = {{dtype, {0}}, std::nullopt, /*late=*/true};
+}
+
 void RequireSpec(const InputSpec& input, const TensorSpec& expected) {
   Require(expected == input, "{} should be {}", input, expected);
 }

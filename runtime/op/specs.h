@@ -35,6 +35,7 @@ struct InferredInput {
 struct InferredOutput {
   TensorSpec spec;
   std::optional<Tensor> values;
+  bool late = false;  // Only the type is known.
 };
 
 // Infer asked for values that only a run would give.
@@ -71,6 +72,10 @@ class Specs {
   // For an output whose values follow from shapes alone: lets shape inference see through it.
   // The kernel still has to write them.
   void SetOutput(int index, const Tensor& values);
+
+  // For an output whose shape only computing it can tell. The kernel sizes it through
+  // Buffers::late, and shape inference stops at it.
+  void SetLateOutput(int index, DType dtype);
 
  private:
   std::span<internal::InferredInput> inputs_;

@@ -75,16 +75,17 @@ void AddOperators(Net& net, const std::vector<double>& samples, Profile& profile
     }
     gradient_steps += net.IsGradient(i) ? 1 : 0;
 
-    const ParsedOp& op = net.steps()[i].op();
-    const Prepared& prepared = net.steps()[i].prepared();
+    const Step& step = net.steps()[i];
+    const ParsedOp& op = step.op();
+    const Prepared& prepared = step.prepared();
     profile.operators.push_back({.type = std::string(op.entry().name),
                                  .name = op.label(),
                                  .kernel = prepared.kernel.name,
                                  .is_gradient = net.IsGradient(i),
                                  .inputs = Blobs(op.inputs(), prepared.inputs),
-                                 .outputs = Blobs(op.outputs(), prepared.outputs),
-                                 .flops = prepared.cost.flops,
-                                 .bytes = prepared.cost.bytes,
+                                 .outputs = Blobs(op.outputs(), step.OutputSpecs()),
+                                 .flops = step.LastCost().flops,
+                                 .bytes = step.LastCost().bytes,
                                  .time = Summarize(std::move(times))});
   }
   if (gradient_steps > 0 && gradient_steps < steps) {

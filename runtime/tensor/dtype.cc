@@ -5,6 +5,7 @@ namespace doppio {
 std::string_view ToString(DType dtype) {
   switch (dtype) {  // clang-format off
     case DType::kFloat16: return "float16";
+    case DType::kBFloat16: return "bfloat16";
     case DType::kFloat32: return "float32";
     case DType::kFloat64: return "float64";
     case DType::kInt8: return "int8";

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "doppio/base/error.h"
+#include "doppio/runtime/tensor/half.h"
 
 namespace doppio {
 
@@ -25,12 +26,7 @@ enum class DType : uint8_t {
   kInt64 = 10,
   kFloat16 = 12,
   kFloat64 = 13,
-};
-
-// An IEEE half-precision number, for storage only.
-struct Float16 {
-  uint16_t bits;
-  bool operator==(const Float16&) const = default;
+  kBFloat16 = 16,
 };
 
 // "float32", "int64", ...: NumPy's names.
@@ -43,6 +39,7 @@ template <class T>
 inline constexpr DType kDTypeOf = std::is_same_v<T, float>         ? DType::kFloat32
                                   : std::is_same_v<T, double>      ? DType::kFloat64
                                   : std::is_same_v<T, Float16>     ? DType::kFloat16
+                                  : std::is_same_v<T, BFloat16>    ? DType::kBFloat16
                                   : std::is_same_v<T, int8_t>      ? DType::kInt8
                                   : std::is_same_v<T, int16_t>     ? DType::kInt16
                                   : std::is_same_v<T, int32_t>     ? DType::kInt32
@@ -81,10 +78,11 @@ struct TypeList {
 
 inline constexpr TypeList<float> kFloat32;
 inline constexpr TypeList<float, double> kFloats;
+inline constexpr TypeList<float, double, Float16, BFloat16> kAnyFloat;
 inline constexpr TypeList<int32_t, int64_t> kIndices;
 inline constexpr TypeList<float, double, int32_t, int64_t> kNumbers;
-inline constexpr TypeList<float, double, Float16, int8_t, int16_t, int32_t, int64_t, uint8_t,
-                          uint16_t, bool, std::string>
+inline constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
+                          uint8_t, uint16_t, bool, std::string>
     kAnyType;
 
 namespace internal {

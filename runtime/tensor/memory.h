@@ -34,6 +34,7 @@ class Memory {
   }
 
   std::byte* data() const { return data_; }
+  size_t capacity() const { return capacity_; }
   Device device() const { return device_; }
 
  private:

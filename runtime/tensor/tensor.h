@@ -85,6 +85,9 @@ class Tensor {
   void* data() { return data_; }
   const void* data() const { return data_; }
 
+  // The bytes that Resize can give a numeric tensor without allocating.
+  size_t capacity() const { return memory_.capacity(); }
+
   // Leaves the values unspecified. Allocates only to grow, and changes nothing if that fails.
   void Resize(const TensorSpec& spec);
 

@@ -1,6 +1,5 @@
 #include "doppio/runtime/tensor/tensor_proto.h"
 
-#include <bit>
 #include <cstring>
 
 namespace doppio::internal {
@@ -27,6 +26,7 @@ void Add(TensorProto& proto, double value) { proto.add_double_data(value); }
 void Add(TensorProto& proto, int32_t value) { proto.add_int32_data(value); }
 void Add(TensorProto& proto, int64_t value) { proto.add_int64_data(value); }
 void Add(TensorProto& proto, Float16 value) { proto.add_int32_data(value.bits); }
+void Add(TensorProto& proto, BFloat16 value) { proto.add_int32_data(value.bits); }
 void Add(TensorProto& proto, const std::string& value) { proto.add_string_data(value); }
 
 void RequireCount(const TensorSpec& spec, int64_t count) {
@@ -39,8 +39,8 @@ Tensor Convert(const Shape& shape, const Stored& stored) {
   RequireCount({kDTypeOf<T>, shape}, stored.size());
   Tensor tensor(kDTypeOf<T>, shape);
   std::transform(stored.begin(), stored.end(), tensor.values<T>().begin(), [](const auto& value) {
-    if constexpr (std::is_same_v<T, Float16>) {
-      return Float16{static_cast<uint16_t>(value)};
+    if constexpr (kIsHalf<T>) {
+      return T{static_cast<uint16_t>(value)};
     } else {
       return static_cast<T>(value);
     }
@@ -48,16 +48,16 @@ Tensor Convert(const Shape& shape, const Stored& stored) {
   return tensor;
 }
 
-// A bfloat16 is the upper half of a float32.
+// Caffe2's way to store a float32 tensor in half the space.
 Tensor FromBfloat16(const Shape& shape, const std::string& bytes) {
   RequireCount({DType::kFloat32, shape}, static_cast<int64_t>(bytes.size() / sizeof(uint16_t)));
   Tensor tensor(DType::kFloat32, shape);
   const char* next = bytes.data();
   for (float& value : tensor.values<float>()) {
-    uint16_t upper = 0;
+    BFloat16 upper;
     std::memcpy(&upper, next, sizeof(upper));
     next += sizeof(upper);
-    value = std::bit_cast<float>(uint32_t{upper} << 16);
+    value = ToFloat(upper);
   }
   return tensor;
 }

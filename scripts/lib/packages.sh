@@ -41,14 +41,17 @@ install_packages() {
     apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
 }
 
-# Into a virtual environment under build/, once for each version of the list.
+# install_python_packages FOLDER LIST: into a virtual environment, once for each version of the list.
+install_python_packages() {
+  cmp --silent "$2" "$1/requirements.txt" && return
+  echo "Installing the Python packages of $2 into $1" >&2
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
+  cp "$2" "$1/requirements.txt"
+}
+
 install_python_tools() {
-  local list=scripts/lib/requirements.txt
-  cmp --silent "$list" "$TOOLS/requirements.txt" && return
-  echo "Installing the Python tools of $list into $TOOLS" >&2
-  python3 -m venv "$TOOLS"
-  "$TOOLS/bin/pip" install --quiet --disable-pip-version-check --requirement "$list"
-  cp "$list" "$TOOLS/requirements.txt"
+  install_python_packages "$TOOLS" scripts/lib/requirements.txt
 }
 
 # The options that also build the Python package, for the tools' interpreter.

@@ -183,6 +183,13 @@ def test_the_operator_reference_is_current(program):
         ("dot", [], "MatMul"),
         ("fc", ["--backward"], "FCGradient"),
         ("conv", ["--backward", "--input=X", "--input_dims=1,256,8,8"], "ConvGradient"),
+        ("sparsemax", ["--backward"], "SparsemaxGradient"),
+        ("entmax15", ["--backward"], "Entmax15Gradient"),
+        ("entmax15_vocab", [], "Entmax15"),
+        ("entmax_alpha", ["--backward"], "EntmaxBisectGradient"),
+        ("compress", [], "BitmaskCompress"),
+        ("decompress", [], "BitmaskDecompress"),
+        ("bitmask_fc", ["--backward"], "BitmaskFCGradient"),
         ("small_cnn", ["--backward"], "ConvGradient"),
     ],
 )

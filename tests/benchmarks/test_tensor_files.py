@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 COPY = 'op { type: "Concat" input: "x" output: "y" arg { name: "axis" i: 0 } }'
 
@@ -91,3 +92,19 @@ def test_gradients_can_be_written(program):
     program.run("--net", net, *flags, "--output=*")
     x, dy, dx = (np.load(program.folder / f"{name}.npy") for name in ("x", "y_grad", "x_grad"))
     np.testing.assert_allclose(dx, 2 * x * dy, rtol=1e-6)
+
+
+def test_weights_come_from_safetensors_and_can_be_compressed(program):
+    w = np.float16(np.arange(64 * 64).reshape(64, 64) % 3 == 0)
+    safetensors.numpy.save_file({"fc.weight": w}, program.folder / "model.safetensors")
+    np.save(program.folder / "x.npy", np.ones((1, 64), "f4"))
+    net = program.net('op { type: "FC" input: ["x", "fc.weight"] output: "y" }')
+    flags = [f"--net={net}", "--input=x", "--input_file=x.npy", "--output_format=npy"]
+    assert "--weights" in program.error(*flags)
+    assert "x.npy: it is not a safetensors file" in program.error(*flags, "--weights=x.npy")
+
+    flags.append("--weights=model.safetensors")
+    for more, op_type in [([], "FC"), (["--compress_weights"], "BitmaskFC")]:
+        assert program.profile(*flags, *more)["operators"][0]["type"] == op_type
+        assert np.load(program.folder / "y.npy").tolist() == [w.sum(1).tolist()]
+    assert "which saves 12.3 KiB" in program.run(*flags, "--compress_weights", "--iter=1").stdout

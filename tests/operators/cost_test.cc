@@ -29,6 +29,11 @@ TEST(Cost, Elementwise) {
   ExpectCost("Softmax X -> Y", {full}, 150, 60);
 }
 
+TEST(Cost, Entmax) {
+  ExpectCost("Entmax15 X -> Y", {{10, 3}}, 150, 60);
+  ExpectCost("Entmax15Gradient Y,dY -> dX", {{10, 3}, {10, 3}}, 180, 90);
+}
+
 TEST(Cost, Reductions) {
   ExpectCost("ReduceSum X -> Y axes=[0]", {{10, 3}}, 27, 33);
   ExpectCost("ReduceMean X -> Y axes=[0]", {{10, 3}}, 30, 33);

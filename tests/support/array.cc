@@ -7,22 +7,35 @@
 namespace doppio::test {
 namespace {
 
-constexpr TypeList<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool>
+constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t, uint8_t,
+                   uint16_t, bool>
     kArithmetic;
-
-bool IsFloat(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
 
 }  // namespace
 
+bool IsFloat(DType dtype) { return (kAnyFloat.kMask >> static_cast<int>(dtype) & 1) != 0; }
+
 Array::Array(const Tensor& tensor) : shape(tensor.shape()), dtype(tensor.dtype()) {
   kArithmetic.Visit(dtype, [&]<class T>(T) {
-    values.assign(tensor.values<T>().begin(), tensor.values<T>().end());
+    for (const T value : tensor.values<T>()) {
+      if constexpr (internal::kIsHalf<T>) {
+        values.push_back(ToFloat(value));
+      } else {
+        values.push_back(static_cast<double>(value));
+      }
+    }
   });
 }
 
 Tensor Array::ToTensor() const {
   return kArithmetic.Visit(dtype, [&]<class T>(T) {
-    return Tensor::Of<T>(shape, std::vector<T>(values.begin(), values.end()));
+    if constexpr (internal::kIsHalf<T>) {
+      std::vector<T> halves(values.size());
+      std::transform(values.begin(), values.end(), halves.begin(), RoundTo<T>);
+      return Tensor::Of<T>(shape, halves);
+    } else {
+      return Tensor::Of<T>(shape, std::vector<T>(values.begin(), values.end()));
+    }
   });
 }
 
@@ -56,7 +69,7 @@ Array Random::Values(const Shape& shape, DType dtype) {
                            : static_cast<double>(Between(1, 9));
     if (Coin()) value = -value;
   }
-  return array;
+  return SizeOf(dtype) == 2 ? Array(array.ToTensor()) : array;
 }
 
 Array Random::Distinct(const Shape& shape) {

@@ -34,6 +34,8 @@ struct Array {
 
 using Arrays = std::vector<Array>;
 
+bool IsFloat(DType dtype);
+
 // In row-major order.
 void ForEachIndex(const Shape& shape, const std::function<void(const Index&)>& visit);
 

@@ -108,10 +108,6 @@ double Slope(const OperatorCase& test, const Arrays& weights, size_t input, int6
   return slope;
 }
 
-bool IsFloat(const Array& array) {
-  return array.dtype == DType::kFloat32 || array.dtype == DType::kFloat64;
-}
-
 }  // namespace
 
 void ForEachSimdTarget(const std::function<void()>& test) {
@@ -153,7 +149,7 @@ void CheckGradient(const OperatorCase& test) {
   Workspace workspace = WorkspaceOf(test, 2);
   std::vector<GradientSeed> seeds;
   for (int i = 0; i < std::ssize(weights); ++i) {
-    if (!IsFloat(weights[i])) continue;
+    if (!IsFloat(weights[i].dtype)) continue;
     weights[i] = random.Values(weights[i].shape, weights[i].dtype);
     seeds.emplace_back(net.op(0).output(i), fmt::format("seed{}", i));
     workspace.FeedBlob(*seeds.back().gradient, weights[i].ToTensor());
@@ -164,8 +160,9 @@ void CheckGradient(const OperatorCase& test) {
   for (size_t input = 0; input < test.inputs.size(); ++input) {
     SCOPED_TRACE(InputName(input));
     const Array& x = test.inputs[input];
-    ASSERT_EQ(gradients.contains(InputName(input)), IsFloat(x));
-    if (!IsFloat(x)) continue;
+    const bool differentiable = IsFloat(x.dtype) && input != test.constant_input;
+    ASSERT_EQ(gradients.contains(InputName(input)), differentiable);
+    if (!differentiable) continue;
     const Tensor& gradient = workspace.PeekBlob(gradients.at(InputName(input)));
     ASSERT_EQ(gradient.shape(), x.shape);
     Array expected(gradient);
@@ -176,6 +173,20 @@ void CheckGradient(const OperatorCase& test) {
     }
     ExpectNear(gradient, expected, 2e-5);
   }
+}
+
+std::vector<Tensor> Results(const std::string& op, const std::vector<Tensor>& inputs, int outputs,
+                            int threads) {
+  NetDef net = NetOf({op}, outputs);
+  Workspace workspace = WorkspaceOf({op}, threads);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    net.mutable_op(0)->add_input(InputName(i));
+    workspace.FeedBlob(InputName(i), inputs[i]);
+  }
+  workspace.RunNetOnce(net);
+  std::vector<Tensor> results;
+  for (const std::string& name : net.op(0).output()) results.push_back(workspace.FetchBlob(name));
+  return results;
 }
 
 testing::AssertionResult Rejects(const std::string& line, const std::vector<TensorSpec>& inputs,

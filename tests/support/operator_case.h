@@ -13,6 +13,8 @@ struct OperatorCase {
   // Its results also say how many outputs the operator is given.
   std::function<Arrays(const Arrays& inputs)> reference;
   double tolerance = 1e-6;
+  // One of floats that has no gradient.
+  std::optional<size_t> constant_input;
 };
 
 // Calls `test` once for each SIMD target that both the build and the machine have.
@@ -31,6 +33,10 @@ inline void CheckBoth(const OperatorCase& test) {
   CheckForward(test);
   CheckGradient(test);
 }
+
+// Runs `op`, its type and arguments, and returns its outputs.
+std::vector<Tensor> Results(const std::string& op, const std::vector<Tensor>& inputs,
+                            int outputs = 1, int threads = 3);
 
 // Runs Op(line) on zeros of these specs, which are named as its inputs.
 testing::AssertionResult Rejects(const std::string& line, const std::vector<TensorSpec>& inputs,

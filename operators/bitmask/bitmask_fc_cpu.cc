@@ -1,0 +1,234 @@
+// A few rows of X meet each weight in registers. More share a panel of weights that is expanded
+// into the cache, and multiplied as a dense one.
+#include <atomic>
+
+#include "doppio/operators/bitmask/bitmask_fc.h"
+#include "doppio/operators/linear/gemm.h"
+#include "doppio/operators/reduce/reduction.h"
+#include "doppio/runtime/cpu/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "doppio/operators/bitmask/bitmask_fc_cpu.cc"
+#include <hwy/foreach_target.h>
+
+#include "doppio/operators/bitmask/reader-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+using internal::CeilDiv;
+
+constexpr int64_t kRowsAtOnce = 4;
+constexpr int64_t kMostRowsInRegisters = 2 * kRowsAtOnce;
+
+int64_t WholeWords(int64_t columns) { return CeilDiv(columns, kWordColumns) * kWordColumns; }
+
+// Some rows of X, padded to whole words, and what they are multiplied into.
+struct Batch {
+  const float* x;
+  int64_t rows;
+  int64_t stride;
+  const float* bias;
+  float* y;
+};
+
+// Multiplies the batch by a share of W's rows. Returns whether those agree with their offsets,
+// which this way costs no pass of its own.
+template <class Stored, int kRows = kRowsAtOnce>
+HWY_NOINLINE HWY_FLATTEN bool DotRows(const BitmaskView& w, const Share share, const Batch batch) {
+  if constexpr (kRows > 1) {
+    if (batch.rows < kRows) return DotRows<Stored, kRows - 1>(w, share, batch);
+  }
+  using Reader = RowReader<Stored, float>;
+  using V = hn::Vec<GroupTag<float>>;
+  const GroupTag<float> tag;
+  // Enough sums to hide the latency of a product. The last reader may repeat the share's last row.
+  constexpr int kReaders = kRows == 1 ? 4 : 2;
+  const int64_t apart = CeilDiv(share.end - share.begin, kReaders);
+  for (int64_t first = share.begin; first < share.begin + apart; ++first) {
+    const auto row_of = [&](int reader) { return std::min(first + reader * apart, share.end - 1); };
+    std::array<Reader, kReaders> readers;
+    for (int i = 0; i < kReaders; ++i) {
+      if (!w.StartsInside(row_of(i))) return false;
+      readers[i] = {w, row_of(i), 0};
+    }
+    std::array<V, kReaders * kRows> sums;
+#pragma GCC unroll 8
+    for (V& sum : sums) sum = Zero(tag);
+    Reader::Read(std::span(readers), w.layout.columns,
+                 [&](size_t i, int64_t column, V weights) HWY_ATTR {
+#pragma GCC unroll 8
+                   for (int row = 0; row < kRows; ++row) {
+                     V& sum = sums[i * kRows + row];
+                     sum = MulAdd(weights, Load(tag, batch.x + row * batch.stride + column), sum);
+                   }
+                 });
+#pragma GCC unroll 8
+    for (int i = 0; i < kReaders * kRows; ++i) {
+      const int64_t n = row_of(i / kRows);
+      if (readers[i / kRows].position() != w.RowEnd(n)) return false;
+      batch.y[i % kRows * w.layout.rows + n] =
+          GetLane(SumOfLanes(tag, sums[i])) + (batch.bias ? batch.bias[n] : 0);
+    }
+  }
+  return true;
+}
+
+template <class Stored>
+Kernel InRegisters(const BitmaskFCPlan& plan) {
+  // The extra cache line keeps rows of 4 KiB from all falling into one set.
+  const int64_t stride = WholeWords(plan.w.columns) + 16;
+  const auto run = [=](const Buffers& io) HWY_ATTR {
+    const BitmaskView w(plan.w, io, 1);
+    const int64_t k = plan.w.columns;
+    auto* padded = reinterpret_cast<float*>(io.scratch);
+    for (int64_t row = 0; row < plan.m; ++row) {
+      std::fill_n(std::copy_n(io.in<float>(0) + row * k, k, padded + row * stride), stride - k,
+                  0.0F);
+    }
+    std::atomic<bool> agree = true;
+    ParallelFor(plan.w.rows, plan.m * stride, [&](Share share) HWY_ATTR {
+      for (int64_t row = 0; row < plan.m; row += kRowsAtOnce) {
+        const Batch batch = {padded + row * stride, plan.m - row, stride, io.in<float>(5),
+                             io.out<float>(0) + row * plan.w.rows};
+        if (!DotRows<Stored>(w, share, batch)) agree = false;
+      }
+    });
+    if (!agree) w.Check();
+  };
+  return {"in registers", run, plan.m * stride * sizeof(float)};
+}
+
+struct Range {
+  int64_t begin;
+  int64_t end;
+};
+
+// A part of W, dense.
+struct Panel {
+  static constexpr int64_t kRows = 192;
+  static constexpr int64_t kColumns = 512;
+  static constexpr int64_t kStride = kColumns + 16;
+  static constexpr size_t kBytes = kRows * kStride * sizeof(float);
+
+  Submatrix<const float> weights;
+  int64_t first_row;
+  int64_t rows;
+  int64_t first_column;
+  int64_t columns;
+};
+
+// Calls `multiply(panel)` over a part of W, until that returns false.
+template <class Stored, class Multiply>
+HWY_FLATTEN bool ForEachPanel(const BitmaskView& w, Range rows, Range columns, std::byte* scratch,
+                              const Multiply& multiply) {
+  auto* const dense = reinterpret_cast<float*>(scratch);
+  std::array<RowReader<Stored, float>, Panel::kRows> readers;
+  for (int64_t row = rows.begin; row < rows.end; row += Panel::kRows) {
+    const int64_t height = std::min(Panel::kRows, rows.end - row);
+    for (int64_t i = 0; i < height; ++i) readers[i] = {w, row + i, columns.begin};
+    for (int64_t column = columns.begin; column < columns.end; column += Panel::kColumns) {
+      const int64_t width = std::min(Panel::kColumns, columns.end - column);
+      for (int64_t i = 0; i < height; ++i) readers[i].Expand(width, dense + i * Panel::kStride);
+      if (!multiply(Panel{{dense, Panel::kStride}, row, height, column, width})) return false;
+    }
+  }
+  return true;
+}
+
+// Threads own rows of W, and so columns of Y.
+template <class Stored>
+Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  const auto run = [=](const Buffers& io) HWY_ATTR {
+    const BitmaskView w(plan.w, io, 1);
+    w.Check();
+    const int64_t n = plan.w.rows;
+    const int64_t k = plan.w.columns;
+    if (k == 0) std::fill_n(io.out<float>(0), plan.m * n, 0.0F);
+    std::atomic<bool> failed = false;
+    ParallelFor(n, plan.m * k, [&](Share share) HWY_ATTR {
+      float* const y = io.out<float>(0);
+      for (int64_t row = 0; plan.bias && row < plan.m; ++row) {
+        std::copy(io.in<float>(5) + share.begin, io.in<float>(5) + share.end,
+                  y + row * n + share.begin);
+      }
+      const auto multiply = [&](const Panel& panel) {
+        return MultiplyInto({.m = plan.m, .k = panel.columns, .n = panel.rows, .transpose_b = true},
+                            {io.in<float>(0) + panel.first_column, k}, panel.weights,
+                            plan.bias || panel.first_column > 0 ? 1 : 0, {y + panel.first_row, n});
+      };
+      std::byte* scratch = io.scratch + share.worker * Panel::kBytes;
+      if (!ForEachPanel<Stored>(w, {share.begin, share.end}, {0, k}, scratch, multiply))
+        failed = true;
+    });
+    Require(!failed, "out of memory");
+  };
+  return {"panels", run, cpu.threads * Panel::kBytes};
+}
+
+// dX = dY * W. Threads own columns of both.
+template <class Stored>
+Kernel GradientInPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  const auto run = [=](const Buffers& io) HWY_ATTR {
+    const BitmaskView w(plan.w, io, 1);
+    w.Check();
+    const int64_t n = plan.w.rows;
+    const int64_t k = plan.w.columns;
+    if (plan.m == 0) return;
+    if (n == 0) std::fill_n(io.out<float>(0), plan.m * k, 0.0F);
+    std::atomic<bool> failed = false;
+    ParallelFor(CeilDiv(k, kWordColumns), plan.m * n * kWordColumns, [&](Share share) HWY_ATTR {
+      const auto multiply = [&](const Panel& panel) {
+        return MultiplyInto({.m = plan.m, .k = panel.rows, .n = panel.columns},
+                            {io.in<float>(5) + panel.first_row, n}, panel.weights,
+                            panel.first_row > 0 ? 1 : 0,
+                            {io.out<float>(0) + panel.first_column, k});
+      };
+      const Range columns = {share.begin * kWordColumns, std::min(share.end * kWordColumns, k)};
+      std::byte* scratch = io.scratch + share.worker * Panel::kBytes;
+      if (!ForEachPanel<Stored>(w, {0, n}, columns, scratch, multiply)) failed = true;
+    });
+    Require(!failed, "out of memory");
+  };
+  return {"panels", run, cpu.threads * Panel::kBytes};
+}
+
+Kernel ProductKernel(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  return kWeightTypes.Visit(plan.w.dtype, [&]<class Stored>(Stored) {
+    return plan.m <= kMostRowsInRegisters ? InRegisters<Stored>(plan) : InPanels<Stored>(plan, cpu);
+  });
+}
+
+Kernel GradientKernel(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  return kWeightTypes.Visit(
+      plan.w.dtype, [&]<class Stored>(Stored) { return GradientInPanels<Stored>(plan, cpu); });
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace doppio::ops {
+
+HWY_EXPORT(ProductKernel);
+HWY_EXPORT(GradientKernel);
+
+Kernel BitmaskFC::Cpu(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  return HWY_DYNAMIC_DISPATCH(ProductKernel)(plan, cpu);
+}
+
+Kernel BitmaskFCGradient::Cpu(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  const Kernel product = HWY_DYNAMIC_DISPATCH(GradientKernel)(plan, cpu);
+  if (!plan.bias) return product;
+  const Slot dy = Chain::In(5);
+  Chain chain;
+  chain.Add(product, {Chain::None(), Chain::In(1), Chain::In(2), Chain::In(3), Chain::None(), dy},
+            {Chain::Out(0)});
+  chain.Add(
+      PrepareReduction({Reducer::kSum, DType::kFloat32, {plan.m, plan.w.rows}, {plan.w.rows}}),
+      {dy}, {Chain::Out(1)});
+  return chain.Finish(product.name);
+}
+
+}  // namespace doppio::ops
+#endif

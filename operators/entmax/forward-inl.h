@@ -1,0 +1,146 @@
+// From logits to probabilities, for the functions that take a parameter. A row with a NaN or
+// +infinity, without a finite entry, or with a parameter out of range, comes out as NaN.
+#if defined(DOPPIO_ENTMAX_FORWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_ENTMAX_FORWARD_INL_H_
+#undef DOPPIO_ENTMAX_FORWARD_INL_H_
+#else
+#define DOPPIO_ENTMAX_FORWARD_INL_H_
+#endif
+
+#include "doppio/operators/entmax/threshold-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+// For alpha above 2, p rises so steeply from the threshold that no threshold could resolve the
+// smallest entries. So this finds the last x of the support, and solves for its probability r:
+// p = (e (x - last) + r^e)^(1/e). Leaves p in `spare[1]`, and the logits as they are.
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void SteepEntmax(const Rows<T>& rows, Vec<T> e, Vec<T> top,
+                                          Mask<T> active) {
+  using V = Vec<T>;
+  const V* x = rows.values;
+  const V one = Splat<T>(1);
+  const V inverse = one / e;
+  const auto root = [=](V u) HWY_ATTR {
+    return IfThenElseZero(u >= Splat(kLeastNormal<T>), Exp(Log(u) * inverse));
+  };
+  // The support ends 1 / e below the top; the rest is a margin for rounding.
+  const V outside = IfThenElse(active, NegMulAdd(inverse, Splat<T>(1.5), top), top);
+  const V last = LeastAccepted(rows, outside, top, [&](V pivot) HWY_ATTR {
+    return rows.Sum([=](int64_t i) HWY_ATTR { return root(e * (x[i] - pivot)); }) < one;
+  });
+
+  // The sum is convex in r, so Newton's method descends to the root from an even share.
+  V r = one / rows.Sum([=](int64_t i) HWY_ATTR { return IfThenElseZero(x[i] >= last, one); });
+  for (int64_t steps = 1;; ++steps) {
+    const V lift = Exp(Log(r) * e);
+    const V rate = lift / r;
+    const auto [mass,
+                slope] = rows.Sums([=, p = rows.other, dp = rows.spare[0]](int64_t i) HWY_ATTR {
+      const V u = MulAdd(e, x[i] - last, lift);
+      const Mask<T> inside = x[i] >= last;
+      const Mask<T> above = And(x[i] > last, u >= Splat(kLeastNormal<T>));
+      const V raised = root(u);
+      return std::array{p[i] = IfThenElse(above, raised, IfThenElseZero(inside, r)),
+                        dp[i] = IfThenElse(above, rate * raised / u, IfThenElseZero(inside, one))};
+    });
+    active = And(active, Abs(mass - one) > Splat(kSettled<T>));
+    if (!Any<T>(active) || steps >= rows.max_steps) {
+      return FinishAlongSlopes(rows, {r, mass, slope, active}, rows.spare[1]);
+    }
+    r = IfThenElse(active, Max(r - (mass - one) / slope, r * Splat<T>(0x1p-12)), r);
+  }
+}
+
+template <class T>
+HWY_NOINLINE void Entmax(const Rows<T>& rows) {
+  using V = Vec<T>;
+  const V one = Splat<T>(1);
+  const V top = rows.Top();
+  const Mask<T> valid = And(IsFinite(top), IsFiniteAbove<T>(rows.parameter, 0));
+  const V e = Exponent<T>(rows.parameter - one).e;
+  const Mask<T> steep = And(valid, e > one);
+  const Mask<T> gentle = AndNot(steep, valid);
+
+  if (Any<T>(steep)) SteepEntmax(rows, Max(e, one), top, steep);
+  if (Any<T>(gentle)) {
+    FinishAlongSlopes(rows, PowerCurve<T>(rows, e, e, top).Solve(gentle), rows.values);
+  }
+  if (!Any<T>(Not(gentle))) return;
+  rows.Assign([&](int64_t i) HWY_ATTR {
+    return IfThenElse(gentle, rows.values[i],
+                      IfThenElse(steep, rows.spare[1][i], NaNWhere<T>(Not(valid))));
+  });
+}
+
+// u = 1 + z - shift, where u^(alpha/e) sums to 1. The result is in proportion to u^(1/e).
+template <class T>
+HWY_NOINLINE void Normmax(const Rows<T>& rows) {
+  using V = Vec<T>;
+  const V one = Splat<T>(1);
+  const V top = rows.Top();
+  const Mask<T> valid = And(IsFinite(top), IsFiniteAbove<T>(rows.parameter, 1));
+  const V e = rows.parameter - one;
+
+  const PowerCurve<T> curve(rows, e / rows.parameter, one, top);
+  const V sum = curve.Raise(curve.Solve(valid).step, one / e)[0];
+  rows.Assign([=, p = rows.other, nan = NaNWhere<T>(Not(valid))](int64_t i)
+                  HWY_ATTR { return p[i] / sum + nan; });
+}
+
+// y = clamp(u, 0, 1), where u = x - shift and y sums to the budget. With k = ceil(budget), the k-th
+// largest u lies in (0, 1], which brackets the shift however far apart the logits are.
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void Budget(const Rows<T>& rows) {
+  using V = Vec<T>;
+  V* const u = rows.values;
+  const V zero = Splat<T>(0);
+  const V one = Splat<T>(1);
+  const V budget = rows.parameter;
+  const V top = rows.Top();
+  const Mask<T> valid = And(IsFinite(top), budget >= zero);
+  const V kth = LeastAccepted(rows, Splat(-kInfinity<T>), top, [&](V pivot) HWY_ATTR {
+    return rows.Sum([=](int64_t i) HWY_ATTR { return IfThenElseZero(u[i] > pivot, one); }) < budget;
+  });
+  const V start = IfThenElseZero(budget > zero, one);
+  rows.Assign([=](int64_t i) HWY_ATTR { return u[i] - kth + start; });
+
+  // Newton's method, which bisects where a step would leave the bracket [low, high].
+  V goal = budget;
+  V low = zero;
+  V high = one;
+  V step = zero;
+  Mask<T> active = valid;
+  const V tolerance = Max(budget, one) * Splat(kSettled<T> / 4);
+  for (int64_t steps = 1;; ++steps) {
+    const auto [mass, slope] = rows.Sums([=](int64_t i) HWY_ATTR {
+      const V moved = u[i] -= step;
+      return std::array{Min(Max(moved, zero), one),
+                        IfThenElseZero(And(moved > zero, moved <= one), one)};
+    });
+    // Falling short at the start means that every finite entry has its 1.
+    if (steps == 1) goal = Min(goal, mass);
+    const V excess = mass - goal;
+    const V newton = IfThenElseZero(slope > zero, excess / slope);
+    active = And(active, Abs(excess) > tolerance);
+    if (!Any<T>(active) || steps >= rows.max_steps) {
+      step = newton;
+      break;
+    }
+    low = IfThenZeroElse(excess > zero, low);
+    high = IfThenZeroElse(excess < zero, high);
+    const V middle = (low + high) * Splat<T>(0.5);
+    step = IfThenElseZero(active, IfThenElse(And(newton > low, newton < high), newton, middle));
+    low -= step;
+    high -= step;
+  }
+  rows.Assign([=, nan = NaNWhere<T>(Not(valid))](int64_t i) HWY_ATTR {
+    return Min(Max(u[i] - IfThenElseZero(u[i] > zero, step), zero), one) + nan;
+  });
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,185 @@
+// Finds the threshold of entmax for alpha up to 2.
+//
+// With e = alpha - 1 and z = x - max(x), p = max(u, 0)^(1/e), where u = 1 + e z - shift and the
+// shift makes p sum to 1. The sum to the power e is a norm of u, and so nearly straight: Newton's
+// method on it climbs to the root in a few steps, with no bracket. Each step is subtracted from the
+// stored u, so that the smallest entries keep their digits however close the threshold comes.
+#if defined(DOPPIO_ENTMAX_THRESHOLD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_ENTMAX_THRESHOLD_INL_H_
+#undef DOPPIO_ENTMAX_THRESHOLD_INL_H_
+#else
+#define DOPPIO_ENTMAX_THRESHOLD_INL_H_
+#endif
+
+#include <cmath>
+
+#include "doppio/operators/entmax/rows-inl.h"
+#include "doppio/operators/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+// e = alpha - 1 and its inverse. At alpha = 1, softmax, e is too small to matter instead of 0.
+template <class T>
+struct Exponent {
+  explicit Exponent(Vec<T> value)
+      : e(IfThenElse(value == Splat<T>(0), Splat(kEpsilon<T> * kEpsilon<T>), value)),
+        inverse(Splat<T>(1) / e) {}
+
+  Vec<T> e;
+  Vec<T> inverse;
+};
+
+template <class T>
+HWY_INLINE Mask<T> IsFiniteAbove(Vec<T> value, T bound) {
+  return And(value > Splat(bound), value < Splat(kInfinity<T>));
+}
+
+// A sum that is this close to 1 is as close as rounding lets it come.
+template <class T>
+constexpr T kSettled = 16 * kEpsilon<T>;
+
+// Where p has a continuous slope, the last step leaves an error of at most length * residue^2 / 4.
+template <class T>
+HWY_INLINE Vec<T> SmoothTolerance(const Rows<T>& rows) {
+  return Splat(std::max(kSettled<T>, 2 * std::sqrt(kEpsilon<T> / static_cast<T>(rows.length()))));
+}
+
+// Where Newton's method ended.
+template <class T>
+struct Threshold {
+  Vec<T> step;  // Has yet to be subtracted from u.
+  Vec<T> mass;
+  Vec<T> slope;
+  Mask<T> unsettled;  // The steps ran out.
+};
+
+// `measure(step)` subtracts the step from u, and returns the sums of p and of p / u. `next` makes
+// the next step of those. A row that has settled stands still, so its neighbours cannot affect it.
+template <class T, class Measure, class Next>
+HWY_INLINE Threshold<T> Converge(const Rows<T>& rows, Mask<T> active, Vec<T> tolerance,
+                                 const Measure& measure, const Next& next) {
+  Vec<T> step = Splat<T>(0);
+  Vec<T> greatest_u = Splat<T>(1);
+  for (int64_t steps = 1;; ++steps) {
+    const auto [mass, slope] = measure(step);
+    // On a long, flat row the step is nearly all of u, and rounding must not take the rest.
+    step = Min(next(mass, slope), greatest_u * Splat<T>(1 - 0x1p-12));
+    active = And(active, Abs(mass - Splat<T>(1)) > tolerance);
+    if (!Any<T>(active) || steps >= rows.max_steps) return {step, mass, slope, active};
+    step = IfThenElseZero(active, step);
+    greatest_u -= step;
+  }
+}
+
+// Scales the rows in `which` to sum to 1.
+template <class T>
+HWY_NOINLINE void Normalize(const Rows<T>& rows, Mask<T> which) {
+  const Vec<T>* p = rows.values;
+  const Vec<T> one = Splat<T>(1);
+  const Vec<T> sum = IfThenElse(which, rows.Sum([p](int64_t i) HWY_ATTR { return p[i]; }), one);
+  rows.Assign([=](int64_t i) HWY_ATTR { return p[i] / sum; });
+}
+
+// Sparsemax is p = u, and Entmax15 is p = u^2.
+template <class T, int kPower>
+HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const Rows<T>& rows) {
+  using V = Vec<T>;
+  V* const u = rows.values;
+  const V zero = Splat<T>(0);
+  const V one = Splat<T>(1);
+  const V top = rows.Top();
+  rows.Assign([=](int64_t i) HWY_ATTR { return MulAdd(u[i] - top, Splat(T{1} / kPower), one); });
+
+  const auto measure = [&](V step) HWY_ATTR {
+    return rows.Sums([=](int64_t i) HWY_ATTR {
+      const V positive = Max(u[i] -= step, zero);
+      if constexpr (kPower == 1) return std::array{positive, IfThenElseZero(positive > zero, one)};
+      return std::array{positive * positive, positive};
+    });
+  };
+  const auto next = [&](V mass, V slope)
+                        HWY_ATTR { return (mass - (kPower == 1 ? one : Sqrt(mass))) / slope; };
+  const V tolerance = kPower == 1 ? Splat(kSettled<T> / 2) : SmoothTolerance(rows);
+  const Threshold<T> found = Converge(rows, IsFinite(top), tolerance, measure, next);
+
+  rows.Assign([=, step = found.step, nan = NaNWhere<T>(Not(IsFinite(top)))](int64_t i) HWY_ATTR {
+    const V positive = Max(u[i] - step, zero);
+    return kPower == 1 ? positive + nan : MulAdd(positive, positive, nan);
+  });
+  if (Any<T>(found.unsettled)) Normalize(rows, found.unsettled);
+}
+
+// p = u^(1/e) for any e up to 1. Where e is small u is close to 1, and its digits are in u - 1;
+// there `values` holds that.
+template <class T>
+class PowerCurve {
+ public:
+  using V = Vec<T>;
+
+  // u starts from 1 + scale * (x - top).
+  HWY_INLINE PowerCurve(const Rows<T>& rows, V e, V scale, V top)
+      : rows_(rows), exponent_(e), offset_(IfThenElseZero(e < Splat<T>(0.25), Splat<T>(1))) {
+    rows.Assign([=, x = rows.values, start = Splat<T>(1) - offset_](int64_t i) HWY_ATTR {
+      const V stored = MulAdd(x[i] - top, scale, start);
+      // A mask times a negative e has the wrong sign.
+      return IfThenElse(stored < Splat(kInfinity<T>), stored, Splat(-kInfinity<T>));
+    });
+  }
+
+  // Leaves p in `other`, and p / u in `spare[0]`.
+  HWY_INLINE Threshold<T> Solve(Mask<T> active) const {
+    const V tolerance =
+        IfThenElse(exponent_.e <= Splat<T>(0.5), SmoothTolerance(rows_), Splat(2 * kSettled<T>));
+    return Converge(
+        rows_, active, tolerance, [&](V step) HWY_ATTR { return Raise(step, exponent_.inverse); },
+        [&](V mass, V slope)
+            HWY_ATTR { return Neg(ExpMinusOne(Neg(exponent_.e * Log(mass)))) * (mass / slope); });
+  }
+
+  // Subtracts `step` from u, and sums u^power and u^(power - 1). Two loops, because one would be
+  // too long a chain for the processor to overlap with its next turn.
+  HWY_NOINLINE HWY_FLATTEN std::array<V, 2> Raise(V step, V power) const {
+    V* const stored = rows_.values;
+    V* const p = rows_.other;
+    V* const slope = rows_.spare[0];
+    const V offset = offset_;
+    for (int64_t i = 0, size = rows_.size; i < size; ++i) {
+      const V moved = stored[i] -= step;
+      const V u = moved + offset;
+      const Mask<T> inside = u >= Splat(kLeastNormal<T>);
+      const V inverse = IfThenElseZero(inside, Splat<T>(1) / u);
+      const V rounded_away = moved - (u - offset);
+      p[i] =
+          IfThenElse(inside, MulAdd(rounded_away, inverse, Log(u)) * power, Splat(-kInfinity<T>));
+      slope[i] = inverse;
+    }
+    return rows_.Sums([=](int64_t i) HWY_ATTR {
+      const V raised = p[i] = Exp(p[i]);
+      return std::array{raised, slope[i] *= raised};
+    });
+  }
+
+ private:
+  const Rows<T>& rows_;
+  Exponent<T> exponent_;
+  V offset_;
+};
+
+// The last step, taken along each entry's tangent. Dividing by the sum instead would move the
+// residue onto the largest entry.
+template <class T>
+HWY_INLINE void FinishAlongSlopes(const Rows<T>& rows, const Threshold<T>& found, Vec<T>* result) {
+  const Vec<T> step = IfThenZeroElse(found.unsettled, (found.mass - Splat<T>(1)) / found.slope);
+  const Vec<T> scale = IfThenElse(found.unsettled, Splat<T>(1) / found.mass, Splat<T>(1));
+  const Vec<T>* p = rows.other;
+  const Vec<T>* slope = rows.spare[0];
+  for (int64_t i = 0, size = rows.size; i < size; ++i) {
+    result[i] = Max(NegMulAdd(slope[i], step, p[i]), Splat<T>(0)) * scale;
+  }
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,59 @@
+"""The entmax package's functions and modules, on doppio's kernels.
+
+    from doppio.torch import entmax15    # in place of: from entmax import entmax15
+
+Contiguous tensors are read where they lie, and results are not copied. `k` and `ensure_sum_one`
+are accepted and have no effect: nothing is sorted, and rows always sum to 1.
+"""
+
+from doppio.torch._activations import (
+    BudgetBisect,
+    Entmax15,
+    EntmaxBisect,
+    NormmaxBisect,
+    Sparsemax,
+    SparsemaxBisect,
+    budget_bisect,
+    entmax15,
+    entmax_bisect,
+    normmax_bisect,
+    sparsemax,
+    sparsemax_bisect,
+)
+from doppio.torch._losses import (
+    Entmax15Loss,
+    EntmaxBisectLoss,
+    NormmaxBisectLoss,
+    SparsemaxBisectLoss,
+    SparsemaxLoss,
+    entmax15_loss,
+    entmax_bisect_loss,
+    normmax_bisect_loss,
+    sparsemax_bisect_loss,
+    sparsemax_loss,
+)
+
+__all__ = [
+    "BudgetBisect",
+    "Entmax15",
+    "Entmax15Loss",
+    "EntmaxBisect",
+    "EntmaxBisectLoss",
+    "NormmaxBisect",
+    "NormmaxBisectLoss",
+    "Sparsemax",
+    "SparsemaxBisect",
+    "SparsemaxBisectLoss",
+    "SparsemaxLoss",
+    "budget_bisect",
+    "entmax15",
+    "entmax15_loss",
+    "entmax_bisect",
+    "entmax_bisect_loss",
+    "normmax_bisect",
+    "normmax_bisect_loss",
+    "sparsemax",
+    "sparsemax_bisect",
+    "sparsemax_bisect_loss",
+    "sparsemax_loss",
+]

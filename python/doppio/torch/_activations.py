@@ -1,0 +1,120 @@
+"""Internal: the mappings from logits to probabilities."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from doppio.torch._autograd import Mapping, parameter
+
+
+def _exact(op_type: str, x: Tensor, dim: int, return_support_size: bool) -> Any:
+    y = Mapping.apply(x, None, op_type, {"axis": dim})
+    return (y, (y > 0).sum(dim, keepdim=True)) if return_support_size else y
+
+
+def _solved(
+    op_type: str, x: Tensor, name: str, value: float | Tensor, dim: int, n_iter: int | None
+) -> Tensor:
+    args = {"axis": dim, "n_iter": n_iter}
+    return Mapping.apply(x, parameter(name, value, x, args), op_type, args)
+
+
+def sparsemax(
+    X: Tensor, dim: int = -1, k: int | None = None, return_support_size: bool = False
+) -> Any:
+    """The nearest point of the simplex, along `dim`."""
+    return _exact("Sparsemax", X, dim, return_support_size)
+
+
+def entmax15(
+    X: Tensor, dim: int = -1, k: int | None = None, return_support_size: bool = False
+) -> Any:
+    """Entmax at alpha = 1.5, along `dim`."""
+    return _exact("Entmax15", X, dim, return_support_size)
+
+
+def entmax_bisect(
+    X: Tensor,
+    alpha: float | Tensor = 1.5,
+    dim: int = -1,
+    n_iter: int | None = 50,
+    ensure_sum_one: bool = True,
+) -> Tensor:
+    """Entmax for any alpha above 0. A tensor broadcasts to the rows, and has a gradient."""
+    return _solved("EntmaxBisect", X, "alpha", alpha, dim, n_iter)
+
+
+def sparsemax_bisect(
+    X: Tensor, dim: int = -1, n_iter: int | None = 50, ensure_sum_one: bool = True
+) -> Tensor:
+    return entmax_bisect(X, 2, dim, n_iter)
+
+
+def normmax_bisect(
+    X: Tensor, alpha: float | Tensor = 2, dim: int = -1, n_iter: int | None = 50
+) -> Tensor:
+    """Normmax for an alpha above 1, which has no gradient."""
+    return _solved("NormmaxBisect", X, "alpha", alpha, dim, n_iter)
+
+
+def budget_bisect(
+    X: Tensor, budget: float | Tensor = 2, dim: int = -1, n_iter: int | None = 50
+) -> Tensor:
+    """The nearest values from 0 to 1 that sum to `budget`, which has no gradient."""
+    return _solved("BudgetBisect", X, "budget", budget, dim, n_iter)
+
+
+class _Exact(nn.Module):
+    def __init__(
+        self, dim: int = -1, k: int | None = None, return_support_size: bool = False
+    ) -> None:
+        super().__init__()
+        self.dim, self.k, self.return_support_size = dim, k, return_support_size
+
+
+class Sparsemax(_Exact):
+    def forward(self, X: Tensor) -> Any:
+        return sparsemax(X, self.dim, self.k, self.return_support_size)
+
+
+class Entmax15(_Exact):
+    def forward(self, X: Tensor) -> Any:
+        return entmax15(X, self.dim, self.k, self.return_support_size)
+
+
+class SparsemaxBisect(nn.Module):
+    def __init__(self, dim: int = -1, n_iter: int | None = None) -> None:
+        super().__init__()
+        self.dim, self.n_iter = dim, n_iter
+
+    def forward(self, X: Tensor) -> Tensor:
+        return sparsemax_bisect(X, self.dim, self.n_iter)
+
+
+class EntmaxBisect(nn.Module):
+    def __init__(self, alpha: float | Tensor = 1.5, dim: int = -1, n_iter: int = 50) -> None:
+        super().__init__()
+        self.alpha, self.dim, self.n_iter = alpha, dim, n_iter
+
+    def forward(self, X: Tensor) -> Tensor:
+        return entmax_bisect(X, self.alpha, self.dim, self.n_iter)
+
+
+class NormmaxBisect(nn.Module):
+    def __init__(self, alpha: float | Tensor = 2, dim: int = -1, n_iter: int = 50) -> None:
+        super().__init__()
+        self.alpha, self.dim, self.n_iter = alpha, dim, n_iter
+
+    def forward(self, X: Tensor) -> Tensor:
+        return normmax_bisect(X, self.alpha, self.dim, self.n_iter)
+
+
+class BudgetBisect(nn.Module):
+    def __init__(self, budget: float | Tensor = 2, dim: int = -1, n_iter: int = 50) -> None:
+        super().__init__()
+        self.budget, self.dim, self.n_iter = budget, dim, n_iter
+
+    def forward(self, X: Tensor) -> Tensor:
+        return budget_bisect(X, self.budget, self.dim, self.n_iter)

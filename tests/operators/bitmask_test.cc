@@ -1,0 +1,296 @@
+#include <cmath>
+#include <cstring>
+
+#include "doppio/tests/support/operator_case.h"
+
+namespace doppio::test {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Bytes = std::vector<uint8_t>;
+using Longs = std::vector<int64_t>;
+
+Tensor Int64s(const Longs& values) { return Tensor::Of<int64_t>({std::ssize(values)}, values); }
+
+// The layout, element by element.
+Arrays PlainCompress(const Array& x) {
+  const auto [rows, columns] = x.shape.AsMatrix(-1);
+  const int64_t row_bytes = (columns + 7) / 8;
+  Array values({0}, x.dtype);
+  Array bitmask(x.shape.With(x.shape.rank() - 1, row_bytes), DType::kUInt8);
+  Array offsets({rows}, DType::kInt64);
+  for (int64_t row = 0; row < rows; ++row) {
+    offsets.values[row] = static_cast<double>(values.values.size());
+    for (int64_t column = 0; column < columns; ++column) {
+      const double value = x.values[row * columns + column];
+      if (value == 0) continue;
+      values.values.push_back(value);
+      bitmask.values[row * row_bytes + column / 8] += 1 << column % 8;
+    }
+  }
+  values.shape = {std::ssize(values.values)};
+  return {values,
+          bitmask,
+          offsets,
+          {{x.shape.rank()}, {x.shape.begin(), x.shape.end()}, DType::kInt64}};
+}
+
+Tensors TensorsOf(const Arrays& arrays) {
+  Tensors tensors;
+  for (const Array& array : arrays) tensors.push_back(array.ToTensor());
+  return tensors;
+}
+
+Array Pruned(Random& random, const Shape& shape, DType dtype, int64_t percent_kept) {
+  Array x = random.Values(shape, dtype);
+  for (double& value : x.values) {
+    if (!IsFloat(dtype)) value = dtype == DType::kBool ? 1 : std::abs(value);
+    if (random.Between(0, 99) >= percent_kept) value = 0;
+  }
+  return x;
+}
+
+void CheckRoundTrip(const Array& x) {
+  SCOPED_TRACE(fmt::format("{}{}", x.dtype, x.shape));
+  const Arrays parts = PlainCompress(x);
+  const Tensors expected = TensorsOf(parts);
+  const Tensor dense = x.ToTensor();
+  ForEachSimdTarget([&] {
+    for (const int threads : {1, 3})
+      ASSERT_TRUE(Results("BitmaskCompress", {dense}, 4, threads) == expected);
+  });
+  CheckForward({"BitmaskDecompress", parts, [&](const Arrays&) { return Arrays{x}; }, 0});
+}
+
+Tensors Example() {
+  return {Floats({5}, {1.5, 2, 3, 4, 5}), Tensor::Of<uint8_t>({3, 2}, {2, 3, 0, 0, 129, 0}),
+          Int64s({0, 3, 3}), Int64s({3, 10})};
+}
+
+Tensor ExampleDense() {
+  Array x({3, 10});
+  x[{0, 1}] = 1.5;
+  x[{0, 8}] = 2;
+  x[{0, 9}] = 3;
+  x[{2, 0}] = 4;
+  x[{2, 7}] = 5;
+  return x.ToTensor();
+}
+
+TEST(Bitmask, HasTheDocumentedLayout) {
+  EXPECT_EQ(Results("BitmaskCompress", {ExampleDense()}, 4), Example());
+  EXPECT_EQ(Results("BitmaskDecompress", Example())[0], ExampleDense());
+  const Tensor ones = Floats({2, 2, 3}, std::vector<float>(12, 1));
+  EXPECT_EQ(Results("BitmaskCompress", {ones}, 4)[2], Int64s({0, 3, 6, 9}));
+}
+
+TEST(Bitmask, RoundTripsEveryTypeShapeAndDensity) {
+  Random random;
+  for (const DType dtype :
+       {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16, DType::kInt8,
+        DType::kUInt16, DType::kInt32, DType::kInt64, DType::kBool}) {
+    for (const Shape& shape :
+         {Shape{1}, Shape{77}, Shape{50, 3}, Shape{2, 3, 64}, Shape{5, 1100}}) {
+      CheckRoundTrip(Pruned(random, shape, dtype, std::array{0, 3, 50, 100}[random.Between(0, 3)]));
+    }
+  }
+}
+
+TEST(Bitmask, SplitsManyRowsAndLongRowsIntoBlocks) {
+  Random random;
+  for (const Shape& shape : {Shape{9001, 11}, Shape{100003}, Shape{2, 40001}}) {
+    CheckRoundTrip(Pruned(random, shape, DType::kFloat32, 40));
+  }
+}
+
+TEST(Bitmask, KeepsEveryBitButTheSignOfZero) {
+  const float nan = std::numeric_limits<float>::quiet_NaN();
+  const float inf = std::numeric_limits<float>::infinity();
+  Random random;
+  ForEachSimdTarget([&] {
+    const Tensors parts =
+        Results("BitmaskCompress", {Floats({1, 5}, {-0.0F, nan, inf, 1e-45F, 0})}, 4);
+    EXPECT_EQ(parts[1], Tensor::Of<uint8_t>({1, 1}, {14}));
+    EXPECT_EQ(Results("BitmaskDecompress", parts)[0], Floats({1, 5}, {0, nan, inf, 1e-45F, 0}));
+
+    // Bytes that make many zeros, negative zeros, lowest integers, denormals and odd NaNs.
+    for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64,
+                              DType::kInt8, DType::kInt16, DType::kInt32}) {
+      Tensor x(dtype, {7, 301});
+      const size_t size = SizeOf(dtype);
+      const std::span bytes(static_cast<uint8_t*>(x.data()), x.spec().bytes());
+      for (uint8_t& byte : bytes) byte = Bytes{0, 0, 0, 0, 0x80, 0xff, 1}[random.Between(0, 6)];
+      const Tensor back = Results("BitmaskDecompress", Results("BitmaskCompress", {x}, 4))[0];
+      for (size_t i = 0; IsFloat(dtype) && i < bytes.size(); i += size) {
+        if (std::count(&bytes[i], &bytes[i + size - 1], 0) + 1 == static_cast<int64_t>(size) &&
+            bytes[i + size - 1] == 0x80) {
+          bytes[i + size - 1] = 0;
+        }
+      }
+      EXPECT_TRUE(back == x) << ToString(dtype);
+    }
+  });
+}
+
+TEST(Bitmask, StreamsLargeResultsToAnyAlignment) {
+  Tensor x(DType::kInt64, {1031, 4099});
+  const std::span values = x.values<int64_t>();
+  for (size_t i = 0; i < values.size(); ++i) values[i] = i % 7 < 4 ? static_cast<int64_t>(i) : 0;
+  EXPECT_TRUE(Results("BitmaskDecompress", Results("BitmaskCompress", {x}, 4))[0] == x);
+}
+
+TEST(Bitmask, EmptyTensorsButNoScalars) {
+  const Tensors no_rows = Results("BitmaskCompress", {Zeros({0, 9})}, 4);
+  EXPECT_EQ(no_rows, (Tensors{Zeros({0}), {DType::kUInt8, {0, 2}}, Int64s({}), Int64s({0, 9})}));
+  EXPECT_EQ(Results("BitmaskDecompress", no_rows)[0], Zeros({0, 9}));
+  const Tensors no_columns = Results("BitmaskCompress", {Zeros({2, 0})}, 4);
+  EXPECT_EQ(no_columns,
+            (Tensors{Zeros({0}), {DType::kUInt8, {2, 0}}, Int64s({0, 0}), Int64s({2, 0})}));
+  EXPECT_EQ(Results("BitmaskDecompress", no_columns)[0], Zeros({2, 0}));
+  EXPECT_TRUE(Rejects("BitmaskCompress x -> v,b,o,s", {F32({})}, {"'x'", "scalar"}));
+}
+
+TEST(Bitmask, ValuesFollowTheDataFromRunToRun) {
+  Random random;
+  Workspace workspace;
+  workspace.CreateBlob("x");
+  const NetDef net =
+      Net({"BitmaskCompress x -> v,b,o,s", "Relu v -> r", "BitmaskDecompress v,b,o,s -> y"});
+  workspace.CreateNet(net);
+  for (const int64_t percent : {30, 10, 11, 90, 0, 50}) {
+    const Array x = Pruned(random, {3, 40000}, DType::kFloat32, percent);
+    workspace.FeedBlob("x", x.ToTensor());
+    workspace.RunNet("net");
+    EXPECT_TRUE(workspace.PeekBlob("y") == x.ToTensor());
+    EXPECT_EQ(workspace.PeekBlob("r").shape(), PlainCompress(x)[0].shape);
+  }
+  const auto shapes = workspace.InferShapes(net);
+  EXPECT_FALSE(shapes.contains("v"));
+  EXPECT_EQ(shapes.at("b").shape, (Shape{3, 5000}));
+
+  const OperatorProfile profile = workspace.BenchmarkNet("net", {0, 1}).operators[0];
+  const TensorSpec values = workspace.PeekBlob("v").spec();
+  EXPECT_TRUE(profile.outputs[0].spec == values);
+  EXPECT_EQ(profile.bytes, 480000 + values.bytes() + 15000 + 24 + 16);
+}
+
+TEST(Bitmask, CompressesInPlaceAndAllocatesOnlyItsResult) {
+  Workspace workspace;
+  workspace.FeedBlob("x", ExampleDense());
+  workspace.RunOperatorOnce(Op("BitmaskCompress x -> v,b,o,s"));
+  EXPECT_EQ(workspace.PeekBlob("v").capacity(), 5 * sizeof(float));
+  workspace.RunOperatorOnce(Op("BitmaskCompress x -> x,b,o,s"));
+  EXPECT_EQ(workspace.FetchBlob("x"), Example()[0]);
+}
+
+TEST(Bitmask, PaddingBitsAreIgnored) {
+  Tensors parts = Example();
+  parts[1] = Tensor::Of<uint8_t>({3, 2}, {2, 0xff, 0, 0xfc, 129, 0x84});
+  ForEachSimdTarget([&] {
+    EXPECT_EQ(Results("BitmaskDecompress", parts)[0], ExampleDense());
+    Tensors inputs = parts;
+    inputs.insert(inputs.begin(), Floats({1, 10}, std::vector<float>(10, 1)));
+    EXPECT_EQ(Results("BitmaskFC", inputs)[0], Floats({1, 3}, {6.5, 0, 9}));
+  });
+}
+
+TEST(Bitmask, PartsThatDisagreeAreAnError) {
+  const int64_t huge = std::numeric_limits<int64_t>::max();
+  const std::vector<std::tuple<int, Tensor, std::string>> faults = {
+      {0, Floats({1}, {1}), "values has 1 elements, but bitmask has 5 bits"},
+      {0, Zeros({6}), "values has 6"},
+      {0, Zeros({31}), "values is"},
+      {0, Zeros({5, 1}), "one axis"},
+      {1, Tensor::Of<uint8_t>({3, 2}, {2, 3, 0, 0, 255, 3}), "bitmask has 13 bits"},
+      {1, Tensor(DType::kUInt8, {3, 1}), "bitmask is"},
+      {2, Int64s({0, 2, 3}), "row_offsets[1] is 2"},
+      {2, Int64s({-3, 0, 0}), "row_offsets[0] is -3"},
+      {2, Int64s({0, huge, -huge}), "row_offsets[1]"},
+      {2, Int64s({0, 3, 3, 5}), "row_offsets is"},
+      {3, Int64s({3, 17}), "bitmask is"},
+      {3, Int64s({3, -10}), "size -10"},
+      {3, Int64s({}), "shape is"}};
+  for (const auto& [index, tensor, words] : faults) {
+    Tensors parts = Example();
+    parts[index] = tensor;
+    EXPECT_TRUE(Throws([&] { Results("BitmaskDecompress", parts); }, {words}));
+    for (const int64_t batch : {1, 40}) {
+      Tensors inputs = parts;
+      inputs.insert(inputs.begin(), Zeros({batch, 10}));
+      EXPECT_TRUE(Throws([&] { Results("BitmaskFC", inputs); }, {words}));
+      inputs.push_back(Zeros({batch, 3}));
+      EXPECT_TRUE(Throws([&] { Results("BitmaskFCGradient", inputs); }, {words}));
+    }
+  }
+}
+
+OperatorCase Layer(Random& random, const Shape& x_shape, const Array& w, bool bias, int axis = 1) {
+  Arrays inputs = PlainCompress(w);
+  inputs.insert(inputs.begin(), random.Values(x_shape));
+  if (bias) inputs.push_back(random.Values({w.shape[0]}));
+  const auto reference = [=](const Arrays& in) {
+    const auto [m, k] = x_shape.AsMatrix(axis);
+    const int64_t n = w.shape[0];
+    Array y(x_shape.Before(axis).Append({n}));
+    for (int64_t i = 0; i < m * n; ++i) {
+      y.values[i] = bias ? in[5].values[i % n] : 0;
+      for (int64_t c = 0; c < k; ++c)
+        y.values[i] += in[0].values[i / n * k + c] * w.values[i % n * k + c];
+    }
+    return Arrays{y};
+  };
+  return {fmt::format("BitmaskFC axis={}", axis), inputs, reference, 2e-6, /*constant_input=*/1};
+}
+
+TEST(BitmaskFC, EqualsTheDenseLayerForEveryBatch) {
+  Random random;
+  for (int64_t m = 0; m <= 20; ++m) {
+    const DType dtype = std::array{DType::kFloat32, DType::kFloat16, DType::kBFloat16}[m % 3];
+    const Shape w = {random.Between(1, 20), random.Between(1, 150)};
+    const OperatorCase test =
+        Layer(random, {m, w[1]}, Pruned(random, w, dtype, random.Between(0, 100)), m % 2 == 0);
+    CheckForward(test);
+    ForEachSimdTarget([&] { CheckGradient(test); });
+  }
+  CheckBoth(Layer(random, {2, 3, 4, 5}, Pruned(random, {6, 20}, DType::kFloat32, 50), true, 2));
+}
+
+TEST(BitmaskFC, CrossesPanelsAndThreads) {
+  Random random;
+  const Array w = Pruned(random, {601, 1100}, DType::kFloat32, 30);
+  CheckForward(Layer(random, {1, 1100}, w, true));
+  CheckForward(Layer(random, {17, 1100}, w, false));
+
+  const Tensor x = Zeros({3, 1100});
+  const Tensor dy = random.Values({3, 601}).ToTensor();
+  Tensors inputs = TensorsOf(PlainCompress(w));
+  inputs.insert(inputs.begin(), x);
+  inputs.push_back(dy);
+  const Tensors dense = Results("FCGradient", {x, w.ToTensor(), dy}, 3);
+  ForEachSimdTarget([&] {
+    const Tensors sparse = Results("BitmaskFCGradient", inputs, 2);
+    ExpectNear(sparse[0], Array(dense[2]), 4e-6);
+    ExpectNear(sparse[1], Array(dense[1]));
+  });
+}
+
+TEST(BitmaskFC, NoWeightsGiveTheBias) {
+  Random random;
+  for (const int64_t m : {2, 30}) {
+    for (const Shape& w : {Shape{3, 40}, Shape{3, 0}, Shape{0, 40}}) {
+      for (const bool bias : {false, true}) CheckBoth(Layer(random, {m, w[1]}, Array(w), bias));
+    }
+  }
+}
+
+TEST(BitmaskFC, ShapesMustFit) {
+  Tensors inputs = Example();
+  inputs.insert(inputs.begin(), Zeros({2, 9}));
+  EXPECT_TRUE(Throws([&] { Results("BitmaskFC", inputs); }, {"9 features", "take 10"}));
+  inputs[0] = Zeros({2, 10});
+  inputs.push_back(Zeros({4}));
+  EXPECT_TRUE(Throws([&] { Results("BitmaskFC", inputs); }, {"b is", "3 features"}));
+}
+
+}  // namespace
+}  // namespace doppio::test

@@ -1,0 +1,43 @@
+#include "doppio/workspace/bitmask_tensor.h"
+
+#include "doppio/proto/io.h"
+#include "doppio/workspace/function.h"
+
+namespace doppio {
+namespace {
+
+using Names = std::vector<std::string>;
+
+Names PartNames() { return {"values", "bitmask", "row_offsets", "shape"}; }
+
+std::vector<Tensor> Call(const std::string& type, const Names& inputs, const Names& outputs,
+                         std::span<const Tensor* const> tensors) {
+  NetDef net;
+  OperatorDef& op = *net.add_op();
+  op.set_type(type);
+  op.mutable_input()->Add(inputs.begin(), inputs.end());
+  op.mutable_output()->Add(outputs.begin(), outputs.end());
+  std::vector<internal::ArrayView> views;
+  views.reserve(tensors.size());
+  for (const Tensor* tensor : tensors) views.push_back({tensor->spec(), tensor->data()});
+  return internal::Function(net, inputs, outputs).Call(views);
+}
+
+}  // namespace
+
+BitmaskTensor BitmaskTensor::FromDense(const Tensor& dense) {
+  std::vector<Tensor> out = Call("BitmaskCompress", {"dense"}, PartNames(), std::array{&dense});
+  return {std::move(out[0]), std::move(out[1]), std::move(out[2]), std::move(out[3])};
+}
+
+Tensor BitmaskTensor::ToDense() const {
+  return std::move(Call("BitmaskDecompress", PartNames(), {"dense"}, parts())[0]);
+}
+
+size_t BitmaskTensor::bytes() const {
+  size_t total = 0;
+  for (const Tensor* part : parts()) total += part->spec().bytes();
+  return total;
+}
+
+}  // namespace doppio

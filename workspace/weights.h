@@ -1,0 +1,35 @@
+// A net's weights: loading them from a checkpoint, and compressing those that are pruned.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "doppio/workspace/workspace.h"
+
+namespace doppio {
+
+// Feeds the blobs that `net` reads and the safetensors file has, and returns their names. A sparse
+// "layer.weight" is decompressed for a net that reads that name, and stays as it is for one that
+// reads "layer.compressed" or "layer.weight.compressed" and the other parts. A 16-bit tensor is
+// widened to float32 where an operator needs that. Warns of tensors that the net does not read,
+// and throws if it reads none. If it throws, no blob has changed.
+std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
+                                     Workspace& workspace);
+
+struct Compression {
+  std::vector<std::string> weights;
+  size_t bytes_before = 0;
+  size_t bytes_after = 0;
+};
+
+// "Compressed 2 weights from 64.0 to 18.1 MiB, which saves 45.9 MiB."
+std::string ToString(const Compression& compression);
+
+// Rewrites each FC whose weights are at least 30% zeros, and shrink by a quarter, to a BitmaskFC.
+// Values that 16 bits hold exactly are stored so. Weights that `keep` names, or that the net uses
+// in any other way, are left alone. The dense weights are freed, so a net that has already been
+// created must be created again. If it throws, neither the net nor a blob has changed.
+Compression CompressPrunedLayers(NetDef& net, Workspace& workspace,
+                                 const std::vector<std::string>& keep = {});
+
+}  // namespace doppio
