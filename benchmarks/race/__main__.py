@@ -16,7 +16,6 @@ from race import report
 from race.peers import CONTENDERS, ENVIRONMENTS, OURS, Worker
 from race.workloads import WORKLOADS, Workload
 
-TOLERANCE = 1e-4
 BURST_SECONDS = 0.08
 # A workload stops early once its rounds have taken this long.
 PATIENCE_SECONDS = 60
@@ -28,7 +27,7 @@ def require_same_results(workload: Workload, results: dict[str, list[list[float]
             sys.exit(f"{workload.name}: {name} has {len(outputs)} outputs, unlike {OURS}")
         for index, (theirs, ours) in enumerate(zip(outputs, results[OURS])):
             error = np.linalg.norm(np.subtract(theirs, ours)) / np.linalg.norm(theirs)
-            if not error <= TOLERANCE:
+            if workload.tolerance is not None and not error <= workload.tolerance:
                 sys.exit(f"{workload.name}: output {index} of {name} is {error:.1e} from {OURS}'s")
 
 
@@ -36,6 +35,8 @@ def race(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, An
     """The contenders take short turns, so that a drift in the machine's speed hits all alike."""
     results = {worker.name: worker.ask(prepare=workload.name) for worker in workers}
     runners = [worker for worker in workers if results[worker.name] is not None]
+    if len(runners) < 2:
+        return {}
     require_same_results(workload, {worker.name: results[worker.name] for worker in runners})
 
     bursts: dict[str, list[Any]] = {worker.name: [] for worker in runners}
@@ -78,6 +79,9 @@ def main() -> None:
     installed = [(contender, python) for contender in CONTENDERS if (python := contender.install())]
     if args.install_only:
         return
+    # doppio borrows PyTorch's environment, for doppio.torch.
+    with_torch = next((python for peer, python in installed if peer.name == "PyTorch"), None)
+    installed = [(c, with_torch if with_torch and c.name == OURS else p) for c, p in installed]
     # A run of a few workloads updates their rows, and keeps the others from this checkout's last.
     store = ENVIRONMENTS / "results.json"
     results = json.loads(store.read_text()) if store.exists() else {"versions": {}, "threads": {}}
@@ -87,6 +91,9 @@ def main() -> None:
             results["versions"].update({worker.name: worker.version for worker in workers})
             for name in args.names or WORKLOADS:
                 times = race(WORKLOADS[name], workers, args.rounds)
+                if not times:
+                    print(f"{name} is left out: it has no peer", file=sys.stderr)
+                    continue
                 results["threads"].setdefault(str(threads), {})[name] = times
                 store.write_text(json.dumps(results))
                 print(f"{threads} thread(s) {report.row(name, times)}", flush=True)

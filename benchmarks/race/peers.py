@@ -55,7 +55,7 @@ class Contender:
 OURS = "doppio"
 CONTENDERS = [
     Contender(OURS, "with_doppio", None),
-    Contender("PyTorch", "with_pytorch", ("torch", "entmax", "numpy")),
+    Contender("PyTorch", "with_pytorch", ("torch", "entmax", "numpy", "protobuf")),
     Contender("NumPy", "with_numpy", ("numpy",)),
     Contender("ONNX Runtime", "with_onnxruntime", ("onnxruntime", "onnx")),
     Contender("OpenVINO", "with_openvino", ("openvino", "onnx")),

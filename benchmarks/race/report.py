@@ -79,7 +79,7 @@ def _draw(by_threads: dict[str, dict[str, Times]]) -> None:
             label=f"{threads} thread{'s' * (threads != '1')}",
         )
     axes.set_xscale("log")
-    ticks = [0.5, 1, 2, 5, 10, 20]
+    ticks = [0.5, 1, 2, 5, 10, 20, 50, 100]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.set_yticks(range(len(names)), names)

@@ -22,6 +22,10 @@ class Workload:
     options: dict[str, Any] = field(default_factory=dict)
     # The least number of timed steps, over all rounds.
     steps: int = 1
+    # The share of W that is zeros.
+    sparsity: float = 0
+    # The relative distance allowed between results. None where the peer computes something else.
+    tolerance: float | None = 1e-4
 
     def inputs(self) -> Arrays:
         random = np.random.default_rng(0)
@@ -29,6 +33,10 @@ class Workload:
         if self.kind == "div_grad":
             arrays["B"] = np.abs(arrays["B"]) + 1
             arrays["C"] = arrays["A"] / arrays["B"]
+        if "alpha" in arrays:
+            arrays["alpha"] = random.uniform(1.01, 2.01, self.shapes["alpha"]).astype(np.float32)
+        if self.sparsity:
+            arrays["W"][random.random(self.shapes["W"], dtype=np.float32) < self.sparsity] = 0
         return arrays
 
 
@@ -60,6 +68,70 @@ def _layer(kind: str, summary: str, x: Shape, w: Shape, y: Shape) -> Workload:
     return Workload(kind, kind, summary, {"X": x, "W": w, "b": w[:1], "dY": y})
 
 
+_ATTENTION = (15360, 30)
+_VOCABULARY = (256, 32000)
+
+
+def _mapping(name: str, kind: str, op: str, shape: Shape, **options: Any) -> Workload:
+    shapes = {"X": shape, "dY": shape}
+    summary = f"{op} of {list(shape)}"
+    if op == "EntmaxBisect":
+        shapes["alpha"] = (shape[0], 1)
+        summary += " with an alpha from 1.01 to 2.01 for each row"
+    summary += "".join(f", {key} {value}" for key, value in options.items())
+    summary += {
+        "mapping": ", and its gradients",
+        "mapping_in_torch": ", through doppio.torch and autograd",
+        "mapping_or_softmax": ", and its gradient, beside the peer's softmax",
+    }[kind]
+    # The peer's bisection, and its dAlpha near alpha = 1, have few digits in float32.
+    tolerance = None if kind == "mapping_or_softmax" else 0.05 if op == "EntmaxBisect" else 1e-4
+    return Workload(name, kind, summary, shapes, {"op": op, **options}, tolerance=tolerance)
+
+
+def _entmax() -> list[Workload]:
+    # The peer is given the k of its partial sort where that helps it.
+    lengths = [(8, {}), (128, {}), (1000, {"k": 64}), (100_000, {"k": 256})]
+    return [
+        _mapping("sparsemax", "mapping", "Sparsemax", _ATTENTION),
+        _mapping("entmax15", "mapping", "Entmax15", _ATTENTION),
+        *[
+            _mapping(f"entmax15/{length}", "mapping", "Entmax15", (800_000 // length, length), **k)
+            for length, k in lengths
+        ],
+        _mapping("entmax15/axis", "mapping", "Entmax15", (33, 29, 481), axis=1),
+        _mapping("entmax15/softmax", "mapping_or_softmax", "Entmax15", _ATTENTION),
+        _mapping("entmax_alpha", "mapping", "EntmaxBisect", _ATTENTION, n_iter=25),
+        _mapping("entmax_alpha/10", "mapping", "EntmaxBisect", _ATTENTION, n_iter=10),
+        _mapping("entmax15_vocab", "mapping", "Entmax15", _VOCABULARY, k=256),
+        _mapping("entmax15_vocab/softmax", "mapping_or_softmax", "Entmax15", _VOCABULARY),
+    ]
+
+
+def _entmax_in_torch() -> list[Workload]:
+    kind = "mapping_in_torch"
+    return [
+        _mapping("torch/sparsemax", kind, "Sparsemax", _ATTENTION),
+        _mapping("torch/entmax15", kind, "Entmax15", _ATTENTION),
+        _mapping("torch/entmax_alpha", kind, "EntmaxBisect", _ATTENTION, n_iter=25),
+        _mapping("torch/entmax15_vocab", kind, "Entmax15", _VOCABULARY, k=256),
+    ]
+
+
+def _bitmask(kind: str, what: str, **shapes: Shape) -> list[Workload]:
+    w = (16384, 4096)
+    return [
+        Workload(
+            kind if percent == 50 else f"{kind}/{percent}%",
+            kind,
+            f"{what} {list(w)}, {percent}% zeros",
+            {**shapes, "W": w},
+            sparsity=percent / 100,
+        )
+        for percent in (50, 10, 90, 99)
+    ]
+
+
 _SQUARE = (1000, 1000)
 
 WORKLOADS = {
@@ -77,6 +149,10 @@ WORKLOADS = {
             "[15360, 30], and its gradient",
             {"X": (15360, 30), "dY": (15360, 30)},
         ),
+        *_entmax(),
+        *_bitmask("compress", "BitmaskCompress of"),
+        *_bitmask("decompress", "BitmaskDecompress to"),
+        *_bitmask("bitmask_fc", "One row times", X=(1, 4096)),
         Workload(
             "dot", "dot", "[1000, 2000] times [2000, 1000]", {"A": (1000, 2000), "B": (2000, 1000)}
         ),
@@ -116,5 +192,7 @@ WORKLOADS = {
             "One Add of 4 floats, by RunNet from Python",
             {"A": (4,), "B": (4,)},
         ),
+        # Last, because importing PyTorch would slow doppio's eager calls.
+        *_entmax_in_torch(),
     ]
 }

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import doppio
@@ -27,6 +28,44 @@ def eager_reduce(inputs: Arrays) -> Step:
         return [y, *pullback(dy)]
 
     return Step(step)
+
+
+def mapping(inputs: Arrays, op: str, k: int | None = None, **args: Any) -> Step:
+    if "alpha" in inputs:
+        return _nets.ops(inputs, f"{op} X,alpha Y", f"{op}Gradient Y,dY,alpha dX,dAlpha", **args)
+    return _nets.ops(inputs, f"{op} X Y", f"{op}Gradient Y,dY dX", **args)
+
+
+mapping_or_softmax = mapping
+
+
+def mapping_in_torch(inputs: Arrays, **options: Any) -> Step | None:
+    if find_spec("torch") is None:
+        return None
+    import doppio.torch
+    from race.contenders.autograd import mapping_step
+
+    return mapping_step(doppio.torch, inputs, **options)
+
+
+_PARTS = "values,bitmask,row_offsets,shape"
+
+
+def _compressed(inputs: Arrays) -> Arrays:
+    parts = dict(zip(_PARTS.split(","), functional.BitmaskCompress(inputs.pop("W"))))
+    return {**inputs, **parts}
+
+
+def compress(inputs: Arrays) -> Step:
+    return _nets.ops(inputs, f"BitmaskCompress W {_PARTS}")
+
+
+def decompress(inputs: Arrays) -> Step:
+    return _nets.ops(_compressed(inputs), f"BitmaskDecompress {_PARTS} W")
+
+
+def bitmask_fc(inputs: Arrays) -> Step:
+    return _nets.ops(_compressed(inputs), f"BitmaskFC X,{_PARTS} Y")
 
 
 def __getattr__(kind: str) -> Any:

@@ -63,3 +63,35 @@ def fc(inputs: Arrays) -> Step:
 def eager_add(inputs: Arrays) -> Step:
     a, b = inputs.values()
     return Step(lambda: [np.add(a, b)])
+
+
+def _compressed(w: Any) -> list[Any]:
+    present = w != 0
+    bitmask = np.packbits(present, axis=-1, bitorder="little")
+    counts = np.bitwise_count(bitmask).sum(-1, dtype=np.int64)
+    # Several times as fast as w[present], which mispredicts a branch for every other element.
+    values = w.ravel().compress(present.ravel())
+    return [values, bitmask, counts.cumsum() - counts, np.array(w.shape)]
+
+
+def compress(inputs: Arrays) -> Step:
+    return Step(lambda: _compressed(inputs["W"]))
+
+
+def decompress(inputs: Arrays) -> Step:
+    values, bitmask, _, shape = _compressed(inputs["W"])
+    w = np.empty_like(inputs["W"])
+
+    def step() -> list[Any]:
+        present = np.unpackbits(bitmask, axis=-1, count=shape[-1], bitorder="little").view(bool)
+        w.fill(0)
+        w.ravel()[np.flatnonzero(present)] = values
+        return [w]
+
+    return Step(step)
+
+
+def bitmask_fc(inputs: Arrays) -> Step:
+    x, w = inputs.values()
+    y = x @ w.T
+    return Step(lambda: [np.matmul(x, w.T, out=y)])

@@ -1,16 +1,19 @@
-"""Without autograd, and into memory allocated beforehand, except in the eager workloads."""
+"""Without autograd, and into memory allocated beforehand, except when eager or for entmax."""
 
 from __future__ import annotations
 
 import os
+from importlib.metadata import version
 from typing import Any
 
+import entmax
 import torch
 
+from race.contenders.autograd import mapping_step
 from race.step import Step
 from race.workloads import Arrays, Shape, broadcast_axes
 
-VERSION = torch.__version__
+VERSION = f"{torch.__version__} with entmax {version('entmax')}"
 torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
 
 
@@ -54,6 +57,23 @@ def softmax(inputs: Arrays) -> Step:
         lambda: [torch.softmax(x, 1, out=y)],
         lambda: [torch._softmax_backward_data(dy, y, 1, y.dtype, grad_input=dx)],
     )
+
+
+def mapping(inputs: Arrays, **options: Any) -> Step:
+    return mapping_step(entmax, inputs, **options)
+
+
+mapping_in_torch = mapping
+
+
+def mapping_or_softmax(inputs: Arrays, op: str) -> Step:
+    return softmax(inputs)
+
+
+def bitmask_fc(inputs: Arrays) -> Step:
+    x, w = _tensors(inputs)
+    y = x @ w.T
+    return Step(lambda: [torch.mm(x, w.T, out=y)])
 
 
 def dot(inputs: Arrays) -> Step:
