@@ -40,6 +40,8 @@ BitmaskTensor TakeParts(const std::string& prefix, std::map<std::string, Tensor>
     Require(!node.empty(), "there is no '{}'", key);
     *tensor.parts()[i] = std::move(node.mapped());
   }
+  Require(tensor.shape.dtype() == DType::kInt64 && tensor.shape.shape().rank() == 1,
+          "its shape is stored as {}, but must be a list of int64", tensor.shape.spec());
   if (tensor.shape.shape().elements() != 2) RecomputeOffsets(tensor);
   return tensor;
 }

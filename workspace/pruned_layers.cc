@@ -2,6 +2,7 @@
 #include <optional>
 #include <set>
 
+#include "doppio/base/text.h"
 #include "doppio/runtime/op/arguments.h"
 #include "doppio/workspace/bitmask_tensor.h"
 #include "doppio/workspace/weights.h"
@@ -125,6 +126,12 @@ std::string ToString(const Compression& compression) {
 
 Compression CompressPrunedLayers(NetDef& net, Workspace& workspace,
                                  const std::vector<std::string>& keep) {
+  std::set<std::string> taken = TakenNames(net, workspace);
+  for (const std::string& name : keep) {
+    if (taken.contains(name)) continue;
+    Fail("cannot keep '{}': there is no such blob{}", name,
+         internal::Suggestion(name, std::vector<std::string_view>(taken.begin(), taken.end())));
+  }
   std::map<std::string, BitmaskTensor> compressed;
   for (const auto& [name, axis_w] : PlainWeights(net, keep)) {
     if (auto sparse = CompressedIfItPays(workspace.PeekBlob(name), axis_w)) {
@@ -132,7 +139,6 @@ Compression CompressPrunedLayers(NetDef& net, Workspace& workspace,
     }
   }
   Compression compression;
-  std::set<std::string> taken = TakenNames(net, workspace);
   for (auto& [name, sparse] : compressed) {
     compression.weights.push_back(name);
     compression.bytes_before += workspace.PeekBlob(name).spec().bytes();

@@ -53,9 +53,12 @@ class Supply {
       const std::string_view suffix = BitmaskTensor::kSuffixes[i];
       if (!blob.ends_with(suffix)) continue;
       const std::string prefix = blob.substr(0, blob.size() - suffix.size());
-      const BitmaskTensor* sparse = FindSparse(prefix);
-      if (sparse == nullptr) sparse = FindSparse(prefix + ".weight");
-      if (sparse != nullptr) return *sparse->parts()[i];
+      for (const std::string& name : {prefix, prefix + ".weight"}) {
+        if (const auto dense = checkpoint_.dense.extract(name)) {
+          checkpoint_.sparse[name] = BitmaskTensor::FromDense(dense.mapped());
+        }
+        if (const BitmaskTensor* sparse = FindSparse(name)) return *sparse->parts()[i];
+      }
     }
     return std::nullopt;
   }

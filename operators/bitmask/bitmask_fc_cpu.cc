@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "doppio/operators/bitmask/bitmask_fc.h"
-#include "doppio/operators/linear/gemm.h"
 #include "doppio/operators/reduce/reduction.h"
 #include "doppio/runtime/cpu/threads.h"
 
@@ -11,15 +10,14 @@
 #define HWY_TARGET_INCLUDE "doppio/operators/bitmask/bitmask_fc_cpu.cc"
 #include <hwy/foreach_target.h>
 
-#include "doppio/operators/bitmask/reader-inl.h"
+#include "doppio/operators/bitmask/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
 using internal::CeilDiv;
 
-constexpr int64_t kRowsAtOnce = 4;
-constexpr int64_t kMostRowsInRegisters = 2 * kRowsAtOnce;
+constexpr int64_t kMostRowsInRegisters = 4;
 
 int64_t WholeWords(int64_t columns) { return CeilDiv(columns, kWordColumns) * kWordColumns; }
 
@@ -34,7 +32,7 @@ struct Batch {
 
 // Multiplies the batch by a share of W's rows. Returns whether those agree with their offsets,
 // which this way costs no pass of its own.
-template <class Stored, int kRows = kRowsAtOnce>
+template <class Stored, int kRows = kMostRowsInRegisters>
 HWY_NOINLINE HWY_FLATTEN bool DotRows(const BitmaskView& w, const Share share, const Batch batch) {
   if constexpr (kRows > 1) {
     if (batch.rows < kRows) return DotRows<Stored, kRows - 1>(w, share, batch);
@@ -88,82 +86,50 @@ Kernel InRegisters(const BitmaskFCPlan& plan) {
     }
     std::atomic<bool> agree = true;
     ParallelFor(plan.w.rows, plan.m * stride, [&](Share share) HWY_ATTR {
-      for (int64_t row = 0; row < plan.m; row += kRowsAtOnce) {
-        const Batch batch = {padded + row * stride, plan.m - row, stride, io.in<float>(5),
-                             io.out<float>(0) + row * plan.w.rows};
-        if (!DotRows<Stored>(w, share, batch)) agree = false;
-      }
+      const Batch batch = {padded, plan.m, stride, io.in<float>(5), io.out<float>(0)};
+      if (!DotRows<Stored>(w, share, batch)) agree = false;
     });
     if (!agree) w.Check();
   };
   return {"in registers", run, plan.m * stride * sizeof(float)};
 }
 
-struct Range {
-  int64_t begin;
-  int64_t end;
-};
-
-// A part of W, dense.
-struct Panel {
-  static constexpr int64_t kRows = 192;
-  static constexpr int64_t kColumns = 512;
-  static constexpr int64_t kStride = kColumns + 16;
-  static constexpr size_t kBytes = kRows * kStride * sizeof(float);
-
-  Submatrix<const float> weights;
-  int64_t first_row;
-  int64_t rows;
-  int64_t first_column;
-  int64_t columns;
-};
-
-// Calls `multiply(panel)` over a part of W, until that returns false.
-template <class Stored, class Multiply>
-HWY_FLATTEN bool ForEachPanel(const BitmaskView& w, Range rows, Range columns, std::byte* scratch,
-                              const Multiply& multiply) {
-  auto* const dense = reinterpret_cast<float*>(scratch);
-  std::array<RowReader<Stored, float>, Panel::kRows> readers;
-  for (int64_t row = rows.begin; row < rows.end; row += Panel::kRows) {
-    const int64_t height = std::min(Panel::kRows, rows.end - row);
-    for (int64_t i = 0; i < height; ++i) readers[i] = {w, row + i, columns.begin};
-    for (int64_t column = columns.begin; column < columns.end; column += Panel::kColumns) {
-      const int64_t width = std::min(Panel::kColumns, columns.end - column);
-      for (int64_t i = 0; i < height; ++i) readers[i].Expand(width, dense + i * Panel::kStride);
-      if (!multiply(Panel{{dense, Panel::kStride}, row, height, column, width})) return false;
-    }
-  }
-  return true;
-}
-
 // Threads own rows of W, and so columns of Y.
 template <class Stored>
 Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  // oneDNN first copies both operands, which only pays for many rows of X. A few stay in the cache,
+  // and can pass over a narrow strip where they lie.
+  const bool strips = plan.m <= 48 && plan.m * plan.w.columns <= 96 << 10;
+  const PanelSize size = strips ? kStrip : kPanel;
   const auto run = [=](const Buffers& io) HWY_ATTR {
     const BitmaskView w(plan.w, io, 1);
     w.Check();
     const int64_t n = plan.w.rows;
     const int64_t k = plan.w.columns;
-    if (k == 0) std::fill_n(io.out<float>(0), plan.m * n, 0.0F);
     std::atomic<bool> failed = false;
     ParallelFor(n, plan.m * k, [&](Share share) HWY_ATTR {
       float* const y = io.out<float>(0);
-      for (int64_t row = 0; plan.bias && row < plan.m; ++row) {
-        std::copy(io.in<float>(5) + share.begin, io.in<float>(5) + share.end,
-                  y + row * n + share.begin);
+      for (int64_t row = 0; row < plan.m; ++row) {
+        float* first = y + row * n + share.begin;
+        if (plan.bias) {
+          std::copy_n(io.in<float>(5) + share.begin, share.end - share.begin, first);
+        } else {
+          std::fill_n(first, share.end - share.begin, 0.0F);
+        }
       }
-      const auto multiply = [&](const Panel& panel) {
-        return MultiplyInto({.m = plan.m, .k = panel.columns, .n = panel.rows, .transpose_b = true},
-                            {io.in<float>(0) + panel.first_column, k}, panel.weights,
-                            plan.bias || panel.first_column > 0 ? 1 : 0, {y + panel.first_row, n});
+      const auto multiply = [&](const Panel& panel) HWY_ATTR {
+        const Submatrix<const float> x = {io.in<float>(0) + panel.first_column, k};
+        const Submatrix<float> sums = {y + panel.first_row, n};
+        if (strips) return AddStripProducts(x, plan.m, panel, sums);
+        const Gemm gemm = {.m = plan.m, .k = panel.columns, .n = panel.rows, .transpose_b = true};
+        if (!MultiplyInto(gemm, x, panel.weights, 1, sums)) failed = true;
       };
-      std::byte* scratch = io.scratch + share.worker * Panel::kBytes;
-      if (!ForEachPanel<Stored>(w, {share.begin, share.end}, {0, k}, scratch, multiply))
-        failed = true;
+      ForEachPanel<Stored>(w, {share.begin, share.end}, {0, k}, size,
+                           io.scratch + share.worker * size.bytes(), multiply);
     });
     Require(!failed, "out of memory");
   };
-  return {"panels", run, cpu.threads * Panel::kBytes};
+  return {strips ? "strips" : "panels", run, cpu.threads * size.bytes()};
 }
 
 // dX = dY * W. Threads own columns of both.
@@ -179,18 +145,18 @@ Kernel GradientInPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
     std::atomic<bool> failed = false;
     ParallelFor(CeilDiv(k, kWordColumns), plan.m * n * kWordColumns, [&](Share share) HWY_ATTR {
       const auto multiply = [&](const Panel& panel) {
-        return MultiplyInto({.m = plan.m, .k = panel.rows, .n = panel.columns},
-                            {io.in<float>(5) + panel.first_row, n}, panel.weights,
-                            panel.first_row > 0 ? 1 : 0,
-                            {io.out<float>(0) + panel.first_column, k});
+        const Gemm gemm = {.m = plan.m, .k = panel.rows, .n = panel.columns};
+        const Submatrix<const float> dy = {io.in<float>(5) + panel.first_row, n};
+        const Submatrix<float> dx = {io.out<float>(0) + panel.first_column, k};
+        if (!MultiplyInto(gemm, dy, panel.weights, panel.first_row > 0 ? 1 : 0, dx)) failed = true;
       };
       const Range columns = {share.begin * kWordColumns, std::min(share.end * kWordColumns, k)};
-      std::byte* scratch = io.scratch + share.worker * Panel::kBytes;
-      if (!ForEachPanel<Stored>(w, {0, n}, columns, scratch, multiply)) failed = true;
+      std::byte* scratch = io.scratch + share.worker * kPanel.bytes();
+      ForEachPanel<Stored>(w, {0, n}, columns, kPanel, scratch, multiply);
     });
     Require(!failed, "out of memory");
   };
-  return {"panels", run, cpu.threads * Panel::kBytes};
+  return {"panels", run, cpu.threads * kPanel.bytes()};
 }
 
 Kernel ProductKernel(const BitmaskFCPlan& plan, const CpuDevice& cpu) {

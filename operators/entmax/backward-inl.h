@@ -100,7 +100,13 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> EntmaxBackward(const Rows<T>& rows) {
     const V probability = p[i];
     const V dx = p[i] = OnSupport(s[i], NegMulAdd(s[i] * unit, share, g[i]));
     if constexpr (!kWithAlpha) return Splat<T>(0);
-    return OnSupport(s[i], dx * AlphaLeverage<T>(logs[i], probability / s[i], exponent));
+    // dX sums to 0, so a constant in the leverage adds nothing but rounding. Above alpha = 2, where
+    // dX can be huge, it is left out.
+    const V power = probability / s[i];
+    const V varying =
+        NegMulAdd(exponent.e, logs[i], one) * power * exponent.inverse * exponent.inverse;
+    const V whole = AlphaLeverage<T>(logs[i], power, exponent);
+    return OnSupport(s[i], dx * IfThenElse(exponent.e > one, varying, whole));
   });
 }
 

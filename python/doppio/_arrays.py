@@ -35,7 +35,8 @@ def strings(items: list[bytes], shape: Any) -> NDArray[Any]:
 def as_bfloat16(bits: NDArray[Any]) -> NDArray[Any]:
     import ml_dtypes
 
-    return bits.view(ml_dtypes.bfloat16)
+    viewed: NDArray[Any] = bits.view(ml_dtypes.bfloat16)
+    return viewed
 
 
 def to_torch(array: NDArray[Any]) -> Any:
@@ -48,6 +49,8 @@ def to_torch(array: NDArray[Any]) -> Any:
 
 
 def _from_dlpack(value: Any) -> NDArray[Any]:
+    if hasattr(value, "resolve_neg"):
+        value = value.resolve_neg()
     if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy would refuse it.
         return as_bfloat16(np.from_dlpack(value.view(sys.modules["torch"].int16)))
     return np.from_dlpack(value)

@@ -14,7 +14,7 @@ from typing import Any, Union
 from numpy.typing import NDArray
 
 from doppio import _native
-from doppio._graph.blobs import Blob, name_of
+from doppio._graph.blobs import Blob, as_list, name_of
 from doppio._graph.net import Net
 from doppio._graph.scopes import CurrentDeviceScope
 from doppio.core import DataType, GlobalInit
@@ -221,14 +221,16 @@ class Compression:
         return self._report
 
 
-def CompressPrunedLayers(net: Net | caffe2_pb2.NetDef, keep: Iterable[Blob] = ()) -> Compression:
+def CompressPrunedLayers(
+    net: Net | caffe2_pb2.NetDef, keep: Blob | Iterable[Blob] = ()
+) -> Compression:
     """Rewrites the FC layers of `net` whose weights are pruned to BitmaskFC, where that pays.
 
     The dense weights are freed. `keep` names those that must stay, as when another net reads them.
     """
     proto = net.Proto() if isinstance(net, Net) else net
     rewritten, weights, before, after, report = _current.compress_pruned_layers(
-        _serialized(proto), [name_of(blob) for blob in keep]
+        _serialized(proto), [name_of(blob) for blob in as_list(keep)]
     )
     proto.ParseFromString(rewritten)
     return Compression(weights, before, after, report)

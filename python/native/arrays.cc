@@ -86,6 +86,8 @@ bool BorrowedArray::BorrowNumpy(nb::handle object) {
 }
 
 bool BorrowedArray::BorrowDlpack(nb::handle object) {
+  // PyTorch may keep a negation as a flag, which DLPack drops.
+  if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) return false;
   if (!nb::hasattr(object, "__dlpack__") || !nb::try_cast(object, dlpack_, /*convert=*/false))
     return false;
   Require(dlpack_.device_type() == nb::device::cpu::value,

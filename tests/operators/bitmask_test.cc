@@ -260,6 +260,7 @@ TEST(BitmaskFC, CrossesPanelsAndThreads) {
   const Array w = Pruned(random, {601, 1100}, DType::kFloat32, 30);
   CheckForward(Layer(random, {1, 1100}, w, true));
   CheckForward(Layer(random, {17, 1100}, w, false));
+  CheckForward(Layer(random, {65, 530}, Pruned(random, {601, 530}, DType::kFloat16, 30), true));
 
   const Tensor x = Zeros({3, 1100});
   const Tensor dy = random.Values({3, 601}).ToTensor();
@@ -276,7 +277,7 @@ TEST(BitmaskFC, CrossesPanelsAndThreads) {
 
 TEST(BitmaskFC, NoWeightsGiveTheBias) {
   Random random;
-  for (const int64_t m : {2, 30}) {
+  for (const int64_t m : {2, 30, 70}) {
     for (const Shape& w : {Shape{3, 40}, Shape{3, 0}, Shape{0, 40}}) {
       for (const bool bias : {false, true}) CheckBoth(Layer(random, {m, w[1]}, Array(w), bias));
     }

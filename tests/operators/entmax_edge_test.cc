@@ -74,6 +74,18 @@ TEST(EntmaxEdge, TheAlphaGradientKeepsItsDigitsNearOne) {
   }
 }
 
+TEST(EntmaxEdge, AlphaDoesNotMoveATiedRow) {
+  Random random;
+  for (const int64_t length : {8, 512}) {
+    for (const double alpha : {1.5, 3.0, 10.0}) {
+      const Arrays inputs = {Vector(Row(length, 1 / static_cast<double>(length))),
+                             random.Values({length}), Scalar(alpha)};
+      ForEachSimdTarget(
+          [&] { EXPECT_NEAR(Forward("EntmaxBisectGradient", inputs, 2).values[0], 0, 2e-5); });
+    }
+  }
+}
+
 TEST(EntmaxEdge, TheFirstAxis) {
   for (const char* op : {"Sparsemax axis=0", "Sparsemax axis=-2"}) {
     Expect(op, {{{2, 2}, {1, 0, .5, 3}}}, {{{2, 2}, {.75, 0, .25, 1}}});

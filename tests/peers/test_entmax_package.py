@@ -33,6 +33,8 @@ def test_names_and_arguments_are_the_packages(name):
         parameters = inspect.signature(getattr(package, name)).parameters.values()
         return [(parameter.name, parameter.default) for parameter in parameters]
 
+    module = getattr(entmax, name).__module__.removeprefix("entmax.")
+    assert getattr(getattr(ours, module), name) is getattr(ours, name)
     assert arguments(ours)[: len(arguments(entmax))] == arguments(entmax)
 
 
@@ -106,3 +108,36 @@ def test_support_sizes():
 def test_another_device_is_a_clear_error():
     with pytest.raises(doppio.Error, match="on meta, and doppio has no CUDA back end"):
         ours.entmax15(torch.empty(3, device="meta"))
+
+
+@pytest.mark.parametrize(
+    "call", [ours.entmax15, lambda x: ours.entmax15_loss(x, torch.tensor([1]))]
+)
+def test_a_second_derivative_is_refused(call):
+    x = logits(1, 3)
+    y = call(x).flatten()[0]
+    (gradient,) = torch.autograd.grad(y, x, create_graph=True)
+    with pytest.raises(doppio.Error, match="second derivatives"):
+        (y + gradient.square().sum()).backward()
+
+
+def test_a_mean_of_float16_losses_does_not_overflow():
+    x = torch.tensor([0.0, 8.0]).half().expand(20000, 2)
+    assert ours.Entmax15Loss()(x, torch.zeros(20000).long()) == 8
+
+
+def test_the_normmax_loss_checks_its_labels_and_takes_alphas():
+    x, labels = logits(3, 4), torch.tensor([0, 1, 2])
+    for bad in (labels[:1], labels.float()):
+        with pytest.raises(doppio.Error, match="integer labels"):
+            ours.normmax_bisect_loss(x, bad)
+    alphas = torch.full((3, 1), 3.0)
+    assert_close(
+        ours.normmax_bisect_loss(x, labels, alphas), ours.normmax_bisect_loss(x, labels, 3)
+    )
+    assert_close(ours.normmax_bisect(x, 1 + 1e-9).sum(), x.new_tensor(3))
+
+
+def test_a_negation_that_is_only_a_flag_counts():
+    x = torch.tensor([2j]).conj().imag
+    assert doppio.BitmaskTensor.from_dense(x).to_dense() == -2

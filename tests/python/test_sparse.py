@@ -95,6 +95,10 @@ def test_what_cannot_be_read_is_named(tmp_path):
     safetensors.numpy.save_file({**tensors, "w.compressed": pruned((4, 4))}, tmp_path / "file")
     with pytest.raises(doppio.Error, match="sparse-24-bitmask"):
         doppio.load_safetensors(tmp_path / "file")
+    tensors = {**keys_of("w", pruned((4, 8))), "w.shape": np.array([4.5, 8])}
+    safetensors.numpy.save_file(tensors, tmp_path / "file")
+    with pytest.raises(doppio.Error, match="list of int64"):
+        doppio.load_safetensors(tmp_path / "file")
     with pytest.raises(doppio.Error, match="absent: No such file"):
         doppio.load_safetensors(tmp_path / "absent")
 
@@ -106,6 +110,7 @@ def test_a_net_is_loaded_and_compressed(tmp_path):
     net.FC(["x", "fc.weight"], "y")
     assert workspace.LoadWeights(tmp_path / "file", net) == ["fc.weight"]
 
+    assert workspace.CompressPrunedLayers(net, keep="fc.weight").weights == []
     done = workspace.CompressPrunedLayers(net)
     assert (done.weights, done.bytes_before) == (["fc.weight"], 32768)
     assert done.bytes_after == BitmaskTensor.from_dense(w).curr_memory_size_bytes() + 16
@@ -114,6 +119,11 @@ def test_a_net_is_loaded_and_compressed(tmp_path):
     workspace.FeedBlob("x", x)
     workspace.RunNetOnce(net)
     assert_allclose(workspace.FetchBlob("y"), x @ w.astype("f4").T, rtol=1e-5)
+
+    doppio.save_safetensors(tmp_path / "file", {"fc.weight": -w})
+    assert len(workspace.LoadWeights(tmp_path / "file", net)) == 4
+    workspace.RunNetOnce(net)
+    assert_allclose(workspace.FetchBlob("y"), -x @ w.astype("f4").T, rtol=1e-5)
 
 
 def test_a_loss_has_a_pullback_for_each_output():

@@ -159,6 +159,8 @@ TEST_F(Weights, PrunedLayersAreRewrittenWhereThatPays) {
   const Array a(workspace_.PeekBlob("a"));
   const Array c(workspace_.PeekBlob("c"));
 
+  EXPECT_TRUE(
+      Throws([&] { CompressPrunedLayers(net, workspace_, {"kepd"}); }, {"did you mean 'kept'"}));
   const Compression done = CompressPrunedLayers(net, workspace_, {"kept"});
   EXPECT_EQ(done.weights, (Names{"halves", "w"}));
   EXPECT_EQ(done.bytes_before, 2 * 8192);

@@ -6,21 +6,8 @@ Contiguous tensors are read where they lie, and results are not copied. `k` and 
 are accepted and have no effect: nothing is sorted, and rows always sum to 1.
 """
 
-from doppio.torch._activations import (
-    BudgetBisect,
-    Entmax15,
-    EntmaxBisect,
-    NormmaxBisect,
-    Sparsemax,
-    SparsemaxBisect,
-    budget_bisect,
-    entmax15,
-    entmax_bisect,
-    normmax_bisect,
-    sparsemax,
-    sparsemax_bisect,
-)
-from doppio.torch._losses import (
+from doppio.torch.activations import Entmax15, Sparsemax, entmax15, sparsemax
+from doppio.torch.losses import (
     Entmax15Loss,
     EntmaxBisectLoss,
     NormmaxBisectLoss,
@@ -31,6 +18,16 @@ from doppio.torch._losses import (
     normmax_bisect_loss,
     sparsemax_bisect_loss,
     sparsemax_loss,
+)
+from doppio.torch.root_finding import (
+    BudgetBisect,
+    EntmaxBisect,
+    NormmaxBisect,
+    SparsemaxBisect,
+    budget_bisect,
+    entmax_bisect,
+    normmax_bisect,
+    sparsemax_bisect,
 )
 
 __all__ = [

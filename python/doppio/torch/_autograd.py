@@ -11,7 +11,7 @@ from doppio._native import Error
 
 
 def _call(op_type: str, tensors: list[torch.Tensor | None], args: dict[str, Any]) -> Any:
-    inputs = [tensor.detach().resolve_neg() for tensor in tensors if tensor is not None]
+    inputs = [tensor.detach() for tensor in tensors if tensor is not None]
     for tensor in inputs:
         if not tensor.is_cpu:
             raise Error(
@@ -21,12 +21,28 @@ def _call(op_type: str, tensors: list[torch.Tensor | None], args: dict[str, Any]
     return getattr(functional, op_type)(*[tensor.contiguous() for tensor in inputs], **args)
 
 
-def _gradients(
-    op_type: str, tensors: list[torch.Tensor | None], args: dict[str, Any], with_alpha: bool
-) -> tuple[Any, Any]:
-    if with_alpha:
-        return tuple(_call(f"{op_type}Gradient", tensors, {**args, "num_outputs": 2}))
-    return _call(f"{op_type}Gradient", tensors, args), None
+class _Final(torch.autograd.Function):
+    """Ties a gradient to what it came from, so that differentiating it again is an error.
+
+    `once_differentiable` would silently drop the term that passes through the saved result.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, gradient: torch.Tensor, *sources: torch.Tensor | None) -> torch.Tensor:
+        return gradient.view_as(gradient)
+
+    @staticmethod
+    def backward(ctx: Any, _: torch.Tensor) -> None:
+        raise Error("doppio.torch has no second derivatives")
+
+
+def _gradients(ctx: Any, tensors: list[torch.Tensor | None], with_alpha: bool) -> tuple[Any, Any]:
+    """dX, and dAlpha or None."""
+    results = _call(f"{ctx.op_type}Gradient", tensors, {**ctx.args, "num_outputs": 1 + with_alpha})
+    gradients = list(results) if with_alpha else [results]
+    if torch.is_grad_enabled():
+        gradients = [_Final.apply(gradient, *tensors) for gradient in gradients]
+    return gradients[0], gradients[1] if with_alpha else None
 
 
 def parameter(
@@ -37,10 +53,10 @@ def parameter(
     if isinstance(value, torch.Tensor):
         return value.to(dtype)
     # An argument is checked, and may select a faster kernel, but has only float32's digits.
-    args[name] = float(value)
-    if dtype == torch.float32 or float(torch.tensor(value, dtype=torch.float32)) == value:
-        return None
-    return torch.tensor(value, dtype=dtype)
+    rounded = float(torch.tensor(value, dtype=torch.float32)) if dtype == torch.float64 else value
+    if not value > 1 >= rounded:
+        args[name] = float(value)
+    return None if rounded == value else torch.tensor(value, dtype=dtype)
 
 
 class Mapping(torch.autograd.Function):
@@ -54,15 +70,14 @@ class Mapping(torch.autograd.Function):
         return y
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dy: torch.Tensor) -> tuple[Any, ...]:
         y, alpha = ctx.saved_tensors
         with_alpha = ctx.op_type == "EntmaxBisect" and ctx.needs_input_grad[1]
-        return *_gradients(ctx.op_type, [y, dy, alpha], ctx.args, with_alpha), None, None
+        return *_gradients(ctx, [y, dy, alpha], with_alpha), None, None
 
 
 class Loss(torch.autograd.Function):
-    """Returns the losses, and the probabilities, which have no gradient."""
+    """Returns the losses, and the probabilities, which must not be differentiated."""
 
     @staticmethod
     def forward(
@@ -75,17 +90,14 @@ class Loss(torch.autograd.Function):
     ) -> tuple[torch.Tensor, torch.Tensor]:
         loss, p = _call(op_type, [x, labels, alpha], args)
         ctx.save_for_backward(p, labels, alpha)
-        ctx.mark_non_differentiable(p)
         ctx.set_materialize_grads(False)
         ctx.op_type, ctx.args = op_type, args
         return loss, p
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dloss: torch.Tensor | None, _: None) -> tuple[Any, ...]:
         if dloss is None:
             return (None,) * 5
         p, labels, alpha = ctx.saved_tensors
-        tensors = [p, labels, dloss, alpha]
-        gradients = _gradients(ctx.op_type, tensors, ctx.args, ctx.needs_input_grad[1])
-        return *gradients, None, None, None
+        with_alpha = ctx.needs_input_grad[1]
+        return *_gradients(ctx, [p, labels, dloss, alpha], with_alpha), None, None, None

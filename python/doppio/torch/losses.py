@@ -1,4 +1,4 @@
-"""Internal: the Fenchel-Young losses, of logits [N, C] and labels [N]."""
+"""The Fenchel-Young losses, of logits [N, C] and labels [N]."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from doppio.torch._activations import normmax_bisect
+from doppio._native import Error
 from doppio.torch._autograd import Loss, parameter
+from doppio.torch.root_finding import normmax_bisect
 
 _IGNORED = -100
 _REDUCTIONS = ("elementwise_mean", "mean", "sum", "none")
@@ -43,14 +44,24 @@ def sparsemax_bisect_loss(X: Tensor, target: Tensor, n_iter: int = 50) -> Tensor
     return entmax_bisect_loss(X, target, 2, n_iter)
 
 
-def normmax_bisect_loss(X: Tensor, target: Tensor, alpha: float = 2, n_iter: int = 50) -> Tensor:
+def normmax_bisect_loss(
+    X: Tensor, target: Tensor, alpha: float | Tensor = 2, n_iter: int = 50
+) -> Tensor:
     """Has no operator of its own. At its optimum, p can be held fixed for the gradient."""
+    if X.ndim != 2 or target.shape != X.shape[:1] or target.is_floating_point():
+        raise Error(
+            f"the loss takes logits [N, C] and integer labels [N], not {list(X.shape)} and "
+            f"{target.dtype} {list(target.shape)}"
+        )
     p = normmax_bisect(X.detach(), alpha, 1, n_iter)
     z = X - X.detach().amax(1, keepdim=True)
     ignored = target == _IGNORED
     labelled = z.gather(1, target.masked_fill(ignored, 0).long().unsqueeze(1)).squeeze(1)
     mean = (p * z.masked_fill(p == 0, 0)).sum(1)
-    return (mean - labelled + 1 - torch.linalg.vector_norm(p, alpha, 1)).masked_fill(ignored, 0)
+    with torch.no_grad():
+        top = p.amax(1, keepdim=True)  # Taken out, or a high power would underflow.
+        norm = (top * ((p / top) ** alpha).sum(1, keepdim=True) ** (1 / alpha)).squeeze(1)
+    return (mean - labelled + 1 - norm.to(p.dtype)).masked_fill(ignored, 0)
 
 
 class _ReducedLoss(nn.Module):
@@ -72,7 +83,8 @@ class _ReducedLoss(nn.Module):
         if self.reduction == "sum":
             loss = loss.sum()
         elif self.reduction != "none":
-            loss = loss.sum() / (~ignored).sum().clamp(min=1)
+            total = loss.sum(dtype=torch.promote_types(loss.dtype, torch.float32))
+            loss = (total / (~ignored).sum().clamp(min=1)).to(loss.dtype)
         return (loss, *rest) if rest else loss
 
 
@@ -135,7 +147,7 @@ class EntmaxBisectLoss(_ReducedLoss):
 class NormmaxBisectLoss(_ReducedLoss):
     def __init__(
         self,
-        alpha: float = 2,
+        alpha: float | Tensor = 2,
         n_iter: int = 50,
         ignore_index: int = -100,
         reduction: str = "elementwise_mean",

@@ -1,0 +1,46 @@
+"""The mappings with a fixed alpha."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from doppio.torch._autograd import Mapping
+
+
+def _exact(op_type: str, x: Tensor, dim: int, return_support_size: bool) -> Any:
+    y = Mapping.apply(x, None, op_type, {"axis": dim})
+    return (y, (y > 0).sum(dim, keepdim=True)) if return_support_size else y
+
+
+def sparsemax(
+    X: Tensor, dim: int = -1, k: int | None = None, return_support_size: bool = False
+) -> Any:
+    """The nearest point of the simplex, along `dim`."""
+    return _exact("Sparsemax", X, dim, return_support_size)
+
+
+def entmax15(
+    X: Tensor, dim: int = -1, k: int | None = None, return_support_size: bool = False
+) -> Any:
+    """Entmax at alpha = 1.5, along `dim`."""
+    return _exact("Entmax15", X, dim, return_support_size)
+
+
+class _Exact(nn.Module):
+    def __init__(
+        self, dim: int = -1, k: int | None = None, return_support_size: bool = False
+    ) -> None:
+        super().__init__()
+        self.dim, self.k, self.return_support_size = dim, k, return_support_size
+
+
+class Sparsemax(_Exact):
+    def forward(self, X: Tensor) -> Any:
+        return sparsemax(X, self.dim, self.k, self.return_support_size)
+
+
+class Entmax15(_Exact):
+    def forward(self, X: Tensor) -> Any:
+        return entmax15(X, self.dim, self.k, self.return_support_size)
