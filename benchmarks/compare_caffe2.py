@@ -16,7 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from race.peers import ROOT, fair_environment
+
 EXAMPLES = ROOT / "benchmarks" / "nets"
 
 
@@ -103,12 +104,7 @@ def time_in_caffe2(workload: Workload) -> float:
 
 
 def output_of(command: list[str], threads: int) -> str:
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")
-    }
-    # Lets Caffe2 reuse the memory of its temporaries, instead of faulting it in at every run.
-    environment.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
-    environment.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
+    environment = fair_environment(threads)
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,7 @@ CONTENDERS = [
 ]
 
 
-def _environment(threads: int) -> dict[str, str]:
+def fair_environment(threads: int) -> dict[str, str]:
     # OPENBLAS_CORETYPE and its like would hold NumPy to an older kernel.
     variables = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     for name in ("OMP", "MKL", "OPENBLAS"):
@@ -88,7 +89,7 @@ class Worker:
         self._process = subprocess.Popen(
             [python, "-m", "race.worker", contender.module],
             cwd=ROOT / "benchmarks",
-            env=_environment(threads),
+            env=fair_environment(threads),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -99,7 +100,8 @@ class Worker:
 
     def ask(self, **request: Any) -> Any:
         self._process.send_signal(signal.SIGCONT)
-        print(json.dumps(request), file=self._process.stdin)
+        with suppress(BrokenPipeError):  # It has died, which the missing answer reports.
+            print(json.dumps(request), file=self._process.stdin)
         return self._answer()
 
     def close(self) -> None:

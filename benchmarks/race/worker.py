@@ -15,13 +15,17 @@ from race.step import Step
 from race.workloads import WORKLOADS
 
 SAMPLED_VALUES = 2048
+STRETCHES = 64
 MIN_SAMPLE_SECONDS = 50e-6
 
 
 def sampled(result: Any) -> list[float]:
     flat = np.asarray(result).ravel()
     positions = np.random.RandomState(0).randint(0, flat.size, min(flat.size, SAMPLED_VALUES))
-    return [float(value) for value in flat[positions]]
+    # Of a very sparse result the samples may all be 0, so its stretches count too.
+    stretches = np.array_split(flat, min(flat.size, STRETCHES))
+    sizes = [np.sqrt(np.mean(np.square(stretch, dtype=np.float64))) for stretch in stretches]
+    return [float(value) for value in (*flat[positions], *sizes)]
 
 
 def burst(step: Step, seconds: float, least: int) -> list[tuple[float, float]]:

@@ -80,9 +80,9 @@ def _mapping(name: str, kind: str, op: str, shape: Shape, **options: Any) -> Wor
         summary += " with an alpha from 1.01 to 2.01 for each row"
     summary += "".join(f", {key} {value}" for key, value in options.items())
     summary += {
-        "mapping": ", and its gradients",
+        "mapping": ", forward and backward",
         "mapping_in_torch": ", through doppio.torch and autograd",
-        "mapping_or_softmax": ", and its gradient, beside the peer's softmax",
+        "mapping_or_softmax": ", forward and backward, beside the peer's softmax",
     }[kind]
     # The peer's bisection, and its dAlpha near alpha = 1, have few digits in float32.
     tolerance = None if kind == "mapping_or_softmax" else 0.05 if op == "EntmaxBisect" else 1e-4

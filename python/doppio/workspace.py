@@ -222,7 +222,7 @@ class Compression:
 
 
 def CompressPrunedLayers(
-    net: Net | caffe2_pb2.NetDef, keep: Blob | Iterable[Blob] = ()
+    net: Net | caffe2_pb2.NetDef, keep: Blob | Sequence[Blob] = ()
 ) -> Compression:
     """Rewrites the FC layers of `net` whose weights are pruned to BitmaskFC, where that pays.
 
