@@ -4,6 +4,7 @@ project(doppio VERSION 0.1.0 LANGUAGES CXX)
 option(DOPPIO_BUILD_TESTS "Build the tests (needs GoogleTest)" ${PROJECT_IS_TOP_LEVEL})
 option(DOPPIO_BUILD_PROGRAMS "Build benchmark_net (needs gflags and glog)" ON)
 option(DOPPIO_BUILD_PYTHON "Build the Python package (needs nanobind)" OFF)
+set(DOPPIO_BUILD_CUDA AUTO CACHE STRING "Build the CUDA plugin: ON, OFF, or AUTO if there is a toolkit")
 option(DOPPIO_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(DOPPIO_SANITIZERS "" CACHE STRING "Value for -fsanitize, such as address,undefined")
 set(DOPPIO_SIMD_TARGETS "AVX3;AVX2;SSE4;NEON" CACHE STRING
@@ -11,6 +12,7 @@ set(DOPPIO_SIMD_TARGETS "AVX3;AVX2;SSE4;NEON" CACHE STRING
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
 
 add_library(doppio)
 add_library(doppio::doppio ALIAS doppio)
@@ -23,6 +25,9 @@ add_subdirectory(runtime)
 add_subdirectory(operators)
 add_subdirectory(workspace)
 
+if(DOPPIO_HAS_CUDA)
+  add_subdirectory(operators/cuda)
+endif()
 if(DOPPIO_BUILD_PROGRAMS)
   add_subdirectory(benchmarks)
 endif()

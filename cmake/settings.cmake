@@ -19,7 +19,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${DOPPIO_WARNINGS_AS_ERRORS})
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+set(options -Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 
 if(DOPPIO_SANITIZERS)
   add_compile_options(-fsanitize=${DOPPIO_SANITIZERS} -fno-sanitize-recover=all
@@ -49,5 +50,5 @@ function(doppio_configure_library target)
   target_include_directories(${target} SYSTEM PUBLIC ${DOPPIO_GENERATED_DIR})
   target_link_libraries(${target}
     PUBLIC fmt::fmt protobuf::libprotobuf
-    PRIVATE DNNL::dnnl hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+    PRIVATE DNNL::dnnl hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 endfunction()

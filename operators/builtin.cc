@@ -2,57 +2,19 @@
 
 #include <array>
 
-#include "doppio/operators/bitmask/bitmask.h"
-#include "doppio/operators/bitmask/bitmask_fc.h"
-#include "doppio/operators/conv/conv.h"
-#include "doppio/operators/elementwise/binary.h"
-#include "doppio/operators/elementwise/binary_gradient.h"
-#include "doppio/operators/elementwise/pointwise.h"
-#include "doppio/operators/entmax/entmax.h"
-#include "doppio/operators/entmax/loss.h"
-#include "doppio/operators/fill/fill.h"
-#include "doppio/operators/fill/random.h"
-#include "doppio/operators/linear/fc.h"
-#include "doppio/operators/linear/matmul.h"
-#include "doppio/operators/movement/concat.h"
-#include "doppio/operators/norm/batch_norm.h"
-#include "doppio/operators/norm/lrn.h"
-#include "doppio/operators/norm/softmax.h"
-#include "doppio/operators/pool/pool.h"
-#include "doppio/operators/reduce/reduce.h"
+#include "doppio/operators/catalogue.h"
 
 namespace doppio::ops {
 namespace {
 
 template <class... Op>
-constexpr std::array kEntries = {internal::Entry<Op>()...};
+struct Table {
+  static constexpr std::array kEntries = {internal::Entry<Op>()...};
+};
 
 }  // namespace
 
 // A constant table, so nothing runs before main and the linker drops no operator.
-std::span<const internal::OpEntry> BuiltinOperators() {
-  // clang-format off
-  return kEntries<
-      BitmaskCompress, BitmaskDecompress, BitmaskFC, BitmaskFCGradient,
-      Conv, ConvGradient,
-      Add, AddGradient, Sub, SubGradient, Mul, MulGradient, Div, DivGradient,
-      Relu, ReluGradient, Sum, Dropout,
-      Sparsemax, SparsemaxGradient, Entmax15, Entmax15Gradient, EntmaxBisect, EntmaxBisectGradient,
-      NormmaxBisect, NormmaxBisectGradient, BudgetBisect, BudgetBisectGradient,
-      SparsemaxLoss, SparsemaxLossGradient, Entmax15Loss, Entmax15LossGradient,
-      EntmaxBisectLoss, EntmaxBisectLossGradient,
-      ConstantFill, GivenTensorFill, GivenTensorBoolFill, GivenTensorDoubleFill,
-      GivenTensorInt16Fill, GivenTensorIntFill, GivenTensorInt64Fill, GivenTensorStringFill,
-      UniformFill, GaussianFill, XavierFill, MSRAFill,
-      FC, FCGradient, FCTransposed, FCTransposedGradient,
-      MatMul, MatMulGradient, BatchMatMul, BatchMatMulGradient,
-      Concat, Split,
-      SpatialBN, LRN, Softmax, SoftmaxGradient,
-      MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient,
-      ReduceSum, ReduceSumGradient, ReduceMean, ReduceMeanGradient,
-      ReduceMax, ReduceMaxGradient, ReduceMin, ReduceMinGradient,
-      SumElements, SumElementsGradient>;
-  // clang-format on
-}
+std::span<const internal::OpEntry> BuiltinOperators() { return Catalogue<Table>::kEntries; }
 
 }  // namespace doppio::ops

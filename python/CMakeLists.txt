@@ -6,8 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${PROJECT_BINARY_DIR}/python/doppio)
 
 nanobind_add_module(_native NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/arrays.cc native/checkpoint.cc native/function.cc native/module.cc native/runs.cc
-  native/workspace.cc)
+  native/arrays.cc native/checkpoint.cc native/function.cc native/gpu_array.cc native/module.cc
+  native/runs.cc native/workspace.cc)
 target_link_libraries(_native PRIVATE doppio::doppio Python::NumPy)
 target_compile_definitions(_native PRIVATE DOPPIO_VERSION="${PROJECT_VERSION}")
 # Keeps the library's symbols from meeting those of another module, such as PyTorch's.
@@ -27,8 +27,20 @@ add_custom_command(OUTPUT ${package}/proto/doppio_pb2.py DEPENDS ../proto/doppio
           --pyi_out=${package}/.. doppio/proto/doppio.proto)
 add_custom_target(doppio_python_sources ALL DEPENDS ${staged})
 
+if(TARGET doppio_cuda)
+  file(MAKE_DIRECTORY ${package})
+  file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)
+endif()
+
 if(SKBUILD)
-  install(DIRECTORY ${package} DESTINATION . PATTERN *.so EXCLUDE PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY ${package} DESTINATION .
+          PATTERN *.so EXCLUDE PATTERN lib EXCLUDE PATTERN __pycache__ EXCLUDE)
+  if(TARGET doppio_cuda)
+    # cuBLAS and cuDNN may be the system's, or those that pip installed for PyTorch.
+    set_target_properties(doppio_cuda PROPERTIES
+      INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cudnn/lib")
+    install(TARGETS doppio_cuda DESTINATION doppio/lib)
+  endif()
   install(TARGETS _native DESTINATION doppio)
   install(TARGETS benchmark_net DESTINATION doppio/bin)
 endif()

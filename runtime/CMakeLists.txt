@@ -1,7 +1,9 @@
 target_sources(doppio PRIVATE
   cpu/machine.cc cpu/threads.cc
   gradient/differentiate.cc
-  net/blob_table.cc net/dataflow.cc net/net.cc net/shape_inference.cc net/step.cc
+  gpu/backend.cc
+  net/blob_table.cc net/dataflow.cc net/net.cc net/placement.cc net/shape_inference.cc
+  net/step.cc net/streams.cc
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
   profile/benchmark.cc profile/json_report.cc profile/text_report.cc profile/text_table.cc
   profile/timing.cc

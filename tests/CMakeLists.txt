@@ -1,7 +1,7 @@
 include(GoogleTest)
 
 add_executable(doppio_tests
-  support/array.cc support/nets.cc support/operator_case.cc
+  support/array.cc support/main.cc support/nets.cc support/operator_case.cc
   base/files_test.cc base/text_test.cc
   proto/io_test.cc
   runtime/arguments_test.cc runtime/executor_test.cc runtime/gradient_test.cc
@@ -10,18 +10,35 @@ add_executable(doppio_tests
   operators/entmax_edge_test.cc operators/entmax_test.cc operators/fill_test.cc
   operators/linear_test.cc operators/movement_test.cc operators/norm_test.cc
   operators/pointwise_test.cc operators/pool_test.cc operators/reduce_test.cc
+  gpu/devices_test.cc gpu/kernels_test.cc
   workspace/predictor_test.cc workspace/weights_test.cc workspace/workspace_test.cc)
 target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
 # Optimising the tests' macros takes longer than it ever saves.
 target_compile_options(doppio_tests PRIVATE -Og)
 target_link_libraries(doppio_tests PRIVATE
-  doppio::doppio GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
-gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  doppio::doppio GTest::gtest hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER -Gpu*)
 
 # The tests switch between Highway's targets themselves, but oneDNN fixes its own at start-up.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(isa AVX2 SSE41)
     add_test(NAME OneDnn.${isa} COMMAND doppio_tests --gtest_filter=Conv.*:Linear.*)
     set_tests_properties(OneDnn.${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+  endforeach()
+endif()
+
+if(DOPPIO_HAS_CUDA)
+  add_subdirectory(simt)
+  # The operators' tests again: in the emulator, and on a GPU if there is one.
+  file(STRINGS gpu/suites.txt suites)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gpu/suites.txt)
+  foreach(suite ${suites})
+    add_test(NAME Emulated.${suite} COMMAND doppio_tests --device=cuda --gtest_filter=${suite}*)
+    set_tests_properties(Emulated.${suite} PROPERTIES LABELS cuda-emulated
+      ENVIRONMENT DOPPIO_CUDA_PLUGIN=$<TARGET_FILE:doppio_cuda_emulated>)
+    if(TARGET doppio_cuda)
+      add_test(NAME Cuda.${suite} COMMAND doppio_tests --device=cuda --gtest_filter=${suite}*)
+      set_tests_properties(Cuda.${suite} PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
+    endif()
   endforeach()
 endif()

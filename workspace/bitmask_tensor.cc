@@ -19,8 +19,9 @@ std::vector<Tensor> Call(const std::string& type, const Names& inputs, const Nam
   op.mutable_output()->Add(outputs.begin(), outputs.end());
   std::vector<internal::ArrayView> views;
   views.reserve(tensors.size());
-  for (const Tensor* tensor : tensors) views.push_back({tensor->spec(), tensor->data()});
-  return internal::Function(net, inputs, outputs).Call(views);
+  for (const Tensor* tensor : tensors)
+    views.push_back({tensor->spec(), tensor->data(), tensor->device()});
+  return internal::Function(net, inputs, outputs, tensors[0]->device()).Call(views);
 }
 
 }  // namespace

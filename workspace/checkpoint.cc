@@ -1,5 +1,7 @@
 #include "doppio/workspace/checkpoint.h"
 
+#include <deque>
+
 #include "doppio/operators/bitmask/layout.h"
 #include "doppio/runtime/tensor/safetensors.h"
 
@@ -97,6 +99,10 @@ void WriteCheckpoint(const std::string& path, const Checkpoint& checkpoint, Spar
       Require(tensors.emplace(key, tensor.parts()[i]).second, "two tensors would have the key '{}'",
               key);
     }
+  }
+  std::deque<Tensor> downloaded;
+  for (auto& [key, tensor] : tensors) {
+    if (tensor->device().is_cuda()) tensor = &downloaded.emplace_back(tensor->To({}));
   }
   internal::WriteSafetensors(path, tensors, metadata);
 }

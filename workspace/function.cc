@@ -2,13 +2,14 @@
 
 #include <atomic>
 
+#include "doppio/runtime/net/placement.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
 
-Function::Function(const NetDef& net, const std::vector<std::string>& inputs,
-                   const std::vector<std::string>& outputs)
-    : environment_{GlobalRegistry(), std::make_shared<BlobTable>()} {
+Function::Function(NetDef net, const std::vector<std::string>& inputs,
+                   const std::vector<std::string>& outputs, Device device)
+    : device_(device), environment_{GlobalRegistry(), std::make_shared<BlobTable>()} {
   // Or the random operators of all functions would draw the same numbers.
   static std::atomic<uint64_t> functions = 0;
   environment_.next_seed = MixBits(++functions);
@@ -16,7 +17,9 @@ Function::Function(const NetDef& net, const std::vector<std::string>& inputs,
   BlobTable& blobs = *environment_.blobs;
   inputs_.reserve(inputs.size());
   for (const std::string& name : inputs) inputs_.push_back(&blobs.FindOrAdd(name));
+  PlaceOn(device, net);
   net_.emplace(net, environment_);
+  for (const std::string& name : blobs.Names()) blobs_.push_back(blobs.Find(name));
   Require(net_->overwritten_inputs().empty(), "a function must not write to its inputs");
   for (auto name = outputs.begin(); name != outputs.end(); ++name) {
     Blob* blob = blobs.Find(*name);
@@ -26,14 +29,55 @@ Function::Function(const NetDef& net, const std::vector<std::string>& inputs,
   }
 }
 
-std::vector<Tensor> Function::Call(std::span<const ArrayView> inputs) {
+std::vector<Tensor> Function::Call(std::span<const ArrayView> inputs, void* stream) {
   Require(inputs.size() == inputs_.size(), "takes {} arrays, not {}", inputs_.size(),
           inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs_[i]->Replace([&](Tensor& tensor) { tensor = Borrowed(inputs[i].spec, inputs[i].data); });
+    inputs_[i]->Replace([&](Tensor& tensor) {
+      tensor = Borrowed(inputs[i].spec, inputs[i].data, inputs[i].device);
+    });
   }
-  net_->Run();
+  if (!device_.is_cuda()) {
+    net_->Run();
+    return TakeResults();
+  }
+  try {
+    net_->streams().Follow(stream);
+    net_->Run();
+    std::vector<Tensor> results = TakeGpuResults(stream);
+    FreeGpuMemory();
+    return results;
+  } catch (...) {
+    FreeGpuMemory();
+    throw;
+  }
+}
 
+// A result that is a copy has to be made in the order of the stream.
+std::vector<Tensor> Function::TakeGpuResults(void* stream) {
+  const auto copied = [](const Output& output) { return output.copy; };
+  if (stream == nullptr || std::none_of(outputs_.begin(), outputs_.end(), copied)) {
+    return TakeResults();
+  }
+  std::vector<Tensor> results;
+  {
+    const EnteredStream entered(net_->streams().For(device_));
+    results = TakeResults();
+  }
+  net_->streams().Finish();
+  return results;
+}
+
+// The next call may come on another stream, while this one's kernels still run.
+void Function::FreeGpuMemory() {
+  for (auto& [device, scratch] : environment_.scratch) scratch = Memory(device);
+  for (Blob* blob : blobs_) {
+    blob->Replace([](Tensor& tensor) { tensor = Tensor(); });
+    environment_.mirrors.Free(*blob);
+  }
+}
+
+std::vector<Tensor> Function::TakeResults() {
   std::vector<Tensor> results(outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const Output& output = outputs_[i];

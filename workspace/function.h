@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "doppio/proto/io.h"
 #include "doppio/runtime/net/net.h"
 
 namespace doppio::internal {
@@ -12,17 +13,19 @@ namespace doppio::internal {
 struct ArrayView {
   TensorSpec spec;
   const void* data;  // Row-major, and aligned for its type.
+  Device device = {};
 };
 
 // One thread at a time may call it.
 class Function {
  public:
-  // The net must not write to its inputs.
-  Function(const NetDef& net, const std::vector<std::string>& inputs,
-           const std::vector<std::string>& outputs);
+  // The net must not write to its inputs. All of it runs on `device`.
+  Function(NetDef net, const std::vector<std::string>& inputs,
+           const std::vector<std::string>& outputs, Device device = {});
 
-  // Reads the inputs where they lie, and hands over the memory that the kernels wrote to.
-  std::vector<Tensor> Call(std::span<const ArrayView> inputs);
+  // Reads the inputs where they lie, and hands over the memory that the kernels wrote to. Given the
+  // application's cudaStream_t, it queues the work there, and the results belong to that stream.
+  std::vector<Tensor> Call(std::span<const ArrayView> inputs, void* stream = nullptr);
 
   Environment& environment() { return environment_; }
 
@@ -33,7 +36,13 @@ class Function {
     bool copy;
   };
 
+  std::vector<Tensor> TakeResults();
+  std::vector<Tensor> TakeGpuResults(void* stream);
+  void FreeGpuMemory();
+
+  Device device_;
   Environment environment_;
+  std::vector<Blob*> blobs_;
   std::vector<Blob*> inputs_;
   std::optional<Net> net_;
   std::vector<Output> outputs_;

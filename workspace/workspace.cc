@@ -31,6 +31,12 @@ struct Workspace::State {
     return *blob;
   }
 
+  const Blob& BlobToRead(std::string_view name) const {
+    const Blob& blob = FindBlob(name);
+    Require(blob.tensor().dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
+    return blob;
+  }
+
   Blob& BlobToFeed(std::string_view name, const Tensor& value) const {
     Require(value.dtype() != DType::kUndefined, "the tensor fed to '{}' holds nothing", name);
     return blobs().FindOrAdd(name);
@@ -58,18 +64,35 @@ void Workspace::FeedBlob(std::string_view name, Tensor&& value) {
   state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) { tensor = std::move(value); });
 }
 
+void Workspace::FeedBlob(std::string_view name, const Tensor& value, Device device) {
+  internal::RequireAvailable(device);
+  state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) {
+    internal::AssignOn(value.dtype() == DType::kString ? Device() : device, value, tensor);
+  });
+}
+
 void Workspace::CreateBlob(std::string_view name) { state_->blobs().FindOrAdd(name); }
 
 void Workspace::ClearBlob(std::string_view name) {
-  state_->FindBlob(name).Replace([](Tensor& tensor) { tensor = Tensor(); });
+  Blob& blob = state_->FindBlob(name);
+  blob.Replace([](Tensor& tensor) { tensor = Tensor(); });
+  state_->environment.mirrors.Free(blob);
 }
 
-Tensor Workspace::FetchBlob(std::string_view name) const { return PeekBlob(name); }
+Tensor Workspace::FetchBlob(std::string_view name) const { return FetchBlob(name, {}); }
 
-const Tensor& Workspace::PeekBlob(std::string_view name) const {
-  const Tensor& tensor = state_->FindBlob(name).tensor();
-  Require(tensor.dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
-  return tensor;
+Tensor Workspace::FetchBlob(std::string_view name, Device device) const {
+  return state_->BlobToRead(name).tensor().To(device);
+}
+
+const Tensor& Workspace::PeekBlob(std::string_view name) const { return PeekBlob(name, {}); }
+
+const Tensor& Workspace::PeekBlob(std::string_view name, Device device) const {
+  return state_->environment.mirrors.Read(state_->BlobToRead(name), device);
+}
+
+Device Workspace::DeviceOf(std::string_view name) const {
+  return state_->BlobToRead(name).tensor().device();
 }
 
 bool Workspace::HasBlob(std::string_view name) const {

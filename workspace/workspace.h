@@ -9,7 +9,11 @@
 //   const doppio::Tensor result = workspace.FetchBlob("prob");
 //
 // Errors: bad input throws doppio::Error, and the workspace stays usable. When a run fails, the
-// operators before the failing one have run, and that one's outputs are unspecified.
+// operators before the failing one have run, and that one's outputs are unspecified. A GPU
+// reports a bad value late, so there the later operators' outputs are unspecified too.
+//
+// Devices: a blob lives where it was last fed or written, and is copied to any other device that
+// reads it. A call returns when its work on GPUs is complete.
 //
 // Threads: one at a time may use a workspace. Different workspaces are independent, except that a
 // parent must not be changed, by itself or by a child, while another thread uses a child.
@@ -47,6 +51,8 @@ class Workspace {
   // Creates or replaces a blob. The first form copies into the memory that the blob already has.
   void FeedBlob(std::string_view name, const Tensor& value);
   void FeedBlob(std::string_view name, Tensor&& value);
+  // The same, on `device` instead of the value's own. Strings stay on the CPU.
+  void FeedBlob(std::string_view name, const Tensor& value, Device device);
 
   // Makes a blob with no value, if there is none, so that a net can be created before it is fed.
   void CreateBlob(std::string_view name);
@@ -54,11 +60,17 @@ class Workspace {
   // Frees a blob's memory, and leaves it with no value.
   void ClearBlob(std::string_view name);
 
-  // A copy, which no later run changes. Throws if the blob is missing or has no value yet.
+  // A copy on the CPU or on `device`, which no later run changes. Throws if the blob is missing or
+  // has no value yet.
   Tensor FetchBlob(std::string_view name) const;
+  Tensor FetchBlob(std::string_view name, Device device) const;
 
   // As FetchBlob without the copy. Its values hold until the blob is next written.
   const Tensor& PeekBlob(std::string_view name) const;
+  const Tensor& PeekBlob(std::string_view name, Device device) const;
+
+  // Where the blob lives.
+  Device DeviceOf(std::string_view name) const;
 
   // Also true for the outputs of a net that has been created but not run.
   bool HasBlob(std::string_view name) const;

@@ -14,7 +14,8 @@ DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weigh
 DEFINE_string(weights, "", "A safetensors file of weights, dense or sparse-bitmask.");
 DEFINE_bool(compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
 DEFINE_bool(backward, false, "Add the gradient operators, and report them apart.");
-DEFINE_string(device, "", "cpu: run there, whatever device the nets were saved for.");
+DEFINE_string(device, "", "cpu, cuda or cuda:N: run there, whatever the nets were saved for.");
+DEFINE_bool(allow_tf32, false, "Let a GPU round the factors of products and convolutions to TF32.");
 
 DEFINE_string(input, "", "The blobs to feed, between commas.");
 DEFINE_string(input_dims, "", "Their shapes, to be filled at random: 1,3,224,224;1,3");
@@ -57,9 +58,6 @@ namespace {
 using gflags::CommandLineFlagInfo;
 using internal::SplitList;
 using internal::Suggestion;
-
-constexpr int kCpu = 0;
-constexpr int kCuda = 1;
 
 bool IsGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
 
@@ -129,12 +127,12 @@ void RequireOneOf(std::string_view flag, const std::string& value,
           "--{} is '{}', but must be one of {}", flag, value, internal::Join(choices, ", "));
 }
 
-std::optional<std::pair<int, int>> Device() {
+std::optional<Device> ChosenDevice() {
   const std::string_view device =
       FLAGS_device.empty() && FLAGS_backend == "cuda" ? FLAGS_backend : FLAGS_device;
   if (device.empty()) return std::nullopt;
-  if (device == "cpu") return std::pair(kCpu, 0);
-  if (device == "cuda") return std::pair(kCuda, 0);
+  if (device == "cpu") return Device();
+  if (device == "cuda") return Device{DeviceType::kCuda, 0};
   constexpr std::string_view kPrefix = "cuda:";
   int index = -1;
   Require(device.starts_with(kPrefix) &&
@@ -142,7 +140,7 @@ std::optional<std::pair<int, int>> Device() {
                   device.end() &&
               index >= 0,
           "--device is '{}', but must be cpu, cuda or cuda:N", device);
-  return std::pair(kCuda, index);
+  return Device{DeviceType::kCuda, index};
 }
 
 std::optional<std::string> Engine() {
@@ -202,7 +200,8 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
       .backward = FLAGS_backward,
       .engine = Engine(),
       .algo = FLAGS_force_algo ? std::optional(FLAGS_algo) : std::nullopt,
-      .device = Device(),
+      .device = ChosenDevice(),
+      .allow_tf32 = FLAGS_allow_tf32,
       .inputs = SplitList(FLAGS_input, ','),
       .input_files = SplitList(FLAGS_input_file, ','),
       .input_dims = SplitList(FLAGS_input_dims, ';'),

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "doppio/runtime/tensor/device.h"
+
 namespace doppio::benchmark_net {
 
 enum class OutputFormat : uint8_t { kBlobProto, kNpy, kText };
@@ -28,8 +30,9 @@ struct Settings {
   bool backward;
   std::optional<std::string> engine;
   std::optional<std::string> algo;
-  // A device_type and device_id for every operator.
-  std::optional<std::pair<int, int>> device;
+  // For every operator.
+  std::optional<Device> device;
+  bool allow_tf32;
 
   std::vector<std::string> inputs;
   std::vector<std::string> input_files;

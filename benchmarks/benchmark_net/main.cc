@@ -44,23 +44,25 @@ Profile Measure(const std::string& net, const Settings& settings, const std::vec
                                  }});
 }
 
-std::string MemoryReport(size_t loaded_bytes) {
-  constexpr double kMebibyte = 1 << 20;
+std::string MemoryReport(const internal::MemoryUse& loaded) {
+  const auto mebibytes = [](size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+  const auto growth = [&](size_t before, size_t after) {
+    return fmt::format("{:.1f} MiB after loading, {:.1f} MiB after running.", mebibytes(before),
+                       mebibytes(after));
+  };
+  const internal::MemoryUse now = internal::CurrentMemoryUse();
   rusage usage = {};
   getrusage(RUSAGE_SELF, &usage);
   return fmt::format(
-      "Tensors and scratch: {:.1f} MiB after loading, {:.1f} MiB after running. "
-      "Peak of the process: {:.1f} MiB.\n",
-      static_cast<double>(loaded_bytes) / kMebibyte,
-      static_cast<double>(internal::CurrentMemoryUse().bytes) / kMebibyte,
-      static_cast<double>(usage.ru_maxrss) / 1024);
+      "Tensors and scratch: {} Peak of the process: {:.1f} MiB.\n{}",
+      growth(loaded.bytes, now.bytes), mebibytes(usage.ru_maxrss * 1024),
+      now.gpu_bytes > 0 ? "On GPUs: " + growth(loaded.gpu_bytes, now.gpu_bytes) + "\n" : "");
 }
 
-void Report(const Profile& profile, const Settings& settings, size_t loaded_bytes) {
+void Report(const Profile& profile, const Settings& settings, const internal::MemoryUse& loaded) {
   const bool json_only = settings.json == "-";
   fmt::print("{}", json_only ? ToJson(profile) : ToText(profile));
-  if (settings.measure_memory)
-    fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(loaded_bytes));
+  if (settings.measure_memory) fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(loaded));
   Require(std::fflush(stdout) == 0, "cannot write the report to standard output");
   if (!json_only && !settings.json.empty()) internal::WriteFile(settings.json, ToJson(profile));
 }
@@ -69,6 +71,7 @@ void Benchmark(const Settings& settings) {
   const std::filesystem::path json_folder = std::filesystem::path(settings.json).parent_path();
   Require(json_folder.empty() || std::filesystem::is_directory(json_folder),
           "cannot write {}: there is no folder {}", settings.json, json_folder.string());
+  if (settings.device) internal::RequireAvailable(*settings.device);
   Workspace workspace;
   workspace.SetThreads(settings.threads);
   workspace.SetSeed(settings.seed);
@@ -88,7 +91,7 @@ void Benchmark(const Settings& settings) {
     const Compression compression = CompressPrunedLayers(nets.main, workspace, settings.inputs);
     fmt::print(settings.json == "-" ? stderr : stdout, "{}\n", ToString(compression));
   }
-  const size_t loaded_bytes = internal::CurrentMemoryUse().bytes;
+  const internal::MemoryUse loaded = internal::CurrentMemoryUse();
 
   NetDef& net = nets.main;
   try {
@@ -96,7 +99,7 @@ void Benchmark(const Settings& settings) {
     if (settings.backward) AddBackwardPass(net, settings, workspace, random);
     workspace.CreateNet(net, /*overwrite=*/true);
     const OutputFiles files(settings, net_outputs, workspace);
-    Report(Measure(net.name(), settings, inputs, workspace), settings, loaded_bytes);
+    Report(Measure(net.name(), settings, inputs, workspace), settings, loaded);
     files.Write(workspace);
   } catch (const internal::OperatorError& error) {
     throw AdvisedError(error, InputAdvice(net, error.index(), settings, workspace));

@@ -6,6 +6,7 @@
 #include "doppio/base/text.h"
 #include "doppio/benchmarks/benchmark_net/inputs.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/op/arguments.h"
 
 namespace doppio::benchmark_net {
@@ -14,12 +15,13 @@ namespace {
 using internal::Contains;
 
 void ApplyFlags(const Settings& settings, NetDef& net) {
-  const auto place = [&](DeviceOption& option) {
-    option.set_device_type(settings.device->first);
-    option.set_device_id(settings.device->second);
-  };
+  if (settings.device) internal::PlaceOn(*settings.device, net);
+  if (settings.allow_tf32) {
+    Argument& arg = *net.add_arg();
+    arg.set_name("allow_tf32");
+    arg.set_i(1);
+  }
   for (OperatorDef& op : *net.mutable_op()) {
-    if (settings.device) place(*op.mutable_device_option());
     if (settings.engine) op.set_engine(*settings.engine);
     if (settings.algo) internal::ResetArgument(op, "algo").set_s(*settings.algo);
   }

@@ -30,6 +30,7 @@ struct BitmaskCompress {
   }
 
   static Kernel Cpu(const BitmaskLayout& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const BitmaskLayout& plan, const CudaDevice& gpu);
 };
 
 struct BitmaskDecompress {
@@ -49,6 +50,7 @@ struct BitmaskDecompress {
   }
 
   static Kernel Cpu(const BitmaskLayout& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const BitmaskLayout& plan, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "doppio/operators/bitmask/bitmask.h"
+#include "doppio/operators/common/bytes.h"
 #include "doppio/runtime/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -56,17 +57,6 @@ class Blocks {
   size_t buffer_bytes_;
 };
 
-// Only the size of an element matters, so T is an unsigned integer.
-template <class Make>
-Kernel ForElementSize(DType dtype, const Make& make) {
-  switch (SizeOf(dtype)) {  // clang-format off
-    case 1: return make(uint8_t{});
-    case 2: return make(uint16_t{});
-    case 4: return make(uint32_t{});
-    default: return make(uint64_t{});
-  }  // clang-format on
-}
-
 // Packs eight elements, of which those with any of the `significant` bits are kept. Testing bits
 // keeps denormals whatever mode the processor is in.
 template <class T>
@@ -91,9 +81,7 @@ HWY_INLINE uint8_t PackByte(const T* x, hn::Vec<GroupTag<T>> significant, uint32
 template <class T>
 HWY_NOINLINE int64_t PackBlock(const BitmaskLayout& layout, const Block block, const Buffers& io,
                                T* buffer) {
-  const bool has_negative_zero = (kAnyFloat.kMask >> static_cast<int>(layout.dtype) & 1) != 0;
-  const auto significant =
-      Set(GroupTag<T>(), static_cast<T>(hwy::LimitsMax<T>() >> (has_negative_zero ? 1 : 0)));
+  const auto significant = Set(GroupTag<T>(), layout.SignificantBits<T>());
   const T* const end = io.in<T>(0) + layout.shape.elements();
   T* to = buffer;
   for (int64_t row = block.first_row; row < block.end_row; ++row) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "doppio/operators/bitmask/layout.h"
+#include "doppio/operators/reduce/reduction.h"
 
 namespace doppio::ops {
 
@@ -16,6 +17,7 @@ struct BitmaskFCPlan {
   double Flops() const {
     return static_cast<double>(m) * static_cast<double>(2 * w.values + (bias ? w.rows : 0));
   }
+  Reduction BiasGradient() const { return {Reducer::kSum, DType::kFloat32, {m, w.rows}, {w.rows}}; }
 };
 
 class BitmaskFCShapes {
@@ -38,6 +40,7 @@ struct BitmaskFC : BitmaskFCShapes {
   BitmaskFCPlan Infer(Specs& io) const;
   static double Flops(const BitmaskFCPlan& plan) { return plan.Flops(); }
   static Kernel Cpu(const BitmaskFCPlan& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const BitmaskFCPlan& plan, const CudaDevice& gpu);
   static void Gradient(Backward& g);
 };
 
@@ -49,6 +52,7 @@ struct BitmaskFCGradient : BitmaskFCShapes {
   BitmaskFCPlan Infer(Specs& io) const;
   static double Flops(const BitmaskFCPlan& plan) { return plan.Flops(); }
   static Kernel Cpu(const BitmaskFCPlan& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const BitmaskFCPlan& plan, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

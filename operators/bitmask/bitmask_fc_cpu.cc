@@ -190,9 +190,7 @@ Kernel BitmaskFCGradient::Cpu(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
   Chain chain;
   chain.Add(product, {Chain::None(), Chain::In(1), Chain::In(2), Chain::In(3), Chain::None(), dy},
             {Chain::Out(0)});
-  chain.Add(
-      PrepareReduction({Reducer::kSum, DType::kFloat32, {plan.m, plan.w.rows}, {plan.w.rows}}),
-      {dy}, {Chain::Out(1)});
+  chain.Add(PrepareReduction(plan.BiasGradient(), cpu), {dy}, {Chain::Out(1)});
   return chain.Finish(product.name);
 }
 

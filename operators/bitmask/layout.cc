@@ -9,6 +9,13 @@ BitmaskLayout::BitmaskLayout(DType dtype, const Shape& shape, int64_t values)
       columns(shape.AsMatrix(-1).columns),
       values(values) {}
 
+void BitmaskLayout::RequireOffset(int64_t row, int64_t offset, int64_t bits) const {
+  if (offset == bits) return;
+  Require(row == rows, "row_offsets[{}] is {}, but bitmask has {} bits set before that row", row,
+          offset, bits);
+  Fail("values has {} elements, but bitmask has {} bits set", offset, bits);
+}
+
 void DescribeBitmaskIndex(Schema& op) {
   op.Input("bitmask", TypeList<uint8_t>(), "A bit for each element.");
   op.Input("row_offsets", TypeList<int64_t>(), "Where each row starts in values.");

@@ -15,6 +15,17 @@ struct BitmaskLayout {
   int64_t row_bytes() const { return (columns + 7) / 8; }
   Shape bitmask_shape() const { return shape.With(shape.rank() - 1, row_bytes()); }
 
+  // An element, seen as the unsigned T, is kept if it has any of these: all but the sign of a
+  // float.
+  template <class T>
+  T SignificantBits() const {
+    return std::numeric_limits<T>::max() >> (kAnyFloat.kMask >> static_cast<int>(dtype) & 1);
+  }
+
+  // Throws for a row whose offset is not the number of `bits` before it. `values` counts as the
+  // offset of the row after the last.
+  void RequireOffset(int64_t row, int64_t offset, int64_t bits) const;
+
   DType dtype;
   Shape shape;  // Of rank 1 or more.
   int64_t rows;

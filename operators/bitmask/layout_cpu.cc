@@ -58,12 +58,10 @@ void BitmaskView::Check() const {
 
   int64_t bits = 0;
   for (int64_t row = 0; row < layout.rows; ++row) {
-    Require(row_offsets[row] == bits,
-            "row_offsets[{}] is {}, but bitmask has {} bits set before that row", row,
-            row_offsets[row], bits);
+    layout.RequireOffset(row, row_offsets[row], bits);
     bits += CountBits(RowMask(row), layout.columns);
   }
-  Fail("values has {} elements, but bitmask has {} bits set", layout.values, bits);
+  layout.RequireOffset(layout.rows, layout.values, bits);
 }
 
 }  // namespace doppio::ops

@@ -2,9 +2,7 @@
 
 #include <array>
 #include <cassert>
-#include <cstring>
 
-#include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/tensor/memory.h"
 
 namespace doppio::ops {
@@ -17,18 +15,6 @@ void* Writable(Slot slot, const Buffers& io) {
 
 const void* Readable(Slot slot, const Buffers& io) {
   return slot.area == Slot::Area::kInput ? io.in<void>(slot.position) : Writable(slot, io);
-}
-
-// Calls `body(offset, count)` on ranges of whole cache lines.
-template <class Body>
-void ForByteRanges(size_t bytes, const Body& body) {
-  constexpr size_t kLine = internal::kAlignment;
-  if (bytes == 0) return;
-  ParallelFor(static_cast<int64_t>(internal::AlignUp(bytes) / kLine), kLine / sizeof(float),
-              [&](Share share) {
-                const size_t begin = share.begin * kLine;
-                body(begin, std::min(share.end * kLine, bytes) - begin);
-              });
 }
 
 }  // namespace
@@ -66,7 +52,12 @@ Kernel Chain::Finish(std::string name) const {
                      for (const Link& link : links) link.Run(io, offset);
                    }};
   size_t link_bytes = 0;
-  for (const Link& link : links_) link_bytes = std::max(link_bytes, link.kernel.scratch_bytes);
+  for (const Link& link : links_) {
+    link_bytes = std::max(link_bytes, link.kernel.scratch_bytes);
+    if (!link.kernel.gpu.explain) continue;
+    assert(!kernel.gpu.explain);
+    kernel.gpu.explain = link.kernel.gpu.explain;
+  }
   if (pack_) {
     link_bytes = std::max(link_bytes, pack_->kernel.scratch_bytes);
     kernel.packing = {packed_input_, packed_bytes_,
@@ -82,7 +73,7 @@ void Chain::Link::Run(const Buffers& io, size_t scratch_offset) const {
   for (size_t i = 0; i < inputs.size(); ++i) in[i] = Readable(inputs[i], io);
   for (size_t i = 0; i < outputs.size(); ++i) out[i] = Writable(outputs[i], io);
   kernel.run({std::span(in).first(inputs.size()), std::span(out).first(outputs.size()),
-              io.scratch + scratch_offset, io.packed, io.random_key});
+              io.scratch + scratch_offset, io.packed, io.random_key, nullptr, io.stream});
 }
 
 Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {
@@ -90,23 +81,6 @@ Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> output
   Chain chain;
   chain.Add(std::move(kernel), std::move(inputs), std::move(outputs));
   return chain.Finish(std::move(name));
-}
-
-Kernel PrepareZeros(size_t bytes) {
-  return {"zeros", [bytes](const Buffers& io) {
-            ForByteRanges(bytes, [&](size_t offset, size_t count) {
-              std::memset(io.out<std::byte>(0) + offset, 0, count);
-            });
-          }};
-}
-
-Kernel PrepareCopy(size_t bytes) {
-  return {"copy", [bytes](const Buffers& io) {
-            if (io.inputs[0] == io.outputs[0]) return;
-            ForByteRanges(bytes, [&](size_t offset, size_t count) {
-              std::memcpy(io.out<std::byte>(0) + offset, io.in<std::byte>(0) + offset, count);
-            });
-          }};
 }
 
 }  // namespace doppio::ops

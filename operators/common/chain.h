@@ -32,7 +32,7 @@ class Chain {
   Slot Packed(int input, size_t bytes, Kernel pack);
 
   // `kernel` sees these as its inputs and outputs, at most kMaxSlots of each. If it packs one of
-  // the chain's inputs, that becomes the chain's one packing.
+  // the chain's inputs, that becomes the chain's one packing. At most one link may report faults.
   void Add(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs);
 
   Kernel Finish(std::string name) const;
@@ -55,11 +55,5 @@ class Chain {
 
 // `kernel`, with its buffers taken from other positions.
 Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs);
-
-// () -> (`bytes` of zeros)
-Kernel PrepareZeros(size_t bytes);
-
-// (from) -> (to). Does nothing when the two are the same.
-Kernel PrepareCopy(size_t bytes);
 
 }  // namespace doppio::ops

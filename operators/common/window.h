@@ -4,20 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "doppio/operators/common/extent.h"
 #include "doppio/operators/common/order.h"
 
 namespace doppio::ops {
-
-// Along one spatial axis.
-struct Extent {
-  int64_t in = 1;
-  int64_t out = 1;
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t pad_begin = 0;
-  int64_t pad_end = 0;
-};
 
 struct Window {
   bool channels_last;
@@ -28,6 +18,16 @@ struct Window {
   // The product of one field over the axes: Product(&Extent::out).
   int64_t Product(int64_t Extent::*field) const;
   Shape Dims(int64_t Extent::*field) const;
+
+  // The image as [planes, depth, height, width, inner]: for NCHW every channel is a plane, and for
+  // NHWC the channels are `inner`. Missing axes have size 1.
+  int64_t planes() const { return channels_last ? batch : batch * channels; }
+  int64_t inner() const { return channels_last ? channels : 1; }
+  std::array<Extent, 3> ThreeExtents() const {
+    std::array<Extent, 3> three = {};
+    std::copy_backward(extents.begin(), extents.end(), three.end());
+    return three;
+  }
 
   Shape OutputShape(int64_t output_channels) const;
 

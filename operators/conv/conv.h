@@ -47,6 +47,7 @@ struct Conv {
   Plan Infer(Specs& io) const;
   static double Flops(const Plan& plan);
   static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static std::optional<Kernel> Cuda(const Plan& plan, const CudaDevice& gpu);
   void Gradient(Backward& g) const {
     AffineGradientArgs::Emit(g, "ConvGradient", !no_gradient_to_input);
   }
@@ -71,6 +72,7 @@ struct ConvGradient {
   Plan Infer(Specs& io) const;
   static double Flops(const Plan& plan);
   static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static std::optional<Kernel> Cuda(const Plan& plan, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

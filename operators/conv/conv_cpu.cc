@@ -1,14 +1,11 @@
 // Chooses how to convolve, by shape alone.
 #include "doppio/operators/conv/algorithms.h"
+#include "doppio/operators/conv/parts.h"
 #include "doppio/operators/elementwise/binary.h"
 #include "doppio/operators/linear/gemm.h"
 
 namespace doppio::ops {
 namespace {
-
-bool HasNoProducts(const Convolution& conv) {
-  return conv.input().elements() == 0 || conv.output().elements() == 0;
-}
 
 // With a 1x1 filter, each NCHW image is a matrix that W multiplies where it lies. That spares the
 // direct kernel's two reorders, which matter once the images are large beside the filters.
@@ -23,16 +20,17 @@ bool IsPlainProduct(const Convolution& conv) {
          conv.Flops() >= kMinFlopsPerImage * static_cast<double>(window.batch);
 }
 
-Kernel PreparePlainProduct(const Conv::Plan& plan) {
+Kernel PreparePlainProduct(const Conv::Plan& plan, const CpuDevice& cpu) {
   const ChannelView x = plan.conv.input();
   const ChannelView y = plan.conv.output();
   Chain chain;
-  const Kernel product = PrepareGemm({y.channels, x.channels, y.inner});
+  const Kernel product = PrepareGemm({y.channels, x.channels, y.inner}, cpu);
   chain.Add(product, {Chain::In(1), Chain::In(0)}, {Chain::Out(0)});
   if (plan.bias) {
     const Shape image = {y.channels, y.inner};
-    chain.Add(PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, image, y.channel_shape(), image}),
-              {Chain::Out(0), Chain::In(2)}, {Chain::Out(0)});
+    chain.Add(
+        PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, image, y.channel_shape(), image}, cpu),
+        {Chain::Out(0), Chain::In(2)}, {Chain::Out(0)});
   }
   Kernel kernel = chain.Finish(product.name);
   kernel.run = [x, y, one_image = std::move(kernel.run)](const Buffers& io) {
@@ -56,7 +54,7 @@ int64_t ImagesPerPart(const Window& window) {
 }
 
 // (X, W, dY) -> (dW, and dX if wanted)
-Kernel PrepareFilterAndInputGradients(Convolution conv, bool with_dx) {
+Kernel PrepareFilterAndInputGradients(Convolution conv, bool with_dx, const CpuDevice& cpu) {
   const int64_t batch = conv.window.batch;
   conv.window.batch = ImagesPerPart(conv.window);
   Kernel kernel = PrepareDirectGradients(conv, with_dx);
@@ -67,8 +65,8 @@ Kernel PrepareFilterAndInputGradients(Convolution conv, bool with_dx) {
   kernel.scratch_bytes = offset + filters.elements() * sizeof(float);
   kernel.run = [offset, with_dx, parts = batch / conv.window.batch, x = conv.input().elements(),
                 y = conv.output().elements(), one_part = std::move(kernel.run),
-                add = PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, filters, filters,
-                                                       filters})](const Buffers& io) {
+                add = PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, filters, filters, filters},
+                                    cpu)](const Buffers& io) {
     for (int64_t part = 0; part < parts; ++part) {
       void* dw = part == 0 ? io.outputs[0] : io.scratch + offset;
       const std::array<const void*, 3> inputs = {io.in<float>(0) + part * x, io.inputs[1],
@@ -84,35 +82,18 @@ Kernel PrepareFilterAndInputGradients(Convolution conv, bool with_dx) {
 
 }  // namespace
 
-Kernel Conv::Cpu(const Plan& plan, const CpuDevice&) {
-  if (HasNoProducts(plan.conv)) {
-    const ChannelView y = plan.conv.output();
-    if (!plan.bias) return PrepareZeros(y.elements() * sizeof(float));
-    return Rewired(PrepareRepeat(DType::kFloat32, y.channel_shape(), y.shape()), {Chain::In(2)},
-                   {Chain::Out(0)});
-  }
-  return IsPlainProduct(plan.conv) ? PreparePlainProduct(plan) : PrepareDirect(plan);
+Kernel Conv::Cpu(const Plan& plan, const CpuDevice& cpu) {
+  if (HasNoProducts(plan.conv)) return PrepareWithoutProducts(plan, cpu);
+  return IsPlainProduct(plan.conv) ? PreparePlainProduct(plan, cpu) : PrepareDirect(plan);
 }
 
-Kernel ConvGradient::Cpu(const Plan& plan, const CpuDevice&) {
-  const Convolution& conv = plan.conv;
-  Chain chain;
-  // oneDNN would sum db in float32, which over a large batch misses the promised accuracy.
-  if (const auto db = plan.wanted.db) {
-    chain.Add(PrepareReduction(plan.BiasGradient()), {Chain::In(2)}, {Chain::Out(*db)});
-  }
-  if (!HasNoProducts(conv)) {
-    std::vector<Slot> outputs = {Chain::Out(0)};
-    if (const auto dx = plan.wanted.dx) outputs.push_back(Chain::Out(*dx));
-    const Kernel kernel = PrepareFilterAndInputGradients(conv, plan.wanted.dx.has_value());
-    chain.Add(kernel, {Chain::In(0), Chain::In(1), Chain::In(2)}, outputs);
-    return chain.Finish(kernel.name);
-  }
-  chain.Add(PrepareZeros(conv.filters * conv.taps() * sizeof(float)), {}, {Chain::Out(0)});
-  if (const auto dx = plan.wanted.dx) {
-    chain.Add(PrepareZeros(conv.input().elements() * sizeof(float)), {}, {Chain::Out(*dx)});
-  }
-  return chain.Finish("zeros");
+Kernel ConvGradient::Cpu(const Plan& plan, const CpuDevice& cpu) {
+  const bool with_dx = plan.wanted.dx.has_value();
+  return WithBiasGradient(plan,
+                          HasNoProducts(plan.conv)
+                              ? PrepareZeroGradients(plan.conv, with_dx, cpu)
+                              : PrepareFilterAndInputGradients(plan.conv, with_dx, cpu),
+                          cpu);
 }
 
 }  // namespace doppio::ops

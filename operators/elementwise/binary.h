@@ -1,14 +1,16 @@
 // Add, Sub, Mul and Div.
 #pragma once
 
+#include "doppio/operators/elementwise/arithmetic.h"
 #include "doppio/operators/elementwise/broadcast.h"
 
 namespace doppio::ops {
 
-enum class Arithmetic : uint8_t { kAdd, kSub, kMul, kDiv };
-
 // (A, B) -> (C). C may be an operand that has all its elements.
-Kernel PrepareBinary(Arithmetic arithmetic, const Broadcast& shapes);
+Kernel PrepareBinary(Arithmetic arithmetic, const Broadcast& shapes, const CpuDevice& cpu);
+Kernel PrepareBinary(Arithmetic arithmetic, const Broadcast& shapes, const CudaDevice& gpu);
+
+[[noreturn]] inline void FailDivisionByZero() { Fail("integer division by zero"); }
 
 template <Arithmetic kArithmetic>
 struct Binary {
@@ -28,8 +30,8 @@ struct Binary {
   }
 
   static double Flops(const Broadcast& plan) { return static_cast<double>(plan.c.elements()); }
-  static Kernel Cpu(const Broadcast& plan, const CpuDevice&) {
-    return PrepareBinary(kArithmetic, plan);
+  static Kernel Compose(const Broadcast& plan, const auto& device) {
+    return PrepareBinary(kArithmetic, plan, device);
   }
 };
 

@@ -4,32 +4,11 @@
 #define HWY_TARGET_INCLUDE "doppio/operators/elementwise/binary_cpu.cc"
 #include <hwy/foreach_target.h>
 
+#include "doppio/operators/elementwise/formulas-inl.h"
 #include "doppio/operators/simd/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
-
-// Traps on nothing: lanes past the end divide by zero, and the lowest number over -1 overflows.
-template <class T>
-T IntegerQuotient(T a, T b) {
-  if (b == -1) return static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(a));
-  return b == 0 ? 0 : a / b;
-}
-
-template <Arithmetic kArithmetic, class T>
-HWY_INLINE Vec<T> Apply(Vec<T> a, Vec<T> b) {
-  if constexpr (kArithmetic == Arithmetic::kAdd) {
-    return hn::Add(a, b);
-  } else if constexpr (kArithmetic == Arithmetic::kSub) {
-    return hn::Sub(a, b);
-  } else if constexpr (kArithmetic == Arithmetic::kMul) {
-    return hn::Mul(a, b);
-  } else if constexpr (std::is_floating_point_v<T>) {
-    return hn::Div(a, b);
-  } else {
-    return LaneByLane<T>(a, b, IntegerQuotient<T>);
-  }
-}
 
 template <Arithmetic kArithmetic, class T>
 Kernel TypedBinary(const Broadcast& shapes) {
@@ -39,7 +18,7 @@ Kernel TypedBinary(const Broadcast& shapes) {
           [walk, divisors = shapes.b.elements()](const Buffers& io) HWY_ATTR {
             const T* b = io.in<T>(1);
             if (kArithmetic == Arithmetic::kDiv && std::is_integral_v<T>) {
-              Require(std::find(b, b + divisors, T{0}) == b + divisors, "integer division by zero");
+              if (std::find(b, b + divisors, T{0}) != b + divisors) FailDivisionByZero();
             }
             Map<T>(walk, [a = io.in<T>(0), b, c = io.out<T>(0)](auto at)
                              HWY_ATTR { at.Store(Apply<kArithmetic, T>(at.A(a), at.B(b)), c); });
@@ -63,7 +42,7 @@ namespace doppio::ops {
 
 HWY_EXPORT(BinaryKernel);
 
-Kernel PrepareBinary(Arithmetic arithmetic, const Broadcast& shapes) {
+Kernel PrepareBinary(Arithmetic arithmetic, const Broadcast& shapes, const CpuDevice&) {
   return HWY_DYNAMIC_DISPATCH(BinaryKernel)(arithmetic, shapes);
 }
 

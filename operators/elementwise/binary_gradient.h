@@ -1,25 +1,22 @@
 // The gradients of Add, Sub, Mul and Div. Where an operand was broadcast, its gradient is summed.
 #pragma once
 
-#include "doppio/operators/elementwise/binary.h"
+#include "doppio/operators/elementwise/gradient_paths.h"
 
 namespace doppio::ops {
 
 class BinaryGradient {
  public:
-  struct Plan : Broadcast {
-    Arithmetic arithmetic;
-    bool allow_fast_path;
-    // The inputs are (B, C, dC), not (dC, A, B, C).
-    bool short_form;
-
-    bool IsFull(const Shape& operand) const { return operand.elements() == c.elements(); }
-  };
+  using Plan = BinaryGradientPlan;
 
   void Describe(Schema& op);
   Plan Infer(Specs& io) const;
   static double Flops(const Plan& plan);
-  static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static Kernel Compose(const Plan& plan, const auto& device) {
+    if (!plan.Fuses()) return GeneralPath(plan, device).Build();
+    return Rewired(PrepareFusedGradient(plan, device), plan.Inputs(),
+                   {Chain::Out(0), Chain::Out(1)});
+  }
 
  protected:
   explicit BinaryGradient(Arithmetic arithmetic) : arithmetic_(arithmetic) {}
@@ -29,10 +26,6 @@ class BinaryGradient {
   BroadcastArgs broadcast_;
   bool allow_fast_path_ = true;
 };
-
-// Both gradients of Mul or Div in one pass over memory: (dC, A, B, C) -> (dA, dB). At least one
-// operand must be full, and only floats may be broadcast.
-Kernel PrepareFusedGradient(const BinaryGradient::Plan& plan);
 
 struct AddGradient : BinaryGradient {
   static constexpr std::string_view kName = "AddGradient";

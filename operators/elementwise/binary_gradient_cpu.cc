@@ -1,7 +1,7 @@
 // The fused paths of MulGradient and DivGradient. The full operand's gradient is stored while the
 // terms of the broadcast one's are summed, so each tensor is read or written once. Every body
 // loads dC before it stores, which is what lets a gradient overwrite it.
-#include "doppio/operators/elementwise/binary_gradient.h"
+#include "doppio/operators/elementwise/gradient_paths.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/operators/elementwise/binary_gradient_cpu.cc"
@@ -14,27 +14,9 @@ HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
 template <class T>
-struct Operands {
-  explicit Operands(const Buffers& io)
-      : dc(io.in<T>(0)),
-        a(io.in<T>(1)),
-        b(io.in<T>(2)),
-        c(io.in<T>(3)),
-        da(io.out<T>(0)),
-        db(io.out<T>(1)) {}
-
-  const T* dc;
-  const T* a;
-  const T* b;
-  const T* c;
-  T* da;
-  T* db;
-};
-
-template <class T>
 Kernel SameShapeMul(int64_t count) {
   return {"elementwise", [count](const Buffers& io) HWY_ATTR {
-            Map<T>(count, [p = Operands<T>(io)](auto lanes) HWY_ATTR {
+            Map<T>(count, [p = GradientOperands<T>::Of(io)](auto lanes) HWY_ATTR {
               const Vec<T> dc = lanes.Load(p.dc);
               const Vec<T> a = lanes.Load(p.a);
               lanes.Store(hn::Mul(dc, lanes.Load(p.b)), p.da);
@@ -46,7 +28,7 @@ Kernel SameShapeMul(int64_t count) {
 template <class T>
 Kernel SameShapeDiv(int64_t count) {
   return {"elementwise", [count](const Buffers& io) HWY_ATTR {
-            Map<T>(count, [p = Operands<T>(io)](auto lanes) HWY_ATTR {
+            Map<T>(count, [p = GradientOperands<T>::Of(io)](auto lanes) HWY_ATTR {
               const Vec<T> quotient = hn::Div(lanes.Load(p.dc), lanes.Load(p.b));
               const Vec<T> c = lanes.Load(p.c);
               lanes.Store(quotient, p.da);
@@ -55,15 +37,11 @@ Kernel SameShapeDiv(int64_t count) {
           }};
 }
 
-// Mul is symmetric, so a broadcast A just trades places with B.
 template <class T>
 Kernel::Function FusedMul(const ReductionWalk& walk, bool a_is_broadcast) {
   return [=](const Buffers& io) HWY_ATTR {
-    Operands<T> p(io);
-    if (a_is_broadcast) {
-      std::swap(p.a, p.b);
-      std::swap(p.da, p.db);
-    }
+    const auto given = GradientOperands<T>::Of(io);
+    const auto p = a_is_broadcast ? given.Swapped() : given;
     Reduce<SumFold<T>>(walk, 1, p.db, io.scratch, [p](auto at) HWY_ATTR {
       const Vec<T> dc = at.Full(p.dc);
       const Vec<T> term = hn::Mul(dc, at.Full(p.a));
@@ -76,7 +54,7 @@ Kernel::Function FusedMul(const ReductionWalk& walk, bool a_is_broadcast) {
 template <class T>
 Kernel::Function FusedDivOfBroadcastDivisor(const ReductionWalk& walk) {
   return [=](const Buffers& io) HWY_ATTR {
-    const Operands<T> p(io);
+    const auto p = GradientOperands<T>::Of(io);
     Reduce<SumFold<T>>(walk, -1, p.db, io.scratch, [p](auto at) HWY_ATTR {
       const Vec<T> quotient = hn::Div(at.Full(p.dc), at.B(p.b));
       const Vec<T> term = hn::Mul(quotient, at.Full(p.c));
@@ -89,7 +67,7 @@ Kernel::Function FusedDivOfBroadcastDivisor(const ReductionWalk& walk) {
 template <class T>
 Kernel::Function FusedDivOfBroadcastDividend(const ReductionWalk& walk) {
   return [=](const Buffers& io) HWY_ATTR {
-    const Operands<T> p(io);
+    const auto p = GradientOperands<T>::Of(io);
     Reduce<SumFold<T>>(walk, 1, p.da, io.scratch, [p](auto at) HWY_ATTR {
       const Vec<T> quotient = hn::Div(at.Full(p.dc), at.Full(p.b));
       at.Store(hn::Neg(hn::Mul(quotient, at.Full(p.c))), p.db);
@@ -98,7 +76,7 @@ Kernel::Function FusedDivOfBroadcastDividend(const ReductionWalk& walk) {
   };
 }
 
-Kernel FusedGradientKernel(const BinaryGradient::Plan& plan) {
+Kernel FusedGradientKernel(const BinaryGradientPlan& plan) {
   const bool mul = plan.arithmetic == Arithmetic::kMul;
   const bool a_is_broadcast = !plan.IsFull(plan.a);
   if (!a_is_broadcast && plan.IsFull(plan.b)) {
@@ -123,7 +101,7 @@ namespace doppio::ops {
 
 HWY_EXPORT(FusedGradientKernel);
 
-Kernel PrepareFusedGradient(const BinaryGradient::Plan& plan) {
+Kernel PrepareFusedGradient(const BinaryGradientPlan& plan, const CpuDevice&) {
   return HWY_DYNAMIC_DISPATCH(FusedGradientKernel)(plan);
 }
 

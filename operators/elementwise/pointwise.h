@@ -27,6 +27,7 @@ struct Relu {
   static int64_t Infer(Specs& io) { return InferPointwise(io).shape.elements(); }
   static double Flops(int64_t count) { return static_cast<double>(count); }
   static Kernel Cpu(int64_t count, const CpuDevice&);
+  static Kernel Cuda(int64_t count, const CudaDevice& gpu);
   static void Gradient(Backward& g) {
     g.Emit("ReluGradient", {g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
   }
@@ -44,6 +45,7 @@ struct ReluGradient {
   static int64_t Infer(Specs& io) { return InferPointwise(io).shape.elements(); }
   static double Flops(int64_t count) { return static_cast<double>(count); }
   static Kernel Cpu(int64_t count, const CpuDevice&);
+  static Kernel Cuda(int64_t count, const CudaDevice& gpu);
 };
 
 struct Sum {
@@ -65,6 +67,7 @@ struct Sum {
     return static_cast<double>(plan.spec.shape.elements()) * (plan.terms - 1);
   }
   static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
   static void Gradient(Backward& g) {
     for (int i = 0; i < g.input_count(); ++i) g.PassOn(0, i);
   }
@@ -91,6 +94,7 @@ struct Dropout {
     return x.shape.elements();
   }
   static Kernel Cpu(int64_t count, const CpuDevice&);
+  static Kernel Cuda(int64_t count, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

@@ -1,10 +1,11 @@
-#include "doppio/operators/common/chain.h"
+#include "doppio/operators/common/bytes.h"
 #include "doppio/operators/elementwise/pointwise.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/operators/elementwise/pointwise_cpu.cc"
 #include <hwy/foreach_target.h>
 
+#include "doppio/operators/elementwise/formulas-inl.h"
 #include "doppio/operators/simd/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -12,10 +13,8 @@ namespace doppio::ops::HWY_NAMESPACE {
 
 Kernel ReluKernel(int64_t count) {
   return {"elementwise", [count](const Buffers& io) HWY_ATTR {
-            Map<float>(count, [x = io.in<float>(0), y = io.out<float>(0)](auto lanes) HWY_ATTR {
-              const Vec<float> value = lanes.Load(x);
-              lanes.Store(hn::IfThenZeroElse(hn::Le(value, Splat(0.0F)), value), y);
-            });
+            Map<float>(count, [x = io.in<float>(0), y = io.out<float>(0)](auto lanes)
+                                  HWY_ATTR { lanes.Store(Rectified(lanes.Load(x)), y); });
           }};
 }
 
@@ -23,8 +22,7 @@ Kernel ReluGradientKernel(int64_t count) {
   return {"elementwise", [count](const Buffers& io) HWY_ATTR {
             Map<float>(count, [y = io.in<float>(0), dy = io.in<float>(1),
                                dx = io.out<float>(0)](auto lanes) HWY_ATTR {
-              lanes.Store(hn::IfThenElseZero(hn::Gt(lanes.Load(y), Splat(0.0F)), lanes.Load(dy)),
-                          dx);
+              lanes.Store(RectifiedGradient(lanes.Load(y), lanes.Load(dy)), dx);
             });
           }};
 }
@@ -67,8 +65,8 @@ Kernel Sum::Cpu(const Plan& plan, const CpuDevice&) {
   return HWY_DYNAMIC_DISPATCH(SumKernel)(plan.spec);
 }
 
-Kernel Dropout::Cpu(int64_t count, const CpuDevice&) {
-  return {"copy", [count, copy = PrepareCopy(count * sizeof(float))](const Buffers& io) {
+Kernel Dropout::Cpu(int64_t count, const CpuDevice& cpu) {
+  return {"copy", [count, copy = PrepareCopy(count * sizeof(float), cpu)](const Buffers& io) {
             copy.run(io);
             if (bool* mask = io.out<bool>(1)) std::fill_n(mask, count, true);
           }};

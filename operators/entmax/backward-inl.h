@@ -1,6 +1,5 @@
 // What follows from the probabilities p: gradients and losses. Sums run over the support, and all
-// is 0 outside it, whatever `other` holds there. A NaN row stays one. Each function returns its
-// value for the row, if it has one.
+// is 0 outside it, whatever `other` holds there. A NaN row stays one.
 #if defined(DOPPIO_ENTMAX_BACKWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_BACKWARD_INL_H_
 #undef DOPPIO_ENTMAX_BACKWARD_INL_H_
@@ -20,8 +19,8 @@ HWY_INLINE V OnSupport(V p, V value) {
 }
 
 // dX = s (g - q), where q is the mean of g under the weights s = `weight(p)`.
-template <class T, class Weight>
-HWY_INLINE Vec<T> CentredGradient(const Rows<T>& rows, const Weight& weight) {
+template <class R, class Weight, class T = typename R::Element>
+HWY_INLINE void CentredGradient(const R& rows, const Weight& weight) {
   Vec<T>* const s = rows.values;
   const Vec<T>* g = rows.other;
   const auto [total, moment] = rows.Sums([=](int64_t i) HWY_ATTR {
@@ -30,34 +29,33 @@ HWY_INLINE Vec<T> CentredGradient(const Rows<T>& rows, const Weight& weight) {
   });
   rows.Assign([=, q = moment / total](int64_t i)
                   HWY_ATTR { return OnSupport(s[i], s[i] * (g[i] - q)); });
-  return Splat<T>(0);
 }
 
-template <class T>
-HWY_NOINLINE HWY_FLATTEN Vec<T> SparsemaxBackward(const Rows<T>& rows) {
-  return CentredGradient(
-      rows, [](Vec<T> p) HWY_ATTR { return IfThenElse(p > Splat<T>(0), Splat<T>(1), p); });
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN void SparsemaxBackward(const R& rows) {
+  CentredGradient(rows,
+                  [](Vec<T> p) HWY_ATTR { return IfThenElse(p > Splat<T>(0), Splat<T>(1), p); });
 }
 
-template <class T>
-HWY_NOINLINE HWY_FLATTEN Vec<T> Entmax15Backward(const Rows<T>& rows) {
-  return CentredGradient(rows, [](Vec<T> p) HWY_ATTR { return Sqrt(p); });
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN void Entmax15Backward(const R& rows) {
+  CentredGradient(rows, [](Vec<T> p) HWY_ATTR { return Sqrt(p); });
 }
 
-template <class T>
-HWY_NOINLINE HWY_FLATTEN Vec<T> BudgetBackward(const Rows<T>& rows) {
-  return CentredGradient(rows, [](Vec<T> y) HWY_ATTR {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN void BudgetBackward(const R& rows) {
+  CentredGradient(rows, [](Vec<T> y) HWY_ATTR {
     const Mask<T> free = And(y > Splat<T>(0), y < Splat<T>(1));
     return IfThenElse(free, Splat<T>(1), y * Splat<T>(0));
   });
 }
 
 // Leaves log(p) in `spare[0]`; some finite number off the support.
-template <class T>
-HWY_NOINLINE HWY_FLATTEN const Vec<T>* Logarithms(const Rows<T>& rows) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN const Vec<T>* Logarithms(const R& rows) {
   const Vec<T>* p = rows.values;
   Vec<T>* const logs = rows.spare[0];
-  for (int64_t i = 0, size = rows.size; i < size; ++i) logs[i] = OnSupport(p[i], Log(p[i]));
+  rows.ForEach([=](int64_t i) HWY_ATTR { logs[i] = OnSupport(p[i], Log(p[i])); });
   return logs;
 }
 
@@ -73,8 +71,8 @@ HWY_INLINE Vec<T> AlphaLeverage(Vec<T> log, Vec<T> power, const Exponent<T>& exp
 }
 
 // s = p^(2 - alpha). Returns dAlpha if `kWithAlpha`.
-template <class T, bool kWithAlpha>
-HWY_NOINLINE HWY_FLATTEN Vec<T> EntmaxBackward(const Rows<T>& rows) {
+template <bool kWithAlpha, class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN Vec<T> EntmaxBackward(const R& rows) {
   using V = Vec<T>;
   V* const p = rows.values;
   V* const g = rows.other;
@@ -99,7 +97,7 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> EntmaxBackward(const Rows<T>& rows) {
   return rows.Sum([=, share = moment / total](int64_t i) HWY_ATTR {
     const V probability = p[i];
     const V dx = p[i] = OnSupport(s[i], NegMulAdd(s[i] * unit, share, g[i]));
-    if constexpr (!kWithAlpha) return Splat<T>(0);
+    if (!kWithAlpha) return Splat<T>(0);
     // dX sums to 0, so a constant in the leverage adds nothing but rounding. Above alpha = 2, where
     // dX can be huge, it is left out.
     const V power = probability / s[i];
@@ -111,8 +109,8 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> EntmaxBackward(const Rows<T>& rows) {
 }
 
 // dX = (s c - p sum(s c)) / e, with c = g - sum(p g) and s = p (|p| / p)^e in the alpha-norm.
-template <class T>
-HWY_NOINLINE HWY_FLATTEN Vec<T> NormmaxBackward(const Rows<T>& rows) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN void NormmaxBackward(const R& rows) {
   using V = Vec<T>;
   const V* p = rows.values;
   V* const g = rows.other;
@@ -131,13 +129,12 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> NormmaxBackward(const Rows<T>& rows) {
   });
   rows.Assign([=](int64_t i)
                   HWY_ATTR { return OnSupport(p[i], NegMulAdd(p[i], total, g[i]) / e); });
-  return Splat<T>(0);
 }
 
 // The Fenchel-Young loss (e sum(p z) + t) / alpha - z[label], for the logits in `other` and the
 // label's in `extra`. The threshold t follows from the greatest p, whose z is 0.
-template <class T>
-HWY_NOINLINE HWY_FLATTEN Vec<T> Loss(const Rows<T>& rows) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN Vec<T> Loss(const R& rows) {
   using V = Vec<T>;
   const V* p = rows.values;
   const V* x = rows.other;
@@ -153,8 +150,8 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> Loss(const Rows<T>& rows) {
 }
 
 // dAlpha of that loss, for dLoss in `extra`.
-template <class T>
-HWY_NOINLINE HWY_FLATTEN Vec<T> LossAlphaBackward(const Rows<T>& rows) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN Vec<T> LossAlphaBackward(const R& rows) {
   using V = Vec<T>;
   const V* p = rows.values;
   const V* logs = Logarithms(rows);

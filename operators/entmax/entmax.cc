@@ -15,12 +15,6 @@ MappingPlan MappingForward::Infer(Specs& io) const {
   return plan;
 }
 
-Kernel MappingForward::Cpu(const MappingPlan& plan, const CpuDevice& cpu) {
-  MappingChain chain(plan, cpu);
-  chain.AddForward(Chain::In(0), Chain::Out(0));
-  return chain.Finish();
-}
-
 void MappingForward::Gradient(Backward& g) const {
   EmitGradient(g, mapping(), g.Out(0), g.GradOut(0),
                g.input_count() > 1 ? std::optional(1) : std::nullopt);
@@ -40,21 +34,6 @@ MappingPlan MappingBackward::Infer(Specs& io) const {
   MappingPlan plan = PlanRows(io, 2);
   SetGradientOutputs(io, plan);
   return plan;
-}
-
-Kernel MappingBackward::Cpu(const MappingPlan& plan, const CpuDevice& cpu) {
-  MappingChain chain(plan, cpu);
-  const auto add = [&](RowFunction function, Slot per_row) {
-    chain.AddPass(function, Chain::In(0), Chain::In(1), Chain::None(), Chain::Out(0), per_row);
-  };
-  if (plan.outputs.size() == 1) {
-    add(TraitsOf(plan.mapping).backward, Chain::None());
-  } else {
-    const Slot per_row = chain.Temporary(plan.row_bytes());
-    add(RowFunction::kEntmaxAndAlphaGradient, per_row);
-    chain.AddAlphaSum(per_row);
-  }
-  return chain.Finish();
 }
 
 }  // namespace doppio::ops

@@ -12,6 +12,7 @@ class MappingForward : MappingArgs {
   // As if the threshold were known: maximum, difference, shift, clamp and power count one each.
   static double Flops(const MappingPlan& plan) { return 5 * plan.elements(); }
   static Kernel Cpu(const MappingPlan& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const MappingPlan& plan, const CudaDevice& gpu);
   void Gradient(Backward& g) const;
 
  protected:
@@ -25,6 +26,7 @@ class MappingBackward : MappingArgs {
   // As if all were in the support: a weight, two sums, a product, a difference and a product.
   static double Flops(const MappingPlan& plan) { return 6 * plan.elements(); }
   static Kernel Cpu(const MappingPlan& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const MappingPlan& plan, const CudaDevice& gpu);
 
  protected:
   using MappingArgs::MappingArgs;

@@ -4,7 +4,6 @@
 
 #include "doppio/operators/common/in_float32.h"
 #include "doppio/operators/elementwise/broadcast.h"
-#include "doppio/operators/reduce/reduction.h"
 
 namespace doppio::ops {
 namespace {
@@ -17,17 +16,6 @@ Mapping Simplest(Mapping mapping, float alpha) {
   if (mapping != Mapping::kEntmax) return mapping;
   if (alpha == 2) return Mapping::kSparsemax;
   return alpha == 1.5F ? Mapping::kEntmax15 : mapping;
-}
-
-// (budgets) -> ()
-Kernel PrepareBudgetCheck(DType dtype, int64_t count) {
-  return {"check", [=](const Buffers& io) {
-            kFloats.Visit(dtype, [&]<class T>(T) {
-              for (const T budget : std::span(io.in<T>(0), count)) {
-                Require(!(budget < 0), "a budget is {}, but must be at least 0", budget);
-              }
-            });
-          }};
 }
 
 }  // namespace
@@ -127,39 +115,6 @@ void MappingArgs::SetGradientOutputs(Specs& io, MappingPlan& plan) {
     outputs.push_back(plan.inputs[*plan.parameter_input]);
   }
   SetOutputs(io, std::move(outputs), plan);
-}
-
-MappingChain::MappingChain(const MappingPlan& plan, const CpuDevice& cpu) : plan_(plan), cpu_(cpu) {
-  if (!plan.parameter_input) return;
-  const Slot given = parameters_ = In(*plan.parameter_input);
-  const Shape& shape = plan.inputs[*plan.parameter_input].shape;
-  if (plan.mapping == Mapping::kBudget) {
-    Add(PrepareBudgetCheck(plan.compute_type(), shape.elements()), {given}, {});
-  }
-  if (shape.elements() == plan.layout.rows() || plan.layout.rows() == 0) return;
-  parameters_ = Temporary(plan.row_bytes());
-  Add(PrepareRepeat(plan.compute_type(), shape, plan.row_shape), {given}, {parameters_});
-}
-
-void MappingChain::AddPass(RowFunction function, Slot values, Slot other, Slot extras, Slot results,
-                           Slot row_results) {
-  Kernel pass = PrepareRowPass(plan_.Pass(function), cpu_);
-  if (name_.empty()) name_ = pass.name;
-  Add(std::move(pass), {values, other, parameters_, extras}, {results, row_results});
-}
-
-void MappingChain::AddForward(Slot x, Slot y) {
-  AddPass(TraitsOf(plan_.mapping).forward, x, None(), None(), y, None());
-}
-
-void MappingChain::AddAlphaSum(Slot per_row) {
-  const Shape& shape = plan_.outputs[1].shape;
-  Add(PrepareReduction({Reducer::kSum, plan_.compute_type(), plan_.row_shape, shape}), {per_row},
-      {Out(1)});
-}
-
-Kernel MappingChain::Finish() const {
-  return InFloat32(Chain::Finish(name_.empty() ? "rows" : name_), plan_.inputs, plan_.outputs);
 }
 
 }  // namespace doppio::ops

@@ -2,8 +2,8 @@
 // the parameter, which is alpha or the budget.
 #pragma once
 
-#include "doppio/operators/common/chain.h"
-#include "doppio/operators/entmax/row_pass.h"
+#include "doppio/operators/entmax/row_function.h"
+#include "doppio/operators/reduce/reduction.h"
 
 namespace doppio::ops {
 
@@ -36,10 +36,16 @@ struct MappingPlan {
   DType compute_type() const;
   size_t row_bytes() const { return layout.rows() * SizeOf(compute_type()); }
   double elements() const { return static_cast<double>(layout.rows() * layout.length); }
-  RowPass Pass(RowFunction function) const {
-    return {function, compute_type(), layout, parameter, max_steps};
+  // From a dAlpha for each row to the second output.
+  Reduction AlphaSum() const {
+    return {Reducer::kSum, compute_type(), row_shape, outputs[1].shape};
   }
 };
+
+// For one that is an input.
+void RequireBudget(auto budget) {
+  Require(!(budget < 0), "a budget is {}, but must be at least 0", budget);
+}
 
 class MappingArgs {
  protected:
@@ -69,30 +75,6 @@ class MappingArgs {
   int64_t axis_ = -1;
   float parameter_;
   int64_t n_iter_ = 50;
-};
-
-// Builds a kernel for a plan. Its links compute in float32 or float64, whatever is stored.
-class MappingChain : public Chain {
- public:
-  MappingChain(const MappingPlan& plan, const CpuDevice& cpu);
-
-  // Adds a row pass, and gives it the parameter.
-  void AddPass(RowFunction function, Slot values, Slot other, Slot extras, Slot results,
-               Slot row_results);
-
-  // Adds the pass from logits to probabilities.
-  void AddForward(Slot x, Slot y);
-
-  // Sums dAlpha over the rows that share a value, into the second output.
-  void AddAlphaSum(Slot per_row);
-
-  Kernel Finish() const;
-
- private:
-  const MappingPlan& plan_;
-  CpuDevice cpu_;
-  Slot parameters_ = None();
-  std::string name_;
 };
 
 }  // namespace doppio::ops

@@ -15,9 +15,8 @@ namespace doppio::ops::HWY_NAMESPACE {
 // For alpha above 2, p rises so steeply from the threshold that no threshold could resolve the
 // smallest entries. So this finds the last x of the support, and solves for its probability r:
 // p = (e (x - last) + r^e)^(1/e). Leaves p in `spare[1]`, and the logits as they are.
-template <class T>
-HWY_NOINLINE HWY_FLATTEN void SteepEntmax(const Rows<T>& rows, Vec<T> e, Vec<T> top,
-                                          Mask<T> active) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN void SteepEntmax(const R& rows, Vec<T> e, Vec<T> top, Mask<T> active) {
   using V = Vec<T>;
   const V* x = rows.values;
   const V one = Splat<T>(1);
@@ -53,8 +52,8 @@ HWY_NOINLINE HWY_FLATTEN void SteepEntmax(const Rows<T>& rows, Vec<T> e, Vec<T> 
   }
 }
 
-template <class T>
-HWY_NOINLINE void Entmax(const Rows<T>& rows) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE void Entmax(const R& rows) {
   using V = Vec<T>;
   const V one = Splat<T>(1);
   const V top = rows.Top();
@@ -65,7 +64,7 @@ HWY_NOINLINE void Entmax(const Rows<T>& rows) {
 
   if (Any<T>(steep)) SteepEntmax(rows, Max(e, one), top, steep);
   if (Any<T>(gentle)) {
-    FinishAlongSlopes(rows, PowerCurve<T>(rows, e, e, top).Solve(gentle), rows.values);
+    FinishAlongSlopes(rows, PowerCurve<R>(rows, e, e, top).Solve(gentle), rows.values);
   }
   if (!Any<T>(Not(gentle))) return;
   rows.Assign([&](int64_t i) HWY_ATTR {
@@ -75,15 +74,15 @@ HWY_NOINLINE void Entmax(const Rows<T>& rows) {
 }
 
 // u = 1 + z - shift, where u^(alpha/e) sums to 1. The result is in proportion to u^(1/e).
-template <class T>
-HWY_NOINLINE void Normmax(const Rows<T>& rows) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE void Normmax(const R& rows) {
   using V = Vec<T>;
   const V one = Splat<T>(1);
   const V top = rows.Top();
   const Mask<T> valid = And(IsFinite(top), IsFiniteAbove<T>(rows.parameter, 1));
   const V e = rows.parameter - one;
 
-  const PowerCurve<T> curve(rows, e / rows.parameter, one, top);
+  const PowerCurve<R> curve(rows, e / rows.parameter, one, top);
   const V sum = curve.Raise(curve.Solve(valid).step, one / e)[0];
   rows.Assign([=, p = rows.other, nan = NaNWhere<T>(Not(valid))](int64_t i)
                   HWY_ATTR { return p[i] / sum + nan; });
@@ -91,8 +90,8 @@ HWY_NOINLINE void Normmax(const Rows<T>& rows) {
 
 // y = clamp(u, 0, 1), where u = x - shift and y sums to the budget. With k = ceil(budget), the k-th
 // largest u lies in (0, 1], which brackets the shift however far apart the logits are.
-template <class T>
-HWY_NOINLINE HWY_FLATTEN void Budget(const Rows<T>& rows) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN void Budget(const R& rows) {
   using V = Vec<T>;
   V* const u = rows.values;
   const V zero = Splat<T>(0);

@@ -6,25 +6,15 @@
 #define DOPPIO_ENTMAX_JOB_INL_H_
 #endif
 
+#include "doppio/operators/entmax/lane_rows-inl.h"
 #include "doppio/operators/entmax/row_pass.h"
-#include "doppio/operators/entmax/rows-inl.h"
 #include "doppio/runtime/cpu/threads.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
 template <class T>
-struct RowKernel {
-  // Only one of the two is set.
-  void (*from_logits)(const Rows<T>&) = nullptr;
-  Vec<T> (*from_probabilities)(const Rows<T>&) = nullptr;
-
-  HWY_INLINE Vec<T> Apply(const Rows<T>& rows) const {
-    if (from_logits == nullptr) return from_probabilities(rows);
-    from_logits(rows);
-    return Splat<T>(0);
-  }
-};
+using RowKernel = Vec<T> (*)(const Rows<T>&);
 
 template <class T>
 struct RowJob {

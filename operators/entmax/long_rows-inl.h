@@ -38,7 +38,7 @@ class LongRows {
 
   void Run(int64_t row) {
     const int64_t start = layout_.Start(row);
-    const bool logits = job_.function.from_logits != nullptr;
+    const bool logits = TakesLogits(job_.pass.function);
     rows_.parameter =
         Splat(job_.parameters ? job_.parameters[row] : static_cast<T>(job_.pass.parameter));
     rows_.extra = Splat(job_.extras ? job_.extras[row] : T{0});
@@ -49,7 +49,7 @@ class LongRows {
     Pack(values, 1, logits ? -kInfinity<T> : 0, rows_.values);
     if (job_.other != nullptr) Pack(job_.other + start, layout_.inner, 0, rows_.other);
 
-    const T row_result = GetLane(job_.function.Apply(rows_));
+    const T row_result = GetLane(job_.function(rows_));
     if (job_.row_results != nullptr) job_.row_results[row] = row_result;
     if (job_.results == nullptr) return;
     const T* packed = Elements<T>(rows_.values);
@@ -80,7 +80,7 @@ class LongRows {
     }
     rows_.size = size;
     std::copy_n(maxima, size, rows_.values);
-    job_.function.from_logits(rows_);
+    job_.function(rows_);
     // With a budget of 0 even the top gets nothing, but a row without it would look all masked.
     const Vec<T> top = rows_.Greatest([&](int64_t i) HWY_ATTR { return maxima[i]; });
     return GetLane(rows_.Greatest([&](int64_t i) HWY_ATTR {

@@ -8,6 +8,8 @@ namespace doppio::ops {
 struct LossPlan {
   MappingPlan rows;
   int64_t ignore_index;
+
+  void RequireLabel(int64_t row, int64_t label) const;
 };
 
 class LossArgs : protected MappingArgs {
@@ -28,6 +30,7 @@ class LossForward : LossArgs {
   // The mapping's five, and a product and a sum.
   static double Flops(const LossPlan& plan) { return 7 * plan.rows.elements(); }
   static Kernel Cpu(const LossPlan& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const LossPlan& plan, const CudaDevice& gpu);
   void Gradient(Backward& g) const;
 
  protected:
@@ -40,6 +43,7 @@ class LossBackward : LossArgs {
   LossPlan Infer(Specs& io) const;
   static double Flops(const LossPlan& plan) { return plan.rows.elements(); }
   static Kernel Cpu(const LossPlan& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const LossPlan& plan, const CudaDevice& gpu);
 
  protected:
   using LossArgs::LossArgs;

@@ -5,8 +5,7 @@
 #define HWY_TARGET_INCLUDE "doppio/operators/entmax/row_pass_cpu.cc"
 #include <hwy/foreach_target.h>
 
-#include "doppio/operators/entmax/backward-inl.h"
-#include "doppio/operators/entmax/forward-inl.h"
+#include "doppio/operators/entmax/apply-inl.h"
 #include "doppio/operators/entmax/long_rows-inl.h"
 #include "doppio/operators/entmax/tiles-inl.h"
 
@@ -15,22 +14,8 @@ namespace doppio::ops::HWY_NAMESPACE {
 
 template <class T>
 RowKernel<T> KernelFor(RowFunction function) {
-  switch (function) {  // clang-format off
-    case RowFunction::kSparsemax: return {PolynomialEntmax<T, 1>};
-    case RowFunction::kEntmax15: return {PolynomialEntmax<T, 2>};
-    case RowFunction::kEntmax: return {Entmax<T>};
-    case RowFunction::kNormmax: return {Normmax<T>};
-    case RowFunction::kBudget: return {Budget<T>};
-    case RowFunction::kSparsemaxGradient: return {nullptr, SparsemaxBackward<T>};
-    case RowFunction::kEntmax15Gradient: return {nullptr, Entmax15Backward<T>};
-    case RowFunction::kEntmaxGradient: return {nullptr, EntmaxBackward<T, false>};
-    case RowFunction::kEntmaxAndAlphaGradient: return {nullptr, EntmaxBackward<T, true>};
-    case RowFunction::kNormmaxGradient: return {nullptr, NormmaxBackward<T>};
-    case RowFunction::kBudgetGradient: return {nullptr, BudgetBackward<T>};
-    case RowFunction::kLoss: return {nullptr, Loss<T>};
-    case RowFunction::kLossAlphaGradient: break;
-  }  // clang-format on
-  return {nullptr, LossAlphaBackward<T>};
+  return VisitRowFunction<RowFunction::kSparsemax, RowFunction::kLoss>(
+      function, [](auto known) -> RowKernel<T> { return ApplyToRows<known.value, Rows<T>>; });
 }
 
 // Up to this length, working on every entry costs less than finding those that matter.

@@ -1,6 +1,6 @@
-// The form in which the entmax family sees its rows: an array of vectors that holds either one
-// short row in each lane, or what matters of one long row in all of them. A value that belongs to
-// a row is a vector in both cases, so each function is written once.
+// The entmax family is written once, over a type R of rows: lane_rows-inl.h has the CPU's, and
+// cuda/team_rows.cuh the GPU's. The arrays of R hold vectors, and so does a value that belongs to a
+// row, so a function need not know whether the lanes are different rows or parts of one.
 #if defined(DOPPIO_ENTMAX_ROWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_ROWS_INL_H_
 #undef DOPPIO_ENTMAX_ROWS_INL_H_
@@ -10,13 +10,10 @@
 
 #include <limits>
 
-#include "doppio/operators/simd/lanes-inl.h"
+#include "doppio/operators/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
-
-template <class T>
-using Mask = hn::Mask<Tag<T>>;
 
 template <class T>
 constexpr T kInfinity = std::numeric_limits<T>::infinity();
@@ -36,120 +33,11 @@ HWY_INLINE Vec<T> NaNWhere(Mask<T> spoiled) {
   return IfThenElseZero(spoiled, Splat(std::numeric_limits<T>::quiet_NaN()));
 }
 
-template <class T>
-struct Rows {
-  using V = Vec<T>;
-
-  // The logits, padded with -infinity, or else the probabilities, padded with 0. A function leaves
-  // its result here.
-  V* values;
-  // What goes with the probabilities, such as their gradient. Free to be overwritten.
-  V* other;
-  std::array<V*, 2> spare;
-  int64_t size;
-  bool one_row;
-  int64_t max_steps;
-  // For each row.
-  V parameter;
-  V extra;
-
-  // The elements of a row, with the padding.
-  int64_t length() const { return one_row ? size * kLanes<T> : size; }
-
-  // Each row's sums of `term(i)`, which returns an array of vectors and may store. Short blocks
-  // and a compensated total hold the error to a few roundings at any length.
-  template <class Term>
-  HWY_INLINE auto Sums(const Term& term) const {
-    constexpr int64_t kBlock = 32;
-    auto totals = BlockSums(0, std::min(size, kBlock), term);
-    if (size > kBlock) totals = WithLaterBlocks(totals, kBlock, term);
-    if (one_row) {
-#pragma GCC unroll 2
-      for (V& total : totals) total = SumOfLanes(Tag<T>(), total);
-    }
-    return totals;
-  }
-
-  template <class Term>
-  HWY_INLINE V Sum(const Term& term) const {
-    return Sums([&](int64_t i) HWY_ATTR { return std::array{term(i)}; })[0];
-  }
-
-  // Unspecified for a row that holds a NaN.
-  template <class Term>
-  HWY_INLINE V Greatest(const Term& term) const {
-    const int64_t end = size;
-    V greatest = end % 2 == 1 ? term(0) : Splat(-kInfinity<T>);
-    for (int64_t i = end % 2; i < end; i += 2) greatest = Max(greatest, Max(term(i), term(i + 1)));
-    return one_row ? MaxOfLanes(Tag<T>(), greatest) : greatest;
-  }
-
-  template <class Term>
-  HWY_INLINE V Least(const Term& term) const {
-    return Neg(Greatest([&](int64_t i) HWY_ATTR { return Neg(term(i)); }));
-  }
-
-  // The greatest of `values`, or NaN if the row holds one.
-  HWY_INLINE V Top() const {
-    V nans = Splat<T>(0);
-    const V top = Greatest([&, x = values](int64_t i) HWY_ATTR {
-      nans = Or(nans, VecFromMask(Tag<T>(), IsNaN(x[i])));
-      return x[i];
-    });
-    return top + (one_row ? SumOfLanes(Tag<T>(), nans) : nans);
-  }
-
-  // values[i] = result(i)
-  template <class Result>
-  HWY_INLINE void Assign(const Result& result) const {
-    V* const to = values;
-    const int64_t end = size;
-    if (end % 2 == 1) to[0] = result(0);
-    for (int64_t i = end % 2; i < end; i += 2) {
-      to[i] = result(i);
-      to[i + 1] = result(i + 1);
-    }
-  }
-
- private:
-  template <class Term>
-  HWY_INLINE static auto BlockSums(int64_t begin, int64_t end, const Term& term) {
-    decltype(term(0)) sums;
-    sums.fill(Splat<T>(0));
-    if ((end - begin) % 2 == 1) sums = term(begin++);
-    // In pairs, which halves both the chain of additions and the cost of the loop.
-    for (int64_t i = begin; i < end; i += 2) {
-      const auto first = term(i);
-      const auto second = term(i + 1);
-#pragma GCC unroll 2
-      for (size_t k = 0; k < sums.size(); ++k) sums[k] += first[k] + second[k];
-    }
-    return sums;
-  }
-
-  template <class Totals, class Term>
-  HWY_INLINE Totals WithLaterBlocks(Totals totals, int64_t block, const Term& term) const {
-    Totals excess;
-    excess.fill(Splat<T>(0));
-    for (int64_t begin = block; begin < size; begin += block) {
-      const Totals sums = BlockSums(begin, std::min(size, begin + block), term);
-#pragma GCC unroll 2
-      for (size_t k = 0; k < sums.size(); ++k) {
-        const V added = sums[k] - excess[k];
-        const V total = totals[k] + added;
-        excess[k] = IfThenElseZero(IsFinite(total), (total - totals[k]) - added);
-        totals[k] = total;
-      }
-    }
-    return totals;
-  }
-};
-
 // The least element of each row that `accepts`, found without sorting: by bisection on the values
 // between the elements that are still in doubt. It must accept whatever exceeds an accepted value.
 // `rejected` and `accepted` are known to be so; there is nothing to find where they are NaN.
-template <class T, class Accepts>
-HWY_INLINE Vec<T> LeastAccepted(const Rows<T>& rows, Vec<T> rejected, Vec<T> accepted,
+template <class R, class Accepts, class T = typename R::Element>
+HWY_INLINE Vec<T> LeastAccepted(const R& rows, Vec<T> rejected, Vec<T> accepted,
                                 const Accepts& accepts) {
   using V = Vec<T>;
   const V* x = rows.values;

@@ -22,7 +22,7 @@ namespace doppio::ops::HWY_NAMESPACE {
 // e = alpha - 1 and its inverse. At alpha = 1, softmax, e is too small to matter instead of 0.
 template <class T>
 struct Exponent {
-  explicit Exponent(Vec<T> value)
+  HWY_INLINE explicit Exponent(Vec<T> value)
       : e(IfThenElse(value == Splat<T>(0), Splat(kEpsilon<T> * kEpsilon<T>), value)),
         inverse(Splat<T>(1) / e) {}
 
@@ -40,9 +40,10 @@ template <class T>
 constexpr T kSettled = 16 * kEpsilon<T>;
 
 // Where p has a continuous slope, the last step leaves an error of at most length * residue^2 / 4.
-template <class T>
-HWY_INLINE Vec<T> SmoothTolerance(const Rows<T>& rows) {
-  return Splat(std::max(kSettled<T>, 2 * std::sqrt(kEpsilon<T> / static_cast<T>(rows.length()))));
+template <class R, class T = typename R::Element>
+HWY_INLINE Vec<T> SmoothTolerance(const R& rows) {
+  const T tolerance = 2 * std::sqrt(kEpsilon<T> / static_cast<T>(rows.length()));
+  return Max(Splat(kSettled<T>), Splat(tolerance));
 }
 
 // Where Newton's method ended.
@@ -56,8 +57,8 @@ struct Threshold {
 
 // `measure(step)` subtracts the step from u, and returns the sums of p and of p / u. `next` makes
 // the next step of those. A row that has settled stands still, so its neighbours cannot affect it.
-template <class T, class Measure, class Next>
-HWY_INLINE Threshold<T> Converge(const Rows<T>& rows, Mask<T> active, Vec<T> tolerance,
+template <class R, class Measure, class Next, class T = typename R::Element>
+HWY_INLINE Threshold<T> Converge(const R& rows, Mask<T> active, Vec<T> tolerance,
                                  const Measure& measure, const Next& next) {
   Vec<T> step = Splat<T>(0);
   Vec<T> greatest_u = Splat<T>(1);
@@ -73,8 +74,8 @@ HWY_INLINE Threshold<T> Converge(const Rows<T>& rows, Mask<T> active, Vec<T> tol
 }
 
 // Scales the rows in `which` to sum to 1.
-template <class T>
-HWY_NOINLINE void Normalize(const Rows<T>& rows, Mask<T> which) {
+template <class R, class T = typename R::Element>
+HWY_NOINLINE void Normalize(const R& rows, Mask<T> which) {
   const Vec<T>* p = rows.values;
   const Vec<T> one = Splat<T>(1);
   const Vec<T> sum = IfThenElse(which, rows.Sum([p](int64_t i) HWY_ATTR { return p[i]; }), one);
@@ -82,8 +83,8 @@ HWY_NOINLINE void Normalize(const Rows<T>& rows, Mask<T> which) {
 }
 
 // Sparsemax is p = u, and Entmax15 is p = u^2.
-template <class T, int kPower>
-HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const Rows<T>& rows) {
+template <int kPower, class R, class T = typename R::Element>
+HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const R& rows) {
   using V = Vec<T>;
   V* const u = rows.values;
   const V zero = Splat<T>(0);
@@ -94,8 +95,8 @@ HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const Rows<T>& rows) {
   const auto measure = [&](V step) HWY_ATTR {
     return rows.Sums([=](int64_t i) HWY_ATTR {
       const V positive = Max(u[i] -= step, zero);
-      if constexpr (kPower == 1) return std::array{positive, IfThenElseZero(positive > zero, one)};
-      return std::array{positive * positive, positive};
+      return kPower == 1 ? std::array{positive, IfThenElseZero(positive > zero, one)}
+                         : std::array{positive * positive, positive};
     });
   };
   const auto next = [&](V mass, V slope)
@@ -112,13 +113,13 @@ HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const Rows<T>& rows) {
 
 // p = u^(1/e) for any e up to 1. Where e is small u is close to 1, and its digits are in u - 1;
 // there `values` holds that.
-template <class T>
+template <class R, class T = typename R::Element>
 class PowerCurve {
  public:
   using V = Vec<T>;
 
   // u starts from 1 + scale * (x - top).
-  HWY_INLINE PowerCurve(const Rows<T>& rows, V e, V scale, V top)
+  HWY_INLINE PowerCurve(const R& rows, V e, V scale, V top)
       : rows_(rows), exponent_(e), offset_(IfThenElseZero(e < Splat<T>(0.25), Splat<T>(1))) {
     rows.Assign([=, x = rows.values, start = Splat<T>(1) - offset_](int64_t i) HWY_ATTR {
       const V stored = MulAdd(x[i] - top, scale, start);
@@ -144,7 +145,7 @@ class PowerCurve {
     V* const p = rows_.other;
     V* const slope = rows_.spare[0];
     const V offset = offset_;
-    for (int64_t i = 0, size = rows_.size; i < size; ++i) {
+    rows_.ForEach([=](int64_t i) HWY_ATTR {
       const V moved = stored[i] -= step;
       const V u = moved + offset;
       const Mask<T> inside = u >= Splat(kLeastNormal<T>);
@@ -153,7 +154,7 @@ class PowerCurve {
       p[i] =
           IfThenElse(inside, MulAdd(rounded_away, inverse, Log(u)) * power, Splat(-kInfinity<T>));
       slope[i] = inverse;
-    }
+    });
     return rows_.Sums([=](int64_t i) HWY_ATTR {
       const V raised = p[i] = Exp(p[i]);
       return std::array{raised, slope[i] *= raised};
@@ -161,22 +162,22 @@ class PowerCurve {
   }
 
  private:
-  const Rows<T>& rows_;
+  const R& rows_;
   Exponent<T> exponent_;
   V offset_;
 };
 
 // The last step, taken along each entry's tangent. Dividing by the sum instead would move the
 // residue onto the largest entry.
-template <class T>
-HWY_INLINE void FinishAlongSlopes(const Rows<T>& rows, const Threshold<T>& found, Vec<T>* result) {
+template <class R, class T = typename R::Element>
+HWY_INLINE void FinishAlongSlopes(const R& rows, const Threshold<T>& found, Vec<T>* result) {
   const Vec<T> step = IfThenZeroElse(found.unsettled, (found.mass - Splat<T>(1)) / found.slope);
   const Vec<T> scale = IfThenElse(found.unsettled, Splat<T>(1) / found.mass, Splat<T>(1));
   const Vec<T>* p = rows.other;
   const Vec<T>* slope = rows.spare[0];
-  for (int64_t i = 0, size = rows.size; i < size; ++i) {
+  rows.ForEach([=](int64_t i) HWY_ATTR {
     result[i] = Max(NegMulAdd(slope[i], step, p[i]), Splat<T>(0)) * scale;
-  }
+  });
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

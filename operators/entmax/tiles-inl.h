@@ -43,7 +43,7 @@ class Tiles {
     if (job_.other != nullptr) Load(job_.other, rows_.other);
     rows_.parameter = LoadPerRow(job_.parameters, static_cast<T>(job_.pass.parameter));
     rows_.extra = LoadPerRow(job_.extras, 0);
-    const Vec<T> row_results = job_.function.Apply(rows_);
+    const Vec<T> row_results = job_.function(rows_);
     if (job_.results != nullptr) Store(rows_.values, job_.results);
     if (job_.row_results != nullptr) lanes_.Store(row_results, job_.row_results);
   }

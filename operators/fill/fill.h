@@ -22,6 +22,7 @@ struct ConstantFill : Fill {
   void Describe(Schema& op);
   Plan Infer(Specs& io) const;
   static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
 };
 
 class GivenFill : public Fill {
@@ -30,6 +31,7 @@ class GivenFill : public Fill {
   // The plan is the values, in the output's type.
   Literal Infer(Specs& io) const;
   static Kernel Cpu(const Literal& plan, const CpuDevice&);
+  static Kernel Cuda(const Literal& plan, const CudaDevice& gpu);
 
  protected:
   explicit GivenFill(DType dtype) : dtype_(static_cast<int64_t>(dtype)) {}

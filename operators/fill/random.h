@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "doppio/operators/fill/bounds.h"
 #include "doppio/operators/fill/fill_shape.h"
 
 namespace doppio::ops {
@@ -22,6 +23,7 @@ struct RandomFill : Fill {
 
   void Describe(Schema& op) { shape.Describe(op); }
   static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
 
  protected:
   Shape SetOutput(Specs& io) const {
@@ -38,8 +40,7 @@ struct RandomFill : Fill {
 };
 
 inline void RequireOrdered(float min, float max) {
-  Require(min <= max && std::isfinite(min) && std::isfinite(max),
-          "min {} and max {} must be finite and in order", min, max);
+  Require(AreOrdered(min, max), "min {} and max {} must be finite and in order", min, max);
 }
 
 struct UniformFill : RandomFill {

@@ -1,15 +1,6 @@
 #include "doppio/operators/linear/fc.h"
 
-#include "doppio/operators/reduce/reduction.h"
-
 namespace doppio::ops {
-namespace {
-
-Reduction BiasGradient(const Gemm& gemm) {
-  return {Reducer::kSum, DType::kFloat32, {gemm.m, gemm.n}, {gemm.n}};
-}
-
-}  // namespace
 
 void FCShapes::DescribeOperands(Schema& op) {
   op.Input("X", kFloat32, "Activations.");
@@ -64,20 +55,8 @@ FCBackward::Plan FCBackward::Infer(Specs& io) const {
 
 double FCBackward::Flops(const Plan& plan) {
   return GemmGradientFlops(plan.gemm, Side::kB) +
-         (plan.wanted.db ? BiasGradient(plan.gemm).Flops() : 0) +
+         (plan.wanted.db ? plan.BiasGradient().Flops() : 0) +
          (plan.wanted.dx ? GemmGradientFlops(plan.gemm, Side::kA) : 0);
-}
-
-Kernel FCBackward::Cpu(const Plan& plan, const CpuDevice&) {
-  const GemmSlots slots = {Chain::In(0), Chain::In(1), Chain::In(2)};
-  Chain chain;
-  const std::string name = AddGemmGradient(chain, plan.gemm, Side::kB, slots, Chain::Out(0));
-  if (const auto db = plan.wanted.db) {
-    chain.Add(PrepareReduction(BiasGradient(plan.gemm)), {slots.dc}, {Chain::Out(*db)});
-  }
-  if (const auto dx = plan.wanted.dx)
-    AddGemmGradient(chain, plan.gemm, Side::kA, slots, Chain::Out(*dx));
-  return chain.Finish(name);
 }
 
 }  // namespace doppio::ops

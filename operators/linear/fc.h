@@ -27,7 +27,7 @@ class FCForward : FCShapes {
   void Describe(Schema& op);
   Gemm Infer(Specs& io) const;
   static double Flops(const Gemm& plan) { return plan.Flops(); }
-  static Kernel Cpu(const Gemm& plan, const CpuDevice&) { return PrepareGemm(plan); }
+  static Kernel Compose(const Gemm& plan, const auto& device) { return PrepareGemm(plan, device); }
   void Gradient(Backward& g) const;
 
  protected:
@@ -39,12 +39,28 @@ class FCBackward : FCShapes {
   struct Plan {
     Gemm gemm;
     AffineGradients wanted;
+
+    Reduction BiasGradient() const {
+      return {Reducer::kSum, DType::kFloat32, {gemm.m, gemm.n}, {gemm.n}};
+    }
   };
 
   void Describe(Schema& op);
   Plan Infer(Specs& io) const;
   static double Flops(const Plan& plan);
-  static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static Kernel Compose(const Plan& plan, const auto& device) {
+    const GemmSlots slots = {Chain::In(0), Chain::In(1), Chain::In(2)};
+    Chain chain;
+    const std::string name =
+        AddGemmGradient(chain, plan.gemm, Side::kB, slots, Chain::Out(0), device);
+    if (const auto db = plan.wanted.db) {
+      chain.Add(PrepareReduction(plan.BiasGradient(), device), {slots.dc}, {Chain::Out(*db)});
+    }
+    if (const auto dx = plan.wanted.dx) {
+      AddGemmGradient(chain, plan.gemm, Side::kA, slots, Chain::Out(*dx), device);
+    }
+    return chain.Finish(name);
+  }
 
  protected:
   explicit FCBackward(bool transposed) : FCShapes(transposed) {}

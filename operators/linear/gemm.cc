@@ -1,17 +1,6 @@
 #include "doppio/operators/linear/gemm.h"
 
-#include "doppio/operators/reduce/reduction.h"
-
 namespace doppio::ops {
-namespace {
-
-// A gradient is another product, with dC as one factor and the other operand as the other.
-struct GradientProduct {
-  Gemm gemm;
-  bool dc_first;
-  // Over the batch axes along which the operand was broadcast.
-  Reduction sum;
-};
 
 GradientProduct ProductFor(const Gemm& g, Side side) {
   const bool ta = g.transpose_a;
@@ -29,21 +18,6 @@ GradientProduct ProductFor(const Gemm& g, Side side) {
   return {product,
           dc_first,
           {Reducer::kSum, DType::kFloat32, g.batch_c.Append(matrix), own.Append(matrix)}};
-}
-
-}  // namespace
-
-std::string AddGemmGradient(Chain& chain, const Gemm& gemm, Side side, const GemmSlots& slots,
-                            Slot gradient) {
-  const auto [product, dc_first, sum] = ProductFor(gemm, side);
-  const Slot other = side == Side::kA ? slots.b : slots.a;
-  const bool broadcast = sum.from.elements() != sum.to.elements();
-  const Slot target = broadcast ? chain.Temporary(sum.from.elements() * sizeof(float)) : gradient;
-  const Kernel kernel = PrepareGemm(product);
-  chain.Add(kernel, dc_first ? std::vector{slots.dc, other} : std::vector{other, slots.dc},
-            {target});
-  if (broadcast) chain.Add(PrepareReduction(sum), {target}, {gradient});
-  return kernel.name;
 }
 
 double GemmGradientFlops(const Gemm& gemm, Side side) {

@@ -1,8 +1,9 @@
 // The matrix product behind FC, MatMul and BatchMatMul, in float32.
 #pragma once
 
+#include "doppio/operators/common/bytes.h"
 #include "doppio/operators/common/chain.h"
-#include "doppio/runtime/op/operator.h"
+#include "doppio/operators/reduce/reduction.h"
 
 namespace doppio::ops {
 
@@ -27,7 +28,16 @@ struct Gemm {
 };
 
 // (A, B, bias) -> (C)
-Kernel PrepareGemm(const Gemm& gemm);
+Kernel PrepareGemm(const Gemm& gemm, const CpuDevice& cpu);
+Kernel PrepareGemm(const Gemm& gemm, const CudaDevice& gpu);
+
+// The same, for what C is before any product is added: the bias, or zeros.
+Kernel PrepareGemmStart(const Gemm& gemm, const auto& device) {
+  if (!gemm.bias) return PrepareZeros(gemm.c_elements() * sizeof(float), device);
+  const Shape c = gemm.batch_c.Append({gemm.m, gemm.n});
+  return Rewired(PrepareRepeat(DType::kFloat32, {gemm.n}, c, device), {Chain::In(2)},
+                 {Chain::Out(0)});
+}
 
 // A matrix inside a larger one.
 template <class T>
@@ -49,10 +59,30 @@ struct GemmSlots {
   Slot dc;
 };
 
+// A gradient is another product, with dC as one factor and the other operand as the other.
+struct GradientProduct {
+  Gemm gemm;
+  bool dc_first;
+  // Over the batch axes along which the operand was broadcast.
+  Reduction sum;
+};
+
+GradientProduct ProductFor(const Gemm& gemm, Side side);
+
 // Adds the links that compute the gradient of one operand, in the layout that it is stored in.
 // Returns the name of the product's kernel.
 std::string AddGemmGradient(Chain& chain, const Gemm& gemm, Side side, const GemmSlots& slots,
-                            Slot gradient);
+                            Slot gradient, const auto& device) {
+  const auto [product, dc_first, sum] = ProductFor(gemm, side);
+  const Slot other = side == Side::kA ? slots.b : slots.a;
+  const bool broadcast = sum.from.elements() != sum.to.elements();
+  const Slot target = broadcast ? chain.Temporary(sum.from.elements() * sizeof(float)) : gradient;
+  const Kernel kernel = PrepareGemm(product, device);
+  chain.Add(kernel, dc_first ? std::vector{slots.dc, other} : std::vector{other, slots.dc},
+            {target});
+  if (broadcast) chain.Add(PrepareReduction(sum, device), {target}, {gradient});
+  return kernel.name;
+}
 
 // For one side.
 double GemmGradientFlops(const Gemm& gemm, Side side);

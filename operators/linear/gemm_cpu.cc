@@ -2,7 +2,6 @@
 #include "doppio/operators/common/walk.h"
 #include "doppio/operators/linear/gemm.h"
 #include "doppio/operators/onednn/primitive.h"
-#include "doppio/operators/reduce/reduction.h"
 #include "doppio/runtime/cpu/threads.h"
 
 namespace doppio::ops {
@@ -76,7 +75,7 @@ void Sgemm(const Gemm& g, const Buffers& io, int64_t first, int64_t count, float
 
 // The vector kernels keep one float32 sum for the whole inner axis, which drifts when that is
 // long. So a long one is multiplied in parts, and those are summed accurately.
-Kernel PrepareBlasInParts(const Gemm& g, int64_t part_length) {
+Kernel PrepareBlasInParts(const Gemm& g, int64_t part_length, const CpuDevice& cpu) {
   const int64_t parts = CeilDiv(g.k, part_length);
   const Shape terms = {parts + (g.bias ? 1 : 0), g.m, g.n};
   const Kernel products = {"oneDNN sgemm", [=](const Buffers& io) {
@@ -90,14 +89,14 @@ Kernel PrepareBlasInParts(const Gemm& g, int64_t part_length) {
   Chain chain;
   const Slot partial = chain.Temporary(terms.elements() * sizeof(float));
   chain.Add(products, {Chain::In(0), Chain::In(1), Chain::In(2)}, {partial});
-  chain.Add(PrepareReduction({Reducer::kSum, DType::kFloat32, terms, {g.m, g.n}}), {partial},
+  chain.Add(PrepareReduction({Reducer::kSum, DType::kFloat32, terms, {g.m, g.n}}, cpu), {partial},
             {Chain::Out(0)});
   return chain.Finish(products.name);
 }
 
-Kernel PrepareBlas(const Gemm& g) {
+Kernel PrepareBlas(const Gemm& g, const CpuDevice& cpu) {
   constexpr int64_t kLongestSum = 1 << 14;
-  if (g.k > kLongestSum) return PrepareBlasInParts(g, kLongestSum);
+  if (g.k > kLongestSum) return PrepareBlasInParts(g, kLongestSum, cpu);
   return {"oneDNN sgemm", [g](const Buffers& io) {
             WriteBias(g, io, io.out<float>(0));
             Sgemm(g, io, 0, g.k, g.bias ? 1 : 0, io.out<float>(0));
@@ -155,14 +154,10 @@ bool MultiplyInto(const Gemm& gemm, Submatrix<const float> a, Submatrix<const fl
                     c.stride) == dnnl_success;
 }
 
-Kernel PrepareGemm(const Gemm& gemm) {
-  if (gemm.k == 0 || gemm.c_elements() == 0) {
-    if (!gemm.bias) return PrepareZeros(gemm.c_elements() * sizeof(float));
-    return Rewired(PrepareRepeat(DType::kFloat32, {gemm.n}, gemm.batch_c.Append({gemm.m, gemm.n})),
-                   {Chain::In(2)}, {Chain::Out(0)});
-  }
+Kernel PrepareGemm(const Gemm& gemm, const CpuDevice& cpu) {
+  if (gemm.k == 0 || gemm.c_elements() == 0) return PrepareGemmStart(gemm, cpu);
   if (gemm.batch_c.elements() == 1) {
-    if (SuitsBlas(gemm)) return PrepareBlas(gemm);
+    if (SuitsBlas(gemm)) return PrepareBlas(gemm, cpu);
     if (std::optional<Kernel> kernel = PrepareWithPanels(gemm)) return *kernel;
   }
   return Operands(gemm).Prepare();

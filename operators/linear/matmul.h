@@ -45,7 +45,7 @@ struct ProductForward {
   }
 
   static double Flops(const Gemm& plan) { return plan.Flops(); }
-  static Kernel Cpu(const Gemm& plan, const CpuDevice&) { return PrepareGemm(plan); }
+  static Kernel Compose(const Gemm& plan, const auto& device) { return PrepareGemm(plan, device); }
 };
 
 template <class Args>
@@ -72,11 +72,11 @@ struct ProductBackward {
     return GemmGradientFlops(plan, Side::kA) + GemmGradientFlops(plan, Side::kB);
   }
 
-  static Kernel Cpu(const Gemm& plan, const CpuDevice&) {
+  static Kernel Compose(const Gemm& plan, const auto& device) {
     const GemmSlots slots = {Chain::In(0), Chain::In(1), Chain::In(2)};
     Chain chain;
-    AddGemmGradient(chain, plan, Side::kA, slots, Chain::Out(0));
-    const std::string name = AddGemmGradient(chain, plan, Side::kB, slots, Chain::Out(1));
+    AddGemmGradient(chain, plan, Side::kA, slots, Chain::Out(0), device);
+    const std::string name = AddGemmGradient(chain, plan, Side::kB, slots, Chain::Out(1), device);
     return chain.Finish(name);
   }
 };

@@ -32,6 +32,7 @@ struct Concat {
   void Describe(Schema& op);
   Pieces Infer(Specs& io) const;
   static Kernel Cpu(const Pieces& plan, const CpuDevice&);
+  static Kernel Cuda(const Pieces& plan, const CudaDevice& gpu);
   static void Gradient(Backward& g);
 };
 
@@ -45,6 +46,7 @@ struct Split {
   void Describe(Schema& op);
   Pieces Infer(Specs& io) const;
   static Kernel Cpu(const Pieces& plan, const CpuDevice&);
+  static Kernel Cuda(const Pieces& plan, const CudaDevice& gpu);
   static void Gradient(Backward& g);
 };
 

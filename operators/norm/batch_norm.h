@@ -51,6 +51,7 @@ struct SpatialBN {
 
   static double Flops(const Plan& plan) { return 3 * static_cast<double>(plan.x.elements()); }
   static Kernel Cpu(const Plan& plan, const CpuDevice&);
+  static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

@@ -53,6 +53,7 @@ struct LRN {
            static_cast<double>(plan.x.elements());
   }
   static Kernel Cpu(const Plan& plan, const CpuDevice& cpu);
+  static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

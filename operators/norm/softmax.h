@@ -32,6 +32,7 @@ struct Softmax : SoftmaxRows {
     return 5 * static_cast<double>(plan.rows * plan.columns);
   }
   static Kernel Cpu(Shape::Matrix plan, const CpuDevice&);
+  static Kernel Cuda(Shape::Matrix plan, const CudaDevice& gpu);
   static void Gradient(Backward& g) {
     g.Emit("SoftmaxGradient", {g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
   }
@@ -51,6 +52,7 @@ struct SoftmaxGradient : SoftmaxRows {
     return 4 * static_cast<double>(plan.rows * plan.columns);
   }
   static Kernel Cpu(Shape::Matrix plan, const CpuDevice&);
+  static Kernel Cuda(Shape::Matrix plan, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

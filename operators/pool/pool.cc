@@ -1,27 +1,18 @@
 #include "doppio/operators/pool/pool.h"
 
-#include "doppio/operators/common/chain.h"
-#include "doppio/operators/pool/sliding.h"
-#include "doppio/operators/reduce/reduction.h"
-
 namespace doppio::ops {
-namespace {
 
-// Pooling whose one window holds the whole image is a reduction.
-std::optional<Reduction> AsReduction(const Pooling& pooling) {
-  const Window& window = pooling.window;
+std::optional<Reduction> Pooling::AsReduction() const {
   for (const Extent& e : window.extents) {
     const bool holds_all = e.out == 1 && e.kernel - e.pad_begin >= e.in;
-    if (!holds_all || (pooling.count_include_pad && e.kernel != e.in)) return std::nullopt;
+    if (!holds_all || (count_include_pad && e.kernel != e.in)) return std::nullopt;
   }
   const int64_t area = window.Product(&Extent::in);
   const Shape from = window.channels_last ? Shape{window.batch, area, window.channels}
                                           : Shape{window.batch, window.channels, area};
-  return Reduction{pooling.max ? Reducer::kMax : Reducer::kMean, DType::kFloat32, from,
+  return Reduction{max ? Reducer::kMax : Reducer::kMean, DType::kFloat32, from,
                    from.With(window.channels_last ? 1 : 2, 1)};
 }
-
-}  // namespace
 
 void PoolArgs::DescribeArgs(Schema& op) {
   op.Arg("global_pooling", global_pooling_, "Makes the whole image one window.");
@@ -61,11 +52,6 @@ Pooling Pool::Infer(Specs& io) const {
   return pooling;
 }
 
-Kernel Pool::Cpu(const Pooling& plan, const CpuDevice& cpu) {
-  const std::optional<Reduction> reduction = AsReduction(plan);
-  return reduction ? PrepareReduction(*reduction) : PrepareSliding(SlidingRows(plan), cpu);
-}
-
 void Pool::Gradient(Backward& g) const {
   g.Emit(max() ? MaxPoolGradient::kName : AveragePoolGradient::kName,
          {g.In(0), g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
@@ -86,13 +72,6 @@ Pooling PoolGradient::Infer(Specs& io) const {
   RequireSpec(dy, y);
   io.SetOutput(0, DType::kFloat32, x.shape);
   return pooling;
-}
-
-Kernel PoolGradient::Cpu(const Pooling& plan, const CpuDevice&) {
-  const std::optional<Reduction> reduction = AsReduction(plan);
-  if (!reduction) return PrepareSlidingGradient(SlidingRows(plan));
-  return Rewired(PrepareReductionGradient(*reduction), {Chain::In(2), Chain::In(0), Chain::In(1)},
-                 {Chain::Out(0)});
 }
 
 }  // namespace doppio::ops

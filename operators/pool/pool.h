@@ -1,7 +1,9 @@
 // MaxPool and AveragePool.
 #pragma once
 
+#include "doppio/operators/common/chain.h"
 #include "doppio/operators/common/window.h"
+#include "doppio/operators/reduce/reduction.h"
 
 namespace doppio::ops {
 
@@ -17,7 +19,17 @@ struct Pooling {
     return static_cast<double>(output().elements()) *
            static_cast<double>(window.Product(&Extent::kernel));
   }
+  // That is what it is, if its one window holds the whole image.
+  std::optional<Reduction> AsReduction() const;
 };
+
+// (X) -> (Y)
+Kernel PrepareSliding(const Pooling& pooling, const CpuDevice& cpu);
+Kernel PrepareSliding(const Pooling& pooling, const CudaDevice& gpu);
+
+// (X, Y, dY) -> (dX)
+Kernel PrepareSlidingGradient(const Pooling& pooling, const CpuDevice& cpu);
+Kernel PrepareSlidingGradient(const Pooling& pooling, const CudaDevice& gpu);
 
 class PoolArgs {
  protected:
@@ -39,7 +51,10 @@ class Pool : PoolArgs {
   void Describe(Schema& op);
   Pooling Infer(Specs& io) const;
   static double Flops(const Pooling& plan) { return plan.Flops(); }
-  static Kernel Cpu(const Pooling& plan, const CpuDevice& cpu);
+  static Kernel Compose(const Pooling& plan, const auto& device) {
+    const std::optional<Reduction> reduction = plan.AsReduction();
+    return reduction ? PrepareReduction(*reduction, device) : PrepareSliding(plan, device);
+  }
   void Gradient(Backward& g) const;
 
  protected:
@@ -51,7 +66,12 @@ class PoolGradient : PoolArgs {
   void Describe(Schema& op);
   Pooling Infer(Specs& io) const;
   static double Flops(const Pooling& plan) { return plan.Flops(); }
-  static Kernel Cpu(const Pooling& plan, const CpuDevice&);
+  static Kernel Compose(const Pooling& plan, const auto& device) {
+    const std::optional<Reduction> reduction = plan.AsReduction();
+    if (!reduction) return PrepareSlidingGradient(plan, device);
+    return Rewired(PrepareReductionGradient(*reduction, device),
+                   {Chain::In(2), Chain::In(0), Chain::In(1)}, {Chain::Out(0)});
+  }
 
  protected:
   explicit PoolGradient(bool max) : PoolArgs(max) {}

@@ -151,8 +151,8 @@ namespace doppio::ops {
 
 HWY_EXPORT(SlidingKernel);
 
-Kernel PrepareSliding(const SlidingRows& rows, const CpuDevice& cpu) {
-  return HWY_DYNAMIC_DISPATCH(SlidingKernel)(rows, cpu.threads);
+Kernel PrepareSliding(const Pooling& pooling, const CpuDevice& cpu) {
+  return HWY_DYNAMIC_DISPATCH(SlidingKernel)(SlidingRows(pooling), cpu.threads);
 }
 
 }  // namespace doppio::ops

@@ -144,8 +144,8 @@ namespace doppio::ops {
 
 HWY_EXPORT(SlidingGradientKernel);
 
-Kernel PrepareSlidingGradient(const SlidingRows& rows) {
-  return HWY_DYNAMIC_DISPATCH(SlidingGradientKernel)(rows);
+Kernel PrepareSlidingGradient(const Pooling& pooling, const CpuDevice&) {
+  return HWY_DYNAMIC_DISPATCH(SlidingGradientKernel)(SlidingRows(pooling));
 }
 
 }  // namespace doppio::ops

@@ -1,25 +1,11 @@
 #include "doppio/operators/pool/sliding.h"
 
 namespace doppio::ops {
-namespace {
-
-// Counted from the last spatial axis.
-SlidingAxis AxisFromEnd(const Pooling& pooling, size_t from_end) {
-  const std::vector<Extent>& extents = pooling.window.extents;
-  return {from_end < extents.size() ? extents[extents.size() - 1 - from_end] : Extent(),
-          pooling.count_include_pad};
-}
-
-}  // namespace
 
 SlidingAxis::SlidingAxis(const Extent& extent, bool count_include_pad) : Extent(extent) {
   for (int64_t window = 0; window < out; ++window) {
-    const int64_t start = window * stride - pad_begin;
-    const Interval inputs = {std::clamp<int64_t>(start, 0, in),
-                             std::clamp<int64_t>(start + kernel, 0, in)};
-    inputs_of.push_back(inputs);
-    const int64_t divisor = count_include_pad ? kernel : std::max<int64_t>(inputs.size(), 1);
-    weight_of.push_back(1 / static_cast<float>(divisor));
+    inputs_of.push_back(InputsOf(window));
+    weight_of.push_back(1 / static_cast<float>(DivisorOf(window, count_include_pad)));
   }
   Interval windows = {0, 0};
   for (int64_t element = 0; element < in; ++element) {
@@ -31,10 +17,10 @@ SlidingAxis::SlidingAxis(const Extent& extent, bool count_include_pad) : Extent(
 
 SlidingRows::SlidingRows(const Pooling& pooling)
     : max(pooling.max),
-      planes(pooling.window.batch * (pooling.window.channels_last ? 1 : pooling.window.channels)),
-      inner(pooling.window.channels_last ? pooling.window.channels : 1),
-      depth(AxisFromEnd(pooling, 2)),
-      height(AxisFromEnd(pooling, 1)),
-      width(AxisFromEnd(pooling, 0)) {}
+      planes(pooling.window.planes()),
+      inner(pooling.window.inner()),
+      depth(pooling.window.ThreeExtents()[0], pooling.count_include_pad),
+      height(pooling.window.ThreeExtents()[1], pooling.count_include_pad),
+      width(pooling.window.ThreeExtents()[2], pooling.count_include_pad) {}
 
 }  // namespace doppio::ops

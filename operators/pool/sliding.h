@@ -5,14 +5,6 @@
 
 namespace doppio::ops {
 
-// Positions [begin, end) along an axis.
-struct Interval {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
-};
-
 // Tables for one spatial axis, so that the kernels neither clamp nor divide.
 struct SlidingAxis : Extent {
   SlidingAxis(const Extent& extent, bool count_include_pad);
@@ -22,8 +14,7 @@ struct SlidingAxis : Extent {
   std::vector<float> weight_of;      // For each window, this axis's factor of 1 / divisor.
 };
 
-// The image is [planes, depth, height, width, inner]: for NCHW every channel is a plane, and for
-// NHWC the channels are `inner`. Missing axes have size 1.
+// The image has the five axes that Window describes.
 struct SlidingRows {
   explicit SlidingRows(const Pooling& pooling);
 
@@ -67,11 +58,5 @@ struct SlidingRows {
     return ((plane * depth.*size + d) * height.*size + h) * RowLength(size);
   }
 };
-
-// (X) -> (Y)
-Kernel PrepareSliding(const SlidingRows& rows, const CpuDevice& cpu);
-
-// (X, Y, dY) -> (dX)
-Kernel PrepareSlidingGradient(const SlidingRows& rows);
 
 }  // namespace doppio::ops

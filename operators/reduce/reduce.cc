@@ -2,8 +2,6 @@
 
 #include <bitset>
 
-#include "doppio/operators/common/chain.h"
-
 namespace doppio::ops {
 namespace {
 
@@ -112,10 +110,6 @@ Reduction SumElementsGradient::Infer(Specs& io) const {
   RequireReduced(dy, reduction);
   io.SetOutput(0, x.dtype, x.shape);
   return reduction;
-}
-
-Kernel SumElementsGradient::Cpu(const Reduction& plan, const CpuDevice&) {
-  return Rewired(PrepareReductionGradient(plan), {Chain::In(1)}, {Chain::Out(0)});
 }
 
 }  // namespace doppio::ops

@@ -1,6 +1,7 @@
 // ReduceSum and its siblings, and SumElements.
 #pragma once
 
+#include "doppio/operators/common/chain.h"
 #include "doppio/operators/reduce/reduction.h"
 
 namespace doppio::ops {
@@ -10,7 +11,9 @@ class Reduce {
   void Describe(Schema& op);
   Reduction Infer(Specs& io) const;
   static double Flops(const Reduction& plan) { return plan.Flops(); }
-  static Kernel Cpu(const Reduction& plan, const CpuDevice&) { return PrepareReduction(plan); }
+  static Kernel Compose(const Reduction& plan, const auto& device) {
+    return PrepareReduction(plan, device);
+  }
   void Gradient(Backward& g) const;
 
  protected:
@@ -27,8 +30,8 @@ class ReduceGradient {
   void Describe(Schema& op);
   Reduction Infer(Specs& io) const;
   static double Flops(const Reduction& plan);
-  static Kernel Cpu(const Reduction& plan, const CpuDevice&) {
-    return PrepareReductionGradient(plan);
+  static Kernel Compose(const Reduction& plan, const auto& device) {
+    return PrepareReductionGradient(plan, device);
   }
 
  protected:
@@ -96,7 +99,9 @@ struct SumElements {
   void Describe(Schema& op);
   Reduction Infer(Specs& io) const;
   static double Flops(const Reduction& plan) { return plan.Flops(); }
-  static Kernel Cpu(const Reduction& plan, const CpuDevice&) { return PrepareReduction(plan); }
+  static Kernel Compose(const Reduction& plan, const auto& device) {
+    return PrepareReduction(plan, device);
+  }
   static void Gradient(Backward& g) {
     g.Emit("SumElementsGradient", {g.In(0), g.GradOut(0)}, {g.GradIn(0)});
   }
@@ -110,7 +115,9 @@ struct SumElementsGradient {
   void Describe(Schema& op);
   Reduction Infer(Specs& io) const;
   static double Flops(const Reduction& plan) { return ReduceGradient::Flops(plan); }
-  static Kernel Cpu(const Reduction& plan, const CpuDevice&);
+  static Kernel Compose(const Reduction& plan, const auto& device) {
+    return Rewired(PrepareReductionGradient(plan, device), {Chain::In(1)}, {Chain::Out(0)});
+  }
 };
 
 }  // namespace doppio::ops

@@ -31,14 +31,16 @@ struct Reduction {
 };
 
 // (X) -> (Y). Runs in place when nothing is reduced.
-Kernel PrepareReduction(const Reduction& reduction);
+Kernel PrepareReduction(const Reduction& reduction, const CpuDevice& cpu);
+Kernel PrepareReduction(const Reduction& reduction, const CudaDevice& gpu);
 
 // (dY, X, Y) -> (dX), for floats. Only a maximum or minimum reads X and Y.
-Kernel PrepareReductionGradient(const Reduction& reduction);
+Kernel PrepareReductionGradient(const Reduction& reduction, const CpuDevice& cpu);
+Kernel PrepareReductionGradient(const Reduction& reduction, const CudaDevice& gpu);
 
 // (small) -> (full), which is the gradient of a sum.
-inline Kernel PrepareRepeat(DType dtype, const Shape& small, const Shape& full) {
-  return PrepareReductionGradient({Reducer::kSum, dtype, full, small});
+Kernel PrepareRepeat(DType dtype, const Shape& small, const Shape& full, const auto& device) {
+  return PrepareReductionGradient({Reducer::kSum, dtype, full, small}, device);
 }
 
 }  // namespace doppio::ops

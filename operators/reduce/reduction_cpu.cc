@@ -1,4 +1,4 @@
-#include "doppio/operators/common/chain.h"
+#include "doppio/operators/common/bytes.h"
 #include "doppio/operators/reduce/reduction.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,10 +16,7 @@ Kernel FoldKernel(const Reduction& reduction) {
   using T = typename Fold::Element;
   if (reduction.from.elements() == 0) {
     return {"empty", [count = reduction.to.elements()](const Buffers& io) {
-              // Caffe2's maximum of nothing is the lowest finite number.
-              using Limits = std::numeric_limits<T>;
-              std::fill_n(io.out<T>(0), count,
-                          std::clamp(Fold::kIdentity, Limits::lowest(), Limits::max()));
+              std::fill_n(io.out<T>(0), count, kFoldOfNothing<Fold>);
             }};
   }
   const ReductionWalk walk(reduction.from, reduction.to);
@@ -39,10 +36,10 @@ Kernel NegationKernel(int64_t count) {
 }
 
 template <class T>
-Kernel TypedReduction(const Reduction& reduction) {
+Kernel TypedReduction(const Reduction& reduction, const CpuDevice& cpu) {
   if (const int64_t count = reduction.to.elements(); count == reduction.from.elements()) {
     return reduction.reducer == Reducer::kNegatedSum ? NegationKernel<T>(count)
-                                                     : PrepareCopy(count * sizeof(T));
+                                                     : PrepareCopy(count * sizeof(T), cpu);
   }
   if (reduction.reducer == Reducer::kMax) return FoldKernel<MaxFold<T>>(reduction);
   if (reduction.reducer == Reducer::kMin) return FoldKernel<MinFold<T>>(reduction);
@@ -67,8 +64,9 @@ Kernel TypedGradient(const Reduction& reduction) {
           }};
 }
 
-Kernel ReductionKernel(const Reduction& reduction) {
-  return kNumbers.Visit(reduction.dtype, [&]<class T>(T) { return TypedReduction<T>(reduction); });
+Kernel ReductionKernel(const Reduction& reduction, const CpuDevice& cpu) {
+  return kNumbers.Visit(reduction.dtype,
+                        [&]<class T>(T) { return TypedReduction<T>(reduction, cpu); });
 }
 
 Kernel ReductionGradientKernel(const Reduction& reduction) {
@@ -84,11 +82,11 @@ namespace doppio::ops {
 HWY_EXPORT(ReductionKernel);
 HWY_EXPORT(ReductionGradientKernel);
 
-Kernel PrepareReduction(const Reduction& reduction) {
-  return HWY_DYNAMIC_DISPATCH(ReductionKernel)(reduction);
+Kernel PrepareReduction(const Reduction& reduction, const CpuDevice& cpu) {
+  return HWY_DYNAMIC_DISPATCH(ReductionKernel)(reduction, cpu);
 }
 
-Kernel PrepareReductionGradient(const Reduction& reduction) {
+Kernel PrepareReductionGradient(const Reduction& reduction, const CpuDevice&) {
   return HWY_DYNAMIC_DISPATCH(ReductionGradientKernel)(reduction);
 }
 

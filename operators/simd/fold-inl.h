@@ -6,49 +6,29 @@
 #define DOPPIO_SIMD_FOLD_INL_H_
 #endif
 
-#include <cmath>
-#include <limits>
-#include <type_traits>
-
+#include "doppio/operators/reduce/folds.h"
 #include "doppio/operators/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-// A fold combines vectors for a few steps, and then moves the result into a `Total`. For float32
-// sums that is a double: no value passes through more than about 16 float additions, which holds
-// the error to 1e-6 of the sum of magnitudes at any length.
 constexpr int64_t kStepsPerTotal = 8;
 
 template <class T>
-struct SumFold {
-  using Element = T;
-  // Unsigned, so that integers wrap around.
-  using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-  static constexpr T kIdentity = 0;
-
+struct SumFold : SumOf<T> {
   static HWY_INLINE Vec<T> Combine(Vec<T> a, Vec<T> b) { return hn::Add(a, b); }
-  static HWY_INLINE Total Merge(Total a, Total b) { return a + b; }
   static HWY_INLINE T Across(Vec<T> v) { return hn::GetLane(hn::SumOfLanes(Tag<T>(), v)); }
 };
 
-// A NaN wins, whichever operand it is. The processors' own maximum and minimum differ on that.
 template <class T, bool kMax>
-struct ExtremeFold {
-  using Element = T;
-  using Total = T;
+struct ExtremeFold : ExtremeOf<T, kMax> {
   using Limits = std::numeric_limits<T>;
-  static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
-  static constexpr T kIdentity = kMax ? kLowest : kHighest;
 
   static HWY_INLINE Vec<T> Combine(Vec<T> a, Vec<T> b) {
     auto take_b = kMax ? hn::Gt(b, a) : hn::Lt(b, a);
     if constexpr (Limits::has_quiet_NaN) take_b = hn::Or(take_b, hn::IsNaN(b));
     return hn::IfThenElse(take_b, b, a);
   }
-
-  static HWY_INLINE T Merge(T a, T b) { return (kMax ? b > a : b < a) || std::isnan(b) ? b : a; }
 
   static HWY_INLINE T Across(Vec<T> v) {
     if constexpr (Limits::has_quiet_NaN) {

@@ -23,6 +23,8 @@ template <class T>
 using Tag = hn::ScalableTag<T>;
 template <class T>
 using Vec = hn::Vec<Tag<T>>;
+template <class T>
+using Mask = hn::Mask<Tag<T>>;
 // A constant, since the build leaves out the targets whose vectors have no fixed length.
 template <class T>
 constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());

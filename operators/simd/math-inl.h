@@ -7,11 +7,12 @@
 #define DOPPIO_SIMD_MATH_INL_H_
 #endif
 
+#include <array>
 #include <bit>
 #include <limits>
 #include <numbers>
 
-#include "doppio/operators/simd/lanes-inl.h"
+#include "doppio/operators/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -41,7 +42,7 @@ template <class V, class T, size_t kTerms>
 HWY_INLINE V Polynomial(V x, const std::array<T, kTerms>& factors) {
   const V square = x * x;
   std::array<V, 2> chains;
-#pragma GCC unroll 16
+  DOPPIO_UNROLL
   for (size_t done = 0; done < kTerms; ++done) {
     const size_t i = kTerms - 1 - done;
     chains[i % 2] = done < 2 ? Splat(factors[i]) : MulAdd(chains[i % 2], square, Splat(factors[i]));
@@ -63,7 +64,7 @@ HWY_INLINE V Exp(V x) {
   const V n = rounded - rounder;
   // log(2) in two parts, the first short enough for an exact product.
   constexpr T kHigh = 0x1.62ep-1;
-  constexpr auto kLow = static_cast<T>(std::numbers::ln2_v<long double> - kHigh);
+  constexpr auto kLow = static_cast<T>(0x1.0bfbe8e7bcd5ep-15);
   const V r = NegMulAdd(n, Splat(kLow), NegMulAdd(n, Splat(kHigh), x));
 
   constexpr auto kSeries = InverseFactorials<T, ByPrecision<T>(6, 13)>(1);

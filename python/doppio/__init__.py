@@ -3,11 +3,12 @@
 from doppio import _native
 from doppio._bitmask import BitmaskTensor
 from doppio._checkpoint import load_safetensors, save_safetensors
-from doppio._native import Error
+from doppio._native import Error, GpuArray
 
 __all__ = [
     "BitmaskTensor",
     "Error",
+    "GpuArray",
     "get_num_threads",
     "load_safetensors",
     "save_safetensors",

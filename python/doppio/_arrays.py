@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from doppio._native import Error
+from doppio._native import Error, GpuArray
 
 _NUMBERS = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "b1"}
 
@@ -39,10 +39,12 @@ def as_bfloat16(bits: NDArray[Any]) -> NDArray[Any]:
     return viewed
 
 
-def to_torch(array: NDArray[Any]) -> Any:
+def to_torch(array: NDArray[Any] | GpuArray) -> Any:
     """Shares the memory."""
     import torch
 
+    if isinstance(array, GpuArray):
+        return torch.from_dlpack(array.__dlpack__(stream=array._stream))
     if array.dtype.kind == "V":  # bfloat16, which PyTorch does not take from NumPy.
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

@@ -14,7 +14,7 @@ from doppio import functional
 class BitmaskTensor:
     """A tensor that stores only what is not zero, and a bit for each element.
 
-    Its parts are NumPy arrays or PyTorch tensors, as the dense tensor was.
+    Its parts are what `functional` gives for the dense tensor, and are on its device.
     """
 
     values: Any
@@ -48,4 +48,5 @@ class BitmaskTensor:
         return self.values.dtype
 
     def __repr__(self) -> str:
-        return f"BitmaskTensor(shape={self.shape}, dtype={self.dtype}, {len(self.values)} values)"
+        count = self.values.shape[0]
+        return f"BitmaskTensor(shape={self.shape}, dtype={self.dtype}, {count} values)"

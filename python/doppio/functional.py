@@ -7,6 +7,9 @@
 Row-major inputs are read where they lie, and results are not copied either. They are PyTorch
 tensors if the first input is one, and NumPy arrays otherwise. Several results come as a tuple;
 `num_outputs=N` asks for more than the operator's required ones.
+
+Given a CUDA array, the operator runs on its GPU and its library's current stream. A GpuArray then
+takes the place of a NumPy array.
 """
 
 from __future__ import annotations

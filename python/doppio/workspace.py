@@ -34,6 +34,7 @@ __all__ = [
     "HasBlob",
     "InferShapesAndTypes",
     "LoadWeights",
+    "NumCudaDevices",
     "Predictor",
     "ResetWorkspace",
     "RunNet",
@@ -49,7 +50,7 @@ __all__ = [
 _AnyNet = Union[Net, caffe2_pb2.NetDef, bytes]
 _NetName = Union[str, Net, caffe2_pb2.NetDef]
 
-has_gpu_support = False
+has_gpu_support: bool  # See __getattr__.
 
 _current_name = "default"
 _current = _native.Workspace()
@@ -68,6 +69,18 @@ def _serialized(net: _AnyNet) -> bytes:
 
 def _net_name(net: _NetName) -> str:
     return net.name if isinstance(net, caffe2_pb2.NetDef) else str(net)
+
+
+def NumCudaDevices() -> int:
+    """0 without a GPU, its driver or the CUDA plugin."""
+    return _native.cuda_device_count()
+
+
+def __getattr__(name: str) -> bool:
+    # Finding out loads the plugin, which an import should not.
+    if name == "has_gpu_support":
+        return NumCudaDevices() > 0
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def SwitchWorkspace(name: str, create_if_missing: bool | None = None) -> None:
@@ -105,18 +118,20 @@ def ResetWorkspace(root_folder: str | None = None) -> bool:
 
 
 def FeedBlob(name: Blob, arr: Any, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
-    """Copies an array, or anything that NumPy makes one of, into a blob. Its type is kept."""
+    """Copies an array, or anything that NumPy makes one of, into a blob. Its type is kept.
+
+    The blob goes to the device that is given, or that of the DeviceScope, or else the array's own.
+    """
     device = CurrentDeviceScope() if device_option is None else device_option
-    if device is not None and device.device_type == caffe2_pb2.CUDA:
-        raise _native.Error(
-            f"cannot feed '{name_of(name)}' to a GPU: there is no CUDA back end yet"
-        )
-    _current.feed(name_of(name), arr)
+    gpu = None
+    if device is not None:
+        gpu = device.device_id if device.device_type == caffe2_pb2.CUDA else -1
+    _current.feed(name_of(name), arr, gpu)
     return True
 
 
 def FetchBlob(name: Blob) -> NDArray[Any]:
-    """Returns a copy, which no later run changes. Strings come as an array of `bytes`."""
+    """Returns a copy on the CPU, which no later run changes. Strings come as `bytes`."""
     return _current.fetch(name_of(name))
 
 

@@ -5,6 +5,8 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include "doppio/runtime/gpu/backend.h"
+
 namespace doppio::python {
 namespace {
 
@@ -62,7 +64,36 @@ DType DTypeOf(PyArrayObject* array) {
   return FindDType(&ElementType::numpy_kind, type->kind, PyArray_ITEMSIZE(array));
 }
 
+const ElementType& TypeOf(DType dtype) {
+  return *std::find_if(kTypes.begin(), kTypes.end(),
+                       [&](const ElementType& t) { return t.dtype == dtype; });
+}
+
+// PyTorch's own attribute is ten times as quick.
+bool IsOnGpu(nb::handle object) {
+  if (nb::hasattr(object, "is_cuda")) return nb::cast<bool>(object.attr("is_cuda"));
+  return nb::hasattr(object, "__dlpack_device__") &&
+         nb::int_(object.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value));
+}
+
 }  // namespace
+
+nb::dlpack::dtype DlpackTypeOf(DType dtype) {
+  return {static_cast<uint8_t>(TypeOf(dtype).dlpack_code), static_cast<uint8_t>(8 * SizeOf(dtype)),
+          1};
+}
+
+std::shared_ptr<internal::Stream> CallersStream::Follow(Device device) const {
+  internal::RequireAvailable(device);
+  std::shared_ptr<internal::Stream> stream = internal::Cuda().NewStream(device.index);
+  stream->Follow(pointer());
+  return stream;
+}
+
+void CallersStream::Wait(Device device) const {
+  const nb::gil_scoped_release released;
+  Follow(device)->Wait();
+}
 
 void ImportNumpy() {
   if (_import_array() < 0) throw nb::python_error();
@@ -86,16 +117,33 @@ bool BorrowedArray::BorrowNumpy(nb::handle object) {
 }
 
 bool BorrowedArray::BorrowDlpack(nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack__")) return false;
+  if (IsOnGpu(object)) {
+    BorrowFromGpu(object);
+    return true;
+  }
   // PyTorch may keep a negation as a flag, which DLPack drops.
   if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) return false;
-  if (!nb::hasattr(object, "__dlpack__") || !nb::try_cast(object, dlpack_, /*convert=*/false))
-    return false;
-  Require(dlpack_.device_type() == nb::device::cpu::value,
-          "the array is not on the CPU, and doppio has no CUDA back end yet");
+  if (!nb::try_cast(object, dlpack_, /*convert=*/false)) return false;
+  Require(dlpack_.device_type() == nb::device::cpu::value ||
+              dlpack_.device_type() == nb::device::cuda_host::value,
+          "the array is neither on the CPU nor on a CUDA device");
+  return ViewDlpack({});
+}
+
+void BorrowedArray::BorrowFromGpu(nb::handle object) {
+  const nb::object exported = nb::module_::import_("doppio._gpu").attr("export")(object);
+  stream_ = {nb::cast<intptr_t>(exported[1]), exported[2], nb::cast<bool>(exported[3])};
+  Require(nb::try_cast(exported[0], dlpack_, /*convert=*/false) &&
+              ViewDlpack({DeviceType::kCuda, dlpack_.device_id()}),
+          "an array on a GPU must be row-major, and of a type that a tensor can hold");
+}
+
+bool BorrowedArray::ViewDlpack(Device device) {
   const DType dtype = FindDType(&ElementType::dlpack_code, static_cast<Code>(dlpack_.dtype().code),
                                 dlpack_.itemsize());
   if (!IsAligned(dlpack_.data(), dtype) || !IsRowMajor(dlpack_)) return false;
-  view_ = {{dtype, Shape(std::span(dlpack_.shape_ptr(), dlpack_.ndim()))}, dlpack_.data()};
+  view_ = {{dtype, Shape(std::span(dlpack_.shape_ptr(), dlpack_.ndim()))}, dlpack_.data(), device};
   return true;
 }
 
@@ -108,7 +156,10 @@ void BorrowedArray::CopyStrings(nb::handle array) {
            strings_.data()};
 }
 
-Tensor BorrowedArray::AsTensor() const { return internal::Borrowed(view_.spec, view_.data); }
+Tensor BorrowedArray::AsTensor() const {
+  if (view_.device.is_cuda()) stream_.Wait(view_.device);
+  return internal::Borrowed(view_.spec, view_.data, view_.device);
+}
 
 Tensor CopyOf(nb::handle object) {
   const BorrowedArray array(object);
@@ -125,15 +176,14 @@ nb::object ToNumpy(Tensor tensor) {
     for (const std::string& item : tensor.values<std::string>()) items.append(BytesOf(item));
     return Helper("strings")(items, std::vector(shape.begin(), shape.end()));
   }
-  const auto* type = std::find_if(kTypes.begin(), kTypes.end(),
-                                  [&](const ElementType& t) { return t.dtype == tensor.dtype(); });
+  const ElementType& type = TypeOf(tensor.dtype());
   nb::object array = nb::steal(
-      PyArray_SimpleNewFromData(shape.rank(), shape.begin(), type->numpy_number, tensor.data()));
+      PyArray_SimpleNewFromData(shape.rank(), shape.begin(), type.numpy_number, tensor.data()));
   if (!array) throw nb::python_error();
   nb::capsule owner(new Tensor(std::move(tensor)),
                     [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
-  return type->dtype == DType::kBFloat16 ? Helper("as_bfloat16")(array) : array;
+  return type.dtype == DType::kBFloat16 ? Helper("as_bfloat16")(array) : array;
 }
 
 nb::list ToNumpy(std::vector<Tensor> tensors) {

@@ -11,6 +11,20 @@ namespace doppio::python {
 // Must come before all else here.
 void ImportNumpy();
 
+nb::dlpack::dtype DlpackTypeOf(DType dtype);
+
+// The cudaStream_t on which a CUDA array's library has queued the work that makes it.
+struct CallersStream {
+  intptr_t handle = 0;
+  nb::object owner;
+  bool frees_in_order = true;
+
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* pointer() const { return reinterpret_cast<void*>(handle); }
+  std::shared_ptr<internal::Stream> Follow(Device device) const;
+  void Wait(Device device) const;
+};
+
 // Keeps a Python array's memory in place while it is read. Needs the GIL to be made and destroyed.
 class BorrowedArray {
  public:
@@ -21,15 +35,21 @@ class BorrowedArray {
 
   const internal::ArrayView& view() const { return view_; }
 
-  // Shares the memory, so it must not outlive this.
+  // For an array on a GPU.
+  const CallersStream& stream() const { return stream_; }
+
+  // Shares the memory, so it must not outlive this. Waits for the array's stream.
   Tensor AsTensor() const;
 
  private:
   bool BorrowNumpy(nb::handle object);
   bool BorrowDlpack(nb::handle object);
+  bool ViewDlpack(Device device);
+  void BorrowFromGpu(nb::handle object);
   void CopyStrings(nb::handle array);
 
   internal::ArrayView view_;
+  CallersStream stream_;
   nb::object numpy_;
   nb::ndarray<nb::ro> dlpack_;
   std::vector<std::string> strings_;

@@ -12,6 +12,7 @@ namespace nb = nanobind;
 void BindWorkspace(nb::module_& module);
 void BindPredictor(nb::module_& module);
 void BindFunction(nb::module_& module);
+void BindGpuArray(nb::module_& module);
 void BindCheckpoint(nb::module_& module);
 
 // Messages cross as bytes, so that Python's protobuf and ours need not be the same. A net with

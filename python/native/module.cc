@@ -86,11 +86,13 @@ NB_MODULE(_native, module) {
   module.def("describe_operator", DescribeOperator);
   module.def("required_outputs", RequiredOutputs);
   module.def("gradient_operators", GradientOperators);
+  module.def("cuda_device_count", CudaDeviceCount);
   module.def("set_threads", SetThreads);
   module.def("threads", [] { return internal::ScopedThreads(run_threads).count(); });
   BindWorkspace(module);
   BindPredictor(module);
   BindFunction(module);
+  BindGpuArray(module);
   BindCheckpoint(module);
 }
 

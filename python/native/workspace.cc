@@ -1,6 +1,7 @@
 #include "doppio/workspace/workspace.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -42,10 +43,14 @@ class Shared {
 
 using SharedWorkspace = Shared<Workspace>;
 
-void Feed(SharedWorkspace& self, std::string_view name, nb::handle value) {
+// `gpu` is -1 for the CPU. Without it, the blob goes where the array is.
+void Feed(SharedWorkspace& self, std::string_view name, nb::handle value, std::optional<int> gpu) {
   const BorrowedArray array(value);
   const Tensor borrowed = array.AsTensor();
-  self.Use([&](Workspace& workspace) { workspace.FeedBlob(name, borrowed); });
+  const Device device = !gpu         ? borrowed.device()
+                        : *gpu == -1 ? Device()
+                                     : Device{DeviceType::kCuda, *gpu};
+  self.Use([&](Workspace& workspace) { workspace.FeedBlob(name, borrowed, device); });
 }
 
 void RunNet(SharedWorkspace& self, std::string_view name, int64_t runs) {
@@ -100,7 +105,7 @@ auto Compress(SharedWorkspace& self, const nb::bytes& bytes, const std::vector<s
 void BindWorkspace(nb::module_& module) {
   nb::class_<SharedWorkspace>(module, "Workspace")
       .def(nb::init<>())
-      .def("feed", Feed, nb::arg(), nb::arg().none())
+      .def("feed", Feed, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("fetch",
            [](SharedWorkspace& self, std::string_view name) {
              return ToNumpy(

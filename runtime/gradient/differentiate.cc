@@ -61,7 +61,12 @@ struct Overwrite {
 class BackwardPass {
  public:
   BackwardPass(const NetDef& net, const Registry& registry, const GradientGlue& glue)
-      : net_(net), registry_(registry), glue_(glue), names_(net) {}
+      : net_(net), registry_(registry), glue_(glue), names_(net) {
+    for (const OperatorDef& op : net.op()) {
+      for (const std::string& input : op.input()) homes_.try_emplace(input, &op);
+      for (const std::string& output : op.output()) homes_[output] = &op;
+    }
+  }
 
   void Seed(std::span<const GradientSeed> seeds) {
     for (const GradientSeed& seed : seeds) names_.RequireTaken(seed.blob);
@@ -73,7 +78,7 @@ class BackwardPass {
         Share(*seed.gradient, seed.blob);
       } else {
         const std::string ones = names_.Fresh(seed.blob + "_autogen_grad");
-        EmitGlue(glue_.ones_like, {seed.blob}, ones);
+        EmitGlue(glue_.ones_like, seed.blob, {seed.blob}, ones);
         Share(ones, seed.blob);
       }
     }
@@ -167,7 +172,7 @@ class BackwardPass {
     if (!gradient) {
       RequireIntact(Backward::Out(index), /*shape_only=*/true, visited);
       gradient = names_.Fresh(visited.def.output(index) + "_zero_grad");
-      EmitGlue(glue_.zeros_like, {visited.def.output(index)}, *gradient);
+      EmitGlue(glue_.zeros_like, visited.def.output(index), {visited.def.output(index)}, *gradient);
     }
     return *gradient;
   }
@@ -223,13 +228,18 @@ class BackwardPass {
     std::string total = contributions.front();
     if (contributions.size() > 1) {
       if (shared_.contains(total)) total = names_.Fresh(blob + "_grad");
-      EmitGlue(glue_.sum, contributions, total);
+      EmitGlue(glue_.sum, blob, contributions, total);
     }
     return gradients_[blob] = total;
   }
 
-  void EmitGlue(OperatorDef def, const std::vector<std::string>& inputs,
+  // It makes a gradient of `blob`, so it runs on that blob's device.
+  void EmitGlue(OperatorDef def, const std::string& blob, const std::vector<std::string>& inputs,
                 const std::string& output) {
+    if (const auto home = homes_.find(blob);
+        home != homes_.end() && home->second->has_device_option()) {
+      *def.mutable_device_option() = home->second->device_option();
+    }
     for (const std::string& input : inputs) def.add_input(input);
     def.add_output(output);
     def.set_is_gradient_op(true);
@@ -240,6 +250,8 @@ class BackwardPass {
   const Registry& registry_;
   const GradientGlue& glue_;
   Names names_;
+  // The operator that last writes each blob, or else the first that reads it.
+  std::unordered_map<std::string_view, const OperatorDef*> homes_;
   // The shares, not yet summed, of the gradient of each blob's current version.
   std::map<std::string, std::vector<std::string>> contributions_;
   // Gradients that belong to the caller or to several blobs, and so must not be written to.

@@ -28,14 +28,19 @@ class Blob {
   void Replace(const Change& change) {
     const TensorSpec spec = tensor_.spec();
     const void* data = tensor_.data();
+    const Device device = tensor_.device();
     CountWrite();
     change(tensor_);
-    if (tensor_.data() != data || tensor_.spec() != spec) ++table_epoch_;
+    if (tensor_.data() != data || tensor_.spec() != spec || tensor_.device() != device) {
+      ++table_epoch_;
+    }
   }
 
   // Makes room for a kernel to write to.
-  void* Resized(const TensorSpec& spec) {
-    if (tensor_.spec() != spec) Replace([&](Tensor& tensor) { tensor.Resize(spec); });
+  void* Resized(const TensorSpec& spec, Device device) {
+    if (tensor_.spec() != spec || tensor_.device() != device) {
+      Replace([&](Tensor& tensor) { ResizeOn(device, spec, tensor); });
+    }
     return tensor_.data();
   }
 
@@ -52,7 +57,7 @@ class BlobTable {
   explicit BlobTable(std::shared_ptr<BlobTable> parent = nullptr) : parent_(std::move(parent)) {}
   BlobTable(const BlobTable&) = delete;
 
-  // Grows whenever a blob, or one of the parent's, changes its spec or its memory.
+  // Grows whenever a blob, or one of the parent's, changes its spec, device or memory.
   uint64_t epoch() const { return epoch_ + (parent_ ? parent_->epoch() : 0); }
 
   // Null if there is none.

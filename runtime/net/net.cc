@@ -5,28 +5,10 @@
 #include "doppio/base/log.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
-#include "doppio/runtime/profile/timing.h"
+#include "doppio/runtime/net/placement.h"
 
 namespace doppio::internal {
 namespace {
-
-Device DeviceOf(const OperatorDef& op, const NetDef& net) {
-  const DeviceOption& option =
-      op.device_option().has_device_type() ? op.device_option() : net.device_option();
-  switch (option.device_type()) {
-    case PROTO_CPU:
-    case PROTO_MKLDNN:  // These two were Caffe2's ways to oneDNN on the CPU.
-    case PROTO_IDEEP:
-      return {};
-    case PROTO_CUDA:
-      return {DeviceType::kCuda, option.device_id()};
-    default:
-      Fail(
-          "device_type {} is not supported; clear the device_option (benchmark_net --device=cpu) "
-          "to run on the CPU",
-          option.device_type());
-  }
-}
 
 // An operator's own seed fixes its numbers wherever it stands. A net's seed is varied by
 // position, or else all layers of one shape would start with the same weights.
@@ -35,6 +17,12 @@ uint64_t SeedOf(const NetDef& net, int index, Environment& environment) {
   if (own.has_random_seed()) return own.random_seed();
   if (!net.device_option().has_random_seed()) return environment.next_seed++;
   return uint64_t{net.device_option().random_seed()} | static_cast<uint64_t>(index + 1) << 32;
+}
+
+bool AllowsTf32(const NetDef& net) {
+  return std::any_of(net.arg().begin(), net.arg().end(), [](const Argument& arg) {
+    return arg.name() == "allow_tf32" && arg.i() != 0;
+  });
 }
 
 void WarnOnce(const std::string& warning, Environment& environment) {
@@ -72,7 +60,7 @@ std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment)
 }  // namespace
 
 Net::Net(const NetDef& def, Environment& environment)
-    : name_(def.name()), environment_(environment) {
+    : name_(def.name()), environment_(environment), allow_tf32_(AllowsTf32(def)) {
   std::vector<ParsedOp> ops = ParseAndCheck(def, environment);
   steps_.reserve(ops.size());
   for (int i = 0; i < def.op_size(); ++i) {
@@ -87,27 +75,36 @@ Net::Net(const NetDef& def, Environment& environment)
   }
 }
 
-template <class AfterStep>
-void Net::RunSteps(const AfterStep& after_step) {
+template <class RunStep>
+void Net::RunSteps(const RunStep& run_step) {
   const ScopedThreads threads(environment_.threads);
-  RunContext context = {{threads.count()}, *environment_.blobs, environment_.scratch};
+  RunContext context = {{threads.count()},    allow_tf32_,          *environment_.blobs,
+                        environment_.scratch, environment_.mirrors, streams_};
   const std::function<bool()>& cancelled = environment_.cancelled;
-  for (Step& step : steps_) {
-    if (cancelled && cancelled()) throw Cancelled("the run was cancelled");
-    step.Run(context);
-    after_step();
+  try {
+    for (Step& step : steps_) {
+      if (cancelled && cancelled()) throw Cancelled("the run was cancelled");
+      run_step(step, context);
+    }
+  } catch (...) {
+    streams_.Finish();  // A fault on the GPU came first, and is the better explanation.
+    throw;
   }
+  streams_.Finish();
 }
 
 void Net::Run() {
-  RunSteps([] {});
+  RunSteps([](Step& step, RunContext& context) { step.Run(context, [] {}); });
 }
 
-// One reading of the clock ends a step and starts the next, so that the times add up.
-void Net::RunTimed(std::span<double> step_ms) {
-  auto next = step_ms.begin();
-  Stopwatch stopwatch;
-  RunSteps([&] { *next++ = stopwatch.Lap(); });
+void Net::RunTimed(std::span<StepTime> times) {
+  StepTimer timer(times, streams_);
+  RunSteps([&](Step& step, RunContext& context) {
+    timer.Start(step);
+    step.Run(context, [&] { timer.InputsReady(step); });
+    timer.Stop();
+  });
+  timer.ReadGpuClocks();
 }
 
 }  // namespace doppio::internal

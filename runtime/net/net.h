@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "doppio/runtime/net/step.h"
+#include "doppio/runtime/net/step_timer.h"
 
 namespace doppio {
 class NetDef;
@@ -24,7 +24,8 @@ struct Environment {
   // Each operator that the net does not seed takes the next number.
   uint64_t next_seed = 0;
   std::set<std::string> warned;
-  Memory scratch;
+  std::map<Device, Memory> scratch;
+  Mirrors mirrors;
 };
 
 class Net {
@@ -32,10 +33,13 @@ class Net {
   // Checks all that can be checked without shapes. If it throws, no blob has been created.
   Net(const NetDef& def, Environment& environment);
 
+  // Its work on GPUs is complete afterwards, unless it follows the application's stream.
   void Run();
 
-  // Also writes each step's time, in milliseconds.
-  void RunTimed(std::span<double> step_ms);
+  // Also writes each step's times. The net must have run before.
+  void RunTimed(std::span<StepTime> times);
+
+  Streams& streams() { return streams_; }
 
   const std::string& name() const { return name_; }
   Environment& environment() const { return environment_; }
@@ -48,11 +52,13 @@ class Net {
   std::span<Blob* const> overwritten_inputs() const { return overwritten_inputs_; }
 
  private:
-  template <class AfterStep>
-  void RunSteps(const AfterStep& after_step);
+  template <class RunStep>
+  void RunSteps(const RunStep& run_step);
 
   std::string name_;
   Environment& environment_;
+  bool allow_tf32_;
+  Streams streams_;
   std::vector<Step> steps_;
   std::vector<bool> is_gradient_;
   std::vector<Blob*> overwritten_inputs_;

@@ -3,14 +3,30 @@
 #include "doppio/base/lists.h"
 
 namespace doppio::internal {
+namespace {
+
+bool HasStrings(const Prepared& prepared) {
+  const auto strings = [](const TensorSpec& spec) { return spec.dtype == DType::kString; };
+  return std::any_of(prepared.inputs.begin(), prepared.inputs.end(), strings) ||
+         std::any_of(prepared.outputs.begin(), prepared.outputs.end(), strings);
+}
+
+}  // namespace
+
+Device Prepared::InputDevice(int index) const {
+  return Contains(kernel.gpu.host_inputs, index) ? Device() : device;
+}
+
+Device Prepared::OutputDevice(int index) const {
+  return Contains(kernel.gpu.host_outputs, index) ? Device() : device;
+}
 
 Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs)
     : input_data_(op.inputs().size()),
       output_data_(op.outputs().size()),
       random_key_(MixBits(seed)),
-      op_(std::make_unique<const ParsedOp>(std::move(op))),
       device_(device),
-      packed_(device) {
+      op_(std::make_unique<const ParsedOp>(std::move(op))) {
   for (const std::string& name : op_->inputs()) inputs_.push_back(&blobs.FindOrAdd(name));
   for (const std::string& name : op_->outputs()) outputs_.push_back(&blobs.FindOrAdd(name));
 }
@@ -18,14 +34,18 @@ Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs)
 // Finds the kernel for the inputs as they are now, shapes the outputs, and notes where all are.
 void Step::Bind(RunContext& context) {
   bound_epoch_ = kUnbound;
-  if (current_ == nullptr || !Fits(*current_, context.cpu)) Select(context.cpu);
-  const Prepared& prepared = *current_;
-  context.scratch.Reserve(prepared.kernel.scratch_bytes);
-  for (size_t i = 0; i < inputs_.size(); ++i) input_data_[i] = inputs_[i]->tensor().data();
-
-  while (!prepared.staged_outputs.empty() && staging_.size() < outputs_.size()) {
-    staging_.emplace_back(DType::kUInt8, Shape{0}, device_);
+  if (!device_.is_cuda() && context.streams.busy() != nullptr && TouchesAGpu()) {
+    context.streams.Wait();
   }
+  if (current_ == nullptr || !Fits(*current_, context)) Select(context);
+  const Prepared& prepared = *current_;
+  scratch_ = &context.scratch.try_emplace(prepared.device, prepared.device).first->second;
+  scratch_->Reserve(prepared.kernel.scratch_bytes);
+  MoveInPlaceInputs();
+  imports_.clear();
+  for (int i = 0; i < std::ssize(inputs_); ++i) input_data_[i] = BindInput(i, context.mirrors);
+
+  if (!prepared.staged_outputs.empty()) staging_.resize(outputs_.size());
   for (int i = 0; i < std::ssize(outputs_); ++i) {
     const bool late = Contains(prepared.late_outputs, i);
     output_data_[i] = late ? nullptr : ResizeOutput(i, prepared.outputs[i]);
@@ -35,16 +55,60 @@ void Step::Bind(RunContext& context) {
   bound_cpu_ = context.cpu;
 }
 
+bool Step::TouchesAGpu() const {
+  const auto on_gpu = [](const Blob* blob) { return blob->tensor().device().is_cuda(); };
+  return std::any_of(inputs_.begin(), inputs_.end(), on_gpu) ||
+         std::any_of(outputs_.begin(), outputs_.end(), on_gpu);
+}
+
+// A blob that the kernel overwrites has to come along to its device, where others are mirrored.
+void Step::MoveInPlaceInputs() {
+  for (const Alias& alias : op_->aliases()) {
+    Blob& blob = *inputs_[alias.input];
+    const Device device = current_->OutputDevice(alias.output);
+    if (blob.tensor().device() == device || Contains(current_->staged_outputs, alias.output)) {
+      continue;
+    }
+    blob.Replace([&](Tensor& tensor) { tensor = tensor.To(device); });
+    copied_bytes_ += blob.tensor().spec().bytes();
+  }
+}
+
+const void* Step::BindInput(int index, Mirrors& mirrors) {
+  const Blob& blob = *inputs_[index];
+  const Device device = current_->InputDevice(index);
+  if (blob.tensor().device() == device) return blob.tensor().data();
+  const bool gave_a_shape = current_->input_values.contains(index);
+  if (op_->signature().input(index).shape_only || (device.is_cuda() && gave_a_shape))
+    return nullptr;
+  return imports_.emplace_back(index, &mirrors.Of(blob, device)).second->Reserve();
+}
+
+void Step::Import(RunContext& context) {
+  for (const auto& [index, mirror] : imports_) {
+    if (!mirror->stale()) continue;
+    if (!current_->InputDevice(index).is_cuda()) context.streams.Wait();
+    copied_bytes_ += mirror->Refreshed().spec().bytes();
+  }
+}
+
+void Step::Explain(const Fault& fault) const {
+  op_->Blamed([&] { current_->kernel.gpu.explain(fault.position, fault.values); });
+  op_->Fail("a value is out of range");
+}
+
 void* Step::ResizeOutput(int index, const TensorSpec& spec) {
-  if (!Contains(current_->staged_outputs, index)) return outputs_[index]->Resized(spec);
-  staging_[index].Resize(spec);
+  const Device device = current_->OutputDevice(index);
+  if (!Contains(current_->staged_outputs, index)) return outputs_[index]->Resized(spec, device);
+  ResizeOn(device, spec, staging_[index]);
   return staging_[index].data();
 }
 
 std::span<std::byte> Step::Room(int index) {
   const Tensor& tensor =
       Contains(current_->staged_outputs, index) ? staging_[index] : outputs_[index]->tensor();
-  if (tensor.dtype() == DType::kString) return {};
+  if (tensor.dtype() == DType::kString || tensor.device() != current_->OutputDevice(index))
+    return {};
   return {static_cast<std::byte*>(const_cast<void*>(tensor.data())), tensor.capacity()};
 }
 
@@ -67,32 +131,33 @@ Cost Step::LastCost() const {
 }
 
 // Compares dimensions rather than a count of resizes, since nets reuse a blob at several shapes.
-bool Step::Fits(const Prepared& prepared, const CpuDevice& cpu) const {
+bool Step::Fits(const Prepared& prepared, RunContext& context) const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i]->tensor().spec() != prepared.inputs[i]) return false;
   }
   for (const auto& [index, values] : prepared.input_values) {
-    if (inputs_[index]->tensor() != values) return false;
+    if (context.mirrors.Read(*inputs_[index], {}) != values) return false;
   }
-  return prepared.cpu == cpu;
+  return prepared.cpu == context.cpu;
 }
 
-void Step::Select(const CpuDevice& cpu) {
+void Step::Select(RunContext& context) {
   current_ = nullptr;
   auto found = std::find_if(cache_.begin(), cache_.end(),
-                            [&](const auto& prepared) { return Fits(*prepared, cpu); });
+                            [&](const auto& prepared) { return Fits(*prepared, context); });
   if (found == cache_.end()) {
-    auto prepared = std::make_unique<const Prepared>(Prepare(cpu));
+    auto prepared = std::make_unique<const Prepared>(Prepare(context));
     if (cache_.size() == kMaxPrepared) cache_.pop_back();
     found = cache_.insert(cache_.end(), std::move(prepared));
   }
   std::rotate(cache_.begin(), found, found + 1);
   ForgetPacked();
   current_ = cache_.front().get();
+  if (packed_.device() != current_->device) packed_ = Memory(current_->device);
 }
 
-Prepared Step::Prepare(const CpuDevice& cpu) const {
-  Prepared prepared{cpu};
+Prepared Step::Prepare(RunContext& context) const {
+  Prepared prepared{context.cpu};
   std::vector<InferredInput> inputs;
   for (const Blob* blob : inputs_) {
     prepared.inputs.push_back(blob->tensor().spec());
@@ -102,12 +167,12 @@ Prepared Step::Prepare(const CpuDevice& cpu) const {
   prepared.cost = inference.cost;
 
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    if (inputs[i].values_used) prepared.input_values.emplace_back(i, inputs_[i]->tensor());
+    if (inputs[i].values_used) prepared.input_values[i] = context.mirrors.Read(*inputs_[i], {});
   }
   bool has_work = inference.outputs.empty();
   for (const InferredOutput& output : inference.outputs) {
     // Refused here, before a kernel is planned for sizes that could never run.
-    RequireWithinMemoryCap(output.spec.bytes());
+    if (!device_.is_cuda()) RequireWithinMemoryCap(output.spec.bytes());
     if (output.late) prepared.late_outputs.push_back(static_cast<int>(prepared.outputs.size()));
     prepared.outputs.push_back(output.spec);
     has_work |= output.late || output.spec.shape.elements() > 0;
@@ -120,8 +185,18 @@ Prepared Step::Prepare(const CpuDevice& cpu) const {
       staged.push_back(alias.output);
     }
   }
-  prepared.kernel =
-      has_work ? op_->entry().cpu(inference.plan, cpu) : Kernel{"empty", [](const Buffers&) {}};
+  const Kernel nothing = {"empty", [](const Buffers&) {}};
+  std::optional<Kernel> on_gpu;
+  if (device_.is_cuda() && !HasStrings(prepared)) {
+    const CudaDevice gpu = {*context.streams.busy(), context.allow_tf32};
+    on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.plan, gpu) : nothing;
+  }
+  if (on_gpu) {
+    prepared.device = device_;
+    prepared.kernel = std::move(*on_gpu);
+  } else {
+    prepared.kernel = has_work ? op_->entry().cpu(inference.plan, context.cpu) : nothing;
+  }
   return prepared;
 }
 

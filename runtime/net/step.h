@@ -5,7 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "doppio/runtime/net/blob_table.h"
+#include "doppio/runtime/net/mirrors.h"
+#include "doppio/runtime/net/streams.h"
 #include "doppio/runtime/op/parsed_op.h"
 
 namespace doppio::internal {
@@ -13,20 +14,27 @@ namespace doppio::internal {
 // What a run lends to each step in turn.
 struct RunContext {
   CpuDevice cpu;
+  bool allow_tf32;
   const BlobTable& blobs;
-  Memory& scratch;
+  std::map<Device, Memory>& scratch;
+  Mirrors& mirrors;
+  Streams& streams;
 };
 
 // A kernel, with everything that it was prepared for. Immutable.
 struct Prepared {
   CpuDevice cpu;
+  Device device;  // The CPU, if the operator has no kernel for the step's GPU.
   std::vector<TensorSpec> inputs;
-  std::vector<std::pair<int, Tensor>> input_values;  // Those that decided a shape.
-  std::vector<TensorSpec> outputs;  // The late-sized ones are empty here, and cost nothing.
+  std::map<int, Tensor> input_values;  // Those that decided a shape.
+  std::vector<TensorSpec> outputs;     // The late-sized ones are empty here, and cost nothing.
   Cost cost;
   std::vector<int> late_outputs;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
   Kernel kernel;
+
+  Device InputDevice(int index) const;
+  Device OutputDevice(int index) const;
 };
 
 class Step final : LateOutputs {
@@ -34,29 +42,33 @@ class Step final : LateOutputs {
   // Creates the blobs that do not exist yet.
   Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs);
 
-  // Throws OperatorError.
-  void Run(RunContext& context) {
+  // On a GPU it only queues the work. `inputs_ready()` is called once the inputs are where the
+  // kernel wants them. Throws OperatorError.
+  template <class InputsReady>
+  void Run(RunContext& context, const InputsReady& inputs_ready) {
     op_->Blamed([&] {
-      // While no blob has changed its shape or place, all that Bind found still holds.
-      if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu) [[unlikely]] {
-        Bind(context);
-      }
-      Buffers buffers = {input_data_, output_data_,  context.scratch.data(),
-                         nullptr,     random_key_++, this};
-      if (current_->kernel.packing) Pack(buffers);
-      for (Blob* output : outputs_) output->CountWrite();
-      current_->kernel.run(buffers);
-      if (!current_->staged_outputs.empty()) CopyStagedOutputs();
+      if (!device_.is_cuda()) [[likely]]
+        return RunHere(context, nullptr, inputs_ready);
+      Stream& stream = context.streams.For(device_);
+      const EnteredStream entered(stream);
+      RunHere(context, &stream, inputs_ready);
     });
   }
+
+  // Throws the OperatorError for a fault of the last run.
+  [[noreturn]] void Explain(const Fault& fault) const;
 
   // Makes the next run pack its weights again, as if they had been written.
   void ForgetPacked() { packed_writes_.reset(); }
 
   const ParsedOp& op() const { return *op_; }
 
-  // What the last run used.
+  // The one that the net asks for.
+  Device device() const { return device_; }
+
+  // What the last run used, and what it copied between devices.
   const Prepared& prepared() const { return *current_; }
+  size_t copied_bytes() const { return copied_bytes_; }
 
   // What the last run wrote and cost, with the late-sized outputs.
   std::vector<TensorSpec> OutputSpecs() const;
@@ -66,10 +78,34 @@ class Step final : LateOutputs {
   static constexpr size_t kMaxPrepared = 8;
   static constexpr uint64_t kUnbound = ~uint64_t{0};
 
+  template <class InputsReady>
+  void RunHere(RunContext& context, Stream* stream, const InputsReady& inputs_ready) {
+    copied_bytes_ = 0;
+    // While no blob has changed its shape or place, all that Bind found still holds.
+    if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu) [[unlikely]] {
+      Bind(context);
+    }
+    if (!imports_.empty()) Import(context);
+    inputs_ready();
+
+    const Kernel& kernel = current_->kernel;
+    Buffers buffers = {input_data_, output_data_, scratch_->data(), nullptr, random_key_++,
+                       this,        stream};
+    if (kernel.packing) Pack(buffers);
+    if (stream != nullptr && kernel.gpu.explain) context.streams.Watch(*this);
+    for (Blob* output : outputs_) output->CountWrite();
+    kernel.run(buffers);
+    if (!current_->staged_outputs.empty()) CopyStagedOutputs();
+  }
+
   void Bind(RunContext& context);
-  bool Fits(const Prepared& prepared, const CpuDevice& cpu) const;
-  void Select(const CpuDevice& cpu);
-  Prepared Prepare(const CpuDevice& cpu) const;
+  bool TouchesAGpu() const;
+  void MoveInPlaceInputs();
+  const void* BindInput(int index, Mirrors& mirrors);
+  void Import(RunContext& context);
+  bool Fits(const Prepared& prepared, RunContext& context) const;
+  void Select(RunContext& context);
+  Prepared Prepare(RunContext& context) const;
   void Pack(Buffers& buffers);
   void CopyStagedOutputs();
   void* ResizeOutput(int index, const TensorSpec& spec);
@@ -83,10 +119,13 @@ class Step final : LateOutputs {
   std::vector<const void*> input_data_;
   std::vector<void*> output_data_;
   uint64_t random_key_;
+  Device device_;
+  Memory* scratch_ = nullptr;
+  std::vector<std::pair<int, Mirror*>> imports_;  // The inputs that live on another device.
+  size_t copied_bytes_ = 0;
 
   std::unique_ptr<const ParsedOp> op_;
   std::vector<Blob*> inputs_;
-  Device device_;
   std::vector<std::unique_ptr<const Prepared>> cache_;  // Most recently used first.
   std::vector<Tensor> staging_;  // One for each output, once any has been staged.
   std::map<int, Shape> late_shapes_;

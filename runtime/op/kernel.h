@@ -1,16 +1,36 @@
 // The code that runs an operator for one set of input shapes.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "doppio/runtime/tensor/shape.h"
 
 namespace doppio {
+
+namespace internal {
+
+class Stream;
+struct CudaDevice;
+
+using FaultValues = std::array<int64_t, 2>;
+
+// What only a CUDA kernel has to say.
+struct GpuTraits {
+  // The buffers that it wants in the host's memory.
+  std::vector<int> host_inputs;
+  std::vector<int> host_outputs;
+  // Set if it checks values. Throws the Error for the fault that it reported.
+  std::function<void(int64_t position, const FaultValues&)> explain;
+};
+
+}  // namespace internal
 
 // What a CPU kernel is prepared for.
 struct CpuDevice {
@@ -43,6 +63,7 @@ struct Buffers {
   // Differs from run to run and from operator to operator, and follows from the seed.
   uint64_t random_key = 0;
   LateOutputs* late = nullptr;
+  internal::Stream* stream = nullptr;
 
   // Null for an optional blob that the net leaves out, and possibly for an empty one.
   template <class T>
@@ -73,6 +94,7 @@ struct Kernel {
   Function run;
   size_t scratch_bytes = 0;
   std::optional<Packing> packing;
+  internal::GpuTraits gpu = {};
 };
 
 }  // namespace doppio

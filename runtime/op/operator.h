@@ -9,6 +9,9 @@
 //   static double Flops(const Plan&);           optional; none means no arithmetic
 //   static double Bytes(const Plan&);           optional; none means all inputs and outputs, once
 //   void Gradient(Backward&) const;             optional; may be static
+//
+// Internal: a built-in operator may also have `Cuda(plan, gpu)`, or in place of both a template
+// `Compose(plan, device)` that puts its kernel together from others.
 #pragma once
 
 #include <any>
@@ -51,7 +54,12 @@ class ErasedOperator final : public AnyOperator {
   static std::unique_ptr<AnyOperator> Create() { return std::make_unique<ErasedOperator>(); }
 
   static Kernel Cpu(const std::any& plan, const CpuDevice& cpu) {
-    return Op::Cpu(std::any_cast<const Plan&>(plan), cpu);
+    const auto& typed = std::any_cast<const Plan&>(plan);
+    if constexpr (requires { Op::Cpu(typed, cpu); }) {
+      return Op::Cpu(typed, cpu);
+    } else {
+      return Op::Compose(typed, cpu);
+    }
   }
 
   void Describe(Schema& schema) override { op_.Describe(schema); }
@@ -87,3 +95,7 @@ constexpr OpEntry Entry() {
 }
 
 }  // namespace doppio::internal
+
+namespace doppio::ops {
+using internal::CudaDevice;
+}

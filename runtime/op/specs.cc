@@ -18,8 +18,9 @@ Integers Specs::ReadIntegers(int index) {
           input.spec);
   if (input.values == nullptr) throw internal::ValuesUnknown();
   input.values_used = true;
+  const Tensor on_host = input.values->To({});
   return kIndices.Visit(dtype, [&]<class T>(T) {
-    const std::span<const T> values = input.values->values<T>();
+    const std::span<const T> values = on_host.values<T>();
     return Integers(values.begin(), values.end());
   });
 }

@@ -39,7 +39,8 @@ class Repeater {
   void Reset() {
     // Inputs that are overwritten again and again decay into denormals, which are slow.
     for (size_t i = 0; i < originals_.size(); ++i) {
-      net_.overwritten_inputs()[i]->Replace([&](Tensor& tensor) { tensor = originals_[i]; });
+      net_.overwritten_inputs()[i]->Replace(
+          [&](Tensor& tensor) { AssignOn(tensor.device(), originals_[i], tensor); });
     }
     // Real training changes the weights at every step, and pays for packing them.
     if (trains_) {
@@ -61,7 +62,7 @@ std::vector<OperatorProfile::Blob> Blobs(const std::vector<std::string>& names,
 }
 
 // `samples` has the times of all the steps, run after run.
-void AddOperators(Net& net, const std::vector<double>& samples, Profile& profile) {
+void AddOperators(Net& net, const std::vector<StepTime>& samples, Profile& profile) {
   const size_t steps = net.steps().size();
   const size_t runs = samples.size() / steps;
   std::vector<double> forward(runs);
@@ -69,9 +70,11 @@ void AddOperators(Net& net, const std::vector<double>& samples, Profile& profile
   size_t gradient_steps = 0;
   for (size_t i = 0; i < steps; ++i) {
     std::vector<double> times(runs);
+    std::vector<double> copies(runs);
     for (size_t run = 0; run < runs; ++run) {
-      times[run] = samples[run * steps + i];
-      (net.IsGradient(i) ? backward : forward)[run] += times[run];
+      times[run] = samples[run * steps + i].kernel_ms;
+      copies[run] = samples[run * steps + i].copy_ms;
+      (net.IsGradient(i) ? backward : forward)[run] += times[run] + copies[run];
     }
     gradient_steps += net.IsGradient(i) ? 1 : 0;
 
@@ -86,12 +89,27 @@ void AddOperators(Net& net, const std::vector<double>& samples, Profile& profile
                                  .outputs = Blobs(op.outputs(), step.OutputSpecs()),
                                  .flops = step.LastCost().flops,
                                  .bytes = step.LastCost().bytes,
-                                 .time = Summarize(std::move(times))});
+                                 .time = Summarize(std::move(times)),
+                                 .device = prepared.device,
+                                 .fell_back = prepared.device != step.device()});
+    if (std::any_of(copies.begin(), copies.end(), [](double ms) { return ms > 0; })) {
+      profile.operators.back().copy_time = Summarize(std::move(copies));
+    }
   }
   if (gradient_steps > 0 && gradient_steps < steps) {
     profile.forward = Summarize(std::move(forward));
     profile.backward = Summarize(std::move(backward));
   }
+}
+
+std::vector<std::string> GpuNames(Net& net) {
+  std::set<Device> devices;
+  for (const Step& step : net.steps()) devices.insert(step.device());
+  std::vector<std::string> names;
+  for (const Device device : devices) {
+    if (device.is_cuda()) names.push_back(Cuda().DeviceName(device.index));
+  }
+  return names;
 }
 
 }  // namespace
@@ -116,12 +134,13 @@ Profile Benchmark(Net& net, const BenchmarkOptions& options) {
                      .cpu = CpuName(),
                      .simd = SimdName(),
                      .threads = ScopedThreads(net.environment().threads).count(),
-                     .latency = Summarize(std::move(latencies))};
+                     .latency = Summarize(std::move(latencies)),
+                     .gpus = GpuNames(net)};
   if (!per_operator) return profile;
 
   std::optional<int64_t> runs = options.iterations;
   if (runs) runs = std::min(*runs, kMaxSamples / steps);
-  std::vector<double> samples;
+  std::vector<StepTime> samples;
   repeater.Repeat(Phase::kOperators, runs, phase_ms, [&] {
     samples.resize(samples.size() + steps);
     net.RunTimed(std::span(samples).last(steps));

@@ -27,16 +27,20 @@ Json BlobsJson(const std::vector<OperatorProfile::Blob>& blobs) {
 }
 
 Json OperatorJson(const OperatorProfile& op) {
-  return {{"type", op.type},
-          {"name", op.name},
-          {"kernel", op.kernel},
-          {"is_gradient", op.is_gradient},
-          {"median_ms", op.time.median},
-          {"time_ms", TimingJson(op.time)},
-          {"flops", op.flops},
-          {"bytes", op.bytes},
-          {"inputs", BlobsJson(op.inputs)},
-          {"outputs", BlobsJson(op.outputs)}};
+  Json json = {{"type", op.type},
+               {"name", op.name},
+               {"kernel", op.kernel},
+               {"device", ToString(op.device)},
+               {"fell_back", op.fell_back},
+               {"is_gradient", op.is_gradient},
+               {"median_ms", op.time.median},
+               {"time_ms", TimingJson(op.time)},
+               {"flops", op.flops},
+               {"bytes", op.bytes},
+               {"inputs", BlobsJson(op.inputs)},
+               {"outputs", BlobsJson(op.outputs)}};
+  if (op.copy_time) json["copy_ms"] = TimingJson(*op.copy_time);
+  return json;
 }
 
 }  // namespace
@@ -47,6 +51,7 @@ std::string ToJson(const Profile& profile) {
                {"net", profile.net},
                {"cpu", profile.cpu},
                {"simd", profile.simd},
+               {"gpus", profile.gpus},
                {"threads", profile.threads},
                {"latency_ms", TimingJson(profile.latency)}};
   if (profile.forward) json["forward_ms"] = TimingJson(*profile.forward);

@@ -55,6 +55,11 @@ struct OperatorProfile {
   // The least traffic possible: each input that is read and each output, once.
   double bytes = 0;
   Timing time;
+  // Where it ran, and whether that is the CPU for want of a kernel on the GPU that it was given.
+  Device device = {};
+  bool fell_back = false;
+  // Bringing inputs from other devices, which is not part of `time`. Absent if no run had to.
+  std::optional<Timing> copy_time = {};
 };
 
 struct Profile {
@@ -69,6 +74,8 @@ struct Profile {
   std::optional<Timing> backward;
   // In the net's order. Empty unless BenchmarkOptions::per_operator.
   std::vector<OperatorProfile> operators;
+  // The names of the GPUs that the net uses.
+  std::vector<std::string> gpus = {};
 };
 
 // For people; the layout may change.

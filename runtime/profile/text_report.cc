@@ -17,13 +17,19 @@ struct Work {
   double flops = 0;
   double bytes = 0;
 
-  void Add(const OperatorProfile& op) {
-    ++count;
-    ms += op.time.median;
-    flops += op.flops;
-    bytes += op.bytes;
+  void Add(const Work& other) {
+    count += other.count;
+    ms += other.ms;
+    flops += other.flops;
+    bytes += other.bytes;
   }
 };
+
+Work WorkOf(const OperatorProfile& op) { return {1, op.time.median, op.flops, op.bytes}; }
+
+constexpr const char* kCopies = "(copies)";
+
+Work CopiesOf(const OperatorProfile& op) { return {1, op.copy_time->median}; }
 
 // At least three significant digits.
 std::string Milliseconds(double ms) {
@@ -74,9 +80,15 @@ std::string OperatorTable(const Profile& profile, double total_ms) {
                    {"shapes", kLeft}});
   int index = 0;
   for (const OperatorProfile& op : profile.operators) {
+    if (op.copy_time) {
+      std::vector<std::string> row = {"", kCopies, op.name};
+      AppendRates(CopiesOf(op), total_ms, row);
+      row.insert(row.end(), {"between devices", ""});
+      table.AddRow(std::move(row));
+    }
     std::vector<std::string> row = {std::to_string(index++), op.type, op.name};
-    AppendRates({1, op.time.median, op.flops, op.bytes}, total_ms, row);
-    row.push_back(op.kernel);
+    AppendRates(WorkOf(op), total_ms, row);
+    row.push_back(op.fell_back ? "on the CPU: " + op.kernel : op.kernel);
     row.push_back(Shapes(op.inputs, 3) + (op.inputs.empty() ? "-> " : " -> ") +
                   Shapes(op.outputs, 2));
     table.AddRow(std::move(row));
@@ -86,7 +98,10 @@ std::string OperatorTable(const Profile& profile, double total_ms) {
 
 std::string TypeTable(const Profile& profile, const Work& total) {
   std::map<std::string, Work> by_type;
-  for (const OperatorProfile& op : profile.operators) by_type[op.type].Add(op);
+  for (const OperatorProfile& op : profile.operators) {
+    by_type[op.type].Add(WorkOf(op));
+    if (op.copy_time) by_type[kCopies].Add(CopiesOf(op));
+  }
   std::vector<std::pair<std::string, Work>> rows(by_type.begin(), by_type.end());
   std::stable_sort(rows.begin(), rows.end(),
                    [](const auto& a, const auto& b) { return a.second.ms > b.second.ms; });
@@ -104,16 +119,21 @@ std::string TypeTable(const Profile& profile, const Work& total) {
 }  // namespace
 
 std::string ToText(const Profile& profile) {
-  std::string text = fmt::format(
-      "{} on {}, {}, {} thread{}\n", profile.net.empty() ? "net" : internal::Printable(profile.net),
-      profile.cpu, profile.simd, profile.threads, profile.threads == 1 ? "" : "s");
+  std::string text =
+      fmt::format("{} on {}{}, {}, {} thread{}\n",
+                  profile.net.empty() ? "net" : internal::Printable(profile.net),
+                  profile.gpus.empty() ? "" : internal::Join(profile.gpus, ", ") + " with ",
+                  profile.cpu, profile.simd, profile.threads, profile.threads == 1 ? "" : "s");
   text += TimingLine("whole net", profile.latency);
   if (profile.forward) text += TimingLine("forward", *profile.forward);
   if (profile.backward) text += TimingLine("backward", *profile.backward);
   if (profile.operators.empty()) return text;
 
   Work total;
-  for (const OperatorProfile& op : profile.operators) total.Add(op);
+  for (const OperatorProfile& op : profile.operators) {
+    total.Add(WorkOf(op));
+    if (op.copy_time) total.Add(CopiesOf(op));
+  }
   return text + "\n" + OperatorTable(profile, total.ms) + "\n" + TypeTable(profile, total) +
          "\nTimes are medians. GFLOP/s counts a multiply-add as two and a convolution as a direct "
          "one;\nGB/s counts each input and output once.\n";

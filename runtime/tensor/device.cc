@@ -1,14 +1,33 @@
 #include "doppio/runtime/tensor/device.h"
 
-#include "doppio/base/error.h"
+#include "doppio/runtime/gpu/backend.h"
 
-namespace doppio::internal {
+namespace doppio {
 
-void RequireAvailable(Device device) {
-  Require(device.type == DeviceType::kCpu,
-          "CUDA device {} was asked for, but doppio has no CUDA back end yet; clear the "
-          "device_option (benchmark_net --device=cpu) to run on the CPU",
-          device.index);
+std::string ToString(Device device) {
+  return device.is_cuda() ? fmt::format("cuda:{}", device.index) : "cpu";
 }
 
-}  // namespace doppio::internal
+int CudaDeviceCount() {
+  try {
+    return internal::Cuda().DeviceCount();
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+void internal::RequireAvailable(Device device) {
+  if (!device.is_cuda()) return;
+  try {
+    const int count = Cuda().DeviceCount();
+    Require(device.index >= 0 && device.index < count, "there {} only {} GPU{}",
+            count == 1 ? "is" : "are", count, count == 1 ? "" : "s");
+  } catch (const Error& error) {
+    Fail(
+        "CUDA device {} was asked for, but {}; clear the device_option (benchmark_net "
+        "--device=cpu) to run on the CPU",
+        device.index, error.what());
+  }
+}
+
+}  // namespace doppio

@@ -1,7 +1,11 @@
 // Where a tensor lives and an operator runs.
 #pragma once
 
+#include <compare>
 #include <cstdint>
+#include <string>
+
+#include "doppio/base/error.h"
 
 namespace doppio {
 
@@ -11,12 +15,22 @@ struct Device {
   DeviceType type = DeviceType::kCpu;
   int index = 0;
 
-  bool operator==(const Device&) const = default;
+  bool is_cuda() const { return type == DeviceType::kCuda; }
+  auto operator<=>(const Device&) const = default;
 };
 
+// "cpu" or "cuda:1"
+std::string ToString(Device device);
+
+// The GPUs that can be used: 0 without one, a driver or the plugin. Loads the plugin.
+int CudaDeviceCount();
+
 namespace internal {
-// Throws unless this build can compute on `device`.
+// Throws unless `device` can be used, and says why.
 void RequireAvailable(Device device);
 }  // namespace internal
 
 }  // namespace doppio
+
+template <>
+struct fmt::formatter<doppio::Device> : doppio::internal::ToStringFormatter {};

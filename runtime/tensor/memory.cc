@@ -8,7 +8,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "doppio/base/error.h"
+#include "doppio/base/log.h"
+#include "doppio/runtime/gpu/backend.h"
 
 namespace doppio::internal {
 namespace {
@@ -17,6 +18,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 std::atomic<uint64_t> allocations = 0;
 std::atomic<size_t> bytes_in_use = 0;
+std::atomic<size_t> gpu_bytes_in_use = 0;
 
 size_t MemoryCap() {
   size_t cap = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
@@ -28,6 +30,16 @@ size_t MemoryCap() {
 }
 
 double Gibibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
+
+Allocation AllocateOnHost(size_t bytes) {
+  // Huge pages spare a streaming kernel its TLB misses.
+  const bool huge = bytes >= kHugePage;
+  void* block = nullptr;
+  Require(posix_memalign(&block, huge ? kHugePage : kAlignment, bytes) == 0,
+          "out of memory: cannot allocate {} bytes", bytes);
+  if (huge) madvise(block, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(block)};
+}
 
 }  // namespace
 
@@ -41,29 +53,30 @@ void RequireWithinMemoryCap(size_t bytes, size_t in_use) {
 }
 
 Memory::~Memory() {
-  if (data_ == nullptr) return;
-  bytes_in_use -= capacity_;
-  std::free(data_);
+  if (block_.data == nullptr) return;
+  (device_.is_cuda() ? gpu_bytes_in_use : bytes_in_use) -= capacity_;
+  if (!device_.is_cuda()) {
+    std::free(block_.data);
+    return;
+  }
+  try {
+    Cuda().Free(device_.index, block_);
+  } catch (const Error& error) {
+    Warn(error.what());
+  }
 }
 
 void Memory::Grow(size_t bytes) {
   RequireAvailable(device_);
-  RequireWithinMemoryCap(bytes, bytes_in_use - capacity_);
-  // Huge pages spare a streaming kernel its TLB misses.
-  const bool huge = bytes >= kHugePage;
-  void* block = nullptr;
-  Require(posix_memalign(&block, huge ? kHugePage : kAlignment, bytes) == 0,
-          "out of memory: cannot allocate {} bytes", bytes);
-  if (huge) madvise(block, bytes, MADV_HUGEPAGE);
-  ++allocations;
-  bytes_in_use += bytes;
-
+  if (!device_.is_cuda()) RequireWithinMemoryCap(bytes, bytes_in_use - capacity_);
   Memory grown(device_);
-  grown.data_ = static_cast<std::byte*>(block);
+  grown.block_ = device_.is_cuda() ? Cuda().Allocate(device_.index, bytes) : AllocateOnHost(bytes);
   grown.capacity_ = bytes;
+  ++allocations;
+  (device_.is_cuda() ? gpu_bytes_in_use : bytes_in_use) += bytes;
   Swap(grown);
 }
 
-MemoryUse CurrentMemoryUse() { return {allocations, bytes_in_use}; }
+MemoryUse CurrentMemoryUse() { return {allocations, bytes_in_use, gpu_bytes_in_use}; }
 
 }  // namespace doppio::internal

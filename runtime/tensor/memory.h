@@ -16,6 +16,12 @@ constexpr size_t AlignUp(size_t bytes, size_t alignment = kAlignment) {
   return (bytes + alignment - 1) / alignment * alignment;
 }
 
+struct Allocation {
+  std::byte* data = nullptr;
+  // The application's cudaStream_t, if it was made there, and so has to be freed there.
+  void* stream = nullptr;
+};
+
 // An aligned block on one device that only ever grows.
 class Memory {
  public:
@@ -33,19 +39,19 @@ class Memory {
     if (bytes > capacity_) Grow(bytes);
   }
 
-  std::byte* data() const { return data_; }
+  std::byte* data() const { return block_.data; }
   size_t capacity() const { return capacity_; }
   Device device() const { return device_; }
 
  private:
   void Grow(size_t bytes);
   void Swap(Memory& other) noexcept {
-    std::swap(data_, other.data_);
+    std::swap(block_, other.block_);
     std::swap(capacity_, other.capacity_);
     std::swap(device_, other.device_);
   }
 
-  std::byte* data_ = nullptr;
+  Allocation block_;
   size_t capacity_ = 0;
   Device device_;
 };
@@ -54,6 +60,7 @@ class Memory {
 struct MemoryUse {
   uint64_t allocations;
   size_t bytes;
+  size_t gpu_bytes;
 };
 MemoryUse CurrentMemoryUse();
 

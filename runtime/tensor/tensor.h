@@ -36,10 +36,16 @@ class Tensor;
 
 namespace internal {
 // A tensor over memory that stays the caller's. It is only to be read, or copied from.
-Tensor Borrowed(const TensorSpec& spec, const void* data);
+Tensor Borrowed(const TensorSpec& spec, const void* data, Device device = {});
+
+// Both leave `tensor` on `device`, in the memory that it has if that will do. If allocating fails,
+// nothing has changed.
+void ResizeOn(Device device, const TensorSpec& spec, Tensor& tensor);
+void AssignOn(Device device, const Tensor& value, Tensor& tensor);
 }  // namespace internal
 
-// A value, like std::vector: a copy copies the elements.
+// A value, like std::vector: a copy copies the elements, and is on the same device. Strings
+// cannot be on a GPU.
 class Tensor {
  public:
   // Holds nothing; its dtype is kUndefined.
@@ -58,7 +64,7 @@ class Tensor {
     return tensor;
   }
 
-  Tensor(const Tensor& other) : memory_(other.device()) { *this = other; }
+  Tensor(const Tensor& other) { *this = other; }
   Tensor(Tensor&& other) noexcept { *this = std::move(other); }
   // Reuses this tensor's memory when it is large enough.
   Tensor& operator=(const Tensor& other);
@@ -70,7 +76,10 @@ class Tensor {
   const Shape& shape() const { return spec_.shape; }
   Device device() const { return memory_.device(); }
 
-  // The elements. Throws Error unless they are of type T.
+  // A copy on `device`.
+  Tensor To(Device device) const;
+
+  // The elements. Throws Error unless they are of type T, and on the CPU.
   template <class T>
   std::span<T> values() {
     RequireType(kDTypeOf<T>);
@@ -82,6 +91,7 @@ class Tensor {
     return {static_cast<const T*>(data_), static_cast<size_t>(shape().elements())};
   }
 
+  // An address on the tensor's device.
   void* data() { return data_; }
   const void* data() const { return data_; }
 
@@ -91,11 +101,12 @@ class Tensor {
   // Leaves the values unspecified. Allocates only to grow, and changes nothing if that fails.
   void Resize(const TensorSpec& spec);
 
-  // The same spec and the same bits.
+  // The same spec and the same bits, on whichever devices.
   bool operator==(const Tensor& other) const;
 
  private:
-  friend Tensor internal::Borrowed(const TensorSpec& spec, const void* data);
+  friend Tensor internal::Borrowed(const TensorSpec& spec, const void* data, Device device);
+  friend void internal::ResizeOn(Device device, const TensorSpec& spec, Tensor& tensor);
 
   void RequireType(DType dtype) const;
 

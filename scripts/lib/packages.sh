@@ -7,7 +7,7 @@
   BUILD_PACKAGES=(g++ cmake ninja-build ccache libprotobuf-dev protobuf-compiler libgflags-dev
     libgoogle-glog-dev libunwind-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev libfmt-dev
     nlohmann-json3-dev)
-  TEST_PACKAGES=(libgtest-dev python3 python3-dev python3-venv)
+  TEST_PACKAGES=(libgtest-dev libboost-context-dev python3 python3-dev python3-venv)
   # clang-tidy cannot read GCC's omp.h.
   LINT_PACKAGES=(git clang-format clang-tidy libomp-dev shellcheck)
 }
@@ -58,9 +58,18 @@ install_python_tools() {
 # shellcheck disable=SC2034
 WITH_PYTHON=(-DDOPPIO_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/$TOOLS/bin/python")
 
+# Each architecture takes minutes to compile, so: those given, this machine's GPUs, or else sm_90.
+cuda_architectures() {
+  local present
+  present=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+    grep -Ex '[0-9]+\.[0-9]' | tr -d . | sort -u | paste -sd';') || true
+  echo "${CUDAARCHS:-${present:-90}}"
+}
+
 # configure PRESET [CMAKE_OPTION...]
 configure() {
-  cmake --preset "$@" --log-level=WARNING >/dev/null
+  cmake --preset "$1" "-DCMAKE_CUDA_ARCHITECTURES=$(cuda_architectures)" "${@:2}" \
+    --no-warn-unused-cli --log-level=WARNING >/dev/null
 }
 
 # build PRESET [TARGET]

@@ -87,7 +87,7 @@ def test_backward_names_an_operator_without_a_gradient(program):
 
 
 def test_a_net_saved_for_a_gpu(program):
-    net = program.net(RELU + "device_option { device_type: 1 cuda_gpu_id: 0 }")
+    net = program.net(RELU + "device_option { device_type: 1 cuda_gpu_id: 99 }")
     assert "--device=cpu" in program.error("--net", net, *FEED_X)
     assert len(program.profile("--net", net, *FEED_X, "--device=cpu")["operators"]) == 1
 
@@ -111,7 +111,8 @@ def test_an_unknown_argument_is_a_warning(program):
         (["--threads=100000"], "thread count"),
         (["--sleep_before_run=-1"], "--sleep_before_run"),
         (["--device=tpu"], "'tpu'"),
-        (["--backend=cuda"], "no CUDA back end"),
+        (["--device=cuda:99"], "CUDA device 99"),
+        (["--device=cuda:x"], "'cuda:x'"),
         (["--input=xx"], "did you mean 'x'?"),
         (["--input="], "need --input"),
         (["--input_dims="], "--input needs"),

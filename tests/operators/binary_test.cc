@@ -203,10 +203,10 @@ TEST(Binary, TheProfileNamesThePath) {
     return workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1}).operators[0].kernel;
   };
   const Shape full = {4, 5, 6};
-  EXPECT_EQ(kernel("", full, {6}), "fused per-column");
-  EXPECT_EQ(kernel("", {4, 5, 1}, full), "fused per-row");
-  EXPECT_EQ(kernel("", full, {5, 1}), "fused per-channel");
-  EXPECT_EQ(kernel("", {1}, full), "fused scalar");
+  EXPECT_EQ(kernel("", full, {6}), OnGpu() ? "fused columns" : "fused per-column");
+  EXPECT_EQ(kernel("", {4, 5, 1}, full), OnGpu() ? "fused rows" : "fused per-row");
+  EXPECT_EQ(kernel("", full, {5, 1}), OnGpu() ? "fused rows" : "fused per-channel");
+  EXPECT_EQ(kernel("", {1}, full), OnGpu() ? "fused rows" : "fused scalar");
   EXPECT_EQ(kernel("allow_broadcast_fastpath=0", full, {6}), "general");
   EXPECT_EQ(kernel("", {4, 5, 1}, {6}), "general");
 }

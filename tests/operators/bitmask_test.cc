@@ -178,7 +178,7 @@ TEST(Bitmask, CompressesInPlaceAndAllocatesOnlyItsResult) {
   Workspace workspace;
   workspace.FeedBlob("x", ExampleDense());
   workspace.RunOperatorOnce(Op("BitmaskCompress x -> v,b,o,s"));
-  EXPECT_EQ(workspace.PeekBlob("v").capacity(), 5 * sizeof(float));
+  EXPECT_EQ(workspace.PeekBlob("v", TestDevice()).capacity(), 5 * sizeof(float));
   workspace.RunOperatorOnce(Op("BitmaskCompress x -> x,b,o,s"));
   EXPECT_EQ(workspace.FetchBlob("x"), Example()[0]);
 }

@@ -106,7 +106,7 @@ def test_support_sizes():
 
 
 def test_another_device_is_a_clear_error():
-    with pytest.raises(doppio.Error, match="on meta, and doppio has no CUDA back end"):
+    with pytest.raises(doppio.Error, match="on meta; use"):
         ours.entmax15(torch.empty(3, device="meta"))
 
 

@@ -130,11 +130,11 @@ def test_gradients_skip_leading_operators():
     assert set(net.AddGradientOperators(["y"], skip=1)) == {"h", "y"}
 
 
-def test_a_gpu_net_is_a_clear_error():
+def test_an_absent_gpu_is_a_clear_error():
     net = core.Net("gpu")
     net.ConstantFill([], "y")
-    net.RunAllOnGPU()
-    with pytest.raises(doppio.Error, match="no CUDA back end"):
+    net.RunAllOnGPU(99)
+    with pytest.raises(doppio.Error, match="CUDA device 99 was asked for, but"):
         workspace.RunNetOnce(net)
 
 

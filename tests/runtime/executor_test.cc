@@ -102,15 +102,16 @@ TEST_F(Executor, FollowsValuesThatDecideAShape) {
   }
 }
 
-TEST_F(Executor, RunsDagNetsAndCpuDevicesButNoOthers) {
+TEST_F(Executor, RunsDagNetsAndCpuDevicesButNoAbsentOnes) {
   NetDef net = Net({"Relu X -> Y"});
   net.set_type("dag");
   net.mutable_device_option()->set_device_type(PROTO_IDEEP);
   workspace_.RunNetOnce(net);
   EXPECT_EQ(workspace_.FetchBlob("Y"), Zeros({1}));
   net.mutable_device_option()->set_device_type(PROTO_CUDA);
-  EXPECT_TRUE(
-      Throws([&] { workspace_.RunNetOnce(net); }, {"op 0 (Relu -> Y)", "no CUDA back end"}));
+  net.mutable_device_option()->set_device_id(99);
+  EXPECT_TRUE(Throws([&] { workspace_.RunNetOnce(net); },
+                     {"op 0 (Relu -> Y)", "CUDA device 99", "--device=cpu"}));
   net.mutable_op(0)->mutable_device_option()->set_device_type(PROTO_OPENGL);
   EXPECT_TRUE(Throws([&] { workspace_.RunNetOnce(net); }, {"device_type 3"}));
 }

@@ -58,12 +58,12 @@ TEST(Tensor, AFailedResizeChangesNothing) {
   EXPECT_EQ(tensor, Floats({1}, {5}));
 }
 
-TEST(Tensor, CudaIsAClearError) {
+TEST(Tensor, AnAbsentGpuIsAClearError) {
   EXPECT_TRUE(Throws(
       [] {
-        return Tensor(DType::kFloat32, {1}, {DeviceType::kCuda, 1});
+        return Tensor(DType::kFloat32, {1}, {DeviceType::kCuda, 99});
       },
-      {"CUDA device 1"}));
+      {"CUDA device 99"}));
 }
 
 }  // namespace

@@ -42,6 +42,7 @@ OperatorDef Op(const std::string& line) {
         after_arrow ? op.add_output(blob) : op.add_input(blob);
     }
   }
+  if (OnGpu()) op.mutable_device_option()->set_device_type(PROTO_CUDA);
   return op;
 }
 
@@ -77,7 +78,7 @@ testing::AssertionResult Throws(const std::function<void()>& action,
 
 void PrintTo(const Tensor& tensor, std::ostream* out) {
   *out << (tensor.dtype() == DType::kUndefined ? "nothing"
-                                               : ToText(internal::TensorToProto(tensor)));
+                                               : ToText(internal::TensorToProto(tensor.To({}))));
 }
 
 }  // namespace doppio

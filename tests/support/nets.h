@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "doppio/base/log.h"
+#include "doppio/tests/support/device.h"
 #include "doppio/workspace/workspace.h"
 
 namespace doppio::test {

@@ -44,15 +44,32 @@ Workspace WorkspaceOf(const OperatorCase& test, int threads) {
   if (!IsOperator(DirtyScratch::kName)) RegisterOperator<DirtyScratch>();
   Workspace workspace;
   workspace.SetThreads(threads);
-  workspace.RunOperatorOnce(Op(std::string(DirtyScratch::kName)));
+  if (!OnGpu()) workspace.RunOperatorOnce(Op(std::string(DirtyScratch::kName)));
   for (size_t i = 0; i < test.inputs.size(); ++i)
-    workspace.FeedBlob(InputName(i), test.inputs[i].ToTensor());
+    workspace.FeedBlob(InputName(i), test.inputs[i].ToTensor(), TestDevice());
   return workspace;
 }
 
 int64_t BytesOf(const Array& array) {
   return static_cast<int64_t>(TensorSpec(array.dtype, array.shape).bytes());
 }
+
+// On a GPU, no operator may fall back to the CPU, where it would pass untested.
+void Run(const NetDef& net, Workspace& workspace) {
+  workspace.RunNetOnce(net);
+  for (const OperatorDef& op : net.op()) {
+    if (op.output_size() == 0 || workspace.DeviceOf(op.output(0)) == TestDevice()) continue;
+    EXPECT_EQ(workspace.PeekBlob(op.output(0)).dtype(), DType::kString)
+        << op.type() << " fell back";
+  }
+}
+
+Tensor GuardAfter(const Tensor& result) {
+  const auto* end = static_cast<const uint8_t*>(result.data()) + result.spec().bytes();
+  return internal::Borrowed({DType::kUInt8, {kGuardBytes}}, end, result.device());
+}
+
+Tensor Dirt(int64_t bytes) { return Tensor::Of<uint8_t>({bytes}, std::vector(bytes, kDirt)); }
 
 // A blob keeps its memory when it shrinks, so what follows the result is a guard.
 void RunGuarded(const OperatorCase& test, const Arrays& expected, int threads) {
@@ -61,18 +78,18 @@ void RunGuarded(const OperatorCase& test, const Arrays& expected, int threads) {
   Workspace workspace = WorkspaceOf(test, threads);
   const std::map<std::string, TensorSpec> inferred = workspace.InferShapes(net);
   for (int i = 0; i < op.output_size(); ++i) {
-    const int64_t bytes = BytesOf(expected[i]) + kGuardBytes;
-    workspace.FeedBlob(op.output(i), Tensor::Of<uint8_t>({bytes}, std::vector(bytes, kDirt)));
+    workspace.FeedBlob(op.output(i), Dirt(BytesOf(expected[i]) + kGuardBytes), TestDevice());
   }
-  workspace.RunNetOnce(net);
+  Run(net, workspace);
 
   for (int i = 0; i < op.output_size(); ++i) {
     SCOPED_TRACE(op.output(i));
     const Tensor& result = workspace.PeekBlob(op.output(i));
     ASSERT_NO_FATAL_FAILURE(ExpectNear(result, expected[i], test.tolerance));
     EXPECT_TRUE(inferred.at(op.output(i)) == result.spec());
-    const uint8_t* guard = static_cast<const uint8_t*>(result.data()) + BytesOf(expected[i]);
-    EXPECT_EQ(std::count(guard, guard + kGuardBytes, kDirt), kGuardBytes) << "wrote past the end";
+    if (workspace.DeviceOf(op.output(i)) != TestDevice()) continue;
+    EXPECT_TRUE(GuardAfter(workspace.PeekBlob(op.output(i), TestDevice())) == Dirt(kGuardBytes))
+        << "wrote past the end";
   }
   for (size_t i = 0; i < test.inputs.size(); ++i) {
     EXPECT_TRUE(workspace.PeekBlob(InputName(i)) == test.inputs[i].ToTensor())
@@ -85,7 +102,7 @@ void RunInPlace(const OperatorCase& test, const Arrays& expected, int output, si
   NetDef net = NetOf(test, expected.size());
   net.mutable_op(0)->set_output(output, InputName(input));
   Workspace workspace = WorkspaceOf(test, 2);
-  workspace.RunNetOnce(net);
+  Run(net, workspace);
   for (int i = 0; i < std::ssize(expected); ++i) {
     ExpectNear(workspace.PeekBlob(net.op(0).output(i)), expected[i], test.tolerance);
   }
@@ -111,6 +128,7 @@ double Slope(const OperatorCase& test, const Arrays& weights, size_t input, int6
 }  // namespace
 
 void ForEachSimdTarget(const std::function<void()>& test) {
+  if (OnGpu()) return test();
   hwy::SetSupportedTargetsForTest(0);
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     SCOPED_TRACE(hwy::TargetName(target));
@@ -126,7 +144,7 @@ void CheckForward(const OperatorCase& test) {
   const Arrays expected = test.reference(test.inputs);
   ForEachSimdTarget([&] {
     RunGuarded(test, expected, 1);
-    RunGuarded(test, expected, 3);
+    if (!OnGpu()) RunGuarded(test, expected, 3);
     for (int output = 0; output < std::ssize(expected); ++output) {
       for (size_t input = 0; input < test.inputs.size(); ++input) {
         const Array& overwritten = test.inputs[input];
@@ -155,7 +173,7 @@ void CheckGradient(const OperatorCase& test) {
     workspace.FeedBlob(*seeds.back().gradient, weights[i].ToTensor());
   }
   const GradientMap gradients = AddGradientOperators(net, seeds);
-  workspace.RunNetOnce(net);
+  Run(net, workspace);
 
   for (size_t input = 0; input < test.inputs.size(); ++input) {
     SCOPED_TRACE(InputName(input));
@@ -183,7 +201,7 @@ std::vector<Tensor> Results(const std::string& op, const std::vector<Tensor>& in
     net.mutable_op(0)->add_input(InputName(i));
     workspace.FeedBlob(InputName(i), inputs[i]);
   }
-  workspace.RunNetOnce(net);
+  Run(net, workspace);
   std::vector<Tensor> results;
   for (const std::string& name : net.op(0).output()) results.push_back(workspace.FetchBlob(name));
   return results;

@@ -17,7 +17,7 @@ struct OperatorCase {
   std::optional<size_t> constant_input;
 };
 
-// Calls `test` once for each SIMD target that both the build and the machine have.
+// Calls `test` once for each SIMD target that both the build and the machine have. A GPU is one.
 void ForEachSimdTarget(const std::function<void()>& test);
 
 // Compares with the reference on every SIMD target, with one thread and with several, in dirty

@@ -13,11 +13,8 @@ from doppio._native import Error
 def _call(op_type: str, tensors: list[torch.Tensor | None], args: dict[str, Any]) -> Any:
     inputs = [tensor.detach() for tensor in tensors if tensor is not None]
     for tensor in inputs:
-        if not tensor.is_cpu:
-            raise Error(
-                f"{op_type} got a tensor on {tensor.device}, and doppio has no CUDA back end yet; "
-                "use .cpu()"
-            )
+        if not (tensor.is_cpu or tensor.is_cuda):
+            raise Error(f"{op_type} got a tensor on {tensor.device}; use .cpu() or .cuda()")
     return getattr(functional, op_type)(*[tensor.contiguous() for tensor in inputs], **args)
 
 
@@ -51,7 +48,7 @@ def parameter(
     """Returns alpha or the budget as an input, or else puts it into `args`."""
     dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
     if isinstance(value, torch.Tensor):
-        return value.to(dtype)
+        return value.to(x.device, dtype)
     # An argument is checked, and may select a faster kernel, but has only float32's digits.
     rounded = float(torch.tensor(value, dtype=torch.float32)) if dtype == torch.float64 else value
     if not value > 1 >= rounded:

@@ -1,0 +1,79 @@
+// Element-wise loops. A thread takes 16 bytes of the full shape at a time, whatever is broadcast.
+#pragma once
+
+#include "doppio/operators/cuda/pack.cuh"
+
+namespace doppio::ops::cuda {
+
+// A stretch of the full shape, and the matching elements of two operands that broadcast to it.
+template <class T>
+class Site : public StretchOf<T> {
+ public:
+  __device__ __forceinline__ Site(const Indexer& indexer, StretchOf<T> stretch)
+      : StretchOf<T>(stretch), indexer_(indexer), first_(indexer.At(stretch.index)) {}
+
+  __device__ __forceinline__ Pack<T> A(const T* array) const { return Operand<true>(array); }
+  __device__ __forceinline__ Pack<T> B(const T* array) const { return Operand<false>(array); }
+
+ private:
+  template <bool kA>
+  __device__ __forceinline__ Pack<T> Operand(const T* array) const {
+    const Indexer::Axis& row = indexer_.innermost();
+    if (first_.column + this->count <= row.size.divisor()) {
+      const int64_t start = kA ? first_.a : first_.b;
+      return (kA ? row.stride_a : row.stride_b) == 0 ? Pack<T>::Filled(array[start])
+                                                     : StretchOf<T>{start, this->count}.Load(array);
+    }
+    return Pack<T>::Of([&](int e) {
+      const Indexer::Place place = e > 0 && e < this->count ? indexer_.At(this->index + e) : first_;
+      return array[kA ? place.a : place.b];
+    });
+  }
+
+  const Indexer& indexer_;
+  Indexer::Place first_;
+};
+
+template <class Body>
+__global__ void __launch_bounds__(kBlockSize, kFewBlocks)
+    ForEachKernel(int64_t count, const __grid_constant__ Body body) {
+  ForGridPositions(count, body);
+}
+
+template <class T, class Body>
+__global__ void __launch_bounds__(kBlockSize, kFewBlocks)
+    MapKernel(int64_t count, const __grid_constant__ Body body) {
+  ForGridPositions(CeilDiv(count, kPackSize<T>), [&](int64_t pack) {
+    body(StretchOf<T>::From(pack * kPackSize<T>, count - pack * kPackSize<T>));
+  });
+}
+
+template <class T, class Body>
+__global__ void __launch_bounds__(kBlockSize, kFewBlocks)
+    BroadcastKernel(int64_t count, const __grid_constant__ Indexer indexer,
+                    const __grid_constant__ Body body) {
+  ForGridPositions(CeilDiv(count, kPackSize<T>), [&](int64_t pack) {
+    body(Site<T>(indexer, StretchOf<T>::From(pack * kPackSize<T>, count - pack * kPackSize<T>)));
+  });
+}
+
+// Calls `body(i)` over [0, count).
+template <class Body>
+void ForEach(const Queue& queue, int64_t count, const Body& body) {
+  Launch(queue, {CeilDiv(count, kBlockSize)}, ForEachKernel<Body>, count, body);
+}
+
+// Calls `body(StretchOf<T>)` over [0, count).
+template <class T, class Body>
+void Map(const Queue& queue, int64_t count, const Body& body) {
+  Launch(queue, {CeilDiv(count, kBlockSize * kPackSize<T>)}, MapKernel<T, Body>, count, body);
+}
+
+// Calls `body(Site<T>)` over the `count` positions of `indexer`.
+template <class T, class Body>
+void Map(const Queue& queue, int64_t count, const Indexer& indexer, const Body& body) {
+  Launch(queue, {CeilDiv(count, kBlockSize * kPackSize<T>)}, BroadcastKernel<T, Body>, count,
+         indexer, body);
+}
+
+}  // namespace doppio::ops::cuda

@@ -1,0 +1,44 @@
+// The plugin's entry, and its table of operators. One that declares a CUDA kernel and lacks it
+// fails to link.
+#include <cstring>
+
+#include "doppio/operators/catalogue.h"
+#include "doppio/runtime/cuda/gpus.h"
+
+namespace doppio::ops {
+namespace {
+
+template <class Op>
+std::optional<Kernel> PrepareFor(const std::any& erased, const CudaDevice& gpu) {
+  const auto& plan = std::any_cast<const typename internal::ErasedOperator<Op>::Plan&>(erased);
+  if constexpr (requires { Op::Cuda(plan, gpu); }) {
+    return Op::Cuda(plan, gpu);
+  } else if constexpr (requires { Op::Compose(plan, gpu); }) {
+    return Op::Compose(plan, gpu);
+  } else {
+    return std::nullopt;
+  }
+}
+
+template <class... Op>
+class Backend final : public internal::Gpus {
+ public:
+  std::optional<Kernel> Prepare(std::string_view op, const std::any& plan,
+                                const CudaDevice& gpu) override {
+    const auto found = table_.find(op);
+    return found != table_.end() ? found->second(plan, gpu) : std::nullopt;
+  }
+
+ private:
+  using Entry = std::optional<Kernel> (*)(const std::any&, const CudaDevice&);
+  const std::map<std::string_view, Entry> table_ = {{Op::kName, &PrepareFor<Op>}...};
+};
+
+}  // namespace
+}  // namespace doppio::ops
+
+doppio::internal::CudaBackend* DoppioCudaBackend(const char* version) {
+  if (std::strcmp(version, DOPPIO_VERSION) != 0) return nullptr;
+  static auto* const backend = new doppio::ops::Catalogue<doppio::ops::Backend>;
+  return backend;
+}

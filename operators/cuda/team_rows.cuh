@@ -1,0 +1,94 @@
+// A row as one thread of its team sees it. This is the GPU's form of the rows of entmax/rows-inl.h.
+#pragma once
+
+#include <limits>
+
+#include "doppio/operators/cuda/one_lane.cuh"
+#include "doppio/operators/cuda/team.cuh"
+#include "doppio/operators/reduce/folds.h"
+
+namespace doppio::ops::cuda {
+
+// `Slots` says which elements of the arrays are this thread's, and in what type to sum them.
+template <class T, class Slots>
+struct TeamRows {
+  using Element = T;
+
+  // The logits, padded with -infinity, or else the probabilities, padded with 0. A function leaves
+  // its result here.
+  T* values;
+  // What goes with the probabilities, such as their gradient. Free to be overwritten.
+  T* other;
+  std::array<T*, 2> spare;
+  Slots slots;
+  int width;  // Of the team.
+  int64_t row_length;
+  int64_t max_steps;
+  T parameter;
+  T extra;
+
+  HWY_INLINE int64_t length() const { return row_length; }
+
+  template <class Body>
+  HWY_INLINE void ForEach(const Body& body) const {
+    slots.ForEach(body);
+  }
+
+  // The row's sums of `term(i)`, which returns an array and may store.
+  template <class Term>
+  HWY_INLINE auto Sums(const Term& term) const {
+    using Terms = decltype(term(0));
+    constexpr size_t kCount = std::tuple_size_v<Terms>;
+    std::array<typename Slots::Total, kCount> totals = {};
+    ForEach([&](int64_t i) {
+      const Terms terms = term(i);
+#pragma unroll
+      for (size_t k = 0; k < kCount; ++k) totals[k] += terms[k];
+    });
+    Terms own;
+#pragma unroll
+    for (size_t k = 0; k < kCount; ++k) own[k] = static_cast<T>(totals[k]);
+    return FoldTeam(own, width, [](Terms a, const Terms& b) {
+#pragma unroll
+      for (size_t k = 0; k < kCount; ++k) a[k] += b[k];
+      return a;
+    });
+  }
+
+  template <class Term>
+  HWY_INLINE T Sum(const Term& term) const {
+    return Sums([&](int64_t i) { return std::array{term(i)}; })[0];
+  }
+
+  // Passes over NaNs.
+  template <class Term>
+  HWY_INLINE T Greatest(const Term& term) const {
+    return Extreme(term, [](T a, T b) { return Max(a, b); });
+  }
+
+  template <class Term>
+  HWY_INLINE T Least(const Term& term) const {
+    return -Greatest([&](int64_t i) { return -term(i); });
+  }
+
+  // The greatest of `values`, or NaN if the row holds one.
+  HWY_INLINE T Top() const {
+    return Extreme([x = values](int64_t i) { return x[i]; },
+                   [](T a, T b) { return ExtremeOf<T, true>::Merge(a, b); });
+  }
+
+  // values[i] = result(i)
+  template <class Result>
+  HWY_INLINE void Assign(const Result& result) const {
+    ForEach([&](int64_t i) { values[i] = result(i); });
+  }
+
+  template <class Term, class Combine>
+  HWY_INLINE T Extreme(const Term& term, const Combine& combine) const {
+    T extreme = -std::numeric_limits<T>::infinity();
+    ForEach([&](int64_t i) { extreme = combine(extreme, term(i)); });
+    return FoldTeam(extreme, width, combine);
+  }
+};
+
+}  // namespace doppio::ops::cuda

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "doppio/operators/elementwise/arithmetic.h"
+#include "doppio/operators/reduce/fold_plan.h"
+#include "doppio/runtime/cuda/queue.h"
+
+namespace doppio::ops::cuda {
+
+using internal::Queue;
+
+template <class T>
+struct Terms {
+  static constexpr int kMost = 64;
+  int count;
+  const T* arrays[kMost];
+};
+
+// For the four number types.
+template <class T>
+struct ArithmeticKernels {
+  // Reports an integer divisor of 0.
+  static void Binary(const Queue& queue, Arithmetic arithmetic, int64_t count,
+                     const Indexer& indexer, const T* a, const T* b, T* c);
+  static void Sum(const Queue& queue, int64_t count, const Terms<T>& terms, T* y);
+  static void MulGradients(const Queue& queue, int64_t count, const GradientOperands<T>& p);
+};
+
+// For floats. Where there is a plan, it sums to the shape of the operand that is broadcast.
+template <class T>
+struct FusedGradientKernels {
+  static void Div(const Queue& queue, int64_t count, const GradientOperands<T>& p);
+  static void MulByBroadcast(const Queue& queue, const FoldPlan& plan, const GradientOperands<T>& p,
+                             std::byte* scratch);
+  static void DivByBroadcast(const Queue& queue, const FoldPlan& plan, const GradientOperands<T>& p,
+                             std::byte* scratch);
+  static void DivOfBroadcast(const Queue& queue, const FoldPlan& plan, const GradientOperands<T>& p,
+                             std::byte* scratch);
+};
+
+void Rectify(const Queue& queue, int64_t count, const float* x, float* y);
+void RectifyGradient(const Queue& queue, int64_t count, const float* y, const float* dy, float* dx);
+
+}  // namespace doppio::ops::cuda

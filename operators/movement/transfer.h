@@ -1,0 +1,44 @@
+// Caffe2's copies between the host and a GPU. A net needs none, since a blob is copied to wherever
+// it is read.
+#pragma once
+
+#include "doppio/operators/common/bytes.h"
+
+namespace doppio::ops {
+
+struct Transfer {
+  static void Describe(Schema& op) {
+    op.Input("X", kAnyType, "Any shape. Strings stay on the CPU.");
+    op.Output("Y", "Equal to X.");
+  }
+  static TensorSpec Infer(Specs& io) {
+    const InputSpec x = io.input(0);
+    io.SetOutput(0, x.dtype, x.shape);
+    return {x.dtype, x.shape};
+  }
+  static Kernel Cpu(const TensorSpec& plan, const CpuDevice& cpu) {
+    if (plan.dtype != DType::kString) return PrepareCopy(plan.bytes(), cpu);
+    return {"copy", [plan](const Buffers& io) {
+              internal::CopyElements(plan.dtype, io.inputs[0], plan.shape.elements(),
+                                     io.outputs[0]);
+            }};
+  }
+};
+
+struct CopyCPUToGPU : Transfer {
+  static constexpr std::string_view kName = "CopyCPUToGPU";
+  static constexpr std::string_view kDoc =
+      "Copies X to the operator's GPU. An operator on the CPU makes a plain copy.";
+  static Kernel Cuda(const TensorSpec& plan, const CudaDevice& gpu);
+  static void Gradient(Backward& g) { g.Emit("CopyGPUToCPU", {g.GradOut(0)}, {g.GradIn(0)}); }
+};
+
+struct CopyGPUToCPU : Transfer {
+  static constexpr std::string_view kName = "CopyGPUToCPU";
+  static constexpr std::string_view kDoc =
+      "Copies X from the operator's GPU. An operator on the CPU makes a plain copy.";
+  static Kernel Cuda(const TensorSpec& plan, const CudaDevice& gpu);
+  static void Gradient(Backward& g) { g.Emit("CopyCPUToGPU", {g.GradOut(0)}, {g.GradIn(0)}); }
+};
+
+}  // namespace doppio::ops

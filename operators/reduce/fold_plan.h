@@ -1,0 +1,41 @@
+// How a GPU shares out a reduction. It follows from the shapes alone, so results are repeatable.
+#pragma once
+
+#include <cstddef>
+
+#include "doppio/operators/cuda/indexer.h"
+
+namespace doppio {
+class Shape;
+}
+
+namespace doppio::ops::cuda {
+
+// The innermost axis counts in packs. Where it is reduced, a unit is one result and a step is a
+// pack of its terms. Where it is kept, a unit is a pack of results.
+struct FoldPass {
+  Indexer kept;     // From a unit to its first term (a) and its first result (b).
+  Indexer reduced;  // From a step to the distance from there.
+  int64_t units;
+  int64_t steps;
+  int64_t results;
+  int64_t inner_size;  // In elements.
+  bool inner_reduced;
+  int lanes;       // The threads that share a unit.
+  int slots;       // The units of a block.
+  int64_t splits;  // The blocks that share those.
+};
+
+struct FoldPlan {
+  // `from` must have elements. A pack has `pack_size` of them, and a total takes `total_bytes`.
+  FoldPlan(const Shape& from, const Shape& to, int pack_size, size_t total_bytes);
+
+  const char* pattern() const { return first.inner_reduced ? "rows" : "columns"; }
+
+  FoldPass first;
+  // Folds the totals that the splits of the first pass leave in scratch memory, if it has several.
+  FoldPass second = {};
+  size_t scratch_bytes = 0;
+};
+
+}  // namespace doppio::ops::cuda

@@ -1,0 +1,15 @@
+// Internal: the devices that a NetDef names.
+#pragma once
+
+#include "doppio/proto/io.h"
+#include "doppio/runtime/tensor/device.h"
+
+namespace doppio::internal {
+
+// Throws for a type of device that doppio does not have.
+Device DeviceOf(const OperatorDef& op, const NetDef& net);
+
+// Gives every operator this device, whatever it had.
+void PlaceOn(Device device, NetDef& net);
+
+}  // namespace doppio::internal

@@ -1,0 +1,94 @@
+// The sizes at which a CUDA kernel changes its way, against the CPU. Only with --device=cuda.
+#include "doppio/operators/cuda/indexer.h"
+#include "doppio/tests/support/operator_case.h"
+
+namespace doppio::test {
+namespace {
+
+class GpuKernels : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!OnGpu()) GTEST_SKIP() << "needs --device=cuda";
+  }
+
+  // Compares every blob that the lines write, and those of the gradient of `differentiated`.
+  void Compare(const std::vector<std::string>& lines, const std::map<std::string, Array>& inputs,
+               const std::string& differentiated = "", double tolerance = 2e-5) {
+    SCOPED_TRACE(
+        fmt::format("{} {}", lines[0], inputs.empty() ? Shape() : inputs.begin()->second.shape));
+    NetDef net = Net(lines);
+    Workspace gpu;
+    for (const auto& [name, array] : inputs) gpu.FeedBlob(name, array.ToTensor());
+    if (!differentiated.empty()) {
+      const TensorSpec spec = gpu.InferShapes(net).at(differentiated);
+      gpu.FeedBlob("seed", random_.Values(spec.shape, spec.dtype).ToTensor());
+      AddGradientOperators(net, {{differentiated, "seed"}});
+    }
+    Workspace cpu;
+    for (const std::string& name : gpu.Blobs()) cpu.FeedBlob(name, gpu.PeekBlob(name));
+    gpu.RunNetOnce(net);
+    for (OperatorDef& op : *net.mutable_op()) {
+      EXPECT_TRUE(gpu.DeviceOf(op.output(0)).is_cuda()) << op.type() << " fell back";
+      op.clear_device_option();
+    }
+    cpu.RunNetOnce(net);
+    for (const std::string& name : cpu.Blobs()) {
+      SCOPED_TRACE(name);
+      ExpectNear(gpu.PeekBlob(name), Array(cpu.PeekBlob(name)), tolerance);
+    }
+  }
+
+  Random random_;
+};
+
+TEST(Divider, AgreesWithDivisionOnBothSidesOf31Bits) {
+  Random random;
+  for (int trial = 0; trial < 20000; ++trial) {
+    const auto near_a_power = [&] {
+      const int64_t power = int64_t{1} << random.Between(1, 40);
+      return random.Coin() ? power + random.Between(-1, 1) : random.Between(1, power);
+    };
+    const int64_t number = near_a_power() - 1;
+    const int64_t divisor = near_a_power();
+    const auto [quotient, remainder] = ops::cuda::Divider(divisor).Divide(number);
+    ASSERT_EQ(quotient, number / divisor) << number << " / " << divisor;
+    ASSERT_EQ(remainder, number % divisor);
+  }
+}
+
+TEST_F(GpuKernels, MoreOperandsThanOneLaunchTakes) {
+  std::map<std::string, Array> inputs;
+  std::string names;
+  for (int i = 0; i < 150; ++i) {
+    names += fmt::format(" x{}", i);
+    inputs.emplace(fmt::format("x{}", i), random_.Values({3, 5}));
+  }
+  Compare({"Sum" + names + " -> Y"}, inputs);
+  Compare({"Sum" + names + " -> x140"}, inputs);
+  Compare({"Concat" + names + " -> Y,sizes"}, inputs, "Y");
+}
+
+TEST_F(GpuKernels, RowsForPartOfAWarpAWarpABlockAndBeyondTheRegisters) {
+  for (const std::string op : {"Softmax", "Sparsemax", "Entmax15", "EntmaxBisect alpha=1.2"}) {
+    for (const int64_t length : {9, 256, 257, 4096, 4097, 9001}) {
+      Compare({op + " X -> Y axis=1"}, {{"X", random_.Values({3, length})}}, "Y");
+    }
+    Compare({op + " X -> Y axis=1"}, {{"X", random_.Values({2, 4100, 2})}}, "Y");
+    Compare({op + " X -> Y axis=1"}, {{"X", Array({2, 20000})}}, "Y");  // All are candidates.
+  }
+}
+
+TEST_F(GpuKernels, GridsStrideOverWhatTheyCannotCover) {
+  const Array x = random_.Values({4099, 33});
+  Compare({"Mul X,B -> A", "Relu A -> R", "Softmax R -> Y"},
+          {{"X", x}, {"B", random_.Values({33})}}, "Y");
+  Compare({"BitmaskCompress R -> v,b,o,s", "BitmaskDecompress v,b,o,s -> Y"},
+          {{"R", Array(Results("Relu", {x.ToTensor()})[0])}});
+}
+
+TEST_F(GpuKernels, ASeedGivesTheCpusNumbers) {
+  Compare({"UniformFill -> U shape=[1001]", "GaussianFill -> G shape=[7,11]"}, {});
+}
+
+}  // namespace
+}  // namespace doppio::test

@@ -1,0 +1,19 @@
+# The emulator, and the plugin that runs the real kernel sources in it. Neither is ever installed.
+
+find_package(Boost REQUIRED COMPONENTS context)
+
+add_library(doppio_simt OBJECT abort.cc fiber.cc grid.cc memory.cc runtime_api.cc streams.cc)
+target_link_libraries(doppio_simt PUBLIC doppio_cuda_headers Boost::context)
+
+add_library(doppio_simt_kernels OBJECT ${DOPPIO_CUDA_KERNELS})
+set_source_files_properties(${DOPPIO_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
+target_link_libraries(doppio_simt_kernels PRIVATE doppio_cuda_headers)
+target_compile_options(doppio_simt_kernels PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas
+  "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h")
+
+doppio_add_cuda_plugin(doppio_cuda_emulated cublas.cc cudnn.cc)
+target_link_libraries(doppio_cuda_emulated PRIVATE doppio_simt doppio_simt_kernels)
+
+add_executable(doppio_simt_tests emulator_test.cc)
+target_link_libraries(doppio_simt_tests PRIVATE doppio_simt GTest::gtest_main)
+gtest_discover_tests(doppio_simt_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS cuda-emulated)

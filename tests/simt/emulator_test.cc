@@ -1,0 +1,153 @@
+// The emulator must catch what would go wrong on a GPU, or a pass in it means nothing.
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <vector>
+
+#include "doppio/tests/simt/intrinsics.h"
+
+extern int4 dynamic_shared[];
+
+namespace {
+
+constexpr int kThreads = 128;
+
+cudaStream_t NewStream() {
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  return stream;
+}
+
+class Emulator : public testing::Test {
+ protected:
+  Emulator() { cudaMalloc(reinterpret_cast<void**>(&data_), kThreads * sizeof(int)); }
+
+  template <class... Parameter>
+  cudaError_t Launch(dim3 grid, int threads, void (*kernel)(Parameter...), Parameter... arguments) {
+    const cudaLaunchConfig_t config = {grid, dim3(threads), kThreads * sizeof(int), stream_};
+    return cudaLaunchKernelEx(&config, kernel, arguments...);
+  }
+
+  std::vector<int> Fetch(cudaStream_t stream) const {
+    std::vector<int> values(kThreads);
+    cudaMemcpyAsync(values.data(), data_, kThreads * sizeof(int), cudaMemcpyDeviceToHost, stream);
+    cudaStreamSynchronize(stream);
+    return values;
+  }
+
+  std::vector<int> ResultOf(void (*kernel)(int*), int threads = kThreads) {
+    Launch(1, threads, kernel, data_);
+    return Fetch(stream_);
+  }
+
+  int* data_ = nullptr;
+  cudaStream_t stream_ = NewStream();
+};
+
+std::vector<int> Countdown() {
+  std::vector<int> values(kThreads);
+  std::iota(values.rbegin(), values.rend(), 0);
+  return values;
+}
+
+// Passes numbers across the block twice, in the same memory. Barrier `kLeftOut` is missing.
+template <int kLeftOut>
+__global__ void Reverse(int* result) {
+  int* shared = reinterpret_cast<int*>(dynamic_shared);
+  const int own = static_cast<int>(threadIdx.x);
+  shared[own] = kThreads - 1 - own;
+  if (kLeftOut != 1) __syncthreads();
+  const int received = shared[kThreads - 1 - own];
+  if (kLeftOut != 2) __syncthreads();
+  shared[own] = received;
+  if (kLeftOut != 3) __syncthreads();
+  result[own] = shared[kThreads - 1 - own];
+}
+
+__global__ void Number(int* result) {
+  result[threadIdx.x] = kThreads - 1 - static_cast<int>(threadIdx.x);
+}
+
+TEST_F(Emulator, CatchesAMissingBarrier) {
+  EXPECT_EQ(ResultOf(Reverse<0>), Countdown());
+  EXPECT_NE(ResultOf(Reverse<1>), Countdown());
+  EXPECT_NE(ResultOf(Reverse<2>), Countdown());
+  EXPECT_NE(ResultOf(Reverse<3>), Countdown());
+}
+
+TEST_F(Emulator, CatchesADivergentBarrier) {
+  const auto kernel = +[](int*) {
+    if (threadIdx.x < kThreads / 2) __syncthreads();
+  };
+  EXPECT_DEATH(ResultOf(kernel), "divergent barrier");
+}
+
+TEST_F(Emulator, CatchesAShuffleWithALaneThatHasLeft) {
+  const auto kernel = +[](int* result) {
+    if (threadIdx.x != 7) result[threadIdx.x] = __shfl_xor_sync(~0U, 1, 1);
+  };
+  EXPECT_DEATH(ResultOf(kernel), "divergent barrier");
+}
+
+TEST_F(Emulator, CatchesAMissingStreamWait) {
+  Launch(1, kThreads, Number, data_);
+  cudaStream_t other = NewStream();
+  EXPECT_NE(Fetch(other), Countdown());
+  cudaStreamSynchronize(stream_);
+  EXPECT_EQ(Fetch(other), Countdown());
+}
+
+TEST_F(Emulator, CatchesAFreeThatOvertakesAKernel) {
+  Launch(1, kThreads, Number, data_);
+  cudaFreeAsync(data_, NewStream());
+  EXPECT_DEATH(cudaStreamSynchronize(stream_), "not within an allocation");
+}
+
+// ASan stops it at the write. Without it, the free finds the guard bytes changed.
+TEST_F(Emulator, CatchesAnOverrun) {
+  const auto kernel = +[](int* result) { result[threadIdx.x] = 0; };
+  EXPECT_DEATH((ResultOf(kernel, kThreads + 1), cudaFreeAsync(data_, stream_)),
+               "overrun|use-after-poison");
+}
+
+#ifdef __SANITIZE_ADDRESS__
+TEST_F(Emulator, CatchesAnOverrunOfSharedMemory) {
+  const auto kernel = +[](int* result) { *result = dynamic_shared[kThreads / 4].x; };
+  EXPECT_DEATH(ResultOf(kernel), "use-after-poison");
+}
+#endif
+
+TEST_F(Emulator, CatchesAHostReadOfDeviceMemory) {
+  EXPECT_EQ(ResultOf(Number), Countdown());
+  EXPECT_DEATH(std::exit(*static_cast<volatile int*>(data_) - (kThreads - 1)), "");
+}
+
+TEST_F(Emulator, CatchesAHostPointerInAKernelsArgument) {
+  struct Job {
+    char tag;
+    int* result;
+  };
+  std::vector<int> host(1);
+  Launch(
+      1, 1, +[](Job job) { *job.result = 0; }, Job{'a', host.data()});
+  EXPECT_DEATH(cudaStreamSynchronize(stream_), "in the host's memory");
+}
+
+TEST_F(Emulator, RefusesTheLaunchesThatAGpuWould) {
+  EXPECT_NE(Launch(0, 1, Number, data_), cudaSuccess);
+  EXPECT_NE(Launch(dim3(1, 65536), 1, Number, data_), cudaSuccess);
+  EXPECT_NE(Launch(1, 1025, Number, data_), cudaSuccess);
+}
+
+TEST_F(Emulator, ShufflesAndVotesWithinAWarp) {
+  const std::vector<int> got = ResultOf(+[](int* result) {
+    const int own = static_cast<int>(threadIdx.x);
+    result[own] = __shfl_xor_sync(~0U, own, 3) + 1000 * __shfl_up_sync(~0U, own, 2) +
+                  1000000 * __popc(__ballot_sync(~0U, own % 32 < own / 32 ? 1 : 0));
+  });
+  for (int i = 0; i < kThreads; ++i) {
+    EXPECT_EQ(got[i], (i ^ 3) + 1000 * (i % 32 < 2 ? i : i - 2) + 1000000 * (i / 32));
+  }
+}
+
+}  // namespace

@@ -1,0 +1,78 @@
+// Put before a .cu file, this lets a C++ compiler read it.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+#include <utility>
+
+#include "doppio/tests/simt/grid.h"
+#include "doppio/tests/simt/launch.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's names.
+#undef __forceinline__
+#undef __launch_bounds__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+inline void __syncthreads(int line = __builtin_LINE()) { doppio::simt::MeetBlock(false, line); }
+
+inline int __syncthreads_or(int vote, int line = __builtin_LINE()) {
+  return doppio::simt::MeetBlock(vote != 0, line) ? 1 : 0;
+}
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, unsigned lane, int line = __builtin_LINE()) {
+  static_assert(std::is_arithmetic_v<T>);
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(T));
+  bits = doppio::simt::MeetWarp(mask, bits, line)[lane % doppio::simt::kWarpSize];
+  std::memcpy(&value, &bits, sizeof(T));
+  return value;
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, unsigned distance, int line = __builtin_LINE()) {
+  return __shfl_sync(mask, value, threadIdx.x ^ distance, line);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, unsigned distance, int line = __builtin_LINE()) {
+  const unsigned lane = threadIdx.x % doppio::simt::kWarpSize;
+  return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane, line);
+}
+
+inline unsigned __ballot_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
+  const auto& votes = doppio::simt::MeetWarp(mask, vote != 0 ? 1 : 0, line);
+  unsigned ballot = 0;
+  for (unsigned lane = 0; lane < votes.size(); ++lane) ballot |= votes[lane] << lane;
+  return ballot;
+}
+
+inline int __any_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
+  return __ballot_sync(mask, vote, line) != 0 ? 1 : 0;
+}
+
+// Threads only change at a meeting, so everything else is atomic already.
+inline void __threadfence() {}
+
+template <class T>
+T atomicExch(T* address, std::type_identity_t<T> value) {
+  return std::exchange(*address, value);
+}
+
+template <class T>
+T atomicMin(T* address, std::type_identity_t<T> value) {
+  return atomicExch(address, value < *address ? value : *address);
+}
+
+template <class T>
+T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
+  return atomicExch(address, *address == expected ? value : *address);
+}
+
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
+inline float cospif(float x) { return static_cast<float>(std::cos(std::numbers::pi * x)); }
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

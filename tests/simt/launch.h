@@ -1,0 +1,40 @@
+// Stands in for cuda_runtime.h's cudaLaunchKernelEx.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+
+#include "doppio/tests/simt/memory.h"
+
+namespace doppio::simt {
+
+// `check(device)` runs just before the kernel.
+cudaError_t Launch(const cudaLaunchConfig_t& config, std::function<void(int)> check,
+                   std::function<void()> kernel);
+
+// Stale padding could pass for a pointer, and only g++ can clear it.
+template <class T>
+void CheckArgument([[maybe_unused]] int device, [[maybe_unused]] T argument) {
+#if __has_builtin(__builtin_clear_padding)
+  __builtin_clear_padding(&argument);
+  RequireNoStrayPointer(device, &argument, sizeof(T));
+#endif
+}
+
+template <class... Parameter>
+cudaError_t LaunchWith(const cudaLaunchConfig_t& config, void (*kernel)(Parameter...),
+                       std::type_identity_t<Parameter>... arguments) {
+  static_assert((sizeof(Parameter) + ... + 0) <= 4096, "the limit of a kernel's arguments");
+  return Launch(
+      config, [=]([[maybe_unused]] int device) { (CheckArgument(device, arguments), ...); },
+      [=] { kernel(arguments...); });
+}
+
+}  // namespace doppio::simt
+
+template <class... Parameter, class... Argument>
+cudaError_t cudaLaunchKernelEx(  // NOLINT(readability-identifier-naming)
+    const cudaLaunchConfig_t* config, void (*kernel)(Parameter...), const Argument&... arguments) {
+  return doppio::simt::LaunchWith(*config, kernel, arguments...);
+}

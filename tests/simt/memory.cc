@@ -1,0 +1,121 @@
+#include "doppio/tests/simt/memory.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "doppio/tests/simt/abort.h"
+
+namespace doppio::simt {
+namespace {
+
+constexpr size_t kArenaBytes = size_t{2} << 30;
+constexpr size_t kAlignment = 256;
+constexpr size_t kGuardBytes = 256;
+
+struct Allocation {
+  size_t bytes;
+  int device;
+  bool committed;
+};
+
+const size_t kPageBytes = sysconf(_SC_PAGESIZE);
+auto* const kArena = static_cast<uint8_t*>(
+    mmap(nullptr, kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+std::map<size_t, Allocation>& allocations = *new std::map<size_t, Allocation>;  // By offset.
+int openings = 0;
+
+size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+size_t OffsetOf(const void* data) { return static_cast<const uint8_t*>(data) - kArena; }
+
+bool IsMapped(uintptr_t address) {
+  unsigned char resident = 0;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return mincore(reinterpret_cast<void*>(address / kPageBytes * kPageBytes), 1, &resident) == 0;
+}
+
+}  // namespace
+
+void* Reserve(int device, size_t bytes) {
+  if (bytes > kArenaBytes) return nullptr;
+  size_t offset = kGuardBytes;
+  for (const auto& [start, allocation] : allocations) {
+    if (offset + bytes + kGuardBytes <= start) break;
+    offset = RoundUp(start + allocation.bytes + kGuardBytes, kAlignment);
+  }
+  if (offset + bytes + kGuardBytes > kArenaBytes) return nullptr;
+  allocations[offset] = {bytes, device, false};
+  return kArena + offset;
+}
+
+OpenArena::OpenArena() {
+  if (openings++ == 0) mprotect(kArena, kArenaBytes, PROT_READ | PROT_WRITE);
+}
+
+OpenArena::~OpenArena() {
+  if (--openings == 0) mprotect(kArena, kArenaBytes, PROT_NONE);
+}
+
+void Commit(void* data) {
+  Allocation& allocation = allocations.at(OffsetOf(data));
+  allocation.committed = true;
+  ASAN_UNPOISON_MEMORY_REGION(data, allocation.bytes + kGuardBytes);
+  std::memset(data, kDirt, allocation.bytes + kGuardBytes);
+  ASAN_POISON_MEMORY_REGION(static_cast<uint8_t*>(data) + allocation.bytes, kGuardBytes);
+  ASAN_POISON_MEMORY_REGION(static_cast<uint8_t*>(data) - kGuardBytes, kGuardBytes);
+}
+
+void Release(void* data) {
+  const auto found = InArena(data) ? allocations.find(OffsetOf(data)) : allocations.end();
+  if (found == allocations.end() || !found->second.committed) Abort("a free of no allocation");
+  const size_t start = found->first;
+  const size_t bytes = found->second.bytes;
+  allocations.erase(found);
+
+  const uint8_t* guard = kArena + start + bytes;
+  ASAN_UNPOISON_MEMORY_REGION(guard, kGuardBytes);
+  if (std::count(guard, guard + kGuardBytes, kDirt) != kGuardBytes) {
+    Abort("overrun of an allocation of %zu bytes", bytes);
+  }
+  ASAN_POISON_MEMORY_REGION(data, bytes + kGuardBytes);
+
+  // Opening and closing the arena takes time for every page that is in use.
+  const size_t first_page = RoundUp(start, kPageBytes);
+  if (start + bytes >= first_page + 16 * kPageBytes) {
+    madvise(kArena + first_page, (start + bytes - first_page) / kPageBytes * kPageBytes,
+            MADV_DONTNEED);
+  }
+}
+
+bool InArena(const void* data) {
+  return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(kArena) < kArenaBytes;
+}
+
+void RequireOnDevice(int device, const void* data, size_t bytes, const char* what) {
+  if (!InArena(data)) Abort("%s is in the host's memory", what);
+  auto found = allocations.upper_bound(OffsetOf(data));
+  if (found == allocations.begin() || !(--found)->second.committed ||
+      OffsetOf(data) + bytes > found->first + found->second.bytes) {
+    Abort("%s is not within an allocation", what);
+  }
+  if (found->second.device != device) Abort("%s is on another GPU", what);
+}
+
+void RequireNoStrayPointer(int device, const void* argument, size_t bytes) {
+  // A word below this is more likely a size.
+  constexpr uintptr_t kLeastAddress = uintptr_t{1} << 40;
+  for (size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
+    const void* word = nullptr;
+    std::memcpy(&word, static_cast<const uint8_t*>(argument) + at, sizeof(word));
+    const auto address = reinterpret_cast<uintptr_t>(word);
+    if (address >= kLeastAddress && IsMapped(address)) {
+      RequireOnDevice(device, word, 0, "a kernel's argument");
+    }
+  }
+}
+
+}  // namespace doppio::simt

@@ -1,0 +1,31 @@
+// The emulated streams. Work runs as late as it may: only when its own stream is waited for.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <deque>
+#include <functional>
+#include <mutex>
+
+struct CUstream_st {
+  int device;
+  std::deque<std::function<void()>> queued;
+};
+
+namespace doppio::simt {
+
+constexpr int kDevices = 2;
+
+// Every call of the emulated libraries holds it.
+std::unique_lock<std::recursive_mutex> Lock();
+
+// The calling thread's.
+int& CurrentDevice();
+
+// Also knows the handles of the default stream.
+CUstream_st& Resolve(cudaStream_t stream);
+
+void Enqueue(cudaStream_t stream, std::function<void()> work);
+void Drain(cudaStream_t stream);
+
+}  // namespace doppio::simt

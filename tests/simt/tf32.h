@@ -1,0 +1,15 @@
+// The stand-ins lose as much to TF32 as a GPU would, so a test notices if it is on unasked.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace doppio::simt {
+
+inline double Product(float a, float b, bool tf32) {
+  const uint32_t kept = tf32 ? ~uint32_t{0x1fff} : ~uint32_t{0};
+  return double{std::bit_cast<float>(std::bit_cast<uint32_t>(a) & kept)} *
+         std::bit_cast<float>(std::bit_cast<uint32_t>(b) & kept);
+}
+
+}  // namespace doppio::simt
