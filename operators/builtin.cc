@@ -9,7 +9,7 @@ namespace {
 
 template <class... Op>
 struct Table {
-  static constexpr std::array kEntries = {internal::Entry<Op>()...};
+  static constexpr std::array kEntries = {internal::Entry<Op>(!requires { Op::kImpure; })...};
 };
 
 }  // namespace

@@ -1,3 +1,3 @@
 target_sources(doppio PRIVATE
-  bitmask_tensor.cc checkpoint.cc function.cc gradients.cc operators.cc predictor.cc pruned_layers.cc
+  bitmask_tensor.cc checkpoint.cc function.cc gradients.cc operators.cc optimizer.cc predictor.cc pruned_layers.cc
   weights.cc workspace.cc)

@@ -1,20 +1,24 @@
 #include "doppio/workspace/predictor.h"
 
+#include <list>
 #include <mutex>
 #include <set>
 
 #include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/net/dataflow.h"
-#include "doppio/workspace/workspace.h"
+#include "doppio/workspace/optimizer.h"
+#include "doppio/workspace/weights.h"
 
 namespace doppio {
 namespace {
 
 using internal::Contains;
-using Names = std::vector<std::string>;
+using internal::Names;
+using internal::OptimizedNet;
 
-constexpr const char* kNetName = "predict_net";
+// Each has its own packed weights.
+constexpr size_t kMaxForms = 4;
 
 // What the net reads from outside: first as external_input lists it, then as the operators do.
 Names InputsInOrder(const NetDef& net) {
@@ -45,14 +49,32 @@ Names LeadingDataInputs(const NetDef& net, Names inputs) {
 
 struct Predictor::State {
   std::mutex mutex;
+  NetDef net;
   Workspace workspace;
+  internal::Weights weights{*internal::EnvironmentOf(workspace).blobs};
+  // The net as optimised for different sets of inputs, the last used first.
+  std::list<OptimizedNet> forms;
   Names inputs;
-  Names unset;        // By the init net.
-  Names overwritten;  // By the net.
+  Names unset;  // By the init net.
   Names positional;
   Names outputs;
   // The init net's values of the blobs that the last call fed.
   std::map<std::string, Tensor> displaced;
+
+  // Once the workspace has the weights.
+  void Adopt(const NetDef& predict_net) {
+    net = predict_net;
+    inputs = InputsInOrder(net);
+    for (const std::string& name : inputs) {
+      if (workspace.HasBlob(name)) continue;
+      unset.push_back(name);
+      workspace.CreateBlob(name);
+    }
+    positional = unset.empty() ? LeadingDataInputs(net, inputs) : unset;
+    outputs.assign(net.external_output().begin(), net.external_output().end());
+    if (outputs.empty()) outputs = internal::UnreadOutputs(net);
+    internal::CheckNet(net, internal::EnvironmentOf(workspace));
+  }
 
   void Check(const std::map<std::string, Tensor>& given) const {
     for (const auto& [name, value] : given) {
@@ -64,10 +86,6 @@ struct Predictor::State {
       Require(given.contains(name), "the net needs the input '{}', which the init net does not set",
               name);
     }
-    for (const std::string& name : overwritten) {
-      Require(given.contains(name), "the net writes to its weight '{}'; run it in a Workspace",
-              name);
-    }
   }
 
   void Feed(std::map<std::string, Tensor> given) {
@@ -77,31 +95,39 @@ struct Predictor::State {
       return true;
     });
     for (auto& [name, value] : given) {
+      if (weights.retired().contains(name)) weights.Restore();
       if (!Contains(unset, name)) displaced.try_emplace(name, workspace.PeekBlob(name));
       workspace.FeedBlob(name, std::move(value));
     }
   }
+
+  // For the inputs that have been fed.
+  OptimizedNet& FormFor(const Names& fed) {
+    for (auto form = forms.begin(); form != forms.end(); ++form) {
+      if (form->inputs() != fed || !form->Adapt()) continue;
+      forms.splice(forms.begin(), forms, form);
+      return *form;
+    }
+    weights.Restore();
+    if (forms.size() == kMaxForms) forms.pop_back();
+    return forms.emplace_front(net, fed, outputs, internal::EnvironmentOf(workspace), weights,
+                               internal::StandardOptimizer());
+  }
 };
 
-Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net)
-    : state_(std::make_unique<State>()) {
-  State& state = *state_;
-  state.workspace.RunNetOnce(init_net);
-  state.inputs = InputsInOrder(predict_net);
-  for (const std::string& name : state.inputs) {
-    if (state.workspace.HasBlob(name)) continue;
-    state.unset.push_back(name);
-    state.workspace.CreateBlob(name);
-  }
-  state.positional =
-      state.unset.empty() ? LeadingDataInputs(predict_net, state.inputs) : state.unset;
-  state.overwritten = internal::OverwrittenInputs(predict_net);
-  state.outputs.assign(predict_net.external_output().begin(), predict_net.external_output().end());
-  if (state.outputs.empty()) state.outputs = internal::UnreadOutputs(predict_net);
+Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-  NetDef named = predict_net;
-  named.set_name(kNetName);
-  state.workspace.CreateNet(named);
+Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net)
+    : Predictor(std::make_unique<State>()) {
+  state_->workspace.RunNetOnce(init_net);
+  state_->Adopt(predict_net);
+}
+
+Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_net) {
+  auto state = std::make_unique<State>();
+  LoadWeights(path, predict_net, state->workspace);
+  state->Adopt(predict_net);
+  return Predictor(std::move(state));
 }
 
 Predictor::Predictor(Predictor&&) noexcept = default;
@@ -111,12 +137,14 @@ Predictor::~Predictor() = default;
 std::vector<Tensor> Predictor::RunByName(std::map<std::string, Tensor> inputs) {
   const std::scoped_lock lock(state_->mutex);
   state_->Check(inputs);
+  Names fed;
+  fed.reserve(inputs.size());
+  for (const auto& [name, value] : inputs) fed.push_back(name);
   state_->Feed(std::move(inputs));
-  state_->workspace.RunNet(kNetName);
-  std::vector<Tensor> outputs;
-  outputs.reserve(state_->outputs.size());
-  for (const std::string& name : state_->outputs)
-    outputs.push_back(state_->workspace.FetchBlob(name));
+  OptimizedNet& form = state_->FormFor(fed);
+  form.Run();
+  std::vector<Tensor> outputs(state_->outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = form.Output(i).To({});
   return outputs;
 }
 

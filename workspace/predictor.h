@@ -3,7 +3,8 @@
 //   doppio::Predictor predictor(doppio::ReadNet("init_net.pb"), doppio::ReadNet("predict_net.pb"));
 //   const std::vector<doppio::Tensor> outputs = predictor.RunByName({{"data", image}});
 //
-// Unlike a Workspace it promises only the net's outputs. It shares nothing with any workspace.
+// Unlike a Workspace it promises only the net's outputs. So it optimises the net, at the first
+// call: see docs/predictor.md. It shares nothing with any workspace.
 // Any thread may call it; calls take turns. Bad input throws Error and leaves it usable.
 #pragma once
 
@@ -22,6 +23,8 @@ class Predictor {
  public:
   // Runs `init_net`, once.
   Predictor(const NetDef& init_net, const NetDef& predict_net);
+  // With the weights of a safetensors file, as LoadWeights reads it.
+  static Predictor FromWeights(const std::string& path, const NetDef& predict_net);
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();
@@ -44,6 +47,8 @@ class Predictor {
 
  private:
   struct State;
+  explicit Predictor(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

@@ -43,6 +43,10 @@ struct Workspace::State {
   }
 };
 
+internal::Environment& internal::EnvironmentOf(Workspace& workspace) {
+  return workspace.state_->environment;
+}
+
 Workspace::Workspace() : state_(std::make_unique<State>()) { SetSeed(0); }
 Workspace::Workspace(Workspace&&) noexcept = default;
 Workspace& Workspace::operator=(Workspace&&) noexcept = default;

@@ -35,6 +35,13 @@
 
 namespace doppio {
 
+class Workspace;
+
+namespace internal {
+struct Environment;
+Environment& EnvironmentOf(Workspace& workspace);
+}  // namespace internal
+
 class Workspace {
  public:
   Workspace();
@@ -111,6 +118,8 @@ class Workspace {
   void SetCancelCallback(std::function<bool()> cancelled);
 
  private:
+  friend internal::Environment& internal::EnvironmentOf(Workspace& workspace);
+
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -13,6 +13,9 @@ DEFINE_string(net, "", "The net to time, in protobuf text or binary.");
 DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weights.");
 DEFINE_string(weights, "", "A safetensors file of weights, dense or sparse-bitmask.");
 DEFINE_bool(compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
+DEFINE_int32(opt, 0,
+             "1 optimises the net as a Predictor does. All but --input counts as a weight.");
+DEFINE_bool(print_net, false, "Print the net as it would be timed, and stop.");
 DEFINE_bool(backward, false, "Add the gradient operators, and report them apart.");
 DEFINE_string(device, "", "cpu, cuda or cuda:N: run there, whatever the nets were saved for.");
 DEFINE_bool(allow_tf32, false, "Let a GPU round the factors of products and convolutions to TF32.");
@@ -44,13 +47,11 @@ DEFINE_bool(text_output, false, "The same as --output_format=text.");
 DEFINE_bool(list_ops, false, "List the operators.");
 DEFINE_string(describe, "", "Describe this operator.");
 
-DEFINE_string(backend, "builtin",
-              "For Caffe2's command lines: sets every engine. None changes the kernels.");
+DEFINE_string(backend, "builtin", "For Caffe2's command lines: sets every engine.");
 DEFINE_bool(force_engine, false, "For Caffe2's command lines: sets every engine to --engine.");
 DEFINE_string(engine, "", "See --force_engine.");
 DEFINE_bool(force_algo, false, "For Caffe2's command lines: sets every algo argument to --algo.");
 DEFINE_string(algo, "", "See --force_algo.");
-DEFINE_int32(opt, 0, "For Caffe2's command lines. The net always runs as written.");
 
 namespace doppio::benchmark_net {
 namespace {
@@ -188,7 +189,11 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
   }
   Require(!FLAGS_net.empty() || FLAGS_list_ops || IsGiven("describe"),
           "name the net to time with --net FILE; --help lists the flags");
-  if (FLAGS_opt != 0) internal::Warn("--opt has no effect: the net runs as written");
+  Require(FLAGS_opt >= 0, "--opt is {}, but must be 0 or 1", FLAGS_opt);
+  Require(FLAGS_opt == 0 || !FLAGS_input.empty(),
+          "--opt needs --input: all else counts as a weight, and would be computed beforehand");
+  Require(FLAGS_opt == 0 || !FLAGS_backward,
+          "--opt is for inference, and does not go with --backward");
 
   return Settings{
       .list_ops = FLAGS_list_ops,
@@ -198,6 +203,8 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
       .weights = FLAGS_weights,
       .compress_weights = FLAGS_compress_weights,
       .backward = FLAGS_backward,
+      .optimize = FLAGS_opt > 0,
+      .print_net = FLAGS_print_net,
       .engine = Engine(),
       .algo = FLAGS_force_algo ? std::optional(FLAGS_algo) : std::nullopt,
       .device = ChosenDevice(),

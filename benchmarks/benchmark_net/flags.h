@@ -28,6 +28,8 @@ struct Settings {
   std::string weights;
   bool compress_weights;
   bool backward;
+  bool optimize;
+  bool print_net;
   std::optional<std::string> engine;
   std::optional<std::string> algo;
   // For every operator.

@@ -8,9 +8,9 @@
 #include "doppio/base/files.h"
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
-#include "doppio/benchmarks/benchmark_net/between_runs.h"
 #include "doppio/benchmarks/benchmark_net/nets.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
+#include "doppio/benchmarks/benchmark_net/subject.h"
 #include "doppio/runtime/op/parsed_op.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/weights.h"
@@ -32,18 +32,6 @@ void RunInitNet(const NetDef& init, Workspace& workspace) {
   }
 }
 
-Profile Measure(const std::string& net, const Settings& settings, const std::vector<Input>& inputs,
-                Workspace& workspace) {
-  BetweenRuns between(settings, inputs, workspace);
-  return workspace.BenchmarkNet(net,
-                                {.warmup = settings.warmup,
-                                 .iterations = settings.iterations,
-                                 .per_operator = settings.per_operator,
-                                 .before_run = [&](BenchmarkOptions::Phase phase, int64_t run) {
-                                   between.BeforeRun(phase, run);
-                                 }});
-}
-
 std::string MemoryReport(const internal::MemoryUse& loaded) {
   const auto mebibytes = [](size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   const auto growth = [&](size_t before, size_t after) {
@@ -59,10 +47,12 @@ std::string MemoryReport(const internal::MemoryUse& loaded) {
       now.gpu_bytes > 0 ? "On GPUs: " + growth(loaded.gpu_bytes, now.gpu_bytes) + "\n" : "");
 }
 
-void Report(const Profile& profile, const Settings& settings, const internal::MemoryUse& loaded) {
+void Report(const Profile& profile, const Subject& subject, const Settings& settings,
+            const internal::MemoryUse& loaded) {
   const bool json_only = settings.json == "-";
-  fmt::print("{}", json_only ? ToJson(profile) : ToText(profile));
-  if (settings.measure_memory) fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(loaded));
+  fmt::print("{}", json_only ? ToJson(profile) : ToText(profile) + subject.Advice());
+  if (settings.measure_memory)
+    fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(loaded) + subject.MemoryReport());
   Require(std::fflush(stdout) == 0, "cannot write the report to standard output");
   if (!json_only && !settings.json.empty()) internal::WriteFile(settings.json, ToJson(profile));
 }
@@ -98,8 +88,10 @@ void Benchmark(const Settings& settings) {
     const std::vector<std::string> net_outputs = OutputsOf(net, settings);
     if (settings.backward) AddBackwardPass(net, settings, workspace, random);
     workspace.CreateNet(net, /*overwrite=*/true);
+    Subject subject(net, net_outputs, settings, workspace);
+    if (settings.print_net) return fmt::print("{}", ToText(subject.def()));
     const OutputFiles files(settings, net_outputs, workspace);
-    Report(Measure(net.name(), settings, inputs, workspace), settings, loaded);
+    Report(subject.Measure(inputs), subject, settings, loaded);
     files.Write(workspace);
   } catch (const internal::OperatorError& error) {
     throw AdvisedError(error, InputAdvice(net, error.index(), settings, workspace));

@@ -19,6 +19,7 @@ from race.workloads import WORKLOADS, Workload
 BURST_SECONDS = 0.08
 # A workload stops early once its rounds have taken this long.
 PATIENCE_SECONDS = 60
+VARIANT_PATIENCE_SECONDS = 8
 
 
 def require_same_results(workload: Workload, results: dict[str, list[list[float]]]) -> None:
@@ -33,6 +34,8 @@ def require_same_results(workload: Workload, results: dict[str, list[list[float]
 
 def race(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, Any]:
     """The contenders take short turns, so that a drift in the machine's speed hits all alike."""
+    if workload.variant:
+        workers = [worker for worker in workers if worker.name in (OURS, "PyTorch")]
     results = {worker.name: worker.ask(prepare=workload.name) for worker in workers}
     runners = [worker for worker in workers if results[worker.name] is not None]
     if len(runners) < 2:
@@ -47,7 +50,7 @@ def race(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, An
             samples = np.array(worker.ask(seconds=BURST_SECONDS, least=least))
             bursts[worker.name].append(samples * 1e3)
             spent += samples.sum()
-        if spent > PATIENCE_SECONDS:
+        if spent > (VARIANT_PATIENCE_SECONDS if workload.variant else PATIENCE_SECONDS):
             break
     return {name: summarize(own, bursts[OURS]) for name, own in bursts.items()}
 
@@ -89,7 +92,8 @@ def main() -> None:
         with ExitStack() as stack:
             workers = [stack.enter_context(closing(Worker(*c, threads))) for c in installed]
             results["versions"].update({worker.name: worker.version for worker in workers})
-            for name in args.names or WORKLOADS:
+            usual = [w.name for w in WORKLOADS.values() if threads == cores or not w.variant]
+            for name in args.names or usual:
                 times = race(WORKLOADS[name], workers, args.rounds)
                 if not times:
                     print(f"{name} is left out: it has no peer", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Whole nets, each described once and emitted both as a NetDef and as ONNX."""
+"""A whole net, described once and emitted both as a NetDef and as ONNX."""
 
 from __future__ import annotations
 
@@ -42,6 +42,19 @@ class Graph:
         limit = float(np.sqrt(3 / np.prod(shape[1:])))
         return self.weight(shape, -limit, limit)
 
+    def conv(self, x: str, channels: int, filters: int, kernel: int, **args: int) -> str:
+        w = self.filters(filters, channels // args.get("group", 1), kernel, kernel)
+        args.setdefault("pad", kernel // 2)
+        return self.add("Conv", x, w, self.weight((filters,), -0.1, 0.1), kernel=kernel, **args)
+
+    def conv_relu(self, x: str, channels: int, filters: int, kernel: int, **args: int) -> str:
+        return self.add("Relu", self.conv(x, channels, filters, kernel, **args))
+
+    def fc(self, x: str, features: int, outputs: int) -> str:
+        return self.add(
+            "FC", x, self.filters(outputs, features), self.weight((outputs,), -0.1, 0.1)
+        )
+
     def conv_bn(self, x: str, channels: int, filters: int, kernel: int, stride: int = 1) -> str:
         w = self.filters(filters, channels, kernel, kernel)
         y = self.add("Conv", x, w, kernel=kernel, stride=stride, pad=kernel // 2)
@@ -55,7 +68,9 @@ class Graph:
         for node in self.nodes:
             inputs = [blobs.get(name, name) for name in node.inputs]
             blobs[node.output] = inputs[0] if node.type == "Relu" else node.output
-            getattr(net, node.type)(inputs, blobs[node.output], **node.args)
+            sizes = [f"{node.output}_sizes"] * (node.type == "Concat")
+            getattr(net, node.type)(inputs, [blobs[node.output], *sizes], **node.args)
+        net.Proto().external_output.append(blobs[self.output])
         return net
 
     def to_onnx(self, inputs: Arrays) -> bytes:
@@ -83,40 +98,11 @@ def _onnx_nodes(node: Node) -> list[tuple[str, list[str], list[str], dict[str, A
             ("Gemm", [flat, *node.inputs[1:]], [node.output], {"transB": 1}),
         ]
     spellings = {"kernel": ("kernel_shape", 2), "stride": ("strides", 2), "pad": ("pads", 4)}
-    attributes = {
-        spellings[k][0]: [v] * spellings[k][1] for k, v in node.args.items() if k in spellings
-    }
+    attributes = {k: v for k, v in node.args.items() if k not in ("is_test", "global_pooling")}
+    for ours, (theirs, count) in spellings.items():
+        if ours in attributes:
+            attributes[theirs] = [attributes.pop(ours)] * count
     op_type = "BatchNormalization" if node.type == "SpatialBN" else node.type
     if node.args.get("global_pooling"):
         op_type = f"Global{op_type}"
     return [(op_type, node.inputs, [node.output], attributes)]
-
-
-def resnet50() -> Graph:
-    g = Graph()
-    x = g.add("Relu", g.conv_bn("data", 3, 64, kernel=7, stride=2))
-    x = g.add("MaxPool", x, kernel=3, stride=2, pad=1)
-    channels = 64
-    for width, blocks in [(64, 3), (128, 4), (256, 6), (512, 3)]:
-        for block in range(blocks):
-            stride = 2 if block == 0 and width > 64 else 1
-            y = g.add("Relu", g.conv_bn(x, channels, width, kernel=1))
-            y = g.add("Relu", g.conv_bn(y, width, width, kernel=3, stride=stride))
-            y = g.conv_bn(y, width, 4 * width, kernel=1)
-            shortcut = g.conv_bn(x, channels, 4 * width, 1, stride) if block == 0 else x
-            x = g.add("Relu", g.add("Sum", y, shortcut))
-            channels = 4 * width
-    x = g.add("AveragePool", x, global_pooling=1)
-    g.add("FC", x, g.filters(1000, channels), g.weight((1000,), -0.1, 0.1))
-    return g
-
-
-def adds() -> Graph:
-    g = Graph()
-    x = "data"
-    for _ in range(1000):
-        x = g.add("Add", x, "step")
-    return g
-
-
-GRAPHS = {"resnet50": resnet50, "adds": adds}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ class Workload:
     sparsity: float = 0
     # The relative distance allowed between results. None where the peer computes something else.
     tolerance: float | None = 1e-4
+    # One of many like it, which are slow: only against PyTorch, briefly, and on all cores.
+    variant: bool = False
 
     def inputs(self) -> Arrays:
         random = np.random.default_rng(0)
@@ -64,8 +67,54 @@ def _reduction(suffix: str, shape: Shape, axes: Shape) -> Workload:
     return Workload("reduce_sum_grad" + suffix, "reduce_sum_grad", summary, shapes, {"axes": axes})
 
 
-def _layer(kind: str, summary: str, x: Shape, w: Shape, y: Shape) -> Workload:
-    return Workload(kind, kind, summary, {"X": x, "W": w, "b": w[:1], "dY": y})
+def _fc(name: str, x: Shape, axis: int, variant: bool = True) -> Workload:
+    features = int(np.prod(x[axis:]))
+    shapes = {"X": x, "W": (1000, features), "b": (1000,), "dY": (*x[:axis], 1000)}
+    summary = f"{list(x)} from axis {axis} on to 1000 features, and all gradients"
+    return Workload(name, "fc", summary, shapes, {"axis": axis} if variant else {}, variant=variant)
+
+
+def _conv(
+    name: str, x: Shape, filters: int, kernel: int, bias: bool = True, **args: int
+) -> Workload:
+    reach = 2 * args.get("pad", 0) - (kernel - 1) * args.get("dilation", 1) - 1
+    y = (x[0], filters, *[(size + reach) // args.get("stride", 1) + 1 for size in x[2:]])
+    shapes = {"X": x, "W": (filters, x[1], kernel, kernel), "b": (filters,), "dY": y}
+    if not bias:
+        del shapes["b"]
+    details = "".join(f", {key} {value}" for key, value in args.items()) + ", no bias" * (not bias)
+    summary = f"{list(x)}, {filters} filters of {kernel}x{kernel}{details}, and all gradients"
+    return Workload(name, "conv", summary, shapes, args, variant=name != "conv")
+
+
+def _convs() -> list[Workload]:
+    large = ((8, 256, 128, 128), 256, 5)
+    geometries = [
+        _conv(f"conv/s{s}d{d}p{p}{'b' * bias}", *large, bias, stride=s, dilation=d, pad=p)
+        for s, d, p, bias in product((1, 2), (1, 2), (0, 1), (True, False))
+    ]
+    return [
+        _conv("conv", *large),
+        *geometries[1:],
+        _conv("conv/3x3/64", (3, 64, 53, 51), 64, 3, pad=1),
+        _conv("conv/3x3/odd", (5, 101, 41, 39), 77, 3),
+        _conv("conv/3x3/7px", (164, 64, 7, 7), 64, 3, pad=1),
+        _conv("conv/3x3/256", (41, 256, 14, 14), 256, 3, pad=1),
+        _conv("conv/3x3/dilated", (2, 64, 65, 65), 64, 3, pad=2, dilation=2),
+        _conv("conv/5x5/64", (1, 64, 91, 89), 67, 5, pad=2),
+        _conv("conv/5x5/odd", (37, 130, 15, 15), 250, 5),
+        _conv("conv/3x3/16", (32, 16, 32, 32), 16, 3, pad=1),
+        _conv("conv/3x3/512", (4, 512, 7, 7), 512, 3, pad=1),
+        _conv("conv/3x3/stride", (8, 128, 56, 56), 128, 3, pad=1, stride=2),
+        _conv("conv/1x1", (8, 256, 28, 28), 128, 1),
+        _conv("conv/7x7", (8, 3, 224, 224), 64, 7, pad=3, stride=2),
+    ]
+
+
+def _model(name: str, batch: int, side: int = 224) -> Workload:
+    shapes = {"data": (batch, 3, side, side)}
+    label = name if batch == 1 else f"{name}/{batch}"
+    return Workload(label, "graph", f"Inference, batch {batch}", shapes, {"graph": name})
 
 
 _ATTENTION = (15360, 30)
@@ -132,8 +181,6 @@ def _bitmask(kind: str, what: str, **shapes: Shape) -> list[Workload]:
     ]
 
 
-_SQUARE = (1000, 1000)
-
 WORKLOADS = {
     workload.name: workload
     for workload in [
@@ -156,21 +203,17 @@ WORKLOADS = {
         Workload(
             "dot", "dot", "[1000, 2000] times [2000, 1000]", {"A": (1000, 2000), "B": (2000, 1000)}
         ),
-        _layer("fc", "1000 x 1000 x 1000, and all gradients", _SQUARE, _SQUARE, _SQUARE),
-        _layer(
-            "conv",
-            "[8, 256, 128, 128], 256 filters of 5x5, and all gradients",
-            (8, 256, 128, 128),
-            (256, 256, 5, 5),
-            (8, 256, 124, 124),
-        ),
-        Workload(
-            "resnet50",
-            "graph",
-            "Inference, batch 1",
-            {"data": (1, 3, 224, 224)},
-            {"graph": "resnet50"},
-        ),
+        _fc("fc", (1000, 1000), axis=1, variant=False),
+        _fc("fc/flattened", (1000, 4, 2, 3, 1000), axis=1),
+        _fc("fc/last_axis", (1000, 4, 2, 3, 1000), axis=4),
+        *_convs(),
+        _model("resnet50", 1),
+        *[
+            _model(name, batch, 227 if name == "squeezenet" else 224)
+            for name in ("alexnet", "inception_v1", "squeezenet", "mobilenet_v2")
+            for batch in (1, 8)
+        ],
+        _model("vgg16", 1),
         Workload(
             "op_overhead",
             "graph",

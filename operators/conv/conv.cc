@@ -1,12 +1,39 @@
 #include "doppio/operators/conv/conv.h"
 
+#include "doppio/base/lists.h"
+#include "doppio/base/text.h"
+
 namespace doppio::ops {
+
+FilterLayout Convolution::Filters() const {
+  const int64_t channels = window.channels / groups;
+  const int64_t area = window.Product(&Extent::kernel);
+  return {groups,
+          filters / groups,
+          channels,
+          area,
+          taps(),
+          window.channels_last ? 1 : area,
+          window.channels_last ? channels : 1};
+}
+
+Convolution Convolution::Reversed() const {
+  Convolution reversed = *this;
+  std::swap(reversed.window.channels, reversed.filters);
+  for (Extent& e : reversed.window.extents) {
+    std::swap(e.in, e.out);
+    e.pad_begin = (e.kernel - 1) * e.dilation - e.pad_begin;
+    e.pad_end = (e.kernel - 1) * e.dilation - e.pad_end;
+  }
+  return reversed;
+}
 
 void ConvArgs::Describe(Schema& op) {
   op.Input("X", kFloat32, "[N, C, ...], or [N, ..., C] for NHWC.");
   op.Input("W", kFloat32, "M filters: [M, C / group, ...], or [M, ..., C / group] for NHWC.");
   op.Arg("group", group, "Splits the channels into convolutions of their own; C for depthwise.")
       .AtLeast(1);
+  op.Engine(engine);
   window.Describe(op);
 }
 
@@ -24,7 +51,8 @@ Convolution ConvArgs::Resolve(const InputSpec& x, const InputSpec& w) const {
           window.Channels(w), group, group == 1 ? "" : "s");
   Require(filters % group == 0, "the {} filters of W {} do not split into {} groups", filters, w,
           group);
-  return {window.Slide(x, kernel), filters, group};
+  return {window.Slide(x, kernel), filters, group,
+          internal::Contains(internal::SplitList(engine, ','), "DIRECT")};
 }
 
 void Conv::Describe(Schema& op) {

@@ -4,6 +4,7 @@
 #include "doppio/operators/common/affine_gradients.h"
 #include "doppio/operators/common/window.h"
 #include "doppio/operators/reduce/reduction.h"
+#include "doppio/operators/strips/filters.h"
 
 namespace doppio::ops {
 
@@ -11,7 +12,11 @@ struct Convolution {
   Window window;
   int64_t filters;
   int64_t groups;
+  bool direct_only = false;
 
+  FilterLayout Filters() const;
+  // At stride 1, the convolution of dY with the reversed filters, which gives dX.
+  Convolution Reversed() const;
   ChannelView input() const { return window.View(window.channels, &Extent::in); }
   ChannelView output() const { return window.View(filters, &Extent::out); }
   // The products that go into one element of the output.
@@ -25,6 +30,7 @@ struct Convolution {
 struct ConvArgs {
   WindowArgs window;
   int64_t group = 1;
+  std::string engine;
 
   void Describe(Schema& op);
   Convolution Resolve(const InputSpec& x, const InputSpec& w) const;
@@ -34,7 +40,7 @@ struct Conv {
   static constexpr std::string_view kName = "Conv";
   static constexpr std::string_view kDoc =
       "Convolution over 1 to 3 spatial axes. The kernel arguments are optional, but must agree "
-      "with W.";
+      "with W. `engine: \"DIRECT\"` rules out Winograd's algorithm.";
   ConvArgs args;
   bool no_gradient_to_input = false;
 

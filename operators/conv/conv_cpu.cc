@@ -3,9 +3,40 @@
 #include "doppio/operators/conv/parts.h"
 #include "doppio/operators/elementwise/binary.h"
 #include "doppio/operators/linear/gemm.h"
+#include "doppio/operators/winograd/winograd.h"
 
 namespace doppio::ops {
 namespace {
+
+// Runs `kernel` on one part of the batch after another. X is its first input and Y its output.
+Kernel InParts(Kernel kernel, const Convolution& part, int64_t batch) {
+  if (part.window.batch == batch) return kernel;
+  kernel.run = [parts = batch / part.window.batch, x = part.input().elements(),
+                y = part.output().elements(), one_part = std::move(kernel.run)](const Buffers& io) {
+    for (int64_t i = 0; i < parts; ++i) {
+      const std::array<const void*, 3> inputs = {io.in<float>(0) + i * x, io.in<float>(1),
+                                                 io.in<float>(2)};
+      const std::array<void*, 1> outputs = {io.out<float>(0) + i * y};
+      one_part({inputs, outputs, io.scratch, io.packed});
+    }
+  };
+  return kernel;
+}
+
+// One of the fewest equal parts of the batch whose reordered copies take a bounded memory. oneDNN
+// also keeps one float32 sum for each weight's gradient, which over more pixels would drift.
+Convolution PartOf(Convolution conv) {
+  constexpr int64_t kMaxPixels = 1 << 17;
+  constexpr int64_t kMaxElements = 16 << 20;
+  const int64_t batch = conv.window.batch;
+  const int64_t elements = (InWholeStrips(conv.window.channels) * conv.window.Product(&Extent::in) +
+                            InWholeStrips(conv.filters) * conv.window.Product(&Extent::out));
+  int64_t& images = conv.window.batch;
+  images = std::clamp<int64_t>(
+      std::min(kMaxPixels / conv.window.Product(&Extent::out), kMaxElements / elements), 1, batch);
+  while (batch % images != 0) --images;
+  return conv;
+}
 
 // With a 1x1 filter, each NCHW image is a matrix that W multiplies where it lies. That spares the
 // direct kernel's two reorders, which matter once the images are large beside the filters.
@@ -32,31 +63,15 @@ Kernel PreparePlainProduct(const Conv::Plan& plan, const CpuDevice& cpu) {
         PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, image, y.channel_shape(), image}, cpu),
         {Chain::Out(0), Chain::In(2)}, {Chain::Out(0)});
   }
-  Kernel kernel = chain.Finish(product.name);
-  kernel.run = [x, y, one_image = std::move(kernel.run)](const Buffers& io) {
-    for (int64_t n = 0; n < x.outer; ++n) {
-      const std::array<const void*, 3> inputs = {io.in<float>(0) + n * x.channels * x.inner,
-                                                 io.in<float>(1), io.in<float>(2)};
-      const std::array<void*, 1> outputs = {io.out<float>(0) + n * y.channels * y.inner};
-      one_image({inputs, outputs, io.scratch});
-    }
-  };
-  return kernel;
-}
-
-// oneDNN keeps one float32 sum for each weight, over every pixel of the batch. That drifts past the
-// promised accuracy, so a large batch goes through in equal parts. Returns the images in one.
-int64_t ImagesPerPart(const Window& window) {
-  constexpr int64_t kMaxPixels = 1 << 17;
-  int64_t images = std::clamp<int64_t>(kMaxPixels / window.Product(&Extent::out), 1, window.batch);
-  while (window.batch % images != 0) --images;
-  return images;
+  Convolution image = plan.conv;
+  image.window.batch = 1;
+  return InParts(chain.Finish(product.name), image, x.outer);
 }
 
 // (X, W, dY) -> (dW, and dX if wanted)
-Kernel PrepareFilterAndInputGradients(Convolution conv, bool with_dx, const CpuDevice& cpu) {
-  const int64_t batch = conv.window.batch;
-  conv.window.batch = ImagesPerPart(conv.window);
+Kernel PrepareDirectGradientsInParts(const Convolution& whole, bool with_dx, const CpuDevice& cpu) {
+  const int64_t batch = whole.window.batch;
+  const Convolution conv = PartOf(whole);
   Kernel kernel = PrepareDirectGradients(conv, with_dx);
   if (conv.window.batch == batch) return kernel;
 
@@ -80,11 +95,33 @@ Kernel PrepareFilterAndInputGradients(Convolution conv, bool with_dx, const CpuD
   return kernel;
 }
 
+// The same.
+Kernel PrepareFilterAndInputGradients(const Convolution& conv, bool with_dx, const CpuDevice& cpu) {
+  const std::optional<int64_t> points = ChooseWinograd(conv, ConvUse::kChangingFilters);
+  if (!points) return PrepareDirectGradientsInParts(conv, with_dx, cpu);
+  Chain chain;
+  const Kernel dw = PrepareWinogradFilterGradient(conv, *points);
+  chain.Add(dw, {Chain::In(0), Chain::In(2)}, {Chain::Out(0)});
+  if (with_dx) {
+    chain.Add(PrepareWinograd(conv.Reversed(), *points, {conv.Filters().Reversed(), /*plain=*/true},
+                              /*rectify=*/false, cpu),
+              {Chain::In(2), Chain::In(1)}, {Chain::Out(1)});
+  }
+  return chain.Finish(dw.name);
+}
+
 }  // namespace
 
 Kernel Conv::Cpu(const Plan& plan, const CpuDevice& cpu) {
   if (HasNoProducts(plan.conv)) return PrepareWithoutProducts(plan, cpu);
-  return IsPlainProduct(plan.conv) ? PreparePlainProduct(plan, cpu) : PrepareDirect(plan);
+  if (const std::optional<int64_t> points = ChooseWinograd(plan.conv, ConvUse::kChangingFilters)) {
+    return Rewired(PrepareWinograd(plan.conv, *points, {plan.conv.Filters(), /*plain=*/true},
+                                   /*rectify=*/false, cpu),
+                   {Chain::In(0), Chain::In(1), Chain::None(), Chain::In(2)}, {Chain::Out(0)});
+  }
+  if (IsPlainProduct(plan.conv)) return PreparePlainProduct(plan, cpu);
+  const Convolution part = PartOf(plan.conv);
+  return InParts(PrepareDirect({part, plan.bias}), part, plan.conv.window.batch);
 }
 
 Kernel ConvGradient::Cpu(const Plan& plan, const CpuDevice& cpu) {

@@ -20,6 +20,7 @@ std::optional<Shape> BroadcastShape(const Shape& a, const Shape& b);
 class BroadcastArgs {
  public:
   void Describe(Schema& op);
+  bool legacy() const { return legacy_; }
   Broadcast Resolve(const InputSpec& a, const InputSpec& b) const;
 
  private:

@@ -10,6 +10,8 @@
 namespace doppio::ops {
 
 struct RandomFill : Fill {
+  static constexpr bool kImpure = true;
+
   FillShape shape;
 
   struct Plan {

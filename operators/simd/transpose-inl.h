@@ -65,11 +65,11 @@ HWY_INLINE void StoreSides(hn::Vec<D> values, D tag, T* first, [[maybe_unused]] 
   StoreU(values, tag, first);
 }
 
-// Calls `turn(column)` on strips of kSide columns. The last overlaps the one before.
-template <class T, class Turn>
-HWY_INLINE void ForEachStrip(int64_t width, const Turn& turn) {
-  for (int64_t column = 0; column + kSide<T> < width; column += kSide<T>) turn(column);
-  turn(width - kSide<T>);
+// Calls `body(first)` on stretches of kSize that cover `count`. The last overlaps the one before.
+template <int64_t kSize, class Body>
+HWY_INLINE void CoverWith(int64_t count, const Body& body) {
+  for (int64_t first = 0; first + kSize < count; first += kSize) body(first);
+  body(count - kSize);
 }
 
 // Reads kLanes rows of `width` elements.
@@ -82,7 +82,7 @@ HWY_FLATTEN void LoadColumns(const T* rows, int64_t width, Vec<T>* columns) {
     }
     return;
   }
-  ForEachStrip<T>(width, [=](int64_t column) HWY_ATTR {
+  CoverWith<kSide<T>>(width, [=](int64_t column) HWY_ATTR {
     Squares<T> squares;
 #pragma GCC unroll 4
     for (int64_t i = 0; i < kSide<T>; ++i)
@@ -103,7 +103,7 @@ HWY_FLATTEN void StoreColumns(Vec<T>* columns, int64_t width, T* rows) {
     }
     return;
   }
-  ForEachStrip<T>(width, [=](int64_t column) HWY_ATTR {
+  CoverWith<kSide<T>>(width, [=](int64_t column) HWY_ATTR {
     Squares<T> squares;
 #pragma GCC unroll 4
     for (int64_t i = 0; i < kSide<T>; ++i) squares[i] = columns[column + i];
@@ -112,6 +112,46 @@ HWY_FLATTEN void StoreColumns(Vec<T>* columns, int64_t width, T* rows) {
     for (int64_t i = 0; i < kSide<T>; ++i)
       StoreSides(squares[i], Tag<T>(), rows + i * width + column, width);
   });
+}
+
+// to[column][row] = from[row][column], for matrices that do not overlap.
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void Transpose(const T* from, int64_t from_stride, int64_t rows,
+                                        int64_t columns, T* to, int64_t to_stride) {
+  const Tag<T> d;
+  const auto turn = [](const auto& load, const auto& store) HWY_ATTR {
+    Squares<T> squares;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kSide<T>; ++i) squares[i] = load(i);
+    squares = Transposed<T>(squares);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kSide<T>; ++i) store(i, squares[i]);
+  };
+  if (rows >= kLanes<T> && columns >= kSide<T>) {
+    CoverWith<kLanes<T>>(rows, [&](int64_t row) HWY_ATTR {
+      CoverWith<kSide<T>>(columns, [&](int64_t column) HWY_ATTR {
+        turn(
+            [&](int64_t i) HWY_ATTR {
+              return LoadSides(d, from + (row + i) * from_stride + column, from_stride);
+            },
+            [&](int64_t i, Vec<T> v)
+                HWY_ATTR { StoreU(v, d, to + (column + i) * to_stride + row); });
+      });
+    });
+  } else if (rows >= kSide<T> && columns >= kLanes<T>) {
+    CoverWith<kLanes<T>>(columns, [&](int64_t column) HWY_ATTR {
+      CoverWith<kSide<T>>(rows, [&](int64_t row) HWY_ATTR {
+        turn([&](int64_t i) HWY_ATTR { return LoadU(d, from + (row + i) * from_stride + column); },
+             [&](int64_t i, Vec<T> v)
+                 HWY_ATTR { StoreSides(v, d, to + (column + i) * to_stride + row, to_stride); });
+      });
+    });
+  } else {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column)
+        to[column * to_stride + row] = from[row * from_stride + column];
+    }
+  }
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

@@ -257,6 +257,15 @@ class Predictor:
     def __init__(self, init_net: _AnyNet, predict_net: _AnyNet) -> None:
         self._native = _native.Predictor(_serialized(init_net), _serialized(predict_net))
 
+    @classmethod
+    def from_weights(cls, path: str | os.PathLike[str], predict_net: _AnyNet) -> Predictor:
+        """With the weights of a safetensors file, as LoadWeights reads it."""
+        predictor = cls.__new__(cls)
+        predictor._native = _native.Predictor.from_weights(
+            os.fsencode(path), _serialized(predict_net)
+        )
+        return predictor
+
     def run(self, inputs: Sequence[Any] | Mapping[Any, Any]) -> list[NDArray[Any]]:
         """Takes a list of arrays, or a map from names to them, and returns the net's outputs."""
         if isinstance(inputs, Mapping):

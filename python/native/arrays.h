@@ -19,7 +19,6 @@ struct CallersStream {
   nb::object owner;
   bool frees_in_order = true;
 
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* pointer() const { return reinterpret_cast<void*>(handle); }
   std::shared_ptr<internal::Stream> Follow(Device device) const;
   void Wait(Device device) const;

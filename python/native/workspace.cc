@@ -150,6 +150,13 @@ void BindPredictor(nb::module_& module) {
              const nb::gil_scoped_release released;
              new (self) SharedPredictor(Predictor(init_net, predict_net));
            })
+      .def_static("from_weights",
+                  [](const nb::bytes& path, const nb::bytes& predict) {
+                    const std::string file = TextOf(path);
+                    const NetDef predict_net = NetFrom(predict);
+                    const nb::gil_scoped_release released;
+                    return new SharedPredictor(Predictor::FromWeights(file, predict_net));
+                  })
       .def("run",
            [](SharedPredictor& self, const nb::list& arrays) {
              std::vector<Tensor> inputs;

@@ -11,7 +11,11 @@ Blob* BlobTable::Find(std::string_view name) {
 
 Blob& BlobTable::FindOrAdd(std::string_view name) {
   Blob* found = Find(name);
-  return found != nullptr ? *found : blobs_.try_emplace(std::string(name), epoch_).first->second;
+  return found != nullptr ? *found : Own(name);
+}
+
+Blob& BlobTable::Own(std::string_view name) {
+  return blobs_.try_emplace(std::string(name), epoch_).first->second;
 }
 
 std::vector<std::string> BlobTable::Names() const {

@@ -65,6 +65,9 @@ class BlobTable {
 
   Blob& FindOrAdd(std::string_view name);
 
+  // In this table, where it hides any of the parent's.
+  Blob& Own(std::string_view name);
+
   // Sorted, with the parent's.
   std::vector<std::string> Names() const;
 

@@ -59,19 +59,39 @@ std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment)
 
 }  // namespace
 
+std::vector<Origin> OriginsOf(const NetDef& def, Environment& environment) {
+  std::vector<Origin> origins(def.op_size());
+  for (int i = 0; i < def.op_size(); ++i) origins[i] = {i, SeedOf(def, i, environment)};
+  return origins;
+}
+
+void CheckNet(const NetDef& def, Environment& environment) { ParseAndCheck(def, environment); }
+
 Net::Net(const NetDef& def, Environment& environment)
     : name_(def.name()), environment_(environment), allow_tf32_(AllowsTf32(def)) {
   std::vector<ParsedOp> ops = ParseAndCheck(def, environment);
+  AddSteps(def, std::move(ops), OriginsOf(def, environment));
+}
+
+Net::Net(const NetDef& def, std::span<const Origin> origins, Environment& environment)
+    : name_(def.name()), environment_(environment), allow_tf32_(AllowsTf32(def)) {
+  std::vector<ParsedOp> ops;
+  ops.reserve(def.op_size());
+  for (int i = 0; i < def.op_size(); ++i)
+    ops.emplace_back(def.op(i), origins[i].index, environment.registry);
+  AddSteps(def, std::move(ops), origins);
+}
+
+void Net::AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const Origin> origins) {
   steps_.reserve(ops.size());
   for (int i = 0; i < def.op_size(); ++i) {
     const OperatorDef& op = def.op(i);
-    steps_.emplace_back(std::move(ops[i]), DeviceOf(op, def), SeedOf(def, i, environment),
-                        *environment.blobs);
+    steps_.emplace_back(std::move(ops[i]), DeviceOf(op, def), origins[i].seed, *environment_.blobs);
     // Nets written by hand rarely set the flag.
     is_gradient_.push_back(op.is_gradient_op() || op.type().ends_with("Gradient"));
   }
   for (const std::string& name : OverwrittenInputs(def)) {
-    overwritten_inputs_.push_back(environment.blobs->Find(name));
+    overwritten_inputs_.push_back(environment_.blobs->Find(name));
   }
 }
 

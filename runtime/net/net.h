@@ -28,10 +28,25 @@ struct Environment {
   Mirrors mirrors;
 };
 
+// What an operator of an optimised net takes over from the user's.
+struct Origin {
+  int index;
+  uint64_t seed;
+};
+
+// Takes seeds from the environment.
+std::vector<Origin> OriginsOf(const NetDef& def, Environment& environment);
+
+// Checks all that can be checked without shapes.
+void CheckNet(const NetDef& def, Environment& environment);
+
 class Net {
  public:
-  // Checks all that can be checked without shapes. If it throws, no blob has been created.
+  // As CheckNet. If it throws, no blob has been created.
   Net(const NetDef& def, Environment& environment);
+
+  // For operators that stand for those of a net that has been checked.
+  Net(const NetDef& def, std::span<const Origin> origins, Environment& environment);
 
   // Its work on GPUs is complete afterwards, unless it follows the application's stream.
   void Run();
@@ -52,6 +67,8 @@ class Net {
   std::span<Blob* const> overwritten_inputs() const { return overwritten_inputs_; }
 
  private:
+  void AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const Origin> origins);
+
   template <class RunStep>
   void RunSteps(const RunStep& run_step);
 

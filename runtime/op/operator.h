@@ -11,7 +11,8 @@
 //   void Gradient(Backward&) const;             optional; may be static
 //
 // Internal: a built-in operator may also have `Cuda(plan, gpu)`, or in place of both a template
-// `Compose(plan, device)` that puts its kernel together from others.
+// `Compose(plan, device)` that puts its kernel together from others. One that draws
+// numbers or has effects says `static constexpr bool kImpure = true`.
 #pragma once
 
 #include <any>
@@ -62,6 +63,8 @@ class ErasedOperator final : public AnyOperator {
     }
   }
 
+  const Op& op() const { return op_; }
+
   void Describe(Schema& schema) override { op_.Describe(schema); }
 
   AnyPlan Infer(Specs& specs) const override {
@@ -86,12 +89,18 @@ struct OpEntry {
   bool differentiable;
   std::unique_ptr<AnyOperator> (*create)();
   Kernel (*cpu)(const std::any& plan, const CpuDevice&);
+  // Its outputs follow from its inputs, and it does nothing else. Unknown of an application's.
+  bool pure = false;
 };
 
 template <class Op>
-constexpr OpEntry Entry() {
-  return {Op::kName, Op::kDoc, Differentiable<Op>, &ErasedOperator<Op>::Create,
-          &ErasedOperator<Op>::Cpu};
+constexpr OpEntry Entry(bool pure = false) {
+  return {Op::kName,
+          Op::kDoc,
+          Differentiable<Op>,
+          &ErasedOperator<Op>::Create,
+          &ErasedOperator<Op>::Cpu,
+          pure};
 }
 
 }  // namespace doppio::internal

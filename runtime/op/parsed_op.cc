@@ -41,6 +41,7 @@ ParsedOp::ParsedOp(const OperatorDef& def, int index, const Registry& registry)
     CheckArity("input", signature_.inputs, inputs_.size());
     CheckArity("output", signature_.outputs, outputs_.size());
     FindAliases();
+    if (signature_.engine != nullptr) *signature_.engine = def.engine();
     warnings_ = ParseArguments(def, signature_);
   });
   // A gradient operator inherits arguments that were not meant for it.

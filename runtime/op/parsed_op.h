@@ -54,6 +54,12 @@ class ParsedOp {
   const std::vector<Alias>& aliases() const { return aliases_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
+  // Its arguments, if it is an Op. Otherwise null.
+  template <class Op>
+  const Op* As() const {
+    return type_ == Op::kName ? &static_cast<const ErasedOperator<Op>&>(*op_).op() : nullptr;
+  }
+
   // The name that the net gives the operator, or else that of its first output.
   const std::string& label() const { return label_; }
 

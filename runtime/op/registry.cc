@@ -4,7 +4,7 @@
 
 namespace doppio::internal {
 
-Registry::Registry(std::span<const OpEntry> entries) {
+Registry::Registry(std::span<const OpEntry> entries, const Registry* parent) : parent_(parent) {
   for (const OpEntry& entry : entries) Add(entry);
 }
 
@@ -24,6 +24,7 @@ const OpEntry& Registry::Find(std::string_view name) const {
     const std::scoped_lock lock(mutex_);
     if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
   }
+  if (parent_ != nullptr) return parent_->Find(name);
   Require(!name.empty(), "the operator has no type");
   Fail("unknown operator '{}'{}", name, Suggestion(name, Names()));
 }

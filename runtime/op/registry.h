@@ -13,7 +13,8 @@ namespace doppio::internal {
 // Thread-safe. Entries are never removed, so references to them stay valid.
 class Registry {
  public:
-  explicit Registry(std::span<const OpEntry> entries);
+  // Find also looks in `parent`.
+  explicit Registry(std::span<const OpEntry> entries, const Registry* parent = nullptr);
 
   // Throws if the name is taken.
   void Add(const OpEntry& entry);
@@ -27,6 +28,7 @@ class Registry {
   std::vector<std::string_view> Names() const;
 
  private:
+  const Registry* parent_;
   mutable std::mutex mutex_;
   std::map<std::string_view, OpEntry> entries_;
 };

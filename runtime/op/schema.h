@@ -52,6 +52,7 @@ struct Signature {
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
   std::vector<ArgInfo> args;
+  std::string* engine = nullptr;
 
   // The port behind a blob's position; the last may stand for many.
   int InputPort(int index) const { return std::min(index, static_cast<int>(inputs.size()) - 1); }
@@ -140,6 +141,9 @@ class Schema {
   ArgTraits Arg(std::string_view name, T& field, std::string_view doc) {
     return AddArg(name, doc, &field);
   }
+
+  // Internal: gives `field` the OperatorDef's list of engines.
+  void Engine(std::string& field) { signature_.engine = &field; }
 
  private:
   InputTraits AddInput(std::string_view name, std::string_view doc, internal::Arity arity,

@@ -40,6 +40,7 @@ Json OperatorJson(const OperatorProfile& op) {
                {"inputs", BlobsJson(op.inputs)},
                {"outputs", BlobsJson(op.outputs)}};
   if (op.copy_time) json["copy_ms"] = TimingJson(*op.copy_time);
+  if (op.holds) json["holds"] = *op.holds;
   return json;
 }
 

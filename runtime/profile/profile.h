@@ -60,6 +60,8 @@ struct OperatorProfile {
   bool fell_back = false;
   // Bringing inputs from other devices, which is not part of `time`. Absent if no run had to.
   std::optional<Timing> copy_time = {};
+  // In an optimised net, the positions of the user's operators that this step stands for.
+  std::optional<std::vector<int>> holds = {};
 };
 
 struct Profile {

@@ -70,7 +70,7 @@ std::string TimingLine(std::string_view title, const Timing& timing) {
 
 std::string OperatorTable(const Profile& profile, double total_ms) {
   TextTable table({{"#"},
-                   {"type", kLeft},
+                   {"type", kLeft, 32},
                    {"name", kLeft, 24},
                    {"ms"},
                    {"share"},
@@ -136,7 +136,8 @@ std::string ToText(const Profile& profile) {
   }
   return text + "\n" + OperatorTable(profile, total.ms) + "\n" + TypeTable(profile, total) +
          "\nTimes are medians. GFLOP/s counts a multiply-add as two and a convolution as a direct "
-         "one;\nGB/s counts each input and output once.\n";
+         "one,\nso Winograd's can exceed the machine's peak. GB/s counts each input and output "
+         "once.\n";
 }
 
 }  // namespace doppio

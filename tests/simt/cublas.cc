@@ -16,7 +16,7 @@ struct cublasContext {
   bool tf32 = false;
 };
 
-using namespace doppio::simt;  // NOLINT(google-build-using-namespace)
+using namespace doppio::simt;
 
 namespace {
 
@@ -48,7 +48,6 @@ struct Matrices {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 const char* cublasGetStatusString(cublasStatus_t) { return "refused by the emulator"; }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
@@ -116,4 +115,3 @@ cublasStatus_t cublasSgemm_64(cublasHandle_t handle, cublasOperation_t operation
   return cublasSgemmStridedBatched_64(handle, operation_a, operation_b, m, n, k, alpha, a, lda, 0,
                                       b, ldb, 0, beta, c, ldc, 0, 1);
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -18,7 +18,7 @@ struct cudnnContext {
   cudaStream_t stream = nullptr;
 };
 
-using namespace doppio::simt;  // NOLINT(google-build-using-namespace)
+using namespace doppio::simt;
 
 namespace {
 
@@ -184,7 +184,6 @@ using Conv = cudnnConvolutionDescriptor_t;
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   *handle = new cudnnContext{CurrentDevice()};
   return CUDNN_STATUS_SUCCESS;
@@ -255,4 +254,3 @@ cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alp
   return Run(handle, {x_is, w_is, y_is, conv}, {dx, w, dy}, kX, algorithm, workspace, bytes, alpha,
              beta);
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -13,12 +13,10 @@
 #include "doppio/tests/simt/fiber.h"
 #include "doppio/tests/simt/memory.h"
 
-// NOLINTBEGIN(readability-identifier-naming)
 uint3 threadIdx;
 uint3 blockIdx;
 dim3 blockDim;
 dim3 gridDim;
-// NOLINTEND(readability-identifier-naming)
 int4 dynamic_shared[doppio::simt::kMaxSharedBytes / sizeof(int4)];
 
 namespace doppio::simt {

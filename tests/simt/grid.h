@@ -8,12 +8,10 @@
 #include <cstdint>
 #include <functional>
 
-// NOLINTBEGIN(readability-identifier-naming): CUDA's names.
 extern uint3 threadIdx;
 extern uint3 blockIdx;
 extern dim3 blockDim;
 extern dim3 gridDim;
-// NOLINTEND(readability-identifier-naming)
 
 namespace doppio::simt {
 

@@ -10,7 +10,6 @@
 #include "doppio/tests/simt/grid.h"
 #include "doppio/tests/simt/launch.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's names.
 #undef __forceinline__
 #undef __launch_bounds__
 #define __forceinline__ inline
@@ -75,4 +74,3 @@ T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float cospif(float x) { return static_cast<float>(std::cos(std::numbers::pi * x)); }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -34,7 +34,7 @@ cudaError_t LaunchWith(const cudaLaunchConfig_t& config, void (*kernel)(Paramete
 }  // namespace doppio::simt
 
 template <class... Parameter, class... Argument>
-cudaError_t cudaLaunchKernelEx(  // NOLINT(readability-identifier-naming)
-    const cudaLaunchConfig_t* config, void (*kernel)(Parameter...), const Argument&... arguments) {
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameter...),
+                               const Argument&... arguments) {
   return doppio::simt::LaunchWith(*config, kernel, arguments...);
 }

@@ -34,7 +34,6 @@ size_t OffsetOf(const void* data) { return static_cast<const uint8_t*>(data) - k
 
 bool IsMapped(uintptr_t address) {
   unsigned char resident = 0;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return mincore(reinterpret_cast<void*>(address / kPageBytes * kPageBytes), 1, &resident) == 0;
 }
 
@@ -106,8 +105,8 @@ void RequireOnDevice(int device, const void* data, size_t bytes, const char* wha
 }
 
 void RequireNoStrayPointer(int device, const void* argument, size_t bytes) {
-  // A word below this is more likely a size.
-  constexpr uintptr_t kLeastAddress = uintptr_t{1} << 40;
+  // A word below this is more likely two sizes, and ASan maps most of that range.
+  constexpr uintptr_t kLeastAddress = uintptr_t{1} << 46;
   for (size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     const void* word = nullptr;
     std::memcpy(&word, static_cast<const uint8_t*>(argument) + at, sizeof(word));

@@ -70,9 +70,8 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, std::function<void(int)> ch
 
 }  // namespace doppio::simt
 
-using namespace doppio::simt;  // NOLINT(google-build-using-namespace)
+using namespace doppio::simt;
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t) { return "refused by the emulator"; }
 
@@ -213,4 +212,3 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   }
   return cudaSuccess;
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

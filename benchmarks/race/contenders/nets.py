@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from race.graphs import GRAPHS
+from race.models import GRAPHS
 from race.step import Step
 from race.workloads import Arrays, Shape
 
@@ -55,12 +55,14 @@ class Nets:
     def dot(self, inputs: Arrays) -> Step:
         return self.ops(inputs, "MatMul A,B C")
 
-    def fc(self, inputs: Arrays) -> Step:
-        return self.ops(inputs, "FC X,W,b Y", "FCGradient X,W,dY dW,db,dX")
+    def fc(self, inputs: Arrays, **args: int) -> Step:
+        return self.ops(inputs, "FC X,W,b Y", "FCGradient X,W,dY dW,db,dX", **args)
 
-    def conv(self, inputs: Arrays) -> Step:
-        kernel = inputs["W"].shape[-1]
-        step = self.ops(inputs, "Conv X,W,b Y", "ConvGradient X,W,dY dW,db,dX", kernel=kernel)
+    def conv(self, inputs: Arrays, **args: int) -> Step:
+        ops = ["Conv X,W,b Y", "ConvGradient X,W,dY dW,db,dX"]
+        if "b" not in inputs:
+            ops, args["no_bias"] = ["Conv X,W Y", "ConvGradient X,W,dY dW,dX"], 1
+        step = self.ops(inputs, *ops, kernel=inputs["W"].shape[-1], **args)
 
         def forward() -> None:
             self.workspace.FeedBlob("W", inputs["W"])  # As after an update: it is packed again.

@@ -2,11 +2,13 @@ from __future__ import annotations
 
 from functools import partial
 from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import doppio
 from doppio import core, functional, workspace
 from race.contenders.nets import Nets
+from race.models import GRAPHS
 from race.step import Step
 from race.workloads import Arrays
 
@@ -46,6 +48,16 @@ def mapping_in_torch(inputs: Arrays, **options: Any) -> Step | None:
     from race.contenders.autograd import mapping_step
 
     return mapping_step(doppio.torch, inputs, **options)
+
+
+def graph(inputs: Arrays, graph: str) -> Step:
+    if graph == "adds":  # A Predictor would fuse them.
+        return _nets.graph(inputs, graph)
+    built = GRAPHS[graph]()
+    with TemporaryDirectory() as folder:
+        doppio.save_safetensors(f"{folder}/weights", built.weights)
+        predictor = workspace.Predictor.from_weights(f"{folder}/weights", built.to_net(core))
+    return Step(lambda: predictor.run(inputs))
 
 
 _PARTS = "values,bitmask,row_offsets,shape"

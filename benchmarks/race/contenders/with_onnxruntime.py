@@ -4,7 +4,8 @@ import os
 
 import onnxruntime
 
-from race.graphs import GRAPHS, Graph
+from race.graphs import Graph
+from race.models import GRAPHS
 from race.step import Step
 from race.workloads import Arrays
 

@@ -4,7 +4,7 @@ import os
 
 import openvino
 
-from race.graphs import GRAPHS
+from race.models import GRAPHS
 from race.step import Step
 from race.workloads import Arrays
 

@@ -82,8 +82,9 @@ def dot(inputs: Arrays) -> Step:
     return Step(lambda: [torch.mm(a, b, out=c)])
 
 
-def fc(inputs: Arrays) -> Step:
+def fc(inputs: Arrays, axis: int = 1) -> Step:
     x, w, b, dy = _tensors(inputs)
+    x, dy = x.flatten(axis).flatten(0, -2), dy.flatten(0, -2)
     y, dw, dx = torch.empty_like(dy), torch.empty_like(w), torch.empty_like(x)
     return Step(
         lambda: [torch.addmm(b, x, w.T, out=y)],
@@ -91,15 +92,18 @@ def fc(inputs: Arrays) -> Step:
     )
 
 
-def conv(inputs: Arrays) -> Step:
-    x, w, b, dy = _tensors(inputs)
+def conv(inputs: Arrays, stride: int = 1, pad: int = 0, dilation: int = 1) -> Step:
+    x, w, *bias, dy = _tensors(inputs)
+    geometry = ([stride] * 2, [pad] * 2, [dilation] * 2)
 
     def backward() -> list[Any]:
-        geometry = ([1, 1], [0, 0], [1, 1], False, [0, 0], 1)
-        dx, dw, db = torch.ops.aten.convolution_backward(dy, x, w, b.shape, *geometry, [True] * 3)
-        return [dw, db, dx]
+        dx, dw, db = torch.ops.aten.convolution_backward(
+            dy, x, w, w.shape[:1], *geometry, False, [0, 0], 1, [True, True, bool(bias)]
+        )
+        return [dw, db, dx] if bias else [dw, dx]
 
-    return Step(lambda: [torch.nn.functional.conv2d(x, w, b)], backward)
+    b = next(iter(bias), None)
+    return Step(lambda: [torch.nn.functional.conv2d(x, w, b, *geometry)], backward)
 
 
 def eager_add(inputs: Arrays) -> Step:

@@ -1,0 +1,65 @@
+// Conv and FC as the passes leave them: with packed weights, channels last, and an Epilogue.
+#pragma once
+
+#include "doppio/operators/conv/conv.h"
+#include "doppio/operators/linear/gemm.h"
+
+namespace doppio::ops {
+
+struct PackedLayer {
+  enum Input : uint8_t { kX, kFilters, kScale, kShift, kResidual };
+
+  bool rectify = false;
+
+ protected:
+  void DescribeEpilogue(Schema& op);
+  static void SetResult(Specs& io, const Shape& shape);
+};
+
+// One filter for each channel. They are packed as a single group with one channel.
+inline bool IsDepthwise(const Convolution& conv) {
+  return conv.groups > 1 && conv.groups == conv.filters && conv.groups == conv.window.channels;
+}
+
+FilterLayout PackedLayoutOf(const Convolution& conv);
+
+struct PackedConv : PackedLayer {
+  static constexpr std::string_view kName = "PackedConv";
+  static constexpr std::string_view kDoc = "Relu(Conv(X) * scale + shift + residual) in NHWC.";
+  ConvArgs args;
+
+  struct Plan {
+    Convolution conv;
+    bool rectify;
+  };
+
+  void Describe(Schema& op);
+  Plan Infer(Specs& io) const;
+  static double Flops(const Plan& plan) { return Conv::Flops({plan.conv, /*bias=*/true}); }
+  static Kernel Cpu(const Plan& plan, const CpuDevice& cpu);
+};
+
+Kernel PrepareDepthwise(const PackedConv::Plan& plan);
+
+struct PackedFC : PackedLayer {
+  static constexpr std::string_view kName = "PackedFC";
+  static constexpr std::string_view kDoc = "Relu(FC(X) * scale + shift + residual).";
+  int64_t axis = 1;
+
+  struct Plan {
+    Gemm gemm;
+    bool rectify;
+  };
+
+  void Describe(Schema& op);
+  Plan Infer(Specs& io) const;
+  static double Flops(const Plan& plan) { return plan.gemm.Flops(); }
+  static Kernel Cpu(const Plan& plan, const CpuDevice& cpu);
+};
+
+inline Epilogue EpilogueOf(const Buffers& io, bool rectify) {
+  return {io.in<float>(PackedLayer::kScale), io.in<float>(PackedLayer::kShift),
+          io.in<float>(PackedLayer::kResidual), rectify};
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,130 @@
+// What a packed layer can do to its sums before it stores them.
+#include <cmath>
+
+#include "doppio/operators/elementwise/pointwise.h"
+#include "doppio/operators/fused/packed.h"
+#include "doppio/operators/norm/batch_norm.h"
+#include "doppio/operators/passes/arithmetic_node.h"
+#include "doppio/runtime/op/arguments.h"
+
+namespace doppio::ops {
+namespace {
+
+// The packed layer that writes `value` for one reader, and has not ended with Relu.
+const Node* OpenLayer(const Graph& graph, const std::string& value) {
+  const Node* node = graph.SoleWriter(value);
+  if (node == nullptr) return nullptr;
+  const PackedLayer* layer = node->As<PackedConv>();
+  if (layer == nullptr) layer = node->As<PackedFC>();
+  return layer != nullptr && !layer->rectify ? node : nullptr;
+}
+
+const Node* LayerWithoutResidual(const Graph& graph, const std::string& value) {
+  const Node* node = OpenLayer(graph, value);
+  return node != nullptr && node->def().input_size() == PackedLayer::kResidual ? node : nullptr;
+}
+
+// y = x * scale + shift
+struct Affine {
+  double scale;
+  double shift;
+};
+using AffineOfChannel = std::function<Affine(int64_t)>;
+
+double ValueOf(const Tensor& constant, int64_t channel) {
+  return constant.values<float>()[constant.shape().elements() == 1 ? 0 : channel];
+}
+
+// What `node` does to its input at position `input`, if that is an affine map along the last axis.
+AffineOfChannel AffineOf(const Graph& graph, const Node& node, int input) {
+  const Shape& x = graph.spec(node.input(input)).shape;
+  std::vector<internal::Constant> others;
+  for (int i = 0; i < node.def().input_size(); ++i) {
+    if (i == input) continue;
+    others.push_back(graph.constant(node.input(i)));
+    if (!others.back() || others.back()->device().is_cuda()) return {};
+  }
+  if (const SpatialBN* norm = node.As<SpatialBN>()) {
+    if (input != 0 || !(norm->order.channels_last() || x.rank() == 2)) return {};
+    return [others, epsilon = norm->epsilon](int64_t c) {
+      const double scale = ValueOf(*others[0], c) / std::sqrt(ValueOf(*others[3], c) + epsilon);
+      return Affine{scale, ValueOf(*others[1], c) - ValueOf(*others[2], c) * scale};
+    };
+  }
+  const std::optional<ArithmeticNode> op = ArithmeticNode::Plain(node);
+  if (!op || op->shapes.c != x || (op->arithmetic == Arithmetic::kDiv && input == 1)) return {};
+  const Shape& shape = others[0]->shape();
+  if (shape.rank() > 0 && shape.elements() != shape[shape.rank() - 1]) return {};
+  return [others, input, arithmetic = op->arithmetic](int64_t c) -> Affine {
+    const double value = ValueOf(*others[0], c);
+    if (arithmetic == Arithmetic::kAdd) return {1, value};
+    if (arithmetic == Arithmetic::kSub) return input == 0 ? Affine{1, -value} : Affine{-1, value};
+    return {arithmetic == Arithmetic::kMul ? value : 1 / value, 0};
+  };
+}
+
+bool FoldAffine(Graph& graph, const Node& layer, const Node& node,
+                const AffineOfChannel& affine_of) {
+  Tensor scales = *graph.constant(layer.input(PackedLayer::kScale));
+  Tensor shifts = *graph.constant(layer.input(PackedLayer::kShift));
+  for (int64_t c = 0; c < scales.shape().elements(); ++c) {
+    const Affine affine = affine_of(c);
+    float& scale = scales.values<float>()[c];
+    float& shift = shifts.values<float>()[c];
+    scale = static_cast<float>(scale * affine.scale);
+    shift = static_cast<float>(shift * affine.scale + affine.shift);
+    // Or the two terms could be infinities that cancel.
+    if (!std::isfinite(scale) || !std::isfinite(shift)) return false;
+  }
+  OperatorDef def = layer.def();
+  def.set_input(PackedLayer::kScale,
+                graph.NewConstant(node.output() + "/scale", std::move(scales)));
+  def.set_input(PackedLayer::kShift,
+                graph.NewConstant(node.output() + "/shift", std::move(shifts)));
+  def.set_output(0, node.output());
+  graph.EmitFused(layer, node, std::move(def));
+  return true;
+}
+
+bool AddsTwoAlike(const Graph& graph, const Node& node) {
+  const std::optional<ArithmeticNode> op = ArithmeticNode::Of(node);
+  const bool adds = op ? op->arithmetic == Arithmetic::kAdd : node.Is<Sum>();
+  return adds && node.def().input_size() == 2 &&
+         graph.spec(node.input(0)) == graph.spec(node.input(1));
+}
+
+}  // namespace
+
+void FoldChannelAffines(Graph& graph) {
+  graph.Rewrite([&](const Node& node) {
+    for (int i = 0; i < std::min(node.def().input_size(), 2); ++i) {
+      const Node* layer = LayerWithoutResidual(graph, node.input(i));
+      const AffineOfChannel affine = layer != nullptr ? AffineOf(graph, node, i) : nullptr;
+      if (affine) return FoldAffine(graph, *layer, node, affine);
+    }
+    return false;
+  });
+}
+
+void FuseEpilogues(Graph& graph) {
+  graph.Rewrite([&](const Node& node) {
+    const bool rectifies = node.Is<Relu>();
+    if (!rectifies && !AddsTwoAlike(graph, node)) return false;
+    for (int i = 0; i < node.def().input_size(); ++i) {
+      const Node* layer = (rectifies ? OpenLayer : LayerWithoutResidual)(graph, node.input(i));
+      if (layer == nullptr) continue;
+      OperatorDef def = layer->def();
+      if (rectifies) {
+        internal::ResetArgument(def, "rectify").set_i(1);
+      } else {
+        def.add_input(node.input(1 - i));
+      }
+      def.set_output(0, node.output());
+      graph.EmitFused(*layer, node, std::move(def));
+      return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace doppio::ops

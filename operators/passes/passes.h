@@ -1,0 +1,42 @@
+// The passes that know operators by name. Most span several families, so they live together.
+#pragma once
+
+#include "doppio/runtime/graph/graph.h"
+
+namespace doppio::ops {
+
+using internal::Graph;
+using internal::Names;
+using internal::Node;
+using internal::OperatorOf;
+
+// Dropout, and a Sum of one term.
+void DropNoOps(Graph& graph);
+
+// Gives a constant operand of `broadcast: 1` the shape that NumPy's rule needs.
+void AlignLegacyBroadcasts(Graph& graph);
+
+// Conv and FC with constant weights become PackedConv, between two reorders, and PackedFC.
+void PackWeights(Graph& graph);
+
+// Lets the operators after a PackedConv work with channels last too, which leaves most reorders
+// dead.
+void KeepChannelsLast(Graph& graph);
+
+// SpatialBN, and arithmetic with a constant for each channel, go into a packed layer's scale and
+// shift.
+void FoldChannelAffines(Graph& graph);
+
+// So do a residual Sum or Add, and then Relu.
+void FuseEpilogues(Graph& graph);
+
+// What is left of element-wise operators in a row becomes an ElementwiseChain.
+void ChainElementwise(Graph& graph);
+
+// All of these and the runtime's own, in their order.
+std::span<const internal::Pass> Passes();
+
+// The operators that only the passes make.
+std::span<const internal::OpEntry> FusedOperators();
+
+}  // namespace doppio::ops

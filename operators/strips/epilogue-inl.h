@@ -1,0 +1,29 @@
+// An Epilogue, a vector at a time.
+#if defined(DOPPIO_STRIPS_EPILOGUE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_STRIPS_EPILOGUE_INL_H_
+#undef DOPPIO_STRIPS_EPILOGUE_INL_H_
+#else
+#define DOPPIO_STRIPS_EPILOGUE_INL_H_
+#endif
+
+#include "doppio/operators/elementwise/formulas-inl.h"
+#include "doppio/operators/strips/strips.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+constexpr int64_t kVectorsPerStrip = kStrip / kLanes<float>;
+
+// `lanes` are columns of the row that starts `offset` elements into the result.
+template <class L>
+HWY_INLINE Vec<float> Finished(Vec<float> sum, const Epilogue& epilogue, L lanes, int64_t offset) {
+  if (epilogue.scale != nullptr) sum = Mul(sum, lanes.Load(epilogue.scale));
+  if (epilogue.shift != nullptr) sum = Add(sum, lanes.Load(epilogue.shift));
+  if (epilogue.residual != nullptr) sum = Add(sum, lanes.Load(epilogue.residual + offset));
+  return epilogue.rectify ? Rectified(sum) : sum;
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,68 @@
+// The cost model. Its unit is the time of one multiply-add in a large matrix product.
+#include "doppio/operators/winograd/winograd.h"
+
+namespace doppio::ops {
+namespace {
+
+using internal::CeilDiv;
+
+int64_t Tune(const char* name, int64_t value) {
+  const char* v = getenv(name);
+  return v ? atol(v) : value;
+}
+
+// For one value at one point.
+constexpr double kTransform = 24;
+constexpr double kTransformOfPlanes = 40;
+constexpr double kFilterTransform = 60;
+constexpr double kFilterFromMemory = 16;
+
+// Of the transformed filters, or of their gradient's sums.
+constexpr int64_t kMaxFilterElements = 24 << 20;
+
+bool Suits(const Convolution& conv) {
+  const std::vector<Extent>& e = conv.window.extents;
+  return e.size() == 2 && e[0].kernel == e[1].kernel && (e[0].kernel == 3 || e[0].kernel == 5) &&
+         e[0].stride == 1 && e[1].stride == 1;
+}
+
+// Reading the filters overlaps with multiplying, though not perfectly.
+double ProductCost(double rows, double weights) {
+  return weights * (std::max(rows, kFilterFromMemory) + kFilterFromMemory / 4);
+}
+
+}  // namespace
+
+std::optional<int64_t> ChooseWinograd(const Convolution& conv, ConvUse use) {
+  if (conv.direct_only || !Suits(conv)) return std::nullopt;
+  const Window& window = conv.window;
+  const FilterLayout layout = conv.Filters();
+  const int64_t kernel = window.extents[0].kernel;
+  if (int64_t f = Tune("WP", -1); f >= 0) return f > kernel ? std::optional(f) : std::nullopt;
+  const int64_t weights = layout.channels * InWholeStrips(layout.filters);
+  const auto values =
+      static_cast<double>(InWholeStrips(layout.channels) + InWholeStrips(layout.filters));
+
+  std::optional<int64_t> best;
+  double least = ProductCost(static_cast<double>(window.batch * window.Product(&Extent::out)),
+                             static_cast<double>(layout.filters * layout.depth()));
+  for (int64_t points = kernel + 1; points <= 8; points += 2) {
+    if (conv.groups * weights > kMaxFilterElements / (points * points)) break;
+    auto tiles = static_cast<double>(window.batch);
+    for (const Extent& e : window.extents) {
+      tiles *= static_cast<double>(e.dilation *
+                                   CeilDiv(CeilDiv(e.out, e.dilation), points - kernel + 1));
+    }
+    const double per_point =
+        ProductCost(tiles, static_cast<double>(weights)) +
+        tiles * values * (window.channels_last ? kTransform : kTransformOfPlanes) +
+        (use == ConvUse::kChangingFilters ? kFilterTransform * static_cast<double>(weights) : 0);
+    if (const double cost = static_cast<double>(points * points) * per_point; cost < least) {
+      best = points;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+}  // namespace doppio::ops

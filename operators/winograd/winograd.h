@@ -1,0 +1,30 @@
+// Convolution with fewer multiplications. docs/convolution.md has the method and its limits.
+#pragma once
+
+#include "doppio/operators/conv/conv.h"
+#include "doppio/operators/strips/filters.h"
+
+namespace doppio::ops {
+
+enum class ConvUse : uint8_t {
+  kFrozenFilters,    // They are transformed once, but come from memory at every run.
+  kChangingFilters,  // They may have to be transformed at every run.
+};
+
+// The points along a tile's side that should be fastest, or nothing if a direct kernel should be.
+std::optional<int64_t> ChooseWinograd(const Convolution& conv, ConvUse use);
+
+// Plain filters are W as the operator has it, seen through `layout`. The others have been packed.
+struct WinogradFilters {
+  FilterLayout layout;
+  bool plain;
+};
+
+// (X, filters, scale, shift, residual) -> (Y). The last three may be null.
+Kernel PrepareWinograd(const Convolution& conv, int64_t points, const WinogradFilters& filters,
+                       bool rectify, const CpuDevice& cpu);
+
+// (X, dY) -> (dW)
+Kernel PrepareWinogradFilterGradient(const Convolution& conv, int64_t points);
+
+}  // namespace doppio::ops

@@ -1,0 +1,14 @@
+// Internal: the passes that know no operator by name.
+#pragma once
+
+#include "doppio/runtime/graph/graph.h"
+
+namespace doppio::internal {
+
+// Also drops optional outputs that nothing reads. An operator with no outputs stays.
+void DropDeadOperators(Graph& graph);
+
+// Runs the operators that depend only on weights, once.
+void FoldConstants(Graph& graph);
+
+}  // namespace doppio::internal

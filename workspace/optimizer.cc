@@ -1,0 +1,13 @@
+#include "doppio/workspace/optimizer.h"
+
+#include "doppio/operators/passes/passes.h"
+#include "doppio/workspace/registry.h"
+
+namespace doppio::internal {
+
+Optimizer StandardOptimizer() {
+  static const Registry registry(ops::FusedOperators(), &GlobalRegistry());
+  return {ops::Passes(), registry};
+}
+
+}  // namespace doppio::internal
