@@ -9,16 +9,16 @@ target_sources(doppio PRIVATE
   entmax/entmax.cc entmax/entmax_cpu.cc entmax/family.cc entmax/loss.cc entmax/loss_cpu.cc
   entmax/mapping_chain.cc entmax/row_pass_cpu.cc
   fill/fill.cc fill/fill_cpu.cc fill/random_cpu.cc
-  fused/depthwise_cpu.cc fused/elementwise_chain.cc fused/elementwise_chain_cpu.cc fused/packed.cc
-  fused/packed_cpu.cc fused/reorder_cpu.cc
+  fused/bottleneck.cc fused/depthwise_cpu.cc fused/elementwise_chain.cc
+  fused/elementwise_chain_cpu.cc fused/packed.cc fused/packed_cpu.cc fused/reorder_cpu.cc
   linear/fc.cc linear/gemm.cc linear/gemm_cpu.cc linear/matmul.cc
   movement/concat.cc movement/concat_cpu.cc movement/transpose_cpu.cc
   norm/batch_norm_cpu.cc norm/lrn_cpu.cc norm/softmax_cpu.cc
   onednn/primitive.cc
-  passes/chain_elementwise.cc passes/channels_last.cc passes/epilogues.cc passes/pack_weights.cc
-  passes/passes.cc passes/simplify.cc
+  passes/chain_elementwise.cc passes/channels_last.cc passes/epilogues.cc passes/join_layers.cc
+  passes/pack_weights.cc passes/passes.cc passes/simplify.cc
   pool/pool.cc pool/pool_cpu.cc pool/pool_gradient_cpu.cc pool/sliding.cc
   reduce/reduce.cc reduce/reduction_cpu.cc reduce/reduction_walk.cc
   strips/filters.cc strips/multiply_cpu.cc strips/strips.cc
   winograd/cost.cc winograd/filter_gradient.cc winograd/forward.cc winograd/patches_cpu.cc
-  winograd/tiling.cc winograd/transforms_cpu.cc)
+  winograd/tiling.cc winograd/transforms_cpu.cc winograd/winograd.cc)

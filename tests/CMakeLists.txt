@@ -2,6 +2,7 @@ include(GoogleTest)
 
 add_executable(doppio_tests
   support/array.cc support/main.cc support/nets.cc support/operator_case.cc
+  support/optimized.cc
   base/files_test.cc base/text_test.cc
   proto/io_test.cc
   runtime/arguments_test.cc runtime/executor_test.cc runtime/gradient_test.cc
@@ -9,9 +10,11 @@ add_executable(doppio_tests
   operators/binary_test.cc operators/bitmask_test.cc operators/conv_test.cc operators/cost_test.cc
   operators/entmax_edge_test.cc operators/entmax_test.cc operators/fill_test.cc
   operators/linear_test.cc operators/movement_test.cc operators/norm_test.cc
-  operators/pointwise_test.cc operators/pool_test.cc operators/reduce_test.cc
+  operators/packed_test.cc operators/passes_test.cc operators/pointwise_test.cc
+  operators/pool_test.cc operators/reduce_test.cc operators/winograd_test.cc
   gpu/devices_test.cc gpu/kernels_test.cc
-  workspace/predictor_test.cc workspace/weights_test.cc workspace/workspace_test.cc)
+  workspace/predictor_test.cc workspace/random_graphs_test.cc workspace/weights_test.cc
+  workspace/workspace_test.cc)
 target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
 # Optimising the tests' macros takes longer than it ever saves.
 target_compile_options(doppio_tests PRIVATE -Og)

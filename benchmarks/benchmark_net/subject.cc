@@ -18,8 +18,11 @@ Subject::Subject(const NetDef& net, std::vector<std::string> outputs, const Sett
       workspace_(workspace),
       weights_(*EnvironmentOf(workspace).blobs) {
   if (!settings.optimize) return;
-  Require(!Contains(settings.outputs, "*"),
-          "--opt keeps only the blobs that --output names, so it does not take '*'");
+  if (Contains(settings.outputs, "*")) {
+    weights_.Keep();
+    for (const OperatorDef& op : net.op())
+      outputs_.insert(outputs_.end(), op.output().begin(), op.output().end());
+  }
   optimized_.emplace(net, settings.inputs, outputs_, EnvironmentOf(workspace), weights_,
                      internal::StandardOptimizer());
 }

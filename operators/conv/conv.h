@@ -13,6 +13,8 @@ struct Convolution {
   int64_t filters;
   int64_t groups;
   bool direct_only = false;
+  // Those that lie between the pixels of Y, which only the packed kernels allow for.
+  int64_t other_channels = 0;
 
   FilterLayout Filters() const;
   // At stride 1, the convolution of dY with the reversed filters, which gives dX.

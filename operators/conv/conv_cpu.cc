@@ -98,16 +98,8 @@ Kernel PrepareDirectGradientsInParts(const Convolution& whole, bool with_dx, con
 // The same.
 Kernel PrepareFilterAndInputGradients(const Convolution& conv, bool with_dx, const CpuDevice& cpu) {
   const std::optional<int64_t> points = ChooseWinograd(conv, ConvUse::kChangingFilters);
-  if (!points) return PrepareDirectGradientsInParts(conv, with_dx, cpu);
-  Chain chain;
-  const Kernel dw = PrepareWinogradFilterGradient(conv, *points);
-  chain.Add(dw, {Chain::In(0), Chain::In(2)}, {Chain::Out(0)});
-  if (with_dx) {
-    chain.Add(PrepareWinograd(conv.Reversed(), *points, {conv.Filters().Reversed(), /*plain=*/true},
-                              /*rectify=*/false, cpu),
-              {Chain::In(2), Chain::In(1)}, {Chain::Out(1)});
-  }
-  return chain.Finish(dw.name);
+  return points ? PrepareWinogradGradients(conv, *points, with_dx, cpu)
+                : PrepareDirectGradientsInParts(conv, with_dx, cpu);
 }
 
 }  // namespace
@@ -115,9 +107,7 @@ Kernel PrepareFilterAndInputGradients(const Convolution& conv, bool with_dx, con
 Kernel Conv::Cpu(const Plan& plan, const CpuDevice& cpu) {
   if (HasNoProducts(plan.conv)) return PrepareWithoutProducts(plan, cpu);
   if (const std::optional<int64_t> points = ChooseWinograd(plan.conv, ConvUse::kChangingFilters)) {
-    return Rewired(PrepareWinograd(plan.conv, *points, {plan.conv.Filters(), /*plain=*/true},
-                                   /*rectify=*/false, cpu),
-                   {Chain::In(0), Chain::In(1), Chain::None(), Chain::In(2)}, {Chain::Out(0)});
+    return PrepareWinogradConv(plan.conv, *points, cpu);
   }
   if (IsPlainProduct(plan.conv)) return PreparePlainProduct(plan, cpu);
   const Convolution part = PartOf(plan.conv);

@@ -1,5 +1,5 @@
-// A vector of channels at a time, for a few neighbouring pixels that share each load of a weight.
-#include "doppio/operators/fused/packed.h"
+// A vector of channels at a time, for a few neighbouring pixels, which share their loads.
+#include "doppio/operators/fused/depthwise.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/operators/fused/depthwise_cpu.cc"
@@ -19,81 +19,72 @@ HWY_INLINE Interval TapsOf(const Extent& e, int64_t window) {
   return taps;
 }
 
-struct DepthwiseRow {
-  // The output pixels from `column` on, which all have the same taps.
-  template <int64_t kPixels>
-  HWY_INLINE void Pixels(int64_t column, Interval columns) const {
-    const int64_t step = across.stride * channels;
-    const int64_t corner = top + column * step - across.pad_begin * channels;
-    ForEachVector<float>(0, channels, [&](auto lanes) HWY_ATTR {
-      const float* strip = filters + lanes.index / kStrip * down.kernel * across.kernel * kStrip +
+// Or GCC loads it again for each multiply-add.
+HWY_INLINE Vec<float> InRegister(Vec<float> value) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
+// With their weights and an input, they fit into 16 registers.
+constexpr int64_t kPixels = 7;
+
+// Takes kWidth columns of the filter at a time, so that an input serves several pixels. That needs
+// a stride that is known and no dilation. With a width of 1, any will do.
+template <int64_t kWidth, int64_t kStride>
+HWY_NOINLINE HWY_FLATTEN void ConvolveRow(const DepthwiseRow& given) {
+  const DepthwiseRow row = given;
+  const Extent& e = row.across;
+  const Interval taps = TapsOf(row.down, row.row);
+  const int64_t top = row.row * row.down.stride - row.down.pad_begin - row.first_row;
+  const int64_t step = kWidth == 1 ? e.stride : 1;
+  for (int64_t column = 0; column < e.out; column += kPixels) {
+    ForEachVector<float>(0, row.channels, [&](auto lanes) HWY_ATTR {
+      const float* strip = row.filters +
+                           lanes.index / kStrip * row.down.kernel * e.kernel * kStrip +
                            lanes.index % kStrip;
       std::array<Vec<float>, kPixels> sums;
       DOPPIO_UNROLL
       for (Vec<float>& sum : sums) sum = Splat(0.0F);
-      for (int64_t i = rows.begin; i < rows.end; ++i) {
-        for (int64_t j = columns.begin; j < columns.end; ++j) {
-          const Vec<float> weight = LoadU(Tag<float>(), strip + (i * across.kernel + j) * kStrip);
-          const float* tap =
-              x + (corner + (i * down.dilation * across.in + j * across.dilation) * channels);
+      for (int64_t i = taps.begin; i < taps.end; ++i) {
+        for (int64_t j = 0; j < (kWidth == 1 ? e.kernel : 1); ++j) {
+          std::array<Vec<float>, kWidth> weights;
           DOPPIO_UNROLL
-          for (int64_t p = 0; p < kPixels; ++p)
-            sums[p] = MulAdd(lanes.Load(tap + p * step), weight, sums[p]);
+          for (int64_t k = 0; k < kWidth; ++k)
+            weights[k] = LoadU(Tag<float>(), strip + (i * e.kernel + j + k) * kStrip);
+          int64_t at = column * e.stride + j * e.dilation - e.pad_begin;
+          int64_t offset = ((top + i * row.down.dilation) * e.in + at) * row.channels;
+#pragma GCC unroll 32
+          for (int64_t q = 0; q < (kPixels - 1) * kStride + kWidth;
+               ++q, at += step, offset += step * row.channels) {
+            if (HWY_UNLIKELY(static_cast<uint64_t>(at) >= static_cast<uint64_t>(e.in))) continue;
+            const Vec<float> value = InRegister(lanes.Load(row.x + offset));
+            DOPPIO_UNROLL
+            for (int64_t k = 0; k < kWidth; ++k) {
+              const int64_t p = (q - k) / kStride;
+              if (q >= k && (q - k) % kStride == 0 && p < kPixels)
+                sums[p] = MulAdd(value, weights[k], sums[p]);
+            }
+          }
         }
       }
       DOPPIO_UNROLL
       for (int64_t p = 0; p < kPixels; ++p) {
-        const int64_t offset = (column + p) * channels;
-        lanes.Store(Finished(sums[p], epilogue, lanes, offset), y + offset);
+        const int64_t offset = (column + p) * row.channels;
+        if (column + p < e.out)
+          lanes.Store(Finished(sums[p], row.epilogue, lanes, offset), row.y + offset);
       }
     });
   }
-
-  Extent down;
-  Extent across;
-  int64_t channels;
-  Interval rows;
-  const float* x;
-  int64_t top;  // Of the windows in x, which may be above the image.
-  const float* filters;
-  Epilogue epilogue;
-  float* y;
-};
-
-HWY_NOINLINE HWY_FLATTEN void ConvolveRow(const DepthwiseRow row) {
-  const Extent& e = row.across;
-  for (int64_t column = 0; column < e.out;) {
-    const Interval taps = TapsOf(e, column);
-    const auto alike = [&](int64_t count) {
-      return taps.size() == e.kernel && column + count <= e.out &&
-             TapsOf(e, column + count - 1).size() == e.kernel;
-    };
-    const int64_t count = alike(6) ? 6 : alike(3) ? 3 : 1;
-    if (count == 6) row.Pixels<6>(column, taps);
-    if (count == 3) row.Pixels<3>(column, taps);
-    if (count == 1) row.Pixels<1>(column, taps);
-    column += count;
-  }
 }
 
-Kernel DepthwiseKernel(const PackedConv::Plan& plan) {
-  return {"depthwise", [plan](const Buffers& io) HWY_ATTR {
-            const Window& window = plan.conv.window;
-            const Extent& down = window.extents[0];
-            const Extent& across = window.extents[1];
-            const int64_t length = across.out * window.channels;
-            ParallelFor(
-                window.batch * down.out, length * plan.conv.taps(), [&](Share share) HWY_ATTR {
-                  for (int64_t row = share.begin; row < share.end; ++row) {
-                    const int64_t y = row % down.out;
-                    const int64_t top = row / down.out * down.in + y * down.stride - down.pad_begin;
-                    ConvolveRow({down, across, window.channels, TapsOf(down, y), io.in<float>(0),
-                                 top * across.in * window.channels, io.in<float>(1),
-                                 EpilogueOf(io, plan.rectify).From(0, row * length),
-                                 io.out<float>(0) + row * length});
-                  }
-                });
-          }};
+DepthwiseFunction GetDepthwise(const Extent& e) {
+  if (e.dilation == 1 && e.stride <= 2) {
+    if (e.kernel == 3) return e.stride == 1 ? &ConvolveRow<3, 1> : &ConvolveRow<3, 2>;
+    if (e.kernel == 5) return e.stride == 1 ? &ConvolveRow<5, 1> : &ConvolveRow<5, 2>;
+  }
+  return &ConvolveRow<1, 1>;
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE
@@ -102,10 +93,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace doppio::ops {
 
-HWY_EXPORT(DepthwiseKernel);
+HWY_EXPORT(GetDepthwise);
 
-Kernel PrepareDepthwise(const PackedConv::Plan& plan) {
-  return HWY_DYNAMIC_DISPATCH(DepthwiseKernel)(plan);
+DepthwiseFunction ChooseDepthwise(const Extent& across) {
+  return HWY_DYNAMIC_DISPATCH(GetDepthwise)(across);
 }
 
 }  // namespace doppio::ops

@@ -21,19 +21,33 @@ FilterLayout PackedLayoutOf(const Convolution& conv) {
   return layout;
 }
 
+// The filters are [strips, height, width, channels, kStrip].
+Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs& io, int filters) {
+  InputSpec w = io.input(filters);
+  w.shape = w.shape.Before(4).With(0, io.input(filters + 1).shape.elements());
+  Require(x.shape.elements() > 0, "X is empty");
+  return args.Resolve(x, w);
+}
+
 void PackedConv::Describe(Schema& op) {
   args.Describe(op);
   DescribeEpilogue(op);
+  op.Arg("first_channel", first_channel, "Where its channels start in Y.");
+  op.Arg("all_channels", all_channels, "Those of Y, if it has others too.");
 }
 
-// The filters are [strips, height, width, channels, kStrip].
 PackedConv::Plan PackedConv::Infer(Specs& io) const {
-  InputSpec w = io.input(kFilters);
-  w.shape = w.shape.Before(4).With(0, io.input(kScale).shape.elements());
-  const Convolution conv = args.Resolve(io.input(kX), w);
-  Require(conv.input().elements() > 0, "X is empty");
-  SetResult(io, conv.window.OutputShape(conv.filters));
-  return {conv, rectify};
+  Convolution conv = ResolvePacked(args, io.input(kX), io, kFilters);
+  if (all_channels > 0) conv.other_channels = all_channels - conv.filters;
+  SetResult(io, conv.window.OutputShape(conv.filters + conv.other_channels));
+  return {conv, rectify, first_channel, all_channels == 0 && io.input(kResidual).present};
+}
+
+double PackedConv::Bytes(const Plan& plan) {
+  const Convolution& conv = plan.conv;
+  const int64_t weights = conv.filters * (conv.taps() + 2);
+  return sizeof(float) * static_cast<double>(conv.input().elements() + weights +
+                                             conv.output().elements() * (plan.residual ? 2 : 1));
 }
 
 void PackedFC::Describe(Schema& op) {

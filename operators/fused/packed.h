@@ -23,23 +23,31 @@ inline bool IsDepthwise(const Convolution& conv) {
 
 FilterLayout PackedLayoutOf(const Convolution& conv);
 
+// The convolution of `x` with the packed filters at position `filters`, whose scale comes next.
+Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs& io, int filters);
+
 struct PackedConv : PackedLayer {
   static constexpr std::string_view kName = "PackedConv";
   static constexpr std::string_view kDoc = "Relu(Conv(X) * scale + shift + residual) in NHWC.";
   ConvArgs args;
+  // For a part of a Concat. Y is then that wide, and its other channels are those of the input that
+  // stands in the residual's place, if there is one.
+  int64_t first_channel = 0;
+  int64_t all_channels = 0;
 
   struct Plan {
     Convolution conv;
     bool rectify;
+    int64_t first_channel;
+    bool residual;
   };
 
   void Describe(Schema& op);
   Plan Infer(Specs& io) const;
   static double Flops(const Plan& plan) { return Conv::Flops({plan.conv, /*bias=*/true}); }
+  static double Bytes(const Plan& plan);
   static Kernel Cpu(const Plan& plan, const CpuDevice& cpu);
 };
-
-Kernel PrepareDepthwise(const PackedConv::Plan& plan);
 
 struct PackedFC : PackedLayer {
   static constexpr std::string_view kName = "PackedFC";

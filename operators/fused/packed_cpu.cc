@@ -1,4 +1,5 @@
 // With channels last, a direct convolution is a matrix product whose rows are windows of the image.
+#include "doppio/operators/fused/depthwise.h"
 #include "doppio/operators/fused/packed.h"
 #include "doppio/operators/winograd/winograd.h"
 
@@ -12,6 +13,7 @@ class Direct {
         across_(plan.conv.window.extents[1]),
         batch_(plan.conv.window.batch),
         channels_(plan.conv.window.channels),
+        pitch_(plan.conv.filters + plan.conv.other_channels),
         layout_(plan.conv.Filters()),
         rectify_(plan.rectify),
         threads_(threads),
@@ -32,7 +34,6 @@ class Direct {
   }
 
   void operator()(const Buffers& io) const {
-    const int64_t filters = layout_.groups * layout_.filters;
     const int64_t pixels = down_.out * across_.out;
     for (int64_t first = 0; first < batch_; first += images_) {
       const int64_t images = std::min(images_, batch_ - first);
@@ -45,11 +46,11 @@ class Direct {
                                     windows_.empty() ? nullptr : windows_.data(),
                                     1,
                                     segments_};
-        const int64_t offset = first * pixels * filters + g * layout_.filters;
+        const int64_t offset = first * pixels * pitch_ + g * layout_.filters;
         MultiplyInParallel(multiply_,
                            {images * pixels, layout_.filters, windows,
                             io.in<float>(1) + g * layout_.packed_group(), io.out<float>(0) + offset,
-                            filters, EpilogueOf(io, rectify_).From(g * layout_.filters, offset)},
+                            pitch_, EpilogueOf(io, rectify_).From(g * layout_.filters, offset)},
                            threads_);
       }
     }
@@ -101,6 +102,7 @@ class Direct {
   Extent across_;
   int64_t batch_;
   int64_t channels_;
+  int64_t pitch_;  // Of the pixels of Y.
   FilterLayout layout_;
   bool rectify_;
   int threads_;
@@ -115,15 +117,49 @@ class Direct {
   MultiplyFunction multiply_ = ChooseMultiply();
 };
 
-}  // namespace
+Kernel PrepareDepthwise(const PackedConv::Plan& plan) {
+  const Window& window = plan.conv.window;
+  return {
+      "depthwise",
+      [plan, down = window.extents[0], across = window.extents[1], channels = window.channels,
+       convolve = ChooseDepthwise(window.extents[1])](const Buffers& io) {
+        const int64_t length = across.out * channels;
+        ParallelFor(plan.conv.window.batch * down.out, length * plan.conv.taps(), [&](Share share) {
+          for (int64_t row = share.begin; row < share.end; ++row) {
+            const float* image = io.in<float>(0) + row / down.out * down.in * across.in * channels;
+            convolve({down, across, channels, row % down.out, image, 0, io.in<float>(1),
+                      EpilogueOf(io, plan.rectify).From(0, row * length),
+                      io.out<float>(0) + row * length});
+          }
+        });
+      }};
+}
 
-Kernel PackedConv::Cpu(const Plan& plan, const CpuDevice& cpu) {
+Kernel PrepareWhole(const PackedConv::Plan& plan, const CpuDevice& cpu) {
   if (IsDepthwise(plan.conv)) return PrepareDepthwise(plan);
   if (const std::optional<int64_t> points = ChooseWinograd(plan.conv, ConvUse::kFrozenFilters)) {
     return PrepareWinograd(plan.conv, *points, {plan.conv.Filters(), /*plain=*/false}, plan.rectify,
                            cpu);
   }
   return Direct(plan, cpu.threads).ToKernel();
+}
+
+}  // namespace
+
+Kernel PackedConv::Cpu(const Plan& plan, const CpuDevice& cpu) {
+  Kernel kernel = PrepareWhole(plan, cpu);
+  if (plan.conv.other_channels == 0) return kernel;
+  const ChannelView y = plan.conv.output();
+  kernel.run = [first = plan.first_channel,
+                elements = y.outer * (y.channels + plan.conv.other_channels),
+                own = std::move(kernel.run)](const Buffers& io) {
+    const float* others = io.in<float>(kResidual);
+    if (others != nullptr && others != io.outputs[0])
+      std::copy_n(others, elements, io.out<float>(0));
+    own({io.inputs.first(kResidual), std::array<void*, 1>{io.out<float>(0) + first}, io.scratch,
+         io.packed});
+  };
+  return kernel;
 }
 
 Kernel PackedFC::Cpu(const Plan& plan, const CpuDevice& cpu) {

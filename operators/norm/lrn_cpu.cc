@@ -18,6 +18,10 @@ HWY_INLINE Vec<float> Power(Vec<float> base, float exponent) {
   const Tag<float> d;
   // Highway's Log needs a positive finite number, and its Exp a result in range.
   if (hn::AllTrue(d, hn::And(hn::Gt(base, hn::Zero(d)), hn::IsFinite(base)))) {
+    if (exponent == -0.75F) {  // That of nearly every net.
+      const Vec<float> root = hn::Sqrt(base);
+      return hn::Div(Splat(1.0F), hn::Mul(root, hn::Sqrt(root)));
+    }
     const Vec<float> logarithm = hn::Mul(hn::Log(d, base), Splat(exponent));
     if (hn::AllTrue(d, hn::Lt(hn::Abs(logarithm), Splat(80.0F)))) return hn::Exp(d, logarithm);
   }

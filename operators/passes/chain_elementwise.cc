@@ -70,7 +70,7 @@ void ChainElementwise(Graph& graph) {
       for (const int start : {0, 1}) {
         const std::optional<Links> first = LinksOf(graph, *earlier, start);
         if (!first || first->steps.size() + second->steps.size() > kMaxSteps) continue;
-        graph.EmitFused(*earlier, node,
+        graph.EmitFused({earlier, &node},
                         Joined(earlier->input(start), *first, *second, node.output()));
         return true;
       }

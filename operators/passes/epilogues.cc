@@ -82,7 +82,7 @@ bool FoldAffine(Graph& graph, const Node& layer, const Node& node,
   def.set_input(PackedLayer::kShift,
                 graph.NewConstant(node.output() + "/shift", std::move(shifts)));
   def.set_output(0, node.output());
-  graph.EmitFused(layer, node, std::move(def));
+  graph.EmitFused({&layer, &node}, std::move(def));
   return true;
 }
 
@@ -120,7 +120,7 @@ void FuseEpilogues(Graph& graph) {
         def.add_input(node.input(1 - i));
       }
       def.set_output(0, node.output());
-      graph.EmitFused(*layer, node, std::move(def));
+      graph.EmitFused({layer, &node}, std::move(def));
       return true;
     }
     return false;

@@ -64,7 +64,8 @@ bool PackConv(Graph& graph, const Node& node) {
   OperatorDef def = PackedLayerOf(graph, node, PackedConv::kName, layout,
                                   conv.window.Dims(&Extent::kernel).Append({layout.channels}));
   *def.mutable_arg() = node.def().arg();
-  internal::RemoveArgument(def, "rectify");
+  for (const char* ours : {"rectify", "first_channel", "all_channels"})
+    internal::RemoveArgument(def, ours);
   internal::ResetArgument(def, "order").set_s("NHWC");
   if (conv.window.channels_last) {
     graph.Emit(std::move(def), node.origins());

@@ -30,6 +30,12 @@ void FoldChannelAffines(Graph& graph);
 // So do a residual Sum or Add, and then Relu.
 void FuseEpilogues(Graph& graph);
 
+// A depthwise PackedConv between two of 1x1 becomes a PackedBottleneck.
+void JoinBottlenecks(Graph& graph);
+
+// PackedConvs whose channels are concatenated write them into the result themselves.
+void ConcatInPlace(Graph& graph);
+
 // What is left of element-wise operators in a row becomes an ElementwiseChain.
 void ChainElementwise(Graph& graph);
 

@@ -68,8 +68,17 @@ HWY_INLINE void StoreSides(hn::Vec<D> values, D tag, T* first, [[maybe_unused]] 
 // Calls `body(first)` on stretches of kSize that cover `count`. The last overlaps the one before.
 template <int64_t kSize, class Body>
 HWY_INLINE void CoverWith(int64_t count, const Body& body) {
-  for (int64_t first = 0; first + kSize < count; first += kSize) body(first);
-  body(count - kSize);
+  for (int64_t first = 0; first < count; first += kSize) body(std::min(first, count - kSize));
+}
+
+template <class T, class Load, class Store>
+HWY_INLINE void TurnSquares(const Load& load, const Store& store) {
+  Squares<T> squares;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < kSide<T>; ++i) squares[i] = load(i);
+  squares = Transposed<T>(squares);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < kSide<T>; ++i) store(i, squares[i]);
 }
 
 // Reads kLanes rows of `width` elements.
@@ -83,13 +92,9 @@ HWY_FLATTEN void LoadColumns(const T* rows, int64_t width, Vec<T>* columns) {
     return;
   }
   CoverWith<kSide<T>>(width, [=](int64_t column) HWY_ATTR {
-    Squares<T> squares;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < kSide<T>; ++i)
-      squares[i] = LoadSides(Tag<T>(), rows + i * width + column, width);
-    squares = Transposed<T>(squares);
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < kSide<T>; ++i) columns[column + i] = squares[i];
+    TurnSquares<T>([=](int64_t i)
+                       HWY_ATTR { return LoadSides(Tag<T>(), rows + i * width + column, width); },
+                   [=](int64_t i, Vec<T> v) HWY_ATTR { columns[column + i] = v; });
   });
 }
 
@@ -104,13 +109,9 @@ HWY_FLATTEN void StoreColumns(Vec<T>* columns, int64_t width, T* rows) {
     return;
   }
   CoverWith<kSide<T>>(width, [=](int64_t column) HWY_ATTR {
-    Squares<T> squares;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < kSide<T>; ++i) squares[i] = columns[column + i];
-    squares = Transposed<T>(squares);
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < kSide<T>; ++i)
-      StoreSides(squares[i], Tag<T>(), rows + i * width + column, width);
+    TurnSquares<T>([=](int64_t i) HWY_ATTR { return columns[column + i]; },
+                   [=](int64_t i, Vec<T> v)
+                       HWY_ATTR { StoreSides(v, Tag<T>(), rows + i * width + column, width); });
   });
 }
 
@@ -119,18 +120,10 @@ template <class T>
 HWY_NOINLINE HWY_FLATTEN void Transpose(const T* from, int64_t from_stride, int64_t rows,
                                         int64_t columns, T* to, int64_t to_stride) {
   const Tag<T> d;
-  const auto turn = [](const auto& load, const auto& store) HWY_ATTR {
-    Squares<T> squares;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < kSide<T>; ++i) squares[i] = load(i);
-    squares = Transposed<T>(squares);
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < kSide<T>; ++i) store(i, squares[i]);
-  };
   if (rows >= kLanes<T> && columns >= kSide<T>) {
     CoverWith<kLanes<T>>(rows, [&](int64_t row) HWY_ATTR {
       CoverWith<kSide<T>>(columns, [&](int64_t column) HWY_ATTR {
-        turn(
+        TurnSquares<T>(
             [&](int64_t i) HWY_ATTR {
               return LoadSides(d, from + (row + i) * from_stride + column, from_stride);
             },
@@ -141,9 +134,10 @@ HWY_NOINLINE HWY_FLATTEN void Transpose(const T* from, int64_t from_stride, int6
   } else if (rows >= kSide<T> && columns >= kLanes<T>) {
     CoverWith<kLanes<T>>(columns, [&](int64_t column) HWY_ATTR {
       CoverWith<kSide<T>>(rows, [&](int64_t row) HWY_ATTR {
-        turn([&](int64_t i) HWY_ATTR { return LoadU(d, from + (row + i) * from_stride + column); },
-             [&](int64_t i, Vec<T> v)
-                 HWY_ATTR { StoreSides(v, d, to + (column + i) * to_stride + row, to_stride); });
+        TurnSquares<T>(
+            [&](int64_t i) HWY_ATTR { return LoadU(d, from + (row + i) * from_stride + column); },
+            [&](int64_t i, Vec<T> v)
+                HWY_ATTR { StoreSides(v, d, to + (column + i) * to_stride + row, to_stride); });
       });
     });
   } else {

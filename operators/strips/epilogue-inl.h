@@ -17,8 +17,11 @@ constexpr int64_t kVectorsPerStrip = kStrip / kLanes<float>;
 // `lanes` are columns of the row that starts `offset` elements into the result.
 template <class L>
 HWY_INLINE Vec<float> Finished(Vec<float> sum, const Epilogue& epilogue, L lanes, int64_t offset) {
-  if (epilogue.scale != nullptr) sum = Mul(sum, lanes.Load(epilogue.scale));
-  if (epilogue.shift != nullptr) sum = Add(sum, lanes.Load(epilogue.shift));
+  if (epilogue.scale != nullptr) {
+    sum = MulAdd(sum, lanes.Load(epilogue.scale), lanes.Load(epilogue.shift));
+  } else if (epilogue.shift != nullptr) {
+    sum = Add(sum, lanes.Load(epilogue.shift));
+  }
   if (epilogue.residual != nullptr) sum = Add(sum, lanes.Load(epilogue.residual + offset));
   return epilogue.rectify ? Rectified(sum) : sum;
 }

@@ -37,6 +37,8 @@ struct Tile {
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
+  // Which rows of C to prefetch. A shallow tile is over before its own would come.
+  int64_t rows_ahead;
 };
 
 template <int64_t kRows, int64_t kVectors, class Body>
@@ -61,9 +63,12 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTile(const Tile& tile) {
 
   const float* fetched = tile.epilogue.residual != nullptr ? tile.epilogue.residual : tile.c;
   ForEachSum<kRows, kStrips>([&](int64_t i, int64_t j, auto) HWY_ATTR {
-    __builtin_prefetch(fetched + i * tile.c_stride + j * kStrip);
+    __builtin_prefetch(fetched + (tile.rows_ahead + i) * tile.c_stride + j * kStrip);
   });
 
+  std::array<const float*, kRows> rows;
+  DOPPIO_UNROLL
+  for (int64_t i = 0; i < kRows; ++i) rows[i] = tile.rows[i];
   const float* b = tile.b;
   const char* upcoming = tile.upcoming;
   const int64_t strip_stride = tile.strip_stride;
@@ -75,8 +80,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTile(const Tile& tile) {
       upcoming += tile.upcoming_step;
       update([&](Vec<float> sum, int64_t i, Whole<float> lanes) HWY_ATTR {
         const float* strip = b + lanes.index / kStrip * strip_stride;
-        return MulAdd(Splat(tile.rows[i][at]), LoadU(Tag<float>(), strip + lanes.index % kStrip),
-                      sum);
+        return MulAdd(Splat(rows[i][at]), LoadU(Tag<float>(), strip + lanes.index % kStrip), sum);
       });
     }
   }
@@ -91,10 +95,12 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTile(const Tile& tile) {
   };
   add(tile.earlier, kPanelColumns);
   if (epilogue.scale != nullptr) {
-    update([&](Vec<float> sum, int64_t, auto lanes)
-               HWY_ATTR { return Mul(sum, lanes.Load(epilogue.scale)); });
+    update([&](Vec<float> sum, int64_t, auto lanes) HWY_ATTR {
+      return MulAdd(sum, lanes.Load(epilogue.scale), lanes.Load(epilogue.shift));
+    });
+  } else {
+    add(epilogue.shift, 0);
   }
-  add(epilogue.shift, 0);
   add(epilogue.residual, c_stride);
   if (epilogue.rectify)
     update([](Vec<float> sum, int64_t, auto) HWY_ATTR { return Rectified(sum); });
@@ -151,7 +157,8 @@ class Block {
                  .b = product_.b + column * a.depth(),
                  .strip_stride = a.depth() * kStrip,
                  .c = sums_,
-                 .c_stride = kPanelColumns};
+                 .c_stride = kPanelColumns,
+                 .rows_ahead = a.depth() < kPieceDepth / 2 ? 2 * kTileRows : 0};
     for (int64_t group = 0; group < groups_.parts; ++group) {
       tile.segments = a.segments.subspan(groups_.Start(group), groups_.Size(group));
       for (int64_t cut = 0; cut < cuts_.parts; ++cut) {

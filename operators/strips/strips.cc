@@ -7,9 +7,9 @@ using internal::CeilDiv;
 
 // The threads form a grid over C. Each reads all of its rows of A and of its columns of B.
 int64_t ColumnParts(const StripProduct& product, int threads) {
-  // In multiply-adds. A mostly comes from a cache, and B from memory.
-  constexpr int64_t kReadA = 12;
-  constexpr int64_t kReadB = 24;
+  // In multiply-adds. Rows cost more, as another core has written them, and will read those of C.
+  constexpr int64_t kReadA = 48;
+  constexpr int64_t kReadB = 16;
   const auto cost = [&](int64_t parts) {
     const int64_t rows = CeilDiv(product.rows, threads / parts);
     const int64_t columns = CeilDiv(StripsOf(product.columns), parts) * kStrip;

@@ -17,7 +17,7 @@ constexpr int64_t InWholeStrips(int64_t columns) { return StripsOf(columns) * kS
 
 // What happens to a sum on its way out: Relu(sum * scale + shift + residual). Any may be left out.
 struct Epilogue {
-  // One for each column.
+  // One for each column. A scale needs a shift.
   const float* scale = nullptr;
   const float* shift = nullptr;
   // Laid out like the result, which may take its place.

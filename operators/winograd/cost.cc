@@ -6,16 +6,16 @@ namespace {
 
 using internal::CeilDiv;
 
-int64_t Tune(const char* name, int64_t value) {
-  const char* v = getenv(name);
-  return v ? atol(v) : value;
-}
-
 // For one value at one point.
-constexpr double kTransform = 24;
-constexpr double kTransformOfPlanes = 40;
+constexpr double kTransform = 25;
 constexpr double kFilterTransform = 60;
 constexpr double kFilterFromMemory = 16;
+
+// For one channel of a tile, to find its pixels and to move them.
+constexpr double kTile = 450;
+constexpr double kTileOfPlanes = 700;
+// For one channel of a pixel: oneDNN's direct kernels want their own layout.
+constexpr double kReorder = 30;
 
 // Of the transformed filters, or of their gradient's sums.
 constexpr int64_t kMaxFilterElements = 24 << 20;
@@ -38,14 +38,14 @@ std::optional<int64_t> ChooseWinograd(const Convolution& conv, ConvUse use) {
   const Window& window = conv.window;
   const FilterLayout layout = conv.Filters();
   const int64_t kernel = window.extents[0].kernel;
-  if (int64_t f = Tune("WP", -1); f >= 0) return f > kernel ? std::optional(f) : std::nullopt;
   const int64_t weights = layout.channels * InWholeStrips(layout.filters);
   const auto values =
       static_cast<double>(InWholeStrips(layout.channels) + InWholeStrips(layout.filters));
 
   std::optional<int64_t> best;
-  double least = ProductCost(static_cast<double>(window.batch * window.Product(&Extent::out)),
-                             static_cast<double>(layout.filters * layout.depth()));
+  const auto pixels = static_cast<double>(window.batch * window.Product(&Extent::out));
+  double least = ProductCost(pixels, static_cast<double>(layout.filters * layout.depth())) +
+                 (window.channels_last ? 0 : pixels * values * kReorder);
   for (int64_t points = kernel + 1; points <= 8; points += 2) {
     if (conv.groups * weights > kMaxFilterElements / (points * points)) break;
     auto tiles = static_cast<double>(window.batch);
@@ -54,10 +54,11 @@ std::optional<int64_t> ChooseWinograd(const Convolution& conv, ConvUse use) {
                                    CeilDiv(CeilDiv(e.out, e.dilation), points - kernel + 1));
     }
     const double per_point =
-        ProductCost(tiles, static_cast<double>(weights)) +
-        tiles * values * (window.channels_last ? kTransform : kTransformOfPlanes) +
+        ProductCost(tiles, static_cast<double>(weights)) + tiles * values * kTransform +
         (use == ConvUse::kChangingFilters ? kFilterTransform * static_cast<double>(weights) : 0);
-    if (const double cost = static_cast<double>(points * points) * per_point; cost < least) {
+    const double cost = static_cast<double>(points * points) * per_point +
+                        tiles * values * (window.channels_last ? kTile : kTileOfPlanes);
+    if (cost < least) {
       best = points;
       least = cost;
     }

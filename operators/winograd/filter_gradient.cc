@@ -1,5 +1,4 @@
-// For each point, dW is transpose(X) * dY over all tiles. The threads transform a block of tiles
-// together and then divide the points, so there is one set of sums whatever their number.
+// For each point, dW is transpose(X) * dY over all tiles.
 #include "doppio/operators/winograd/tiling.h"
 #include "doppio/operators/winograd/winograd.h"
 
@@ -8,51 +7,61 @@ namespace {
 
 using internal::CeilDiv;
 
-int64_t Tune(const char* name, int64_t value) {
-  const char* v = getenv(name);
-  return v ? atol(v) : value;
-}
-
 class FilterGradient {
  public:
-  FilterGradient(const Convolution& conv, int64_t points)
+  FilterGradient(const Convolution& conv, int64_t points, int threads)
       : tiling_(conv, points),
         layout_(conv.Filters()),
         kernel_side_(conv.window.extents[0].kernel),
         channels_(InWholeStrips(layout_.channels)),
         columns_(InWholeStrips(layout_.filters)),
         sum_point_(Staggered(layout_.channels * columns_)) {
-    const int64_t kBlockTiles = Tune("GT", 64);
-    const int64_t most = std::clamp<int64_t>(
-        kMaxBlockElements / (tiling_.points() * (channels_ + columns_)), 1, kBlockTiles);
-    block_ = CeilDiv(tiling_.tiles(), CeilDiv(tiling_.tiles(), most));
-    for (int64_t c = 0; c < layout_.channels; ++c)
+    // Threads that have their own sums exchange nothing, but each set has to be gathered.
+    const int64_t tiles = tiling_.BlockTiles(2);
+    const bool fit = threads * (tiling_.points() * sum_point_ + tiles * tiling_.TileElements()) <=
+                     2 * kMaxBlockElements;
+    workers_ = fit && tiling_.tiles() >= threads * tiles ? threads : 1;
+    const int64_t own = CeilDiv(tiling_.tiles(), workers_);
+    block_ = CeilDiv(own, CeilDiv(own, tiles));
+    for (int64_t c = 0; c < layout_.channels; ++c) {
       row_offsets_.push_back(c / kStrip * block_ * kStrip + c % kStrip);
+    }
   }
 
   Kernel ToKernel() const {
-    const int64_t per_point =
-        Staggered(block_ * channels_) + Staggered(block_ * columns_) + sum_point_;
     return {tiling_.name(), [*this](const Buffers& io) { Run(io); },
-            (layout_.packed_elements() + tiling_.points() * per_point) * sizeof(float)};
+            (layout_.packed_elements() + workers_ * WorkerElements()) * sizeof(float)};
   }
 
  private:
   // The transform back magnifies rounding errors, so the sums must not run for long.
   static constexpr int64_t kBlocksPerSum = 64;
 
+  int64_t WorkerElements() const {
+    return tiling_.points() *
+           (sum_point_ + Staggered(block_ * channels_) + Staggered(block_ * columns_));
+  }
+
   void Run(const Buffers& io) const {
     auto* const packed = reinterpret_cast<float*>(io.scratch);
     float* const sums = packed + layout_.packed_elements();
-    std::fill(packed, sums, 0.0F);
+    const int64_t rounds = CeilDiv(tiling_.tiles(), workers_ * block_ * kBlocksPerSum);
     for (int64_t g = 0; g < layout_.groups; ++g) {
       const float* x = io.in<float>(0) + g * layout_.channels * tiling_.x().channel_stride;
       const float* dy = io.in<float>(1) + g * layout_.filters * tiling_.y().channel_stride;
-      for (int64_t block = 0; block * block_ < tiling_.tiles(); ++block) {
-        const Interval tiles = {block * block_, std::min((block + 1) * block_, tiling_.tiles())};
-        AddBlock(x, dy, tiles, block % kBlocksPerSum == 0, sums);
-        if ((block + 1) % kBlocksPerSum == 0 || tiles.end == tiling_.tiles())
-          AddSums(sums, packed + g * layout_.packed_group());
+      for (int64_t round = 0; round < rounds; ++round) {
+        ParallelFor(workers_, internal::kElementsPerThread, [&](Share share) {
+          for (int64_t worker = share.begin; worker < share.end; ++worker) {
+            const auto boundary = [&](int64_t i) {
+              return tiling_.tiles() * (round * workers_ + worker + i) / (rounds * workers_);
+            };
+            for (int64_t first = boundary(0); first < boundary(1); first += block_) {
+              AddBlock(x, dy, {first, std::min(first + block_, boundary(1))}, first == boundary(0),
+                       sums + worker * WorkerElements());
+            }
+          }
+        });
+        Gather(sums, round == 0, packed + g * layout_.packed_group());
       }
     }
     UnpackFilters(layout_, packed, io.out<float>(0));
@@ -64,12 +73,14 @@ class FilterGradient {
                         block_ * kStrip};
     const Spectra out = {in.first + tiling_.points() * in.point, Staggered(block_ * columns_),
                          kStrip, tiles.size() * kStrip};
-    ParallelFor(tiles.size(), tiling_.points() * (channels_ + columns_) * 4, [&](Share share) {
-      const Interval own = {tiles.begin + share.begin, tiles.begin + share.end};
-      tiling_.ReadInput(x, own, in.From(share.begin));
-      tiling_.ReadOutputGradient(dy, own, out.From(share.begin));
-    });
-    ParallelFor(tiling_.points(), tiles.size() * channels_ * columns_, [&](Share share) {
+    const int64_t shared = workers_ == 1 ? 1 : 0;  // Work of no size stays on its thread.
+    ParallelFor(tiles.size(), shared * tiling_.points() * (channels_ + columns_) * 4,
+                [&](Share share) {
+                  const Interval own = {tiles.begin + share.begin, tiles.begin + share.end};
+                  tiling_.ReadInput(x, own, in.From(share.begin));
+                  tiling_.ReadOutputGradient(dy, own, out.From(share.begin));
+                });
+    ParallelFor(tiling_.points(), shared * tiles.size() * channels_ * columns_, [&](Share share) {
       for (int64_t p = share.begin; p < share.end; ++p) {
         float* const sum = sums + p * sum_point_;
         const LeftFactor a = {in.first + p * in.point, tiles.size(), 0, row_offsets_.data(),
@@ -85,16 +96,21 @@ class FilterGradient {
     });
   }
 
-  void AddSums(const float* sums, float* packed) const {
+  // Transforms each worker's sums back, and adds them to the packed gradient.
+  void Gather(const float* sums, bool first, float* packed) const {
     ParallelFor(layout_.channels, tiling_.points() * columns_, [&](Share share) {
       alignas(64) float taps[5 * 5][kStrip];
-      for (int64_t c = share.begin; c < share.end; ++c) {
-        for (int64_t column = 0; column < columns_; column += kStrip) {
+      for (int64_t worker = 0; worker < workers_; ++worker) {
+        for (int64_t strip = share.begin * columns_; strip < share.end * columns_;
+             strip += kStrip) {
+          float* to = packed + strip % columns_ * layout_.depth() + strip / columns_ * kStrip;
+          const int64_t tap_stride = layout_.channels * kStrip;
+          const bool adds = !first || worker > 0;
           tiling_.transforms().filter.gather(
-              tiling_.GridAt(sums + c * columns_ + column, sum_point_),
-              {taps[0], kernel_side_ * kStrip, kStrip});
-          for (int64_t tap = 0; tap < layout_.taps; ++tap) {
-            float* to = packed + column * layout_.depth() + (tap * layout_.channels + c) * kStrip;
+              tiling_.GridAt(sums + worker * WorkerElements() + strip, sum_point_),
+              adds ? StripGrid<float>{taps[0], kernel_side_ * kStrip, kStrip}
+                   : StripGrid<float>{to, kernel_side_ * tap_stride, tap_stride});
+          for (int64_t tap = 0; adds && tap < layout_.taps; ++tap, to += tap_stride) {
             for (int64_t i = 0; i < kStrip; ++i) taps[tap][i] += to[i];
             std::copy_n(taps[tap], kStrip, to);
           }
@@ -110,6 +126,8 @@ class FilterGradient {
   int64_t channels_;
   int64_t columns_;
   int64_t sum_point_;
+  // Those that have blocks and sums of their own.
+  int64_t workers_;
   int64_t block_;
   std::vector<int64_t> row_offsets_;
   MultiplyFunction multiply_ = ChooseMultiply();
@@ -117,8 +135,9 @@ class FilterGradient {
 
 }  // namespace
 
-Kernel PrepareWinogradFilterGradient(const Convolution& conv, int64_t points) {
-  return FilterGradient(conv, points).ToKernel();
+Kernel PrepareWinogradFilterGradient(const Convolution& conv, int64_t points,
+                                     const CpuDevice& cpu) {
+  return FilterGradient(conv, points, cpu.threads).ToKernel();
 }
 
 }  // namespace doppio::ops

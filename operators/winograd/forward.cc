@@ -8,11 +8,6 @@ namespace {
 
 using internal::CeilDiv;
 
-int64_t Tune(const char* name, int64_t value) {
-  const char* v = getenv(name);
-  return v ? atol(v) : value;
-}
-
 class Forward {
  public:
   Forward(const Convolution& conv, int64_t points, const WinogradFilters& filters, bool rectify,
@@ -24,15 +19,12 @@ class Forward {
         channels_(InWholeStrips(tiling_.x().channels)),
         columns_(InWholeStrips(tiling_.y().channels)),
         filter_point_(Staggered(columns_ * tiling_.x().channels)) {
-    const int64_t kBlockTiles = Tune("BT", 48);
-    const int64_t kFewestTiles = Tune("FT", 24);
-    const int64_t most =
-        std::max<int64_t>(kMaxBlockElements / (tiling_.points() * (channels_ + columns_)), 1);
-    // With few tiles it is the filters that cost, so the threads share each block and divide those.
-    workers_ = std::min(tiling_.tiles(), most) >= threads * kFewestTiles ? threads : 1;
+    // Threads that have their own tiles each read all the filters, but exchange nothing.
+    const int64_t tiles = tiling_.BlockTiles(1);
+    const bool fit = threads * tiles * tiling_.TileElements() <= 2 * kMaxBlockElements;
+    workers_ = fit && tiling_.tiles() >= threads * tiles / 3 ? threads : 1;
     const int64_t own = CeilDiv(tiling_.tiles(), workers_);
-    block_ = CeilDiv(own, CeilDiv(own, std::min(workers_ == threads ? kBlockTiles : 2 * kBlockTiles,
-                                                most / workers_)));
+    block_ = CeilDiv(own, CeilDiv(own, tiles));
   }
 
   Kernel ToKernel() const {

@@ -67,6 +67,15 @@ struct Overlap {
     });
   }
 
+  // The next strip of planes comes next, in runs too short and too many for the hardware to
+  // foresee.
+  HWY_INLINE void PrefetchNextStrip(const float* row, int64_t plane) const {
+    for (int64_t c = kStrip; c < 2 * kStrip; ++c) {
+      for (int64_t i = 0; i < columns.size() * column_stride; i += kStrip)
+        __builtin_prefetch(row + c * plane + i, 0, 2);
+    }
+  }
+
   Interval rows;
   Interval columns;
   int64_t channels;
@@ -93,6 +102,7 @@ HWY_FLATTEN StripGrid<const float> ReadPatch(const Planes& planes, const float* 
     });
   } else if (overlap.column_stride == 1) {
     overlap.ForEachRow(patch, [&](int64_t from, int64_t to) HWY_ATTR {
+      overlap.PrefetchNextStrip(data + from, plane);
       Transpose(data + from, plane, overlap.channels, overlap.columns.size(), buffer + to, kStrip);
     });
   } else {
@@ -108,7 +118,7 @@ HWY_FLATTEN void WritePatch(const Planes& planes, float* buffer, const Patch& gi
   const Overlap overlap(planes, patch);
   const int64_t plane = planes.channel_stride;
   const Epilogue epilogue = whole.From(patch.channel, 0);
-  if (plane == 1 || epilogue.scale != nullptr || epilogue.shift != nullptr || epilogue.rectify) {
+  if (plane == 1 || epilogue.shift != nullptr || epilogue.rectify) {
     overlap.ForEachLanes(patch, [=](auto lanes, int64_t to, int64_t from) HWY_ATTR {
       lanes.Store(Finished(lanes.Load(buffer + from), epilogue, lanes, to),
                   plane == 1 ? data + to : buffer + from);
@@ -117,6 +127,7 @@ HWY_FLATTEN void WritePatch(const Planes& planes, float* buffer, const Patch& gi
   if (plane == 1) return;
   if (overlap.column_stride == 1) {
     overlap.ForEachRow(patch, [&](int64_t to, int64_t from) HWY_ATTR {
+      overlap.PrefetchNextStrip(data + to, plane);
       Transpose(buffer + from, kStrip, overlap.columns.size(), overlap.channels, data + to, plane);
     });
   } else {

@@ -38,6 +38,13 @@ class Tiling {
   std::string name() const {
     return fmt::format("Winograd F({0}x{0},{1}x{1})", side_, points_ - side_ + 1);
   }
+  // The tiles that suit a block. They would fit the second-level cache, unless the filters are so
+  // large that passing over them `passes` times for each block would cost more.
+  int64_t BlockTiles(int64_t passes) const;
+  // Of one tile's input and output, once transformed.
+  int64_t TileElements() const {
+    return points() * (InWholeStrips(x_.channels) + InWholeStrips(y_.channels));
+  }
   const Transforms& transforms() const { return transforms_; }
   const Planes& x() const { return x_; }
   const Planes& y() const { return y_; }

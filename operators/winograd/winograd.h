@@ -25,6 +25,13 @@ Kernel PrepareWinograd(const Convolution& conv, int64_t points, const WinogradFi
                        bool rectify, const CpuDevice& cpu);
 
 // (X, dY) -> (dW)
-Kernel PrepareWinogradFilterGradient(const Convolution& conv, int64_t points);
+Kernel PrepareWinogradFilterGradient(const Convolution& conv, int64_t points, const CpuDevice& cpu);
+
+// (X, W, b) -> (Y)
+Kernel PrepareWinogradConv(const Convolution& conv, int64_t points, const CpuDevice& cpu);
+
+// (X, W, dY) -> (dW, and dX if wanted)
+Kernel PrepareWinogradGradients(const Convolution& conv, int64_t points, bool with_dx,
+                                const CpuDevice& cpu);
 
 }  // namespace doppio::ops

@@ -161,14 +161,6 @@ Tensor BorrowedArray::AsTensor() const {
   return internal::Borrowed(view_.spec, view_.data, view_.device);
 }
 
-Tensor CopyOf(nb::handle object) {
-  const BorrowedArray array(object);
-  const Tensor borrowed = array.AsTensor();
-  Tensor copy;
-  copy = borrowed;
-  return copy;
-}
-
 nb::object ToNumpy(Tensor tensor) {
   const Shape shape = tensor.shape();
   if (tensor.dtype() == DType::kString) {

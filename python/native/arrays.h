@@ -54,8 +54,6 @@ class BorrowedArray {
   std::vector<std::string> strings_;
 };
 
-Tensor CopyOf(nb::handle object);
-
 // A NumPy array that takes over the tensor's memory.
 nb::object ToNumpy(Tensor tensor);
 nb::list ToNumpy(std::vector<Tensor> tensors);

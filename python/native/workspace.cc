@@ -8,6 +8,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <forward_list>
+
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/workspace/predictor.h"
@@ -140,6 +142,7 @@ void BindWorkspace(nb::module_& module) {
       .def("infer_shapes", InferShapes);
 }
 
+// A Predictor writes to no input, and reads none after the call, so arrays are only borrowed.
 void BindPredictor(nb::module_& module) {
   using SharedPredictor = Shared<Predictor>;
   nb::class_<SharedPredictor>(module, "Predictor")
@@ -159,14 +162,18 @@ void BindPredictor(nb::module_& module) {
                   })
       .def("run",
            [](SharedPredictor& self, const nb::list& arrays) {
+             std::forward_list<BorrowedArray> borrowed;
              std::vector<Tensor> inputs;
-             for (const nb::handle array : arrays) inputs.push_back(CopyOf(array));
+             for (const nb::handle array : arrays)
+               inputs.push_back(borrowed.emplace_front(array).AsTensor());
              return ToNumpy(
                  self.Use([&](Predictor& predictor) { return predictor.Run(std::move(inputs)); }));
            })
       .def("run_by_name", [](SharedPredictor& self, const nb::dict& arrays) {
+        std::forward_list<BorrowedArray> borrowed;
         std::map<std::string, Tensor> inputs;
-        for (const auto [name, array] : arrays) inputs[nb::cast<std::string>(name)] = CopyOf(array);
+        for (const auto [name, array] : arrays)
+          inputs[nb::cast<std::string>(name)] = borrowed.emplace_front(array).AsTensor();
         return ToNumpy(
             self.Use([&](Predictor& predictor) { return predictor.RunByName(std::move(inputs)); }));
       });

@@ -77,11 +77,15 @@ void Graph::Emit(OperatorDef def, std::vector<Origin> origins) {
   Infer(*node);
 }
 
-void Graph::EmitFused(const Node& earlier, const Node& present, OperatorDef def) {
-  std::vector<Origin> origins = earlier.origins();
-  origins.insert(origins.end(), present.origins().begin(), present.origins().end());
+void Graph::EmitFused(std::initializer_list<const Node*> nodes, OperatorDef def) {
+  std::vector<Origin> origins;
+  std::vector<std::list<Node>::iterator> earlier;
+  for (const Node* node : nodes) {
+    origins.insert(origins.end(), node->origins().begin(), node->origins().end());
+    if (node != &*present_) earlier.push_back(*values_.at(node->output()).writer);
+  }
   Emit(std::move(def), std::move(origins));
-  Erase(*values_.at(earlier.output()).writer);
+  for (const auto node : earlier) Erase(node);
 }
 
 void Graph::Substitute(const std::string& value, const std::string& other) {

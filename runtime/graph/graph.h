@@ -80,8 +80,8 @@ class Graph {
 
   // For the calls of a rewrite.
   void Emit(OperatorDef def, std::vector<Origin> origins = {});
-  // Emits `def` for both an earlier node and the present one, and drops the earlier.
-  void EmitFused(const Node& earlier, const Node& present, OperatorDef def);
+  // Emits `def` for all of `nodes`, and drops those that come before the present one.
+  void EmitFused(std::initializer_list<const Node*> nodes, OperatorDef def);
   // Whatever reads `value` from here on reads `other`.
   void Substitute(const std::string& value, const std::string& other);
   void SetConstant(const std::string& value, Tensor tensor);

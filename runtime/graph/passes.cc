@@ -6,7 +6,7 @@ void DropDeadOperators(Graph& graph) {
   const auto unused = [&](const std::string& value) { return graph.uses(value) == 0; };
   graph.DropBackwards([&](const Node& node) {
     const auto& outputs = node.def().output();
-    return !outputs.empty() && std::all_of(outputs.begin(), outputs.end(), unused);
+    return node.op().entry().pure && std::all_of(outputs.begin(), outputs.end(), unused);
   });
   graph.Rewrite([&](const Node& node) {
     int kept = node.def().output_size();

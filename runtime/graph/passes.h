@@ -5,7 +5,7 @@
 
 namespace doppio::internal {
 
-// Also drops optional outputs that nothing reads. An operator with no outputs stays.
+// Also drops optional outputs that nothing reads. An operator that may have effects stays.
 void DropDeadOperators(Graph& graph);
 
 // Runs the operators that depend only on weights, once.

@@ -56,7 +56,7 @@ def test_caffe2s_command_lines_work(program):
     )
     assert "(2 runs)" in result.stdout
     assert "MiB after running" in result.stdout
-    assert result.stderr == "warning: --opt has no effect: the net runs as written\n"
+    assert result.stderr == ""
 
 
 @pytest.mark.parametrize(

@@ -189,3 +189,12 @@ def test_predictor():
     assert workspace.Blobs() == []
     with pytest.raises(TypeError, match="list or a dict"):
         predictor.run(GRID)
+
+
+def test_a_predictor_from_a_safetensors_file(tmp_path):
+    doppio.save_safetensors(tmp_path / "weights", {"w": np.float32([[1, 2]])})
+    net = core.Net("net")
+    net.Relu("x", "x").FC(["w"], "y")
+    x = np.float32([[-3, 4]])
+    assert workspace.Predictor.from_weights(tmp_path / "weights", net).run([x])[0].item() == 8
+    assert x[0, 0] == -3

@@ -1,0 +1,162 @@
+// Every tile size, whatever the cost model would choose, and then the model's choices.
+#include "doppio/operators/winograd/winograd.h"
+
+#include <cmath>
+
+#include "doppio/tests/support/conv_layer.h"
+#include "doppio/workspace/operators.h"
+
+namespace doppio::test {
+namespace {
+
+// Conv and its gradients, with the tiles that `points` asks for.
+template <bool kBackward>
+struct Forced {
+  static constexpr std::string_view kName = kBackward ? "TestWinogradGradient" : "TestWinograd";
+  static constexpr std::string_view kDoc = "For tests.";
+  ops::ConvArgs args;
+  int64_t points = 0;
+
+  using Plan = std::pair<ops::Convolution, int64_t>;
+
+  void Describe(Schema& op) {
+    args.Describe(op);
+    op.OptionalInput(kBackward ? "dY" : "b", kFloat32, "");
+    op.Outputs("results", "");
+    op.Arg("points", points, "");
+  }
+
+  Plan Infer(Specs& io) const {
+    const ops::Convolution conv = args.Resolve(io.input(0), io.input(1));
+    io.SetOutput(0, DType::kFloat32,
+                 kBackward ? io.input(1).shape : conv.window.OutputShape(conv.filters));
+    io.SetOutput(1, DType::kFloat32, io.input(0).shape);
+    return {conv, points};
+  }
+
+  static Kernel Cpu(const Plan& plan, const CpuDevice& cpu) {
+    return kBackward ? ops::PrepareWinogradGradients(plan.first, plan.second, /*with_dx=*/true, cpu)
+                     : ops::PrepareWinogradConv(plan.first, plan.second, cpu);
+  }
+};
+
+void CheckWinograd(const Layer& layer, int64_t points, Random& random) {
+  if (!IsOperator(Forced<false>::kName)) {
+    RegisterOperator<Forced<false>>();
+    RegisterOperator<Forced<true>>();
+  }
+  const std::string args = fmt::format("{} points={}", layer.Args(), points);
+  OperatorCase forward = layer.Case("", random.Coin(), random);
+  forward.op = "TestWinograd" + args;
+  forward.tolerance = 4e-5;  // Of the worst element.
+  CheckForward(forward);
+  CheckForward({"TestWinogradGradient" + args,
+                {random.Values(layer.X()), random.Values(layer.W()), random.Values(layer.Y())},
+                [&](const Arrays& in) {
+                  const Arrays all = layer.Backward(in);
+                  return Arrays{all[0], all[2]};
+                },
+                4e-5});
+}
+
+TEST(Winograd, RandomGeometryWithEveryTile) {
+  Random random;
+  for (int round = 0; round < 10; ++round) {
+    for (const auto& [kernel, points] : {std::pair(3, 4), {3, 6}, {3, 8}, {5, 6}, {5, 8}}) {
+      Windows windows = {round % 2 == 0, {0, 0}, {kernel, kernel}};
+      for (int axis = 0; axis < 2; ++axis) {
+        windows.dilation[axis] = random.Between(1, round < 4 ? 3 : 1);
+        windows.pad_begin[axis] = random.Between(0, kernel);
+        windows.pad_end[axis] = random.Between(0, kernel);
+        const int64_t least = (kernel - 1) * windows.dilation[axis] + 1 - windows.pad_begin[axis] -
+                              windows.pad_end[axis];
+        windows.in[axis] = std::max<int64_t>(least, 1) + random.Between(0, 7);
+      }
+      CheckWinograd({windows, random.Between(1, 2), random.Between(1, 2), random.Between(1, 5),
+                     random.Between(1, 5)},
+                    points, random);
+    }
+  }
+}
+
+TEST(Winograd, SeveralStripsRunsAndBlocks) {
+  Random random;
+  for (const bool last : {false, true}) {
+    CheckWinograd({{last, {5, 61}, {3, 3}}, 1, 1, 37, 18}, 8, random);
+    CheckWinograd({{last, {6, 9}, {5, 5}}, 1, 1, 16, 67}, 8, random);
+    // Enough tiles for each thread to have blocks of its own, and for the sums to be gathered
+    // twice.
+    CheckWinograd({{last, {59, 91}, {3, 3}}, 5, 1, 1, 2}, 4, random);
+  }
+}
+
+double RelativeError(const Tensor& got, const Tensor& expected) {
+  double error = 0;
+  double norm = 0;
+  for (int64_t i = 0; i < got.shape().elements(); ++i) {
+    error += std::pow(double{got.values<float>()[i]} - expected.values<float>()[i], 2);
+    norm += std::pow(expected.values<float>()[i], 2);
+  }
+  return std::sqrt(error / norm);
+}
+
+// Against the direct kernels, whose own error is a tenth of the promised one.
+TEST(Winograd, KeepsThePromisedAccuracyAndCanBeTurnedOff) {
+  for (const int kernel : {3, 5}) {
+    for (const char* least : {"-1.0", "0.0"}) {
+      Workspace workspace;
+      workspace.RunNetOnce(Net({fmt::format("UniformFill -> X shape=[1,256,36,36] min={}", least),
+                                fmt::format("UniformFill -> dY shape=[1,48,36,36] min={}", least),
+                                fmt::format("GaussianFill -> W shape=[48,256,{0},{0}]", kernel)}));
+      NetDef net = Net({fmt::format("Conv X,W -> Y pad={}", kernel / 2),
+                        fmt::format("ConvGradient X,W,dY -> dW,db,dX pad={}", kernel / 2)});
+      std::map<std::string, Tensor> direct;
+      for (const std::string engine : {"NNPACK,DIRECT", ""}) {
+        for (OperatorDef& op : *net.mutable_op()) op.set_engine(engine);
+        workspace.CreateNet(net, /*overwrite=*/true);
+        for (const OperatorProfile& op : workspace.BenchmarkNet("net", {0, 1}).operators) {
+          EXPECT_EQ(op.kernel.starts_with("Winograd"), engine.empty()) << op.kernel;
+        }
+        for (const char* name : {"Y", "dW", "dX"}) {
+          const Tensor& expected =
+              direct.try_emplace(name, workspace.FetchBlob(name)).first->second;
+          EXPECT_LT(RelativeError(workspace.PeekBlob(name), expected), 2e-5)
+              << name << kernel << least;
+        }
+      }
+    }
+  }
+}
+
+ops::Convolution Square(int64_t batch, int64_t channels, int64_t side, int64_t kernel) {
+  const ops::Extent extent = {side, side, kernel, 1, 1, kernel / 2, kernel / 2};
+  return {{false, batch, channels, {extent, extent}}, channels, 1};
+}
+
+TEST(Winograd, IsChosenOnlyWhereItCanPay) {
+  const auto choice = [](const ops::Convolution& conv) {
+    return ops::ChooseWinograd(conv, ops::ConvUse::kChangingFilters);
+  };
+  EXPECT_EQ(choice(Square(8, 256, 128, 5)), 8);
+  EXPECT_EQ(choice(Square(64, 64, 8, 3)), 6);
+  EXPECT_EQ(choice(Square(8, 3, 224, 3)), std::nullopt);
+  EXPECT_EQ(choice(Square(1, 512, 7, 3)), std::nullopt);
+  EXPECT_EQ(choice(Square(8, 64, 56, 7)), std::nullopt);
+}
+
+TEST(Winograd, ScratchIsBoundedWhateverTheBatchAndTheThreads) {
+  for (const int64_t channels : {64, 256, 600, 1200}) {
+    for (const int threads : {1, 2, 16, 256}) {
+      for (const int64_t kernel : {3, 5}) {
+        const ops::Conv::Plan plan = {Square(4096, channels, 64, kernel)};
+        const ops::ConvGradient::Plan gradient = {plan.conv, {std::nullopt, 1}};
+        if (!ops::ChooseWinograd(plan.conv, ops::ConvUse::kChangingFilters)) continue;
+        EXPECT_LT(ops::Conv::Cpu(plan, {threads}).scratch_bytes, 256 << 20);
+        EXPECT_LT(ops::ConvGradient::Cpu(gradient, {threads}).scratch_bytes, 256 << 20) << channels;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace doppio::test
