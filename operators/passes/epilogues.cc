@@ -71,10 +71,11 @@ bool FoldAffine(Graph& graph, const Node& layer, const Node& node,
     const Affine affine = affine_of(c);
     float& scale = scales.values<float>()[c];
     float& shift = shifts.values<float>()[c];
-    scale = static_cast<float>(scale * affine.scale);
-    shift = static_cast<float>(shift * affine.scale + affine.shift);
-    // Or the two terms could be infinities that cancel.
-    if (!std::isfinite(scale) || !std::isfinite(shift)) return false;
+    const Affine folded = {scale * affine.scale, shift * affine.scale + affine.shift};
+    scale = static_cast<float>(folded.scale);
+    shift = static_cast<float>(folded.shift);
+    // What float32 cannot hold would lose the result, or make infinities that cancel.
+    if ((folded.scale != 0 && !std::isnormal(scale)) || !std::isfinite(shift)) return false;
   }
   OperatorDef def = layer.def();
   def.set_input(PackedLayer::kScale,

@@ -50,11 +50,14 @@ OperatorDef PackedLayerOf(Graph& graph, const Node& node, std::string_view type,
   return def;
 }
 
-// A group of few filters would leave most of its strip empty.
+// A group of few filters would leave most of its strip empty, and the padding is written out.
 bool Suits(const Convolution& conv) {
-  const int64_t filters = conv.filters / conv.groups;
-  return conv.window.extents.size() == 2 && conv.input().elements() > 0 &&
-         (conv.groups == 1 || IsDepthwise(conv) || 2 * filters >= kStrip);
+  constexpr int64_t kMaxPadding = 128;
+  const std::vector<Extent>& extents = conv.window.extents;
+  const auto modest = [](const Extent& e) { return e.pad_begin + e.pad_end <= kMaxPadding; };
+  return extents.size() == 2 && conv.input().elements() > 0 &&
+         std::all_of(extents.begin(), extents.end(), modest) &&
+         (conv.groups == 1 || IsDepthwise(conv) || 2 * conv.filters / conv.groups >= kStrip);
 }
 
 bool PackConv(Graph& graph, const Node& node) {

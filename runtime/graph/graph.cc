@@ -70,6 +70,14 @@ void Graph::Rewrite(const std::function<bool(const Node&)>& rewrite) {
   substitutes_.clear();
 }
 
+bool Graph::Accepts(const OperatorDef& def) try {
+  Node node(def, {}, registry_);
+  Infer(node);
+  return node.plan().has_value();
+} catch (const OperatorError&) {
+  return false;
+}
+
 void Graph::Emit(OperatorDef def, std::vector<Origin> origins) {
   const auto node = nodes_.emplace(present_, std::move(def), std::move(origins), registry_);
   for (const std::string& name : node->def().output()) values_.at(name).writer = node;

@@ -79,6 +79,8 @@ class Graph {
   void Rewrite(const std::function<bool(const Node&)>& rewrite);
 
   // For the calls of a rewrite.
+  // Whether `def`, which writes some of the present node's outputs, is known to be valid.
+  bool Accepts(const OperatorDef& def);
   void Emit(OperatorDef def, std::vector<Origin> origins = {});
   // Emits `def` for all of `nodes`, and drops those that come before the present one.
   void EmitFused(std::initializer_list<const Node*> nodes, OperatorDef def);

@@ -16,6 +16,7 @@ void DropDeadOperators(Graph& graph) {
     if (kept == node.def().output_size() || !node.op().entry().pure) return false;
     OperatorDef def = node.def();
     def.mutable_output()->DeleteSubrange(kept, def.output_size() - kept);
+    if (!graph.Accepts(def)) return false;  // The arguments may call for an optional output.
     graph.Emit(std::move(def), node.origins());
     return true;
   });

@@ -89,11 +89,26 @@ TEST(Passes, ChannelAffinesFoldIntoTheLayerBefore) {
             InLayout("Conv ToChannelsFirst Mul"));
 }
 
-TEST(Passes, AnInfiniteFactorIsNotFolded) {
-  EXPECT_EQ(After(kPacked, {ops::FoldChannelAffines},
-                  {kConv, "ConstantFill -> zero", "Div one,zero -> huge", "Mul y,huge -> y"}, {"y"})
+TEST(Passes, AFactorThatFloat32CannotHoldIsNotFolded) {
+  const Passes fold = {ops::FoldChannelAffines};
+  EXPECT_EQ(After(kPacked, fold,
+                  {kConv, "ConstantFill -> zero", "Div one,zero -> huge", "Mul y,huge -> y"})
                 .steps,
             InLayout("Conv") + " Mul");
+  EXPECT_EQ(After(kPacked, fold,
+                  {"ConstantFill -> k value=1.0e25", "Mul x,k -> x", "FC x,wf -> y axis=3",
+                   "Div y,k -> y", "Div y,k -> y", "Mul y,k -> y"})
+                .steps,
+            "Mul FC+Div Div Mul");
+}
+
+TEST(Passes, AnOutputThatTheArgumentsCallForStays) {
+  EXPECT_EQ(After({DropDeadOperators}, {}, {"ConvGradient x,w,x -> y,db,dx pad=1"}).steps,
+            "ConvGradient");
+}
+
+TEST(Passes, HugePaddingIsNotWrittenOut) {
+  EXPECT_EQ(After({ops::PackWeights}, {}, {"Conv x,w -> y dilation=200 pad=200"}).types, "Conv");
 }
 
 TEST(Passes, ResidualsAndReluJoinTheEpilogueInThatOrder) {
