@@ -146,7 +146,9 @@ def time_doppio(program: str, device: str, workload: Workload) -> tuple[float, f
         init.write_text("".join(map(op_text, [*fills, *workload.setup])))
         net.write_text("".join(map(op_text, workload.ops)))
         flags = [f"--init_net={init}", f"--net={net}", f"--device={device}", f"--iter={RUNS}"]
-        profile = json.loads(subprocess.check_output([program, *flags, "--warmup=3", "--json=-"]))
+        profile = json.loads(
+            subprocess.check_output([program, *flags, "--warmup=3", "--noroofline", "--json=-"])
+        )
     return profile["latency_ms"]["median"], sum(op["bytes"] for op in profile["operators"])
 
 

@@ -1,12 +1,24 @@
 target_sources(doppio PRIVATE
-  cpu/machine.cc cpu/threads.cc
+  cpu/limits.cc cpu/machine.cc cpu/threads.cc
   gradient/differentiate.cc
   gpu/backend.cc
   graph/arena.cc graph/graph.cc graph/optimized_net.cc graph/passes.cc graph/weights.cc
   net/blob_table.cc net/dataflow.cc net/net.cc net/placement.cc net/shape_inference.cc
   net/step.cc net/streams.cc
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
-  profile/benchmark.cc profile/json_report.cc profile/text_report.cc profile/text_table.cc
-  profile/timing.cc
+  profile/benchmark.cc profile/compare.cc profile/describe.cc profile/exports.cc
+  profile/json_reader.cc profile/json_report.cc profile/observer.cc profile/roofline.cc
+  profile/text_findings.cc profile/text_report.cc profile/text_table.cc profile/timing.cc
+  profile/verify.cc
   tensor/device.cc tensor/dtype.cc tensor/memory.cc tensor/npy.cc tensor/safetensors.cc
   tensor/shape.cc tensor/tensor.cc tensor/tensor_proto.cc)
+
+# The page of a profile becomes one string literal, with its style and its scripts inside.
+foreach(part page.html page.css drawing.js charts.js graph.js page.js)
+  string(MAKE_C_IDENTIFIER ${part} variable)
+  file(READ profile/page/${part} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profile/page/${part})
+endforeach()
+string(CONFIGURE "${page_html}" page @ONLY)
+file(CONFIGURE OUTPUT ${DOPPIO_GENERATED_DIR}/doppio/runtime/profile/page.inc
+     CONTENT "R\"page(@page@)page\"" @ONLY)

@@ -5,7 +5,8 @@ add_executable(doppio_tests
   support/optimized.cc
   base/files_test.cc base/text_test.cc
   proto/io_test.cc
-  runtime/arguments_test.cc runtime/executor_test.cc runtime/gradient_test.cc
+  runtime/arguments_test.cc runtime/executor_test.cc runtime/findings_test.cc
+  runtime/gradient_test.cc
   runtime/half_test.cc runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
   operators/binary_test.cc operators/bitmask_test.cc operators/conv_test.cc operators/cost_test.cc
   operators/entmax_edge_test.cc operators/entmax_test.cc operators/fill_test.cc

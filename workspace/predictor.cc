@@ -7,6 +7,7 @@
 #include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/profile/describe.h"
 #include "doppio/workspace/optimizer.h"
 #include "doppio/workspace/weights.h"
 
@@ -56,6 +57,7 @@ struct Predictor::State {
   std::list<OptimizedNet> forms;
   Names inputs;
   Names unset;  // By the init net.
+  std::shared_ptr<Observer> observer;
   Names positional;
   Names outputs;
   // The init net's values of the blobs that the last call fed.
@@ -71,8 +73,7 @@ struct Predictor::State {
       workspace.CreateBlob(name);
     }
     positional = unset.empty() ? LeadingDataInputs(net, inputs) : unset;
-    outputs.assign(net.external_output().begin(), net.external_output().end());
-    if (outputs.empty()) outputs = internal::UnreadOutputs(net);
+    outputs = internal::OutputsOf(net);
     internal::CheckNet(net, internal::EnvironmentOf(workspace));
   }
 
@@ -101,8 +102,13 @@ struct Predictor::State {
     }
   }
 
-  // For the inputs that have been fed.
-  OptimizedNet& FormFor(const Names& fed) {
+  // Feeds the inputs, and returns the net that is ready for them.
+  OptimizedNet& FormFor(std::map<std::string, Tensor> given) {
+    Check(given);
+    Names fed;
+    fed.reserve(given.size());
+    for (const auto& [name, value] : given) fed.push_back(name);
+    Feed(std::move(given));
     for (auto form = forms.begin(); form != forms.end(); ++form) {
       if (form->inputs() != fed || !form->Adapt()) continue;
       forms.splice(forms.begin(), forms, form);
@@ -136,13 +142,8 @@ Predictor::~Predictor() = default;
 
 std::vector<Tensor> Predictor::RunByName(std::map<std::string, Tensor> inputs) {
   const std::scoped_lock lock(state_->mutex);
-  state_->Check(inputs);
-  Names fed;
-  fed.reserve(inputs.size());
-  for (const auto& [name, value] : inputs) fed.push_back(name);
-  state_->Feed(std::move(inputs));
-  OptimizedNet& form = state_->FormFor(fed);
-  form.Run();
+  OptimizedNet& form = state_->FormFor(std::move(inputs));
+  state_->observer ? internal::RunObserved(form.net(), *state_->observer) : form.net().Run();
   std::vector<Tensor> outputs(state_->outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = form.Output(i).To({});
   return outputs;
@@ -160,6 +161,17 @@ std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
 }
 
 const std::vector<std::string>& Predictor::output_names() const { return state_->outputs; }
+
+Profile Predictor::Benchmark(std::map<std::string, Tensor> inputs,
+                             const BenchmarkOptions& options) {
+  const std::scoped_lock lock(state_->mutex);
+  return internal::Benchmark(state_->FormFor(std::move(inputs)).ToTarget(options));
+}
+
+void Predictor::Observe(std::shared_ptr<Observer> observer) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->observer = std::move(observer);
+}
 
 void Predictor::SetThreads(int threads) {
   const std::scoped_lock lock(state_->mutex);

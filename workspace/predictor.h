@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "doppio/proto/io.h"
+#include "doppio/runtime/profile/observer.h"
 #include "doppio/runtime/tensor/tensor.h"
 
 namespace doppio {
@@ -42,6 +43,8 @@ class Predictor {
   const std::vector<std::string>& output_names() const;
 
   // As for a Workspace.
+  Profile Benchmark(std::map<std::string, Tensor> inputs, const BenchmarkOptions& options = {});
+  void Observe(std::shared_ptr<Observer> observer);
   void SetThreads(int threads);
   void SetCancelCallback(std::function<bool()> cancelled);
 

@@ -1,9 +1,12 @@
 #include "doppio/workspace/workspace.h"
 
 #include "doppio/base/text.h"
+#include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/net.h"
 #include "doppio/runtime/net/shape_inference.h"
 #include "doppio/runtime/profile/benchmark.h"
+#include "doppio/runtime/profile/describe.h"
+#include "doppio/runtime/profile/verify.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio {
@@ -14,12 +17,16 @@ using internal::Net;
 
 struct Workspace::State {
   internal::Environment environment = {internal::GlobalRegistry(), std::make_shared<BlobTable>()};
-  std::map<std::string, std::unique_ptr<Net>, std::less<>> nets;
+  struct CreatedNet {
+    std::unique_ptr<Net> net;
+    std::shared_ptr<Observer> observer;
+  };
+  std::map<std::string, CreatedNet, std::less<>> nets;
 
   BlobTable& blobs() const { return *environment.blobs; }
 
-  Net& FindNet(std::string_view name) {
-    if (const auto found = nets.find(name); found != nets.end()) return *found->second;
+  CreatedNet& FindNet(std::string_view name) {
+    if (const auto found = nets.find(name); found != nets.end()) return found->second;
     std::vector<std::string_view> known;
     for (const auto& [other, net] : nets) known.push_back(other);
     Fail("no net '{}' has been created{}", name, internal::Suggestion(name, known));
@@ -109,10 +116,14 @@ void Workspace::CreateNet(const NetDef& net, bool overwrite) {
   Require(net.has_name(), "a net needs a name to be created; RunNetOnce takes one without");
   Require(overwrite || !state_->nets.contains(net.name()),
           "a net '{}' already exists; set `overwrite` to replace it", net.name());
-  state_->nets.insert_or_assign(net.name(), std::make_unique<Net>(net, state_->environment));
+  state_->nets.insert_or_assign(net.name(),
+                                State::CreatedNet{std::make_unique<Net>(net, state_->environment)});
 }
 
-void Workspace::RunNet(std::string_view name) { state_->FindNet(name).Run(); }
+void Workspace::RunNet(std::string_view name) {
+  const auto& [net, observer] = state_->FindNet(name);
+  observer ? internal::RunObserved(*net, *observer) : net->Run();
+}
 
 void Workspace::RunNetOnce(const NetDef& net) { Net(net, state_->environment).Run(); }
 
@@ -123,7 +134,25 @@ void Workspace::RunOperatorOnce(const OperatorDef& op) {
 }
 
 Profile Workspace::BenchmarkNet(std::string_view name, const BenchmarkOptions& options) {
-  return internal::Benchmark(state_->FindNet(name), options);
+  return internal::Benchmark({*state_->FindNet(name).net, options});
+}
+
+Profile Workspace::BenchmarkAgainst(std::string_view name, Workspace& other,
+                                    std::string_view other_name, const BenchmarkOptions& options) {
+  return internal::BenchmarkAgainst({*state_->FindNet(name).net, options},
+                                    {*other.state_->FindNet(other_name).net, options});
+}
+
+Accuracy Workspace::VerifyNet(const NetDef& def) {
+  const std::vector<std::string> outputs = internal::OutputsOf(def);
+  const internal::Verifier verifier(def, outputs, state_->environment);
+  Net net(def, state_->environment);
+  return verifier.Check(
+      net, [&](size_t i) -> const Tensor& { return state_->BlobToRead(outputs[i]).tensor(); });
+}
+
+void Workspace::Observe(std::string_view name, std::shared_ptr<Observer> observer) {
+  state_->FindNet(name).observer = std::move(observer);
 }
 
 std::map<std::string, TensorSpec> Workspace::InferShapes(

@@ -29,7 +29,7 @@
 
 #include "doppio/base/error.h"
 #include "doppio/proto/io.h"
-#include "doppio/runtime/profile/profile.h"
+#include "doppio/runtime/profile/observer.h"
 #include "doppio/runtime/tensor/tensor.h"
 #include "doppio/workspace/gradients.h"
 
@@ -99,6 +99,17 @@ class Workspace {
   // Times a created net. Inputs that the net overwrites are restored before each run, so the
   // blobs end up as after a single one.
   Profile BenchmarkNet(std::string_view name, const BenchmarkOptions& options = {});
+
+  // The same, in turns with a net of `other`, which may be this workspace. The profile has the
+  // comparison.
+  Profile BenchmarkAgainst(std::string_view name, Workspace& other, std::string_view other_name,
+                           const BenchmarkOptions& options = {});
+
+  // Runs `net` once, and checks its outputs against a plain run on the CPU that changes no blob.
+  Accuracy VerifyNet(const NetDef& net);
+
+  // Lets `observer` time the later calls of RunNet for a created net. Null ends that.
+  void Observe(std::string_view name, std::shared_ptr<Observer> observer);
 
   // The type and shape of each blob that `net` names, as they would be after a run, without
   // running. Inputs are taken from `given`, or else from this workspace. Blobs that depend on a

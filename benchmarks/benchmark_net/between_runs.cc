@@ -29,12 +29,12 @@ BetweenRuns::BetweenRuns(const Settings& settings, const std::vector<Input>& inp
       on_terminal_(isatty(STDERR_FILENO) == 1),
       ballast_(settings.wipe_cache ? BallastBytes() / sizeof(uint64_t) : 0) {}
 
-BetweenRuns::~BetweenRuns() {
-  if (progress_shown_) std::fputs(kClearLine, stderr);
+void BetweenRuns::HideProgress() {
+  if (std::exchange(progress_shown_, false)) std::fputs(kClearLine, stderr);
 }
 
 void BetweenRuns::BeforeRun(Phase phase, int64_t run) {
-  if (on_terminal_) ShowProgress(phase, run);
+  if (on_terminal_ && phase != Phase::kOperators) ShowProgress(phase, run);
   for (const Input& input : inputs_) {
     if (input.tensors.size() > 1)
       workspace_.FeedBlob(input.name, input.tensors[run % input.tensors.size()]);
@@ -56,8 +56,7 @@ void BetweenRuns::ShowProgress(Phase phase, int64_t run) {
   progress_shown_ = true;
   const bool warmup = phase == Phase::kWarmup;
   const std::optional<int64_t> total = warmup ? settings_.warmup : settings_.iterations;
-  const char* timing = phase == Phase::kNet ? "timing the net" : "timing the operators";
-  fmt::print(stderr, "{}{}: run {}{}", kClearLine, warmup ? "warming up" : timing, run + 1,
+  fmt::print(stderr, "{}{}: run {}{}", kClearLine, warmup ? "warming up" : "timing", run + 1,
              total > 0 ? fmt::format(" of {}", *total) : "");
 }
 

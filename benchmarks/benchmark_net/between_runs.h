@@ -12,10 +12,10 @@ class BetweenRuns {
   BetweenRuns(const Settings& settings, const std::vector<Input>& inputs, Workspace& workspace);
   BetweenRuns(const BetweenRuns&) = delete;
   BetweenRuns& operator=(const BetweenRuns&) = delete;
-  // Takes the progress line away.
-  ~BetweenRuns();
+  ~BetweenRuns() { HideProgress(); }
 
   void BeforeRun(BenchmarkOptions::Phase phase, int64_t run);
+  void HideProgress();
 
  private:
   void ShowProgress(BenchmarkOptions::Phase phase, int64_t run);

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <iomanip>
+#include <sstream>
+#include <utility>
 
 #include "doppio/base/error.h"
 #include "doppio/base/log.h"
@@ -37,7 +40,22 @@ DEFINE_double(sleep_between_iteration, 0, "Seconds to pause between timed runs."
 DEFINE_double(sleep_between_net_and_operator, 0,
               "Seconds to pause before the operators are timed.");
 
+DEFINE_bool(roofline, true, "Measure the machine's limits, and set each operator against them.");
+DEFINE_string(sweep_threads, "", "Also time the net with these numbers of threads: 1,2,4");
+DEFINE_string(sweep_batch, "", "Also time it with these sizes of each input's first axis: 1,8,64");
+
+DEFINE_string(baseline, "", "Compare with the JSON of an earlier run.");
+DEFINE_string(vs, "", "Compare, in turns, with another net's file or other flags: '--opt=0'.");
+DEFINE_string(fail_if_slower, "",
+              "Exit with 2 if this is surely slower than that by more than: 5%");
+DEFINE_bool(verify, false, "Check the outputs against a plain CPU run, and look for NaNs.");
+
 DEFINE_string(json, "", "Also write the profile to this file as JSON; - prints only that.");
+DEFINE_string(csv, "", "Also write a row for each operator to this file.");
+DEFINE_string(trace, "", "Also write a Chrome trace, for Perfetto.");
+DEFINE_string(html, "", "Also write the profile as one page, with charts.");
+DEFINE_int64(top, 0,
+             "List this many of the slowest operators; 0 for all. Without it, a screenful.");
 DEFINE_bool(measure_memory, false, "Also report the memory used.");
 DEFINE_string(output, "", "Blobs to write to files afterwards, between commas; * for all.");
 DEFINE_string(output_folder, "", "The folder for those files.");
@@ -97,28 +115,29 @@ bool IsSwitch(const std::string& name) {
 
 // Joins each flag to its value. Caffe2's own parser took `--run_individual true`, where gflags
 // would see a switch and a stray word.
-std::vector<std::string> JoinedArguments(int argc, char** argv) {
-  std::vector<std::string> arguments = {argv[0]};
-  for (int i = 1; i < argc; ++i) {
-    std::string& word = arguments.emplace_back(argv[i]);
+std::vector<std::string> JoinedArguments(const std::vector<std::string>& given) {
+  std::vector<std::string> arguments = {given[0]};
+  for (size_t i = 1; i < given.size(); ++i) {
+    std::string& word = arguments.emplace_back(given[i]);
     const size_t start = word.find_first_not_of('-');
     Require(start == 1 || start == 2, "'{}' is not a flag; a net is named with --net", word);
     const size_t equals = word.find('=');
     const bool is_switch = IsSwitch(word.substr(start, equals - start));
-    if (equals == std::string::npos && i + 1 < argc && (!is_switch || argv[i + 1][0] != '-')) {
-      word += fmt::format("={}", argv[++i]);
+    if (equals == std::string::npos && i + 1 < given.size() &&
+        (!is_switch || given[i + 1][0] != '-')) {
+      word += fmt::format("={}", given[++i]);
     }
   }
   return arguments;
 }
 
-void ReadCommandLine(int argc, char** argv) {
-  std::vector<std::string> arguments = JoinedArguments(argc, argv);
+void ReadCommandLine(const std::vector<std::string>& given) {
+  std::vector<std::string> arguments = JoinedArguments(given);
   std::vector<char*> pointers;
   pointers.reserve(arguments.size());
   for (std::string& argument : arguments) pointers.push_back(argument.data());
-  argc = static_cast<int>(pointers.size());
-  argv = pointers.data();
+  int argc = static_cast<int>(pointers.size());
+  char** argv = pointers.data();
   gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/false);
 }
 
@@ -175,18 +194,31 @@ double Seconds(std::string_view flag, double value) {
   return value;
 }
 
-}  // namespace
+std::vector<int64_t> Sizes(std::string_view flag, const std::string& list) {
+  std::vector<int64_t> sizes;
+  for (const std::string& item : SplitList(list, ',')) {
+    const char* end = item.data() + item.size();
+    Require(std::from_chars(item.data(), end, sizes.emplace_back()).ptr == end &&
+                sizes.back() >= 1 && sizes.back() <= INT32_MAX,
+            "--{} has '{}' where a count belongs; write it as in 1,2,4", flag, item);
+  }
+  return sizes;
+}
 
-std::optional<Settings> ParseFlags(int argc, char** argv) {
-  ReadCommandLine(argc, argv);
-  if (IsGiven("help") || IsGiven("helpshort") || IsGiven("helpfull")) {
-    PrintHelp();
-    return std::nullopt;
-  }
-  if (IsGiven("version")) {
-    fmt::print("benchmark_net, doppio {}\n", DOPPIO_VERSION);
-    return std::nullopt;
-  }
+std::optional<double> Margin() {
+  if (!IsGiven("fail_if_slower")) return std::nullopt;
+  const std::string& text = FLAGS_fail_if_slower;
+  const char* end = text.data() + text.size();
+  double percent = -1;
+  const char* stop = std::from_chars(text.data(), end, percent).ptr;
+  Require(std::string_view(stop, end) == "%" && percent >= 0,
+          "--fail_if_slower is '{}', but must be a percentage such as 5%", text);
+  Require(!FLAGS_baseline.empty() || !FLAGS_vs.empty(),
+          "--fail_if_slower needs --baseline or --vs");
+  return percent / 100;
+}
+
+Settings CurrentSettings() {
   Require(!FLAGS_net.empty() || FLAGS_list_ops || IsGiven("describe"),
           "name the net to time with --net FILE; --help lists the flags");
   Require(FLAGS_opt >= 0, "--opt is {}, but must be 0 or 1", FLAGS_opt);
@@ -194,6 +226,8 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
           "--opt needs --input: all else counts as a weight, and would be computed beforehand");
   Require(FLAGS_opt == 0 || !FLAGS_backward,
           "--opt is for inference, and does not go with --backward");
+  Require(FLAGS_sweep_batch.empty() || !FLAGS_input_dims.empty(),
+          "--sweep_batch needs --input and --input_dims");
 
   return Settings{
       .list_ops = FLAGS_list_ops,
@@ -222,13 +256,59 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
       .pauses = {Seconds("sleep_before_run", FLAGS_sleep_before_run),
                  Seconds("sleep_between_iteration", FLAGS_sleep_between_iteration),
                  Seconds("sleep_between_net_and_operator", FLAGS_sleep_between_net_and_operator)},
+      .roofline = FLAGS_roofline,
+      .sweep_threads = Sizes("sweep_threads", FLAGS_sweep_threads),
+      .sweep_batch = Sizes("sweep_batch", FLAGS_sweep_batch),
+      .baseline = FLAGS_baseline,
+      .verify = FLAGS_verify,
       .outputs = SplitList(FLAGS_output, ','),
       .write_outputs =
           !FLAGS_output.empty() || !FLAGS_output_folder.empty() || IsGiven("output_format"),
       .output_folder = FLAGS_output_folder,
       .output_format = Format(),
       .json = FLAGS_json,
+      .csv = FLAGS_csv,
+      .trace = FLAGS_trace,
+      .html = FLAGS_html,
+      .top = Count("top", FLAGS_top, 0),
       .measure_memory = FLAGS_measure_memory};
+}
+
+// The flags as they are, with those of --vs on top.
+std::shared_ptr<const Settings> Rival() {
+  if (FLAGS_vs.empty()) return nullptr;
+  Require(FLAGS_baseline.empty(), "--vs and --baseline cannot both be given");
+  const gflags::FlagSaver saver;
+  const std::string given = std::exchange(FLAGS_vs, "");
+  std::vector<std::string> words = {"benchmark_net"};
+  if (given.starts_with('-')) {
+    std::istringstream stream(given);
+    for (std::string word; stream >> std::quoted(word);) words.push_back(word);
+  } else {
+    words.push_back("--net=" + given);
+  }
+  ReadCommandLine(words);
+  Require(FLAGS_vs.empty(), "--vs cannot hold another --vs");
+  return std::make_shared<const Settings>(CurrentSettings());
+}
+
+}  // namespace
+
+std::optional<Settings> ParseFlags(int argc, char** argv) {
+  ReadCommandLine({argv, argv + argc});
+  if (IsGiven("help") || IsGiven("helpshort") || IsGiven("helpfull")) {
+    PrintHelp();
+    return std::nullopt;
+  }
+  if (IsGiven("version")) {
+    fmt::print("benchmark_net, doppio {}\n", DOPPIO_VERSION);
+    return std::nullopt;
+  }
+  Settings settings = CurrentSettings();
+  settings.margin = Margin();
+  settings.vs = FLAGS_vs;
+  settings.rival = Rival();
+  return settings;
 }
 
 }  // namespace doppio::benchmark_net

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -48,6 +49,12 @@ struct Settings {
   int threads;
   bool wipe_cache;
   Pauses pauses;
+  bool roofline;
+  std::vector<int64_t> sweep_threads;
+  std::vector<int64_t> sweep_batch;
+
+  std::string baseline;
+  bool verify;
 
   std::vector<std::string> outputs;
   // Whether to write blobs, which are all the net's outputs if `outputs` names none.
@@ -55,7 +62,17 @@ struct Settings {
   std::string output_folder;
   OutputFormat output_format;
   std::string json;
+  std::string csv;
+  std::string trace;
+  std::string html;
+  std::optional<int64_t> top;
   bool measure_memory;
+
+  // Of --fail_if_slower, as a fraction.
+  std::optional<double> margin;
+  // What --vs says, and the settings that it comes to.
+  std::string vs;
+  std::shared_ptr<const Settings> rival;
 };
 
 // Throws Error for a bad flag. Returns nothing once it has answered --help or --version.

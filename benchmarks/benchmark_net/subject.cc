@@ -1,49 +1,151 @@
 #include "doppio/benchmarks/benchmark_net/subject.h"
 
 #include "doppio/base/lists.h"
-#include "doppio/benchmarks/benchmark_net/between_runs.h"
+#include "doppio/benchmarks/benchmark_net/nets.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/placement.h"
+#include "doppio/workspace/weights.h"
 
 namespace doppio::benchmark_net {
 
 using internal::Contains;
 using internal::EnvironmentOf;
 
-Subject::Subject(const NetDef& net, std::vector<std::string> outputs, const Settings& settings,
-                 Workspace& workspace)
-    : net_(net),
-      outputs_(std::move(outputs)),
-      settings_(settings),
-      workspace_(workspace),
-      weights_(*EnvironmentOf(workspace).blobs) {
-  if (!settings.optimize) return;
-  if (Contains(settings.outputs, "*")) {
+template <class Action>
+auto Subject::Advised(const Action& action) const {
+  try {
+    return action();
+  } catch (const internal::OperatorError& error) {
+    throw AdvisedError(error, InputAdvice(net_, error.index(), settings_, workspace_));
+  }
+}
+
+Subject::Subject(const Settings& settings)
+    : settings_(settings),
+      random_(settings.seed),
+      weights_(*EnvironmentOf(workspace_).blobs),
+      between_(settings, inputs_, workspace_) {
+  const internal::Stopwatch stopwatch;
+  Load();
+  Advised([&] { Prepare(); });
+  load_ms_ += stopwatch.Elapsed();
+}
+
+void Subject::Load() {
+  if (settings_.device) internal::RequireAvailable(*settings_.device);
+  workspace_.SetThreads(settings_.threads);
+  workspace_.SetSeed(settings_.seed);
+  Nets nets = LoadNets(settings_);
+  net_ = std::move(nets.main);
+  inputs_ = LoadInputs(settings_, random_);
+  // Fed before the init net, which may take a shape from them, and after, over its placeholders.
+  FeedInputs();
+  try {
+    workspace_.RunNetOnce(std::exchange(nets.init, {}));
+  } catch (const Error& error) {
+    Fail("in the init net, {}", error.what());
+  }
+  if (!settings_.weights.empty()) LoadWeights(settings_.weights, net_, workspace_);
+  FeedInputs();
+  if (settings_.compress_weights) {
+    const Compression compression = CompressPrunedLayers(net_, workspace_, settings_.inputs);
+    fmt::print(settings_.json == "-" ? stderr : stdout, "{}\n", ToString(compression));
+  }
+  loaded_ = internal::CurrentMemoryUse();
+}
+
+void Subject::Prepare() {
+  internal::Environment& environment = EnvironmentOf(workspace_);
+  outputs_ = OutputsOf(net_, settings_);
+  if (settings_.backward) {
+    forward_ = net_;
+    seeds_ = AddBackwardPass(net_, settings_, workspace_, random_);
+    for (const std::string& gradient : internal::UnreadOutputs(net_)) {
+      if (settings_.verify && !Contains(outputs_, gradient)) outputs_.push_back(gradient);
+    }
+  }
+  plain_.emplace(net_, environment);
+  if (settings_.verify) {
+    const internal::Stopwatch not_loading;
+    verifier_.emplace(net_, outputs_, environment);
+    load_ms_ -= not_loading.Elapsed();
+  }
+  if (!settings_.optimize) return;
+  if (Contains(settings_.outputs, "*")) {
     weights_.Keep();
-    for (const OperatorDef& op : net.op())
+    for (const OperatorDef& op : net_.op())
       outputs_.insert(outputs_.end(), op.output().begin(), op.output().end());
   }
-  optimized_.emplace(net, settings.inputs, outputs_, EnvironmentOf(workspace), weights_,
+  plain_.reset();
+  optimized_.emplace(net_, settings_.inputs, outputs_, environment, weights_,
                      internal::StandardOptimizer());
 }
 
-Profile Subject::Measure(const std::vector<Input>& inputs) {
-  BetweenRuns between(settings_, inputs, workspace_);
-  const BenchmarkOptions options = {.warmup = settings_.warmup,
-                                    .iterations = settings_.iterations,
-                                    .per_operator = settings_.per_operator,
-                                    .before_run = [&](BenchmarkOptions::Phase phase, int64_t run) {
-                                      between.BeforeRun(phase, run);
-                                    }};
-  if (!optimized_) return workspace_.BenchmarkNet(net_.name(), options);
+void Subject::FeedInputs() {
+  for (const Input& input : inputs_) workspace_.FeedBlob(input.name, input.tensors[0]);
+}
 
-  Profile profile = optimized_->Benchmark(options);
+internal::Target Subject::ToTarget() {
+  const BenchmarkOptions options = {
+      .warmup = settings_.warmup,
+      .iterations = settings_.iterations,
+      .per_operator = settings_.per_operator,
+      .before_run = [this](BenchmarkOptions::Phase phase,
+                           int64_t run) { between_.BeforeRun(phase, run); },
+      .roofline = settings_.roofline};
+  return optimized_ ? optimized_->ToTarget(options) : internal::Target{*plain_, options};
+}
+
+const Tensor& Subject::Output(size_t index) const {
+  return optimized_ ? optimized_->Output(index) : workspace_.PeekBlob(outputs_[index]);
+}
+
+Profile Subject::Measure(Subject* rival) {
+  Profile profile = Advised([&] {
+    return rival != nullptr ? internal::BenchmarkAgainst(ToTarget(), rival->ToTarget())
+                            : internal::Benchmark(ToTarget());
+  });
+  between_.HideProgress();
+  profile.load_ms = load_ms_;
+  if (verifier_) {
+    FeedInputs();
+    if (optimized_) optimized_->Adapt();
+    profile.accuracy =
+        verifier_->Check(ToTarget().net, [&](size_t i) -> const Tensor& { return Output(i); });
+  }
+  if (!optimized_) return profile;
   // All are copied first, since one may be an input that another is named after.
   std::vector<Tensor> results(outputs_.size());
-  for (size_t i = 0; i < results.size(); ++i) results[i] = optimized_->Output(i);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = Output(i);
   for (size_t i = 0; i < results.size(); ++i)
     workspace_.FeedBlob(outputs_[i], std::move(results[i]));
   return profile;
+}
+
+std::vector<SweepPoint> Subject::Sweep() {
+  if (settings_.sweep_threads.empty() && settings_.sweep_batch.empty()) return {};
+  const auto or_else = [](const std::vector<int64_t>& given, int64_t usual) {
+    return given.empty() ? std::vector{usual} : given;
+  };
+  std::vector<SweepPoint> sweep;
+  for (const int64_t batch : or_else(settings_.sweep_batch, 0)) {
+    for (Input& input : inputs_) {
+      const TensorSpec spec = input.tensors[0].spec();
+      if (batch > 0 && spec.shape.rank() > 0)
+        input.tensors = {RandomTensor({spec.dtype, spec.shape.With(0, batch)}, random_)};
+    }
+    FeedInputs();
+    if (batch > 0 && settings_.backward) FeedGradients(forward_, seeds_, workspace_, random_);
+    for (const int64_t threads : or_else(settings_.sweep_threads, settings_.threads)) {
+      workspace_.SetThreads(static_cast<int>(threads));
+      internal::Target target = ToTarget();
+      target.options.per_operator = target.options.roofline = false;
+      const Profile profile = Advised([&] { return internal::Benchmark(target); });
+      sweep.push_back({profile.threads, batch > 0 ? batch : profile.batch, profile.latency.median});
+    }
+  }
+  between_.HideProgress();
+  return sweep;
 }
 
 std::string Subject::Advice() const {
@@ -61,14 +163,8 @@ std::string Subject::Advice() const {
                   [&](const std::string& name) { return !Contains(settings_.inputs, name); });
   if (optimized_ || !has_layers || trains) return "";
   return fmt::format(
-      "This is the net as written. --opt=1{} times it as a Predictor runs it, which is faster.\n",
+      "\nThis is the net as written. --opt=1{} times it optimised, as a Predictor runs it.\n",
       settings_.inputs.empty() ? ", with --input," : "");
-}
-
-std::string Subject::MemoryReport() const {
-  if (!optimized_) return "";
-  return fmt::format("Activations: {:.1f} MiB.\n",
-                     static_cast<double>(optimized_->activation_bytes()) / (1 << 20));
 }
 
 }  // namespace doppio::benchmark_net

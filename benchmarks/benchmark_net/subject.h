@@ -1,32 +1,63 @@
-// What is timed: the net as written, or with --opt its optimised form.
+// What is timed: a net with its weights and inputs, as written or with --opt optimised.
 #pragma once
 
-#include "doppio/benchmarks/benchmark_net/inputs.h"
+#include "doppio/benchmarks/benchmark_net/between_runs.h"
+#include "doppio/runtime/profile/verify.h"
 #include "doppio/workspace/optimizer.h"
 
 namespace doppio::benchmark_net {
 
+// An error with a second line that says what to do.
+struct AdvisedError : Error {
+  AdvisedError(const Error& error, std::string advice) : Error(error), advice(std::move(advice)) {}
+  std::string advice;
+};
+
 class Subject {
  public:
-  // `net` has been created in `workspace`, and both must outlive this.
-  Subject(const NetDef& net, std::vector<std::string> outputs, const Settings& settings,
-          Workspace& workspace);
+  // Loads everything. `settings` must outlive it.
+  explicit Subject(const Settings& settings);
+  Subject(const Subject&) = delete;
 
   const NetDef& def() const { return optimized_ ? optimized_->def() : net_; }
+  const std::vector<std::string>& outputs() const { return outputs_; }
+  const Workspace& workspace() const { return workspace_; }
+  const internal::MemoryUse& memory_after_loading() const { return loaded_; }
 
-  // Leaves the outputs in the workspace.
-  Profile Measure(const std::vector<Input>& inputs);
+  // In turns with `rival`, unless that is null. Leaves the outputs in the workspace.
+  Profile Measure(Subject* rival);
 
-  // Lines for the report, or nothing.
+  // Changes the inputs and the thread count.
+  std::vector<SweepPoint> Sweep();
+
+  // A line for the report, or nothing.
   std::string Advice() const;
-  std::string MemoryReport() const;
 
  private:
-  const NetDef& net_;
-  std::vector<std::string> outputs_;
+  void Load();
+  void Prepare();
+  void FeedInputs();
+  internal::Target ToTarget();
+  const Tensor& Output(size_t index) const;
+  template <class Action>
+  auto Advised(const Action& action) const;
+
   const Settings& settings_;
-  Workspace& workspace_;
+  std::mt19937_64 random_;
+  Workspace workspace_;
   internal::Weights weights_;
+  NetDef net_;
+  // With --backward, the net before that and what it starts from.
+  NetDef forward_;
+  std::vector<GradientSeed> seeds_;
+  std::vector<Input> inputs_;
+  std::vector<std::string> outputs_;
+  BetweenRuns between_;
+  internal::MemoryUse loaded_ = {};
+  double load_ms_ = 0;
+  std::optional<internal::Verifier> verifier_;
+  // One of the two.
+  std::optional<internal::Net> plain_;
   std::optional<internal::OptimizedNet> optimized_;
 };
 

@@ -54,6 +54,7 @@ Kernel Chain::Finish(std::string name) const {
   size_t link_bytes = 0;
   for (const Link& link : links_) {
     link_bytes = std::max(link_bytes, link.kernel.scratch_bytes);
+    kernel.saved_flops += link.kernel.saved_flops;
     if (!link.kernel.gpu.explain) continue;
     assert(!kernel.gpu.explain);
     kernel.gpu.explain = link.kernel.gpu.explain;

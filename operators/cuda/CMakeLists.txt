@@ -1,13 +1,14 @@
 # The CUDA plugin. The tests link the same host code and kernels against an emulator.
 
 set(host_sources
-  bitmask/bitmask_cuda.cc common/bytes_cuda.cc conv/conv_cuda.cc conv/cudnn.cc cuda/plugin.cc
-  elementwise/binary_cuda.cc elementwise/pointwise_cuda.cc entmax/entmax_cuda.cc fill/fill_cuda.cc
+  bitmask/bitmask_cuda.cc common/bytes_cuda.cc conv/conv_cuda.cc conv/cudnn.cc cuda/limits.cc
+  cuda/plugin.cc elementwise/binary_cuda.cc elementwise/pointwise_cuda.cc entmax/entmax_cuda.cc fill/fill_cuda.cc
   linear/cublas.cc linear/gemm_cuda.cc movement/movement_cuda.cc norm/norm_cuda.cc
   pool/pool_cuda.cc reduce/fold_plan.cc reduce/reduction_cuda.cc
   ../runtime/cuda/gpu.cc ../runtime/cuda/gpus.cc ../runtime/cuda/stream.cc)
 set(kernels
   bitmask/bitmask_fc_kernels.cu bitmask/bitmask_kernels.cu conv/conv_kernels.cu
+  cuda/limits_kernels.cu
   elementwise/elementwise_kernels.cu entmax/backward_kernels.cu entmax/forward_kernels.cu
   fill/fill_kernels.cu movement/concat_kernels.cu norm/norm_kernels.cu norm/softmax_kernels.cu
   pool/pool_kernels.cu reduce/reduce_kernels.cu)

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "doppio/operators/catalogue.h"
+#include "doppio/operators/cuda/limits.h"
 #include "doppio/runtime/cuda/gpus.h"
 
 namespace doppio::ops {
@@ -28,6 +29,8 @@ class Backend final : public internal::Gpus {
     const auto found = table_.find(op);
     return found != table_.end() ? found->second(plan, gpu) : std::nullopt;
   }
+
+  Limits MeasureLimits(int device) override { return cuda::MeasureLimits(*this, device); }
 
  private:
   using Entry = std::optional<Kernel> (*)(const std::any&, const CudaDevice&);

@@ -137,7 +137,9 @@ class FilterGradient {
 
 Kernel PrepareWinogradFilterGradient(const Convolution& conv, int64_t points,
                                      const CpuDevice& cpu) {
-  return FilterGradient(conv, points, cpu.threads).ToKernel();
+  Kernel kernel = FilterGradient(conv, points, cpu.threads).ToKernel();
+  kernel.saved_flops = Tiling(conv, points).SavedFlops(conv);
+  return kernel;
 }
 
 }  // namespace doppio::ops

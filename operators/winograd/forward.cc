@@ -134,7 +134,9 @@ class Forward {
 
 Kernel PrepareWinograd(const Convolution& conv, int64_t points, const WinogradFilters& filters,
                        bool rectify, const CpuDevice& cpu) {
-  return Forward(conv, points, filters, rectify, cpu.threads).ToKernel();
+  Kernel kernel = Forward(conv, points, filters, rectify, cpu.threads).ToKernel();
+  kernel.saved_flops = Tiling(conv, points).SavedFlops(conv);
+  return kernel;
 }
 
 }  // namespace doppio::ops

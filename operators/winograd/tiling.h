@@ -45,6 +45,12 @@ class Tiling {
   int64_t TileElements() const {
     return points() * (InWholeStrips(x_.channels) + InWholeStrips(y_.channels));
   }
+  // Of `direct`, the FLOPs of the direct algorithm, those that the products here do not do.
+  double SavedFlops(const Convolution& direct) const {
+    return direct.Flops() -
+           2 * static_cast<double>(direct.groups * points() * x_.channels * y_.channels) *
+               static_cast<double>(tiles_);
+  }
   const Transforms& transforms() const { return transforms_; }
   const Planes& x() const { return x_; }
   const Planes& y() const { return y_; }

@@ -17,8 +17,9 @@ Kernel PrepareWinogradGradients(const Convolution& conv, int64_t points, bool wi
   chain.Add(dw, {Chain::In(0), Chain::In(2)}, {Chain::Out(0)});
   if (with_dx) {
     const WinogradFilters reversed = {conv.Filters().Reversed(), /*plain=*/true};
-    chain.Add(PrepareWinograd(conv.Reversed(), points, reversed, /*rectify=*/false, cpu),
-              {Chain::In(2), Chain::In(1)}, {Chain::Out(1)});
+    Kernel dx = PrepareWinograd(conv.Reversed(), points, reversed, /*rectify=*/false, cpu);
+    dx.saved_flops += conv.Flops() - conv.Reversed().Flops();  // It is counted as the forward pass.
+    chain.Add(std::move(dx), {Chain::In(2), Chain::In(1)}, {Chain::Out(1)});
   }
   return chain.Finish(dw.name);
 }

@@ -4,11 +4,14 @@ from doppio import _native
 from doppio._bitmask import BitmaskTensor
 from doppio._checkpoint import load_safetensors, save_safetensors
 from doppio._native import Error, GpuArray
+from doppio._profile import Profile, Sampler
 
 __all__ = [
     "BitmaskTensor",
     "Error",
     "GpuArray",
+    "Profile",
+    "Sampler",
     "get_num_threads",
     "load_safetensors",
     "save_safetensors",

@@ -17,6 +17,7 @@ from doppio import _native
 from doppio._graph.blobs import Blob, as_list, name_of
 from doppio._graph.net import Net
 from doppio._graph.scopes import CurrentDeviceScope
+from doppio._profile import Profile, Sampler
 from doppio.core import DataType, GlobalInit
 from doppio.proto import caffe2_pb2
 
@@ -35,7 +36,9 @@ __all__ = [
     "InferShapesAndTypes",
     "LoadWeights",
     "NumCudaDevices",
+    "Observe",
     "Predictor",
+    "ProfileNet",
     "ResetWorkspace",
     "RunNet",
     "RunNetOnce",
@@ -193,6 +196,30 @@ def BenchmarkNet(
     return times
 
 
+def ProfileNet(
+    net: _NetName,
+    *,
+    warmup: int | None = None,
+    runs: int | None = None,
+    against: _NetName | None = None,
+    verify: bool = False,
+) -> Profile:
+    """Times a created net, by default for a second, and perhaps in turns with another.
+
+    `verify` also checks its outputs against a plain run on the CPU, for which a name will not do.
+    """
+    if verify and isinstance(net, str):
+        raise TypeError("verify needs the Net or NetDef, not its name")
+    verified = _serialized(net) if verify and not isinstance(net, str) else None
+    other = None if against is None else _net_name(against)
+    return Profile(_current.profile_net(_net_name(net), warmup, runs, other, verified))
+
+
+def Observe(net: _NetName, sampler: Sampler | None) -> None:
+    """Lets `sampler` time the later calls of RunNet for a created net. None ends that."""
+    _current.observe(_net_name(net), None if sampler is None else sampler._native)
+
+
 def InferShapesAndTypes(
     nets: Iterable[Net | caffe2_pb2.NetDef],
     blob_dimensions: Mapping[Any, Sequence[int]] | None = None,
@@ -273,3 +300,15 @@ class Predictor:
         if not isinstance(inputs, (list, tuple)):
             raise TypeError(f"run takes a list or a dict of arrays, not {type(inputs).__name__}")
         return self._native.run(list(inputs))
+
+    def profile(
+        self, inputs: Mapping[Any, Any], *, warmup: int | None = None, runs: int | None = None
+    ) -> Profile:
+        """Times the optimised net, by default for a second."""
+        return Profile(
+            self._native.profile({name_of(k): v for k, v in inputs.items()}, warmup, runs)
+        )
+
+    def observe(self, sampler: Sampler | None) -> None:
+        """Lets `sampler` time the later calls. None ends that."""
+        self._native.observe(None if sampler is None else sampler._native)

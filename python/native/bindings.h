@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include "doppio/proto/io.h"
+#include "doppio/runtime/profile/observer.h"
 
 namespace doppio::python {
 
@@ -13,7 +14,13 @@ void BindWorkspace(nb::module_& module);
 void BindPredictor(nb::module_& module);
 void BindFunction(nb::module_& module);
 void BindGpuArray(nb::module_& module);
+void BindProfile(nb::module_& module);
 void BindCheckpoint(nb::module_& module);
+
+// A net lets go of its observer without the GIL, so Python must not be what owns that.
+struct SharedSampler {
+  std::shared_ptr<Sampler> sampler;
+};
 
 // Messages cross as bytes, so that Python's protobuf and ours need not be the same. A net with
 // nothing in it has none.

@@ -89,6 +89,7 @@ NB_MODULE(_native, module) {
   module.def("cuda_device_count", CudaDeviceCount);
   module.def("set_threads", SetThreads);
   module.def("threads", [] { return internal::ScopedThreads(run_threads).count(); });
+  BindProfile(module);
   BindWorkspace(module);
   BindPredictor(module);
   BindFunction(module);

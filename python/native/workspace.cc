@@ -73,6 +73,32 @@ std::pair<nb::bytes, std::vector<double>> Benchmark(SharedWorkspace& self, std::
   return {BytesOf(ToText(profile)), times};
 }
 
+Profile ProfileNet(SharedWorkspace& self, std::string_view name, std::optional<int64_t> warmup,
+                   std::optional<int64_t> runs, const std::optional<std::string>& against,
+                   const std::optional<nb::bytes>& verified) {
+  const std::optional<NetDef> net = verified ? std::optional(NetFrom(*verified)) : std::nullopt;
+  return self.Use([&](Workspace& workspace) {
+    Profile profile = against
+                          ? workspace.BenchmarkAgainst(name, workspace, *against, {warmup, runs})
+                          : workspace.BenchmarkNet(name, {warmup, runs});
+    if (net) profile.accuracy = workspace.VerifyNet(*net);
+    return profile;
+  });
+}
+
+std::shared_ptr<Observer> ObserverOf(const SharedSampler* shared) {
+  return shared != nullptr ? shared->sampler : nullptr;
+}
+
+// Tensors over the arrays, which `borrowed` keeps in place.
+std::map<std::string, Tensor> BorrowAll(const nb::dict& arrays,
+                                        std::forward_list<BorrowedArray>& borrowed) {
+  std::map<std::string, Tensor> tensors;
+  for (const auto [name, array] : arrays)
+    tensors[nb::cast<std::string>(name)] = borrowed.emplace_front(array).AsTensor();
+  return tensors;
+}
+
 PlainSpecs InferShapes(SharedWorkspace& self, const nb::bytes& bytes, const PlainSpecs& plain) {
   std::map<std::string, TensorSpec> given;
   for (const auto& [name, spec] : plain) {
@@ -137,6 +163,14 @@ void BindWorkspace(nb::module_& module) {
            })
       .def("run_net", RunNet)
       .def("benchmark_net", Benchmark)
+      .def("profile_net", ProfileNet, nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none(), nb::arg().none())
+      .def(
+          "observe",
+          [](SharedWorkspace& self, std::string_view name, const SharedSampler* sampler) {
+            self.Use([&](Workspace& workspace) { workspace.Observe(name, ObserverOf(sampler)); });
+          },
+          nb::arg(), nb::arg().none())
       .def("load_weights", Load)
       .def("compress_pruned_layers", Compress)
       .def("infer_shapes", InferShapes);
@@ -169,14 +203,30 @@ void BindPredictor(nb::module_& module) {
              return ToNumpy(
                  self.Use([&](Predictor& predictor) { return predictor.Run(std::move(inputs)); }));
            })
-      .def("run_by_name", [](SharedPredictor& self, const nb::dict& arrays) {
-        std::forward_list<BorrowedArray> borrowed;
-        std::map<std::string, Tensor> inputs;
-        for (const auto [name, array] : arrays)
-          inputs[nb::cast<std::string>(name)] = borrowed.emplace_front(array).AsTensor();
-        return ToNumpy(
-            self.Use([&](Predictor& predictor) { return predictor.RunByName(std::move(inputs)); }));
-      });
+      .def("run_by_name",
+           [](SharedPredictor& self, const nb::dict& arrays) {
+             std::forward_list<BorrowedArray> borrowed;
+             std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
+             return ToNumpy(self.Use(
+                 [&](Predictor& predictor) { return predictor.RunByName(std::move(inputs)); }));
+           })
+      .def(
+          "profile",
+          [](SharedPredictor& self, const nb::dict& arrays, std::optional<int64_t> warmup,
+             std::optional<int64_t> runs) {
+            std::forward_list<BorrowedArray> borrowed;
+            std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
+            return self.Use([&](Predictor& predictor) {
+              return predictor.Benchmark(std::move(inputs), {warmup, runs});
+            });
+          },
+          nb::arg(), nb::arg().none(), nb::arg().none())
+      .def(
+          "observe",
+          [](SharedPredictor& self, const SharedSampler* sampler) {
+            self.Use([&](Predictor& predictor) { predictor.Observe(ObserverOf(sampler)); });
+          },
+          nb::arg().none());
 }
 
 }  // namespace doppio::python

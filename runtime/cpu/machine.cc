@@ -9,12 +9,38 @@
 namespace doppio::internal {
 
 std::string CpuName() {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    const std::vector<std::string> fields = SplitList(line, ':');
-    if (fields.size() == 2 && fields[0] == "model name") return fields[1];
+  static const std::string name = []() -> std::string {
+    std::ifstream cpuinfo("/proc/cpuinfo");
+    for (std::string line; std::getline(cpuinfo, line);) {
+      const std::vector<std::string> fields = SplitList(line, ':');
+      if (fields.size() == 2 && fields[0] == "model name") return fields[1];
+    }
+    return "unknown CPU";
+  }();
+  return name;
+}
+
+std::string BuildName() {
+  return "doppio " DOPPIO_VERSION
+#ifdef __clang__
+         ", " __VERSION__
+#else
+         ", g++ " __VERSION__
+#endif
+#if !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__)
+         ", not built for speed"
+#endif
+      ;
+}
+
+// getrusage would give the peak of the process that started this one, if that was larger.
+size_t PeakOfProcess() {
+  std::ifstream status("/proc/self/status");
+  size_t kibibytes = 0;
+  for (std::string word; status >> word && word != "VmHWM:";) {
   }
-  return "unknown CPU";
+  status >> kibibytes;
+  return kibibytes * 1024;
 }
 
 std::string SimdName() {

@@ -1,4 +1,4 @@
-// Internal: facts about the CPU that a profile was taken on.
+// Internal: facts about the CPU and the program that a profile was taken on.
 #pragma once
 
 #include <string>
@@ -10,5 +10,11 @@ std::string CpuName();
 
 // The instruction set that the kernels dispatch to: "AVX-512", "AVX2", "SSE4", "NEON", "portable".
 std::string SimdName();
+
+// "doppio 0.1.0, g++ 12.2.0", and a warning if it was built to be slow.
+std::string BuildName();
+
+// The most memory that it has had resident, in bytes.
+size_t PeakOfProcess();
 
 }  // namespace doppio::internal

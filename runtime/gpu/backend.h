@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "doppio/runtime/op/kernel.h"
+#include "doppio/runtime/profile/findings.h"
 #include "doppio/runtime/tensor/memory.h"
 
 namespace doppio::internal {
@@ -67,6 +68,8 @@ class CudaBackend {
   // At least 1. Throws the reason if there is no GPU.
   virtual int DeviceCount() = 0;
   virtual std::string DeviceName(int device) = 0;
+
+  virtual Limits MeasureLimits(int device) = 0;
 
   virtual Allocation Allocate(int device, size_t bytes) = 0;
   virtual void Free(int device, Allocation allocation) = 0;

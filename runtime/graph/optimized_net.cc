@@ -6,7 +6,6 @@
 #include "doppio/runtime/graph/arena.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/shape_inference.h"
-#include "doppio/runtime/profile/benchmark.h"
 
 namespace doppio::internal {
 namespace {
@@ -69,11 +68,11 @@ void OptimizedNet::Adopt(const Graph& graph) {
     if (!arg.has_n()) *def_.add_arg() = arg;
   }
   std::vector<Origin> origins;
+  std::vector<StepLabel> labels;
   for (const Node& node : graph.nodes()) {
     *def_.add_op() = node.def();
     origins.push_back(node.first_origin());
-    std::vector<int>& held = holds_.emplace_back();
-    for (const Origin& origin : node.origins()) held.push_back(origin.index);
+    labels.push_back(LabelOf(node));
     on_cpu_ &= node.on_cpu();
     std::for_each(node.def().input().begin(), node.def().input().end(), add_blob);
     std::for_each(node.def().output().begin(), node.def().output().end(), add_blob);
@@ -83,6 +82,18 @@ void OptimizedNet::Adopt(const Graph& graph) {
   def_.mutable_external_input()->Add(inputs_.begin(), inputs_.end());
   def_.mutable_external_output()->Add(output_values_.begin(), output_values_.end());
   net_.emplace(def_, origins, environment_);
+  net_->Relabel(std::move(labels));
+}
+
+StepLabel OptimizedNet::LabelOf(const Node& node) const {
+  if (node.origins().empty()) return {node.def().type(), node.output(), std::vector<int>()};
+  std::vector<int> holds;
+  Names types;
+  for (const Origin& origin : node.origins()) {
+    holds.push_back(origin.index);
+    types.push_back(original_.op(origin.index).type());
+  }
+  return {Join(types, "+"), ParsedOp(original_.op(holds[0]), 0, host_.registry).label(), holds};
 }
 
 bool OptimizedNet::Adapt() {
@@ -122,28 +133,17 @@ void OptimizedNet::PlaceValues(const std::map<std::string, TensorSpec>& specs) {
   }
 }
 
-void OptimizedNet::Run() { net_->Run(); }
-
 const Tensor& OptimizedNet::Output(size_t index) const {
   return environment_.blobs->Find(output_values_[index])->tensor();
 }
 
-Profile OptimizedNet::Benchmark(BenchmarkOptions options) {
-  options.before_run = [&, given = options.before_run](BenchmarkOptions::Phase phase, int64_t run) {
+Target OptimizedNet::ToTarget(BenchmarkOptions options) {
+  options.before_run = [this, given = options.before_run](BenchmarkOptions::Phase phase,
+                                                          int64_t run) {
     if (given) given(phase, run);
     Require(Adapt(), "the inputs differ too much for one optimised net");
   };
-  Profile profile = internal::Benchmark(*net_, options);
-  for (size_t i = 0; i < profile.operators.size(); ++i) {
-    OperatorProfile& step = profile.operators[i];
-    step.holds = holds_[i];
-    if (holds_[i].empty()) continue;
-    Names types;
-    for (const int index : holds_[i]) types.push_back(original_.op(index).type());
-    step.type = Join(types, "+");
-    step.name = ParsedOp(original_.op(holds_[i][0]), 0, host_.registry).label();
-  }
-  return profile;
+  return {*net_, std::move(options)};
 }
 
 }  // namespace doppio::internal

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "doppio/runtime/graph/graph.h"
-#include "doppio/runtime/profile/profile.h"
+#include "doppio/runtime/profile/benchmark.h"
 
 namespace doppio::internal {
 
@@ -29,19 +29,20 @@ class OptimizedNet {
   // false if only this form of it does not.
   bool Adapt();
 
-  // After Adapt.
-  void Run();
+  // It can be run after Adapt.
+  Net& net() { return *net_; }
 
   // Its values hold until the next call of Adapt.
   const Tensor& Output(size_t index) const;
 
-  Profile Benchmark(BenchmarkOptions options);
+  // Adapts before each run.
+  Target ToTarget(BenchmarkOptions options);
 
   const NetDef& def() const { return def_; }
-  size_t activation_bytes() const { return arena_.capacity(); }
 
  private:
   void Adopt(const Graph& graph);
+  StepLabel LabelOf(const Node& node) const;
   void PlaceValues(const std::map<std::string, TensorSpec>& specs);
 
   const NetDef& original_;
@@ -52,7 +53,6 @@ class OptimizedNet {
 
   NetDef def_;
   Names output_values_;
-  std::vector<std::vector<int>> holds_;
   std::vector<Constant> constants_;
   bool on_cpu_ = true;
   // Those that the passes saw, and those that the arena is planned for.

@@ -40,4 +40,9 @@ std::vector<std::string> UnreadOutputs(const NetDef& net) {
   return outputs;
 }
 
+std::vector<std::string> OutputsOf(const NetDef& net) {
+  if (net.external_output().empty()) return UnreadOutputs(net);
+  return {net.external_output().begin(), net.external_output().end()};
+}
+
 }  // namespace doppio::internal

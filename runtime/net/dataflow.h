@@ -18,4 +18,7 @@ std::vector<std::string> OverwrittenInputs(const NetDef& net);
 // Written, and not read afterwards.
 std::vector<std::string> UnreadOutputs(const NetDef& net);
 
+// Its external_output as it stands, or else those.
+std::vector<std::string> OutputsOf(const NetDef& net);
+
 }  // namespace doppio::internal

@@ -101,6 +101,7 @@ void Net::RunSteps(const RunStep& run_step) {
   RunContext context = {{threads.count()},    allow_tf32_,          *environment_.blobs,
                         environment_.scratch, environment_.mirrors, streams_};
   const std::function<bool()>& cancelled = environment_.cancelled;
+  has_run_ = false;
   try {
     for (Step& step : steps_) {
       if (cancelled && cancelled()) throw Cancelled("the run was cancelled");
@@ -111,6 +112,7 @@ void Net::RunSteps(const RunStep& run_step) {
     throw;
   }
   streams_.Finish();
+  has_run_ = true;
 }
 
 void Net::Run() {
@@ -125,6 +127,21 @@ void Net::RunTimed(std::span<StepTime> times) {
     timer.Stop();
   });
   timer.ReadGpuClocks();
+}
+
+void Net::RunInspected(const std::function<void(size_t, bool)>& inspect) {
+  RunSteps([&](Step& step, RunContext& context) {
+    const size_t index = &step - steps_.data();
+    inspect(index, false);
+    step.Run(context, [] {});
+    streams_.Wait();
+    inspect(index, true);
+  });
+}
+
+StepLabel Net::LabelOf(size_t step) const {
+  if (!labels_.empty()) return labels_[step];
+  return {std::string(steps_[step].op().entry().name), steps_[step].op().label()};
 }
 
 }  // namespace doppio::internal

@@ -40,6 +40,13 @@ std::vector<Origin> OriginsOf(const NetDef& def, Environment& environment);
 // Checks all that can be checked without shapes.
 void CheckNet(const NetDef& def, Environment& environment);
 
+// What a profile calls a step.
+struct StepLabel {
+  std::string type;
+  std::string name;
+  std::optional<std::vector<int>> holds;
+};
+
 class Net {
  public:
   // As CheckNet. If it throws, no blob has been created.
@@ -53,6 +60,15 @@ class Net {
 
   // Also writes each step's times. The net must have run before.
   void RunTimed(std::span<StepTime> times);
+
+  // Calls `inspect(step, after)` before and after each step, with no work pending on any GPU.
+  void RunInspected(const std::function<void(size_t step, bool after)>& inspect);
+
+  bool has_run() const { return has_run_; }
+
+  StepLabel LabelOf(size_t step) const;
+  // One for each step.
+  void Relabel(std::vector<StepLabel> labels) { labels_ = std::move(labels); }
 
   Streams& streams() { return streams_; }
 
@@ -75,8 +91,10 @@ class Net {
   std::string name_;
   Environment& environment_;
   bool allow_tf32_;
+  bool has_run_ = false;
   Streams streams_;
   std::vector<Step> steps_;
+  std::vector<StepLabel> labels_;
   std::vector<bool> is_gradient_;
   std::vector<Blob*> overwritten_inputs_;
 };

@@ -95,6 +95,8 @@ struct Kernel {
   size_t scratch_bytes = 0;
   std::optional<Packing> packing;
   internal::GpuTraits gpu = {};
+  // Of the operator's Flops, those that its algorithm has no need to do.
+  double saved_flops = 0;
 };
 
 }  // namespace doppio

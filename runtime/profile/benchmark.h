@@ -6,6 +6,14 @@
 
 namespace doppio::internal {
 
-Profile Benchmark(Net& net, const BenchmarkOptions& options);
+struct Target {
+  Net& net;
+  BenchmarkOptions options;
+};
+
+Profile Benchmark(const Target& target);
+
+// The two take short turns. The counts of runs are those of `target`, whose profile is returned.
+Profile BenchmarkAgainst(const Target& target, const Target& other);
 
 }  // namespace doppio::internal

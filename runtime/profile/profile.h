@@ -1,12 +1,14 @@
-// What Workspace::BenchmarkNet takes and returns. docs/benchmark-net.md explains the method.
+// What Workspace::BenchmarkNet takes and returns. docs/profiler.md explains the method.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "doppio/runtime/profile/findings.h"
 #include "doppio/runtime/tensor/tensor.h"
 
 namespace doppio {
@@ -20,9 +22,12 @@ struct BenchmarkOptions {
   bool per_operator = true;
 
   enum class Phase : uint8_t { kWarmup, kNet, kOperators };
-  // Called before every run, outside the timed part; `run` counts from 0 in each phase. It may
-  // feed blobs.
+  // Called before every run, outside the timed part; `run` counts from 0 in each phase. The
+  // last two take turns. It may feed blobs.
   std::function<void(Phase phase, int64_t run)> before_run;
+
+  // Whether to call AddRoofline.
+  bool roofline = true;
 };
 
 // Milliseconds. Percentiles interpolate between neighbouring samples.
@@ -35,6 +40,7 @@ struct Timing {
   double p99 = 0;
   double max = 0;
   double mean = 0;
+  double p90 = 0;
 };
 
 struct OperatorProfile {
@@ -62,6 +68,11 @@ struct OperatorProfile {
   std::optional<Timing> copy_time = {};
   // In an optimised net, the positions of the user's operators that this step stands for.
   std::optional<std::vector<int>> holds = {};
+  // Of `flops`, those that the kernel has no need to do, as with Winograd's algorithm.
+  double saved_flops = 0;
+  std::optional<Roofline> roofline = {};
+  // Its time in each run. JSON leaves them out.
+  std::vector<double> samples = {};
 };
 
 struct Profile {
@@ -78,12 +89,54 @@ struct Profile {
   std::vector<OperatorProfile> operators;
   // The names of the GPUs that the net uses.
   std::vector<std::string> gpus = {};
+
+  // "doppio 0.1.0, g++ 12.2.0"
+  std::string build = {};
+  // The time of each run behind `latency`, in order.
+  std::vector<double> samples = {};
+  // Of whole runs with a clock between the operators.
+  std::optional<Timing> profiled_latency = {};
+  // Until the net could run, if whoever loaded it has said.
+  std::optional<double> load_ms = {};
+  std::optional<double> first_run_ms = {};
+  // The first axis of the net's first input.
+  int64_t batch = 1;
+  Footprint memory = {};
+  // Why the times should not be trusted, if so.
+  std::string warning = {};
+
+  // For each device that the operators ran on.
+  std::vector<Limits> limits = {};
+  std::optional<Comparison> comparison = {};
+  std::optional<Accuracy> accuracy = {};
+  std::vector<SweepPoint> sweep = {};
 };
 
-// For people; the layout may change.
-std::string ToText(const Profile& profile);
+// Sets each operator against the hardware's limits. Measuring those takes all the profile's threads
+// for a fraction of a second, once in a process.
+void AddRoofline(Profile& profile);
 
-// For programs; versioned, and documented in docs/benchmark-net.md.
+// For profiles that were taken at different times. Workspace::BenchmarkAgainst is much sharper.
+Comparison Compare(const Profile& profile, const Profile& baseline);
+
+// For people, in 100 columns; the layout may change. Of a long net it lists the slowest operators.
+std::string ToText(const Profile& profile);
+// With that many of the slowest, or with 0 all of them.
+std::string ToText(const Profile& profile, size_t operators);
+
+// For programs; versioned, and documented in docs/profiler.md.
 std::string ToJson(const Profile& profile);
+
+// Reads the measurements of any release, though not a comparison, accuracy or sweep. Throws Error.
+Profile ProfileFromJson(std::string_view json);
+
+// A row for each operator.
+std::string ToCsv(const Profile& profile);
+
+// The first runs in Chrome's trace format, for Perfetto.
+std::string ToTrace(const Profile& profile);
+
+// One page that needs nothing else.
+std::string ToHtml(const Profile& profile);
 
 }  // namespace doppio

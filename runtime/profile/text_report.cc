@@ -1,13 +1,17 @@
 #include <cmath>
 #include <map>
+#include <numeric>
+#include <set>
 
 #include "doppio/base/text.h"
-#include "doppio/runtime/profile/profile.h"
+#include "doppio/runtime/profile/report.h"
 #include "doppio/runtime/profile/text_table.h"
 
 namespace doppio {
 namespace {
 
+using internal::MillisecondsText;
+using internal::ShapesText;
 using internal::TextTable;
 constexpr auto kLeft = TextTable::Align::kLeft;
 
@@ -31,12 +35,6 @@ constexpr const char* kCopies = "(copies)";
 
 Work CopiesOf(const OperatorProfile& op) { return {1, op.copy_time->median}; }
 
-// At least three significant digits.
-std::string Milliseconds(double ms) {
-  const double decimals = ms > 0 ? std::clamp(2 - std::floor(std::log10(ms)), 2.0, 6.0) : 0;
-  return fmt::format("{:.{}f}", ms, static_cast<int>(decimals));
-}
-
 std::string BillionsPerSecond(double amount, double ms) {
   return amount > 0 && ms > 0 ? fmt::format("{:.1f}", amount / ms / 1e6) : "-";
 }
@@ -49,51 +47,87 @@ void AppendRates(const Work& work, double total_ms, std::vector<std::string>& ro
   row.push_back(BillionsPerSecond(work.bytes, work.ms));
 }
 
-// "1x3x224x224 64x3x7x7"; the JSON has them all.
-std::string Shapes(const std::vector<OperatorProfile::Blob>& blobs, size_t at_most) {
-  std::vector<std::string> shapes;
-  for (const auto& [name, spec] : std::span(blobs).first(std::min(at_most, blobs.size()))) {
-    std::vector<std::string> dims;
-    for (const int64_t dim : spec.shape) dims.push_back(std::to_string(dim));
-    shapes.push_back(dims.empty() ? "scalar" : internal::Join(dims, "x"));
-  }
-  if (blobs.size() > at_most) shapes.emplace_back("..");
-  return internal::Join(shapes, " ");
-}
-
 std::string TimingLine(std::string_view title, const Timing& timing) {
-  return fmt::format("{:<9} median {} ms   quartiles {} to {}   p99 {}   ({} run{})\n", title,
-                     Milliseconds(timing.median), Milliseconds(timing.p25),
-                     Milliseconds(timing.p75), Milliseconds(timing.p99), timing.runs,
-                     timing.runs == 1 ? "" : "s");
+  return fmt::format("{:<9} median {} ms   quartiles {} to {}   p90 {}   p99 {}   ({} run{})\n",
+                     title, MillisecondsText(timing.median), MillisecondsText(timing.p25),
+                     MillisecondsText(timing.p75), MillisecondsText(timing.p90),
+                     MillisecondsText(timing.p99), timing.runs, timing.runs == 1 ? "" : "s");
 }
 
-std::string OperatorTable(const Profile& profile, double total_ms) {
+// The positions of the `count` operators that score highest, best first.
+template <class Score>
+std::vector<size_t> Highest(const Profile& profile, size_t count, const Score& score) {
+  std::vector<size_t> order(profile.operators.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
+    return score(profile.operators[a]) > score(profile.operators[b]);
+  });
+  order.resize(std::min(count, order.size()));
+  return order;
+}
+
+std::string LimitText(const OperatorProfile& op) {
+  const std::optional<Roofline>& r = op.roofline;
+  return r ? fmt::format("{:.0f}% {:<4}{}", 100 * r->share, r->limit, r->reason.empty() ? "" : "*")
+           : "-";
+}
+
+std::string MostToWin(const Profile& profile) {
+  if (profile.limits.empty()) return "";
+  const auto gain = [](const OperatorProfile& op) {
+    return op.roofline ? op.roofline->gain_ms : 0;
+  };
+  TextTable table({{"to win"},
+                   {"of ms"},
+                   {"limit"},
+                   {"#"},
+                   {"type", kLeft, 32, 18},
+                   {"name", kLeft, 32, 10},
+                   {"shapes", kLeft, 60, 24}});
+  for (const size_t i : Highest(profile, 5, gain)) {
+    const OperatorProfile& op = profile.operators[i];
+    table.AddRow(
+        {MillisecondsText(gain(op)), MillisecondsText(op.time.median), LimitText(op),
+         std::to_string(i), op.type, op.name,
+         ShapesText({op.inputs.begin(), op.inputs.begin() + (op.inputs.empty() ? 0 : 1)}, 1) +
+             (op.inputs.empty() ? "-> " : " -> ") + ShapesText(op.outputs, 1)});
+  }
+  return "\nMost worth working on:\n" + table.ToString();
+}
+
+std::string OperatorTable(const Profile& profile, size_t count, const Work& total) {
   TextTable table({{"#"},
-                   {"type", kLeft, 32},
-                   {"name", kLeft, 24},
+                   {"type", kLeft, 32, 18},
+                   {"name", kLeft, 32, 8},
                    {"ms"},
                    {"share"},
                    {"GFLOP/s"},
                    {"GB/s"},
-                   {"kernel", kLeft},
-                   {"shapes", kLeft}});
-  int index = 0;
-  for (const OperatorProfile& op : profile.operators) {
-    if (op.copy_time) {
-      std::vector<std::string> row = {"", kCopies, op.name};
-      AppendRates(CopiesOf(op), total_ms, row);
-      row.insert(row.end(), {"between devices", ""});
-      table.AddRow(std::move(row));
-    }
-    std::vector<std::string> row = {std::to_string(index++), op.type, op.name};
-    AppendRates(WorkOf(op), total_ms, row);
-    row.push_back(op.fell_back ? "on the CPU: " + op.kernel : op.kernel);
-    row.push_back(Shapes(op.inputs, 3) + (op.inputs.empty() ? "-> " : " -> ") +
-                  Shapes(op.outputs, 2));
+                   {"limit"},
+                   {"kernel", kLeft, 40, 8}});
+  const auto add_row = [&](std::vector<std::string> row, const Work& work, const std::string& limit,
+                           const std::string& kernel) {
+    AppendRates(work, total.ms, row);
+    row.insert(row.end(), {limit, kernel});
     table.AddRow(std::move(row));
+  };
+  std::vector<size_t> shown =
+      Highest(profile, count, [](const OperatorProfile& op) { return op.time.median; });
+  std::sort(shown.begin(), shown.end());
+  Work others;
+  for (size_t i = 0; i < profile.operators.size(); ++i) {
+    const OperatorProfile& op = profile.operators[i];
+    if (!std::binary_search(shown.begin(), shown.end(), i)) {
+      others.Add(WorkOf(op));
+      continue;
+    }
+    if (op.copy_time) add_row({"", kCopies, op.name}, CopiesOf(op), "", "between devices");
+    add_row({std::to_string(i), op.type, op.name}, WorkOf(op), LimitText(op),
+            op.fell_back ? "on the CPU: " + op.kernel : op.kernel);
   }
-  return table.ToString();
+  if (others.count > 0) add_row({"", fmt::format("{} more", others.count), ""}, others, "", "");
+  return (others.count > 0 ? fmt::format("\nThe {} slowest operators:\n", shown.size()) : "\n") +
+         table.ToString();
 }
 
 std::string TypeTable(const Profile& profile, const Work& total) {
@@ -107,7 +141,7 @@ std::string TypeTable(const Profile& profile, const Work& total) {
                    [](const auto& a, const auto& b) { return a.second.ms > b.second.ms; });
   rows.emplace_back("total", total);
 
-  TextTable table({{"type", kLeft}, {"count"}, {"ms"}, {"share"}, {"GFLOP/s"}, {"GB/s"}});
+  TextTable table({{"type", kLeft, 50}, {"count"}, {"ms"}, {"share"}, {"GFLOP/s"}, {"GB/s"}});
   for (const auto& [type, work] : rows) {
     std::vector<std::string> row = {type, std::to_string(work.count)};
     AppendRates(work, total.ms, row);
@@ -116,28 +150,105 @@ std::string TypeTable(const Profile& profile, const Work& total) {
   return table.ToString();
 }
 
+std::string Mebibytes(size_t bytes) {
+  return fmt::format("{:.1f}", static_cast<double>(bytes) / (1 << 20));
+}
+
+std::string WholePicture(const Profile& profile) {
+  const double ms = profile.latency.median;
+  std::string text = "\n";
+  if (!profile.operators.empty() && ms > 0) {
+    const double sum = internal::OperatorsMs(profile);
+    text += fmt::format("operators {} ms of {}; the rest, {:.1f}%, is overhead and noise\n",
+                        MillisecondsText(sum), MillisecondsText(ms), 100 * (1 - sum / ms));
+  }
+  text += fmt::format("rate      {:.1f} items/s at a batch of {}",
+                      internal::ItemsPerSecond(profile.batch, ms), profile.batch);
+  if (profile.load_ms) text += fmt::format("   loading {} ms", MillisecondsText(*profile.load_ms));
+  if (profile.first_run_ms)
+    text += fmt::format("   first run {} ms", MillisecondsText(*profile.first_run_ms));
+  const Footprint& m = profile.memory;
+  text += fmt::format(
+      "\nMiB       weights and inputs {}   activations {}   scratch {}   peak of the process {}\n",
+      Mebibytes(m.weights), Mebibytes(m.activations), Mebibytes(m.scratch),
+      Mebibytes(m.process_peak));
+  for (const Limits& limits : profile.limits) {
+    text += fmt::format("limits    {}: {:.0f} GFLOP/s   GB/s:", limits.device,
+                        limits.flops_per_second / 1e9);
+    for (const Limits::Level& level : limits.levels)
+      text += fmt::format("  {} {:.0f}", level.name, level.bytes_per_second / 1e9);
+    text += '\n';
+  }
+  return text + fmt::format("build     {}\n", profile.build);
+}
+
+std::string Notes(const Profile& profile) {
+  if (profile.operators.empty()) return "";
+  std::set<std::string> notes;
+  for (const OperatorProfile& op : profile.operators) {
+    if (op.saved_flops != 0)
+      notes.insert(
+          "Winograd multiplies less, so its GFLOP/s can pass the peak; its limit goes by what it "
+          "does multiply.\n");
+    if (op.roofline && !op.roofline->reason.empty())
+      notes.insert(fmt::format("* {} is above its limit: {}.\n", internal::Shortened(op.type, 20),
+                               op.roofline->reason));
+  }
+  return std::accumulate(notes.rbegin(), notes.rend(),
+                         std::string("\nTimes are medians. GFLOP/s counts a multiply-add as two "
+                                     "and a convolution as a direct one, and GB/s\n"
+                                     "each input and output once. `limit` is the share reached of "
+                                     "the limit that binds the operator.\n"));
+}
+
 }  // namespace
 
+std::string internal::MillisecondsText(double ms) {
+  const double decimals = ms > 0 ? std::clamp(2 - std::floor(std::log10(ms)), 2.0, 6.0) : 0;
+  return fmt::format("{:.{}f}", ms, static_cast<int>(decimals));
+}
+
+std::string internal::ShapesText(const std::vector<OperatorProfile::Blob>& blobs, size_t at_most) {
+  std::vector<std::string> shapes;
+  for (const auto& [name, spec] : std::span(blobs).first(std::min(at_most, blobs.size()))) {
+    std::vector<std::string> dims;
+    for (const int64_t dim : spec.shape) dims.push_back(std::to_string(dim));
+    shapes.push_back(dims.empty() ? "scalar" : Join(dims, "x"));
+  }
+  if (blobs.size() > at_most) shapes.emplace_back("..");
+  return Join(shapes, " ");
+}
+
 std::string ToText(const Profile& profile) {
-  std::string text =
-      fmt::format("{} on {}{}, {}, {} thread{}\n",
-                  profile.net.empty() ? "net" : internal::Printable(profile.net),
+  constexpr size_t kShownInFull = 64;
+  constexpr size_t kShownOfMore = 30;
+  return ToText(profile, profile.operators.size() <= kShownInFull ? 0 : kShownOfMore);
+}
+
+std::string ToText(const Profile& profile, size_t operators) {
+  const std::string machine =
+      fmt::format(" on {}{}, {}, {} thread{}",
                   profile.gpus.empty() ? "" : internal::Join(profile.gpus, ", ") + " with ",
                   profile.cpu, profile.simd, profile.threads, profile.threads == 1 ? "" : "s");
-  text += TimingLine("whole net", profile.latency);
+  const std::string name =
+      internal::Shortened(profile.net.empty() ? "net" : internal::Printable(profile.net), 32);
+  std::string text = internal::Shortened(name + machine, internal::kLineWidth) + "\n" +
+                     TimingLine("whole net", profile.latency);
   if (profile.forward) text += TimingLine("forward", *profile.forward);
   if (profile.backward) text += TimingLine("backward", *profile.backward);
-  if (profile.operators.empty()) return text;
+  if (!profile.warning.empty()) text += fmt::format("warning   {}\n", profile.warning);
 
-  Work total;
-  for (const OperatorProfile& op : profile.operators) {
-    total.Add(WorkOf(op));
-    if (op.copy_time) total.Add(CopiesOf(op));
+  if (!profile.operators.empty()) {
+    Work total;
+    for (const OperatorProfile& op : profile.operators) {
+      total.Add(WorkOf(op));
+      if (op.copy_time) total.Add(CopiesOf(op));
+    }
+    text += MostToWin(profile) +
+            OperatorTable(profile, operators > 0 ? operators : SIZE_MAX, total) + "\n" +
+            TypeTable(profile, total);
   }
-  return text + "\n" + OperatorTable(profile, total.ms) + "\n" + TypeTable(profile, total) +
-         "\nTimes are medians. GFLOP/s counts a multiply-add as two and a convolution as a direct "
-         "one,\nso Winograd's can exceed the machine's peak. GB/s counts each input and output "
-         "once.\n";
+  return text + WholePicture(profile) + Notes(profile) + internal::FindingsText(profile);
 }
 
 }  // namespace doppio

@@ -1,6 +1,7 @@
 #include "doppio/runtime/profile/text_table.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "doppio/base/text.h"
 
@@ -18,6 +19,8 @@ std::vector<size_t> CharacterStarts(const std::string& text) {
 
 size_t Width(const std::string& text) { return CharacterStarts(text).size(); }
 
+}  // namespace
+
 std::string Shortened(const std::string& text, size_t max_width) {
   const std::vector<size_t> starts = CharacterStarts(text);
   if (starts.size() <= max_width) return text;
@@ -26,16 +29,12 @@ std::string Shortened(const std::string& text, size_t max_width) {
   return text.substr(0, starts[head]) + ".." + text.substr(starts[starts.size() - tail]);
 }
 
-}  // namespace
-
 TextTable::TextTable(std::vector<Column> columns) : columns_(std::move(columns)), rows_(1) {
   for (const Column& column : columns_) rows_[0].push_back(column.title);
 }
 
 void TextTable::AddRow(std::vector<std::string> cells) {
-  for (size_t i = 0; i < cells.size(); ++i) {
-    cells[i] = Shortened(Printable(cells[i]), columns_[i].max_width);
-  }
+  for (std::string& cell : cells) cell = Printable(cell);
   rows_.push_back(std::move(cells));
 }
 
@@ -44,11 +43,23 @@ std::string TextTable::ToString() const {
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
   }
+  for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::min(widths[i], columns_[i].max_width);
+  const auto slack = [&](size_t i) {
+    return widths[i] - std::min(widths[i], columns_[i].min_width);
+  };
+  for (size_t line = std::accumulate(widths.begin(), widths.end(), 2 * widths.size() - 2);
+       line > kLineWidth; --line) {
+    size_t loosest = 0;
+    for (size_t i = 1; i < widths.size(); ++i) loosest = slack(i) > slack(loosest) ? i : loosest;
+    if (slack(loosest) > 0) --widths[loosest];
+  }
+
   std::string text;
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - Width(row[i]), ' ');
-      text += columns_[i].align == Align::kLeft ? row[i] + padding : padding + row[i];
+      const std::string cell = Shortened(row[i], widths[i]);
+      const std::string padding(widths[i] - Width(cell), ' ');
+      text += columns_[i].align == Align::kLeft ? cell + padding : padding + cell;
       text += "  ";
     }
     text.erase(text.find_last_not_of(' ') + 1);

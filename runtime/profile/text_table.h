@@ -6,6 +6,11 @@
 
 namespace doppio::internal {
 
+constexpr size_t kLineWidth = 100;
+
+// A longer text loses its middle, since names tend to differ at their ends.
+std::string Shortened(const std::string& text, size_t max_width);
+
 class TextTable {
  public:
   enum class Align : bool { kLeft, kRight };
@@ -13,8 +18,9 @@ class TextTable {
   struct Column {
     std::string title;
     Align align = Align::kRight;
-    // A longer cell loses its middle, since names tend to differ at their ends.
     size_t max_width = std::string::npos;
+    // A column that has this may be narrowed to it, to fit the line.
+    size_t min_width = std::string::npos;
   };
 
   explicit TextTable(std::vector<Column> columns);
@@ -22,6 +28,7 @@ class TextTable {
   // One cell for each column. Control characters are escaped.
   void AddRow(std::vector<std::string> cells);
 
+  // In 100 columns, if narrowing can do that.
   std::string ToString() const;
 
  private:

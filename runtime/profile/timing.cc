@@ -21,7 +21,8 @@ Timing Summarize(std::vector<double> samples) {
           .p75 = quantile(0.75),
           .p99 = quantile(0.99),
           .max = samples.back(),
-          .mean = std::accumulate(samples.begin(), samples.end(), 0.0) / count};
+          .mean = std::accumulate(samples.begin(), samples.end(), 0.0) / count,
+          .p90 = quantile(0.9)};
 }
 
 }  // namespace doppio::internal

@@ -8,6 +8,8 @@
     libgoogle-glog-dev libunwind-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev libfmt-dev
     nlohmann-json3-dev)
   TEST_PACKAGES=(libgtest-dev libboost-context-dev python3 python3-dev python3-venv)
+  # For the tests of the profile's page.
+  BROWSER_PACKAGES=(chromium)
   # clang-tidy cannot read GCC's omp.h.
   LINT_PACKAGES=(git clang-format clang-tidy libomp-dev shellcheck)
 }

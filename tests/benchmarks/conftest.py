@@ -29,7 +29,9 @@ class Program:
         return result
 
     def profile(self, *flags):
-        return json.loads(self.run("--iter=1", "--warmup=0", "--json=-", *flags).stdout)
+        return json.loads(
+            self.run("--iter=1", "--warmup=0", "--noroofline", "--json=-", *flags).stdout
+        )
 
     def error(self, *flags):
         result = self.run(*flags, status=1)

@@ -156,7 +156,7 @@ def test_progress_shows_on_a_terminal(program):
     os.close(theirs)
     shown = os.read(ours, 4096)
     os.close(ours)
-    assert b"timing the net: run 1 of 3" in shown
+    assert b"timing: run 1 of 3" in shown
 
 
 def test_help_and_the_manual_list_the_same_flags(program):

@@ -129,7 +129,7 @@ TEST_F(Gpu, ANetMayGoFromOneGpuToAnother) {
   workspace_.FeedBlob("row", Floats({1, 2}, {1, 2}), kGpu);
   workspace_.FeedBlob("column", Floats({2, 1}, {3, 3}));
   workspace_.CreateNet(net);
-  workspace_.BenchmarkNet("net", {1, 2});
+  workspace_.BenchmarkNet("net", {1, 2, true, {}, /*roofline=*/false});
   EXPECT_EQ(workspace_.DeviceOf("B"), (Device{DeviceType::kCuda, 1}));
   EXPECT_EQ(workspace_.FetchBlob("Y"), Floats({1, 3}, {0, 20, 30}));
 }

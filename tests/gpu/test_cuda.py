@@ -106,9 +106,11 @@ def test_pytorch_on_a_stream_of_its_own():
 def test_benchmark_net(tmp_path, flag):
     (tmp_path / "net").write_text('op { type: "Softmax" input: "x" output: "y" }')
     feed = ["--input=x", "--input_dims=2,3", "--backward", "--iter=1", "--warmup=0", "--json=-"]
-    command = [os.environ["BENCHMARK_NET"], f"--net={tmp_path / 'net'}", *feed, flag]
+    command = [os.environ["BENCHMARK_NET"], f"--net={tmp_path / 'net'}", *feed, "--verify", flag]
     profile = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert len(profile["gpus"]) == 1
+    assert [limits["device"] for limits in profile["limits"]] == ["cuda:0"]
+    assert profile["accuracy"]["outputs"][0]["relative_l2_error"] < 1e-6
     assert [(op["device"], "copy_ms" in op) for op in profile["operators"]] == [
         ("cuda:0", False)
     ] * 2

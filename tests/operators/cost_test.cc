@@ -1,62 +1,181 @@
-#include "doppio/tests/support/operator_case.h"
+// The FLOPs and bytes of every operator, worked out by hand from docs/profiler.md's rules.
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "doppio/tests/support/nets.h"
+#include "doppio/workspace/operators.h"
+#include "doppio/workspace/predictor.h"
 
 namespace doppio::test {
 namespace {
 
-// `elements` is how many 4-byte elements are read and written.
-void ExpectCost(const std::string& line, const std::vector<Shape>& inputs, double flops,
-                double elements) {
-  const NetDef net = Net({line});
+struct Count {
+  // Its blobs are those that CostOf makes.
+  std::string op;
+  double flops;
+  double elements;  // Of 4 bytes, read or written.
+};
+
+OperatorProfile CostOf(const std::string& line) {
   Workspace workspace;
-  for (int i = 0; i < std::ssize(inputs); ++i)
-    workspace.FeedBlob(net.op(0).input(i), Zeros(inputs[i]));
-  workspace.CreateNet(net);
-  const OperatorProfile op =
-      workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1}).operators[0];
-  EXPECT_EQ(op.flops, flops) << line;
-  EXPECT_EQ(op.bytes, 4 * elements) << line;
+  // Each name says its shape.
+  for (const Shape& shape : std::vector<Shape>{{},
+                                               {3},
+                                               {10},
+                                               {1, 3},
+                                               {10, 3},
+                                               {2, 5},
+                                               {3, 5},
+                                               {5, 3},
+                                               {2, 3},
+                                               {7, 2, 5},
+                                               {7, 5, 3},
+                                               {7, 2, 3},
+                                               {2, 4, 5, 5},
+                                               {6, 2, 3, 3},
+                                               {2, 6, 3, 3},
+                                               {1, 3, 4, 4},
+                                               {1, 3, 3, 3}}) {
+    workspace.FeedBlob(fmt::format("x{}", fmt::join(shape.begin(), shape.end(), "x")),
+                       Zeros(shape));
+  }
+  workspace.FeedBlob("labels", Tensor(DType::kInt32, {10}));
+  // 4 rows of 8 with 6 values: a byte of mask and 8 of offset for each row, and 16 of shape.
+  std::vector<float> pruned(32);
+  std::fill_n(pruned.begin() + 5, 6, 1);
+  workspace.FeedBlob("pruned", Floats({4, 8}, pruned));
+  workspace.FeedBlob("x2x8", Zeros({2, 8}));
+  workspace.FeedBlob("x2x4", Zeros({2, 4}));
+  workspace.RunOperatorOnce(Op("BitmaskCompress pruned -> values,mask,offsets,shape"));
+  workspace.CreateNet(Net({line}));
+  return workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1, .roofline = false})
+      .operators[0];
 }
 
-TEST(Cost, Elementwise) {
-  const Shape full = {10, 3};
-  ExpectCost("Add A,B -> C", {full, {3}}, 30, 30 + 3 + 30);
-  ExpectCost("AddGradient dC,A,B -> dA,dB", {full, full, {3}}, 27, 30 + 30 + 3);
-  ExpectCost("MulGradient dC,A,B -> dA,dB", {full, full, {3}}, 60 + 27, 30 + 30 + 3 + 30 + 3);
-  ExpectCost("DivGradient dC,A,B,C -> dA,dB", {full, full, {3}, full}, 60 + 27 + 3,
-             30 + 3 + 30 + 30 + 3);
-  ExpectCost("Relu X -> Y", {full}, 30, 60);
-  ExpectCost("Sum A,B,C -> Y", {full, full, full}, 60, 120);
-  ExpectCost("Softmax X -> Y", {full}, 150, 60);
+std::vector<Count> Counts() {
+  constexpr double kSparse = 6 + 1 + 8 + 4;
+  std::vector<Count> counts = {
+      {"AddGradient x10x3,x10x3,x3 -> dA,dB", 27, 30 + 30 + 3},
+      {"SubGradient x10x3,x10x3,x3 -> dA,dB", 27 + 3, 30 + 30 + 3},
+      {"MulGradient x10x3,x10x3,x3 -> dA,dB", 60 + 27, 30 + 30 + 3 + 30 + 3},
+      {"DivGradient x10x3,x10x3,x3,x10x3 -> dA,dB", 60 + 27 + 3, 30 + 3 + 30 + 30 + 3},
+      {"Relu x10x3 -> Y", 30, 60},
+      {"ReluGradient x10x3,x10x3 -> dX", 30, 90},
+      {"Sum x10x3,x10x3,x10x3 -> Y", 60, 120},
+      {"Dropout x10x3 -> Y is_test=1", 0, 60},
+      {"Softmax x10x3 -> Y", 150, 60},
+      {"SoftmaxGradient x10x3,x10x3 -> dX", 120, 90},
+
+      {"ReduceSum x10x3 -> Y axes=[0]", 27, 33},
+      {"ReduceMean x10x3 -> Y axes=[0]", 30, 33},
+      {"ReduceSumGradient x1x3,x10x3,x1x3 -> dX axes=[0]", 0, 33},
+      {"ReduceMeanGradient x1x3,x10x3,x1x3 -> dX axes=[0]", 3, 33},
+      {"SumElements x10x3 -> Y", 29, 31},
+      {"SumElementsGradient x10x3,x -> dX", 0, 31},
+
+      {"FC x2x5,x3x5,x3 -> Y", 60 + 6, 10 + 15 + 3 + 6},
+      {"FCTransposed x2x5,x5x3 -> Y", 60, 10 + 15 + 6},
+      {"FCGradient x2x5,x3x5,x2x3 -> dW,db,dX", 120 + 3, 31 + 28},
+      {"FCTransposedGradient x2x5,x5x3,x2x3 -> dW,db", 60 + 3, 10 + 6 + 15 + 15 + 3},
+      {"MatMul x2x5,x5x3 -> Y", 60, 31},
+      {"MatMulGradient x2x5,x5x3,x2x3 -> dA,dB", 120, 31 + 25},
+      {"BatchMatMul x7x2x5,x7x5x3 -> Y", 7 * 60, 7 * 31},
+      {"BatchMatMulGradient x7x2x5,x7x5x3,x7x2x3 -> dA,dB", 7 * 120, 7 * (31 + 25)},
+      // 2 images of 6 filters at 9 places, each with 2 channels of 9 taps.
+      {"Conv x2x4x5x5,x6x2x3x3 -> Y group=2", 2 * 108 * 18, 200 + 108 + 108},
+      {"ConvGradient x2x4x5x5,x6x2x3x3,x2x6x3x3 -> dW,dX group=2 no_bias=1", 4 * 108 * 18,
+       416 + 308},
+
+      {"MaxPool x1x3x4x4 -> Y kernel=2", 27 * 4, 48 + 27},
+      {"AveragePool x1x3x4x4 -> Y kernel=2", 27 * 4, 48 + 27},
+      {"MaxPoolGradient x1x3x4x4,x1x3x3x3,x1x3x3x3 -> dX kernel=2", 27 * 4, 48 + 27 + 27 + 48},
+      {"AveragePoolGradient x1x3x4x4,x1x3x3x3,x1x3x3x3 -> dX kernel=2", 27 * 4, 27 + 48},
+      {"SpatialBN x1x3x4x4,x3,x3,x3,x3 -> Y is_test=1", 144, 108},
+      {"LRN x1x3x4x4 -> Y size=3 alpha=1.0 beta=1.0", 48 * (6 + 4), 96},
+      {"Concat x10x3,x10x3 -> Y", 0, 120},
+      {"Split x10x3 -> A,B axis=0", 0, 60},
+
+      {"BitmaskCompress pruned -> v,m,o,s", 0, 32 + kSparse},
+      {"BitmaskDecompress values,mask,offsets,shape -> Y", 0, kSparse + 32},
+      {"BitmaskFC x2x8,values,mask,offsets,shape -> Y", 2 * 2 * 6, 16 + kSparse + 8},
+      {"BitmaskFCGradient x2x8,values,mask,offsets,shape,x2x4 -> dX", 2 * 2 * 6, kSparse + 8 + 16},
+
+      {"GivenTensorFill -> Y shape=[2] values=[1.0,2.0]", 0, 2},
+      {"GivenTensorIntFill -> Y shape=[2] values=[1,2]", 0, 2},
+      {"GivenTensorInt16Fill -> Y shape=[2] values=[1,2]", 0, 1},
+      {"GivenTensorBoolFill -> Y shape=[2] values=[1,0]", 0, 0.5},
+      {"GivenTensorInt64Fill -> Y shape=[2] values=[1,2]", 0, 4},
+      {"GivenTensorDoubleFill -> Y shape=[2] values=[1.0,2.0]", 0, 4},
+      {"GivenTensorStringFill -> Y shape=[1] values=text", 0, sizeof(std::string) / 4.0}};
+  const auto add = [&](std::initializer_list<const char*> types, const char* rest, double flops,
+                       double elements) {
+    for (const char* type : types) counts.push_back({std::string(type) + rest, flops, elements});
+  };
+  add({"Add", "Sub", "Mul", "Div"}, " x10x3,x3 -> C", 30, 30 + 3 + 30);
+  add({"ReduceMax", "ReduceMin"}, " x10x3 -> Y axes=[0]", 27, 33);
+  add({"ReduceMax", "ReduceMin"}, "Gradient x1x3,x10x3,x1x3 -> dX axes=[0]", 30, 66);
+  const auto mappings = {"Sparsemax", "Entmax15", "EntmaxBisect", "NormmaxBisect", "BudgetBisect"};
+  add(mappings, " x10x3 -> Y", 150, 60);
+  add(mappings, "Gradient x10x3,x10x3 -> dX", 180, 90);
+  const auto losses = {"SparsemaxLoss", "Entmax15Loss", "EntmaxBisectLoss"};
+  add(losses, " x10x3,labels -> loss,P", 210, 30 + 10 + 10 + 30);
+  add(losses, "Gradient x10x3,labels,x10 -> dX", 30, 30 + 10 + 10 + 30);
+  add({"ConstantFill", "UniformFill", "GaussianFill", "XavierFill", "MSRAFill"}, " x10x3 -> Y", 0,
+      30);
+  add({"CopyCPUToGPU", "CopyGPUToCPU"}, " x10x3 -> Y", 0, 60);
+  return counts;
 }
 
-TEST(Cost, Entmax) {
-  ExpectCost("Entmax15 X -> Y", {{10, 3}}, 150, 60);
-  ExpectCost("Entmax15Gradient Y,dY -> dX", {{10, 3}, {10, 3}}, 180, 90);
+TEST(Cost, OfEveryOperator) {
+  std::set<std::string> counted;
+  for (const auto& [line, flops, elements] : Counts()) {
+    const OperatorProfile op = CostOf(line);
+    EXPECT_EQ(op.flops, flops) << line;
+    EXPECT_EQ(op.bytes, 4 * elements) << line;
+    counted.insert(op.type);
+  }
+  for (const std::string& type : ListOperators()) {
+    EXPECT_TRUE(counted.contains(type) || type.starts_with("Test")) << type << " has no count";
+  }
 }
 
-TEST(Cost, Reductions) {
-  ExpectCost("ReduceSum X -> Y axes=[0]", {{10, 3}}, 27, 33);
-  ExpectCost("ReduceMean X -> Y axes=[0]", {{10, 3}}, 30, 33);
-  ExpectCost("ReduceSumGradient dY,X,Y -> dX axes=[0]", {{3}, {10, 3}, {3}}, 0, 33);
-  ExpectCost("ReduceMaxGradient dY,X,Y -> dX axes=[0]", {{3}, {10, 3}, {3}}, 30, 66);
+// An epilogue counts as a bias does. Filters are padded to 16, and come with a scale and a shift.
+TEST(Cost, OfFusedSteps) {
+  const auto step = [](const std::vector<std::string>& lines, size_t index) {
+    Predictor predictor(
+        Net({"ConstantFill -> w shape=[16,16,1,1]", "ConstantFill -> d shape=[16,1,3,3]",
+             "ConstantFill -> f shape=[16,800]"}),
+        Net(lines));
+    predictor.SetThreads(1);
+    const OperatorProfile op = predictor
+                                   .Benchmark({{"x", Zeros({1, 16, 10, 5})}},
+                                              {.warmup = 0, .iterations = 1, .roofline = false})
+                                   .operators.at(index);
+    return std::pair(op.flops, op.bytes / 4);
+  };
+  using Pair = std::pair<double, double>;
+  EXPECT_EQ(step({"Conv x,w -> y"}, 0), Pair(0, 1600));
+  EXPECT_EQ(step({"Conv x,w -> y", "Sum x,y -> y"}, 1), Pair(800 * 33, 3 * 800 + 256 + 32));
+  EXPECT_EQ(step({"Conv x,w -> a", "Conv x,w -> b", "Concat a,b -> y"}, 2),
+            Pair(800 * 33, 2 * 800 + 256 + 32));
+  EXPECT_EQ(step({"FC x,f -> y"}, 0), Pair(16 * 1601, 800 + 12800 + 32 + 16));
+  EXPECT_EQ(step({"Conv x,w -> y", "Conv y,d -> y group=16 pad=1", "Conv y,w -> y"}, 1),
+            Pair(800 * (33 + 19 + 33), 1600 + 256 + 144 + 256 + 96));
+  EXPECT_EQ(step({"Relu x -> y", "Mul y,x -> y"}, 0), Pair(1600, 2400));
 }
 
-TEST(Cost, Products) {
-  ExpectCost("FC X,W,b -> Y", {{2, 5}, {3, 5}, {3}}, 60 + 6, 10 + 15 + 3 + 6);
-  ExpectCost("FCGradient X,W,dY -> dW,db,dX", {{2, 5}, {3, 5}, {2, 3}}, 120 + 3, 31 + 28);
-  ExpectCost("BatchMatMul A,B -> Y", {{7, 2, 5}, {7, 5, 3}}, 7 * 60, 7 * (10 + 15 + 6));
-  // 2 images of 6 filters at 9 places, each with 2 channels of 9 taps.
-  ExpectCost("Conv X,W -> Y group=2", {{2, 4, 5, 5}, {6, 2, 3, 3}}, 2 * 108 * 18, 200 + 108 + 108);
-  ExpectCost("ConvGradient X,W,dY -> dW,dX group=2 no_bias=1",
-             {{2, 4, 5, 5}, {6, 2, 3, 3}, {2, 6, 3, 3}}, 4 * 108 * 18, 416 + 308);
-}
-
-TEST(Cost, Others) {
-  const Shape image = {1, 3, 4, 4};
-  ExpectCost("MaxPool X -> Y kernel=2", {image}, 27 * 4, 48 + 27);
-  ExpectCost("SpatialBN X,s,b,m,v -> Y is_test=1", {image, {3}, {3}, {3}, {3}}, 144, 108);
-  ExpectCost("Concat A,B -> Y", {image, image}, 0, 192);
-  ExpectCost("ConstantFill X -> Y", {image}, 0, 48);
+TEST(Cost, WinogradSaysWhatItSaves) {
+  Workspace workspace;
+  workspace.RunNetOnce(
+      Net({"ConstantFill -> X shape=[4,64,24,24]", "ConstantFill -> W shape=[64,64,5,5]"}));
+  workspace.CreateNet(Net({"Conv X,W -> Y", "ConvGradient X,W,Y -> dW,dX no_bias=1"}));
+  const Profile profile =
+      workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1, .roofline = false});
+  // 64 products for each tile of 4x4, of which Y has 25 in an image and dX 36.
+  constexpr double kPerTile = 2.0 * 4 * 64 * 64 * 64;
+  EXPECT_EQ(profile.operators[0].flops - profile.operators[0].saved_flops, 25 * kPerTile);
+  EXPECT_EQ(profile.operators[1].flops - profile.operators[1].saved_flops, (25 + 36) * kPerTile);
 }
 
 }  // namespace

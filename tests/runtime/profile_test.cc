@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include "doppio/base/text.h"
+#include "doppio/runtime/profile/roofline.h"
 #include "doppio/runtime/profile/timing.h"
 #include "doppio/tests/support/nets.h"
 
@@ -63,15 +65,46 @@ TEST(Benchmark, KeepsForwardAndBackwardApart) {
 
 TEST(Report, Text) {
   const std::string text = ToText(Example());
-  for (const char* part : {"demo on Some CPU, AVX2, 2 threads\n",
-                           "median 9.00 ms   quartiles 8.50 to 9.50   p99 9.98   (3 runs)",
-                           "2.0000  25.0%      2.0   4.0  elementwise  2x3 -> 2x3\n", "a\\x1b",
-                           "nnnnnnnn..nnnnnnnnnnnend ",
-                           "Sum        2  6.0000   75.0%        -   0.7\n"
-                           "Relu       1  2.0000   25.0%      2.0   4.0\n"
-                           "total      3  8.0000  100.0%      0.5   1.5\n"}) {
+  for (const char* part :
+       {"demo on Some CPU, AVX2, 2 threads\n",
+        "median 9.00 ms   quartiles 8.50 to 9.50   p90 9.80   p99 9.98   (3 runs)",
+        "2.0000  25.0%      2.0   4.0      -  elementwise\n", "a\\x1b", "nnnnnnnn..nnnnnnnnnnn",
+        "Sum        2  6.0000   75.0%        -   0.7\n"
+        "Relu       1  2.0000   25.0%      2.0   4.0\n"
+        "total      3  8.0000  100.0%      0.5   1.5\n",
+        "operators 8.00 ms of 9.00; the rest, 11.1%,"}) {
     EXPECT_NE(text.find(part), std::string::npos) << part << "\nis not in\n" << text;
   }
+}
+
+TEST(Report, ALongNetWithLongNamesFitsTheTerminal) {
+  Profile profile = Example();
+  profile.net = std::string(300, 'x');
+  profile.operators[1].type = "Conv+SpatialBN+Mul+Add+Sum+Relu+Conv+SpatialBN+Relu";
+  profile.operators[1].kernel = "on a kernel whose name is rather too long";
+  profile.operators[1].inputs.assign(4, {"x", {DType::kFloat32, {1000, 1000, 1000, 1000, 1000}}});
+  profile.operators[1].time = internal::Summarize({12345});
+  profile.operators[1].saved_flops = 1;
+  profile.operators.resize(1000, profile.operators[1]);
+  profile.limits = {{{}, 1e9, {{"DRAM", 0, 1e6}}}};
+  internal::ApplyLimits(profile);
+  profile.comparison = Compare(profile, Example());
+  const std::vector<std::string> lines = internal::SplitList(ToText(profile), '\n');
+  EXPECT_LT(lines.size(), 90);
+  for (const std::string& line : lines) EXPECT_LE(line.size(), 100) << line;
+  EXPECT_GT(internal::SplitList(ToText(profile, 0), '\n').size(), 1000);
+}
+
+TEST(Report, JsonComesBackWhole) {
+  Workspace workspace;
+  workspace.FeedBlob("X", Zeros({2, 3}));
+  workspace.CreateNet(Net({"Relu X -> Y", "ReluGradient Y,X -> dX"}));
+  const std::string json = ToJson(workspace.BenchmarkNet("net", {0, 7}));
+  EXPECT_EQ(ToJson(ProfileFromJson(json)), json);
+  EXPECT_TRUE(Throws([&] { ProfileFromJson(json.substr(0, 200)); }, {"not a profile in JSON"}));
+  EXPECT_TRUE(Throws([] { ProfileFromJson(R"({"format_version": 2})"); }, {"later release"}));
+  EXPECT_TRUE(Throws([] { ProfileFromJson(R"({"format_version": 1})"); }, {"'net'"}));
+  EXPECT_TRUE(Throws([] { ProfileFromJson(std::string(100000, '[')); }, {"nested"}));
 }
 
 TEST(Report, Json) {

@@ -42,7 +42,7 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
                         internal::Optimizer{passes, internal::StandardOptimizer().registry});
     }
     plain.RunNet("net");
-    optimized->Run();
+    optimized->net().Run();
     for (size_t i = 0; i < outputs.size(); ++i) {
       SCOPED_TRACE(outputs[i]);
       ExpectNear(optimized->Output(i), Array(plain.PeekBlob(outputs[i])), 1e-4);
@@ -50,9 +50,11 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
   }
   Names steps;
   Names types;
-  for (const OperatorProfile& op : optimized->Benchmark({0, 1}).operators) steps.push_back(op.type);
+  const Profile profile =
+      internal::Benchmark(optimized->ToTarget({.warmup = 0, .iterations = 1, .roofline = false}));
+  for (const OperatorProfile& op : profile.operators) steps.push_back(op.type);
   for (const OperatorDef& op : optimized->def().op()) types.push_back(op.type());
-  return {internal::Join(steps, " "), internal::Join(types, " "), optimized->activation_bytes()};
+  return {internal::Join(steps, " "), internal::Join(types, " "), profile.memory.activations};
 }
 
 }  // namespace doppio::test

@@ -1,0 +1,54 @@
+"""Internal: the home of doppio.Profile and doppio.Sampler."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from doppio import _native
+
+
+class Profile:
+    """Where a net's time goes. It prints as benchmark_net's report."""
+
+    def __init__(self, native: _native.Profile) -> None:
+        self._native = native
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Profile:
+        return cls(_native.Profile.from_json(text.encode() if isinstance(text, str) else text))
+
+    def compared_with(self, baseline: Profile) -> Profile:
+        """This profile, with a comparison against one that was taken at another time."""
+        return Profile(self._native.compared_with(baseline._native))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields of the JSON."""
+        fields: dict[str, Any] = json.loads(self.to_json())
+        return fields
+
+    def to_json(self) -> str:
+        return self._native.json().decode()
+
+    def to_csv(self) -> str:
+        return self._native.csv().decode(errors="replace")
+
+    def to_trace(self) -> str:
+        return self._native.trace().decode()
+
+    def to_html(self) -> str:
+        return self._native.html().decode()
+
+    def __str__(self) -> str:
+        return self._native.text().decode(errors="replace")
+
+
+class Sampler:
+    """Times one run in `every` of the net or Predictor that it observes."""
+
+    def __init__(self, every: int) -> None:
+        self._native = _native.Sampler(every)
+
+    def profile(self, roofline: bool = False) -> Profile:
+        """Of the last thousand timed runs. A roofline takes all threads for a moment, once."""
+        return Profile(self._native.profile(roofline))

@@ -1,0 +1,31 @@
+#include "doppio/python/native/bindings.h"
+
+namespace doppio::python {
+
+// Reports cross as bytes, since a name need not be UTF-8.
+void BindProfile(nb::module_& module) {
+  nb::class_<Profile>(module, "Profile")
+      .def_static("from_json", [](const nb::bytes& json) { return ProfileFromJson(TextOf(json)); })
+      .def("text", [](const Profile& self) { return BytesOf(ToText(self)); })
+      .def("json", [](const Profile& self) { return BytesOf(ToJson(self)); })
+      .def("csv", [](const Profile& self) { return BytesOf(ToCsv(self)); })
+      .def("trace", [](const Profile& self) { return BytesOf(ToTrace(self)); })
+      .def("html", [](const Profile& self) { return BytesOf(ToHtml(self)); })
+      .def("compared_with", [](Profile self, const Profile& baseline) {
+        self.comparison = Compare(self, baseline);
+        return self;
+      });
+  nb::class_<SharedSampler>(module, "Sampler")
+      .def("__init__",
+           [](SharedSampler* self, int64_t every) {
+             new (self) SharedSampler{std::make_shared<Sampler>(every)};
+           })
+      .def("profile", [](const SharedSampler& self, bool roofline) {
+        const nb::gil_scoped_release released;
+        Profile profile = self.sampler->profile();
+        if (roofline) AddRoofline(profile);
+        return profile;
+      });
+}
+
+}  // namespace doppio::python

@@ -1,0 +1,18 @@
+// Internal: the statistics of comparisons.
+#pragma once
+
+#include <span>
+
+#include "doppio/runtime/profile/profile.h"
+
+namespace doppio::internal {
+
+// For samples that were taken in turns, so that those at one position saw the same machine.
+Change PairedChange(std::span<const double> after, std::span<const double> before);
+
+// For timings that were not. `drift` is by how much the machine's own speed may have differed.
+Change UnpairedChange(const Timing& after, const Timing& before, double drift);
+
+Comparison CompareInterleaved(const Profile& profile, const Profile& other);
+
+}  // namespace doppio::internal

@@ -1,0 +1,169 @@
+#include "doppio/runtime/profile/describe.h"
+
+#include <cmath>
+#include <unordered_set>
+
+#include "doppio/runtime/cpu/machine.h"
+#include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/profile/timing.h"
+
+namespace doppio::internal {
+namespace {
+
+// Of one reading of the clock, which each step's time includes.
+double ClockMs() {
+  static const double cost = [] {
+    std::vector<double> laps(1000);
+    Stopwatch stopwatch;
+    for (double& lap : laps) lap = stopwatch.Lap();
+    const Timing timing = Summarize(std::move(laps));
+    return std::min(timing.mean,
+                    timing.p75);  // The median would be off by a tick of a coarse clock.
+  }();
+  return cost;
+}
+
+std::vector<OperatorProfile::Blob> Blobs(const std::vector<std::string>& names,
+                                         const std::vector<TensorSpec>& specs) {
+  std::vector<OperatorProfile::Blob> blobs;
+  for (size_t i = 0; i < names.size(); ++i) blobs.push_back({names[i], specs[i]});
+  return blobs;
+}
+
+OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> times) {
+  constexpr double kLeastMs = 1e-6;
+  const Step& step = net.steps()[index];
+  const Prepared& prepared = step.prepared();
+  const StepLabel label = net.LabelOf(index);
+  OperatorProfile op = {.type = label.type,
+                        .name = label.name,
+                        .kernel = prepared.kernel.name,
+                        .is_gradient = net.IsGradient(index),
+                        .inputs = Blobs(step.op().inputs(), prepared.inputs),
+                        .outputs = Blobs(step.op().outputs(), step.OutputSpecs()),
+                        .flops = step.LastCost().flops,
+                        .bytes = step.LastCost().bytes,
+                        .device = prepared.device,
+                        .fell_back = prepared.device != step.device(),
+                        .holds = label.holds,
+                        .saved_flops = prepared.kernel.saved_flops};
+  const double clock_ms = prepared.device.is_cuda() ? 0 : ClockMs();
+  std::vector<double> copies;
+  for (size_t i = index; i < times.size(); i += net.steps().size()) {
+    op.samples.push_back(std::max(times[i].kernel_ms - clock_ms, kLeastMs));
+    copies.push_back(times[i].copy_ms);
+  }
+  if (std::any_of(copies.begin(), copies.end(), [](double ms) { return ms > 0; })) {
+    op.copy_time = Summarize(std::move(copies));
+  }
+  return op;
+}
+
+std::vector<std::string> GpuNames(Net& net) {
+  std::set<Device> devices;
+  for (const Step& step : net.steps()) devices.insert(step.device());
+  std::vector<std::string> names;
+  for (const Device device : devices) {
+    if (device.is_cuda()) names.push_back(Cuda().DeviceName(device.index));
+  }
+  return names;
+}
+
+int64_t BatchOf(Net& net) {
+  for (const Step& step : net.steps()) {
+    const std::vector<TensorSpec>& inputs = step.prepared().inputs;
+    if (!inputs.empty()) return inputs[0].shape.rank() > 1 ? inputs[0].shape[0] : 1;
+  }
+  return 1;
+}
+
+Footprint FootprintOf(Net& net) {
+  Footprint memory = {.process_peak = PeakOfProcess()};
+  std::unordered_set<std::string_view> seen;
+  // Values that own no memory lie in an arena.
+  uintptr_t arena_begin = UINTPTR_MAX;
+  uintptr_t arena_end = 0;
+  for (const Step& step : net.steps()) {
+    const Prepared& prepared = step.prepared();
+    if (prepared.kernel.packing) memory.weights += prepared.kernel.packing->bytes;
+    for (size_t i = 0; i < prepared.inputs.size(); ++i) {
+      if (seen.insert(step.op().inputs()[i]).second) memory.weights += prepared.inputs[i].bytes();
+    }
+    for (const std::string& name : step.op().outputs()) {
+      if (!seen.insert(name).second) continue;
+      const Tensor& tensor = net.environment().blobs->Find(name)->tensor();
+      memory.activations += tensor.capacity();
+      if (tensor.capacity() > 0 || tensor.data() == nullptr || tensor.dtype() == DType::kString)
+        continue;
+      const auto address = reinterpret_cast<uintptr_t>(tensor.data());
+      arena_begin = std::min(arena_begin, address);
+      arena_end = std::max(arena_end, address + tensor.spec().bytes());
+    }
+  }
+  if (arena_end > 0) memory.activations += arena_end - arena_begin;
+  for (const auto& [device, scratch] : net.environment().scratch)
+    memory.scratch += scratch.capacity();
+  return memory;
+}
+
+std::string WarningFor(const Timing& latency, const std::vector<double>& samples) {
+  constexpr double kTolerated = 0.1;
+  constexpr int64_t kFewestRuns = 5;
+  if (latency.runs < kFewestRuns) return "too few runs to tell how noisy they were";
+  const auto middle = samples.begin() + latency.runs / 2;
+  const double drift =
+      Summarize({middle, samples.end()}).median / Summarize({samples.begin(), middle}).median - 1;
+  if (std::abs(drift) > kTolerated) {
+    return fmt::format("too noisy to trust: the later runs took {:.0f}% {} than the earlier",
+                       100 * std::abs(drift), drift > 0 ? "longer" : "less");
+  }
+  const double spread = (latency.p75 - latency.p25) / latency.median;
+  return spread > kTolerated
+             ? fmt::format("too noisy to trust: the quartiles are {:.0f}% apart", 100 * spread)
+             : "";
+}
+
+}  // namespace
+
+Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTime> steps) {
+  Profile profile = {.net = net.name(),
+                     .cpu = CpuName(),
+                     .simd = SimdName(),
+                     .threads = ScopedThreads(net.environment().threads).count(),
+                     .gpus = GpuNames(net),
+                     .build = BuildName(),
+                     .samples = std::move(latencies),
+                     .batch = BatchOf(net),
+                     .memory = FootprintOf(net)};
+  for (size_t i = 0; !steps.empty() && i < net.steps().size(); ++i) {
+    profile.operators.push_back(DescribeStep(net, i, steps));
+  }
+  SummarizeSamples(profile);
+  return profile;
+}
+
+void SummarizeSamples(Profile& profile) {
+  profile.latency = Summarize(profile.samples);
+  profile.warning = WarningFor(profile.latency, profile.samples);
+  std::array<std::vector<double>, 2> passes;
+  for (OperatorProfile& op : profile.operators) {
+    op.time = Summarize(op.samples);
+    std::vector<double>& pass = passes[op.is_gradient ? 1 : 0];
+    pass.resize(op.samples.size());
+    for (size_t run = 0; run < pass.size(); ++run)
+      pass[run] += op.samples[run] + (op.copy_time ? op.copy_time->median : 0);
+  }
+  if (passes[0].empty() || passes[1].empty()) return;
+  profile.forward = Summarize(std::move(passes[0]));
+  profile.backward = Summarize(std::move(passes[1]));
+}
+
+void RunObserved(Net& net, Observer& observer) {
+  if (!net.has_run() || !observer.WantsRun()) return net.Run();
+  std::vector<StepTime> times(net.steps().size());
+  const Stopwatch stopwatch;
+  net.RunTimed(times);
+  observer.OnRun(Describe(net, {stopwatch.Elapsed()}, times));
+}
+
+}  // namespace doppio::internal

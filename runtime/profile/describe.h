@@ -1,0 +1,18 @@
+// Internal: from a net that has run, and its times, to a Profile.
+#pragma once
+
+#include "doppio/runtime/net/net.h"
+#include "doppio/runtime/profile/observer.h"
+
+namespace doppio::internal {
+
+// `steps` has the times of all the steps, run after run. It may be empty, but not `latencies`.
+Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTime> steps);
+
+// Works out every Timing that follows from the samples, and the warning.
+void SummarizeSamples(Profile& profile);
+
+// Runs the net once, timed if the observer wants that.
+void RunObserved(Net& net, Observer& observer);
+
+}  // namespace doppio::internal

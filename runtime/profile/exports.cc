@@ -1,0 +1,97 @@
+// The profile for other programs: spreadsheets, Perfetto and browsers.
+#include <nlohmann/json.hpp>
+
+#include "doppio/runtime/profile/report.h"
+
+namespace doppio {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kPage =
+#include "doppio/runtime/profile/page.inc"
+    ;
+
+// A spreadsheet would run what starts like a formula, even within quotes.
+std::string CsvText(const std::string& text) {
+  std::string cell = "\"";
+  if (const size_t first = text.find_first_not_of(' ');
+      first != std::string::npos &&
+      std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos)
+    cell += '\'';
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell + '"';
+}
+
+Json Event(const std::string& name, const std::string& category, double start_ms, double ms) {
+  return {{"name", name}, {"cat", category},      {"ph", "X"},      {"pid", 1},
+          {"tid", 1},     {"ts", 1e3 * start_ms}, {"dur", 1e3 * ms}};
+}
+
+}  // namespace
+
+std::string ToCsv(const Profile& profile) {
+  std::string csv =
+      "position,type,name,kernel,device,median_ms,p25_ms,p75_ms,flops,bytes,limit,share_of_limit,"
+      "gain_ms,inputs,outputs\r\n";
+  int position = 0;
+  for (const OperatorProfile& op : profile.operators) {
+    const std::optional<Roofline>& r = op.roofline;
+    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++, CsvText(op.type),
+                       CsvText(op.name), CsvText(op.kernel), op.device, op.time.median, op.time.p25,
+                       op.time.p75, op.flops, op.bytes,
+                       r ? fmt::format("{},{},{}", CsvText(r->limit), r->share, r->gain_ms) : ",,",
+                       CsvText(internal::ShapesText(op.inputs, SIZE_MAX)),
+                       CsvText(internal::ShapesText(op.outputs, SIZE_MAX)));
+  }
+  return csv;
+}
+
+// A profile that was read from JSON has only medians, which make one run.
+std::string ToTrace(const Profile& profile) {
+  constexpr size_t kMaxRuns = 10;
+  // Keeps rounding from making neighbours overlap, which a viewer would drop.
+  constexpr double kGapMs = 2e-6;
+  const size_t sampled = profile.operators.empty() ? 0 : profile.operators[0].samples.size();
+  Json events = Json::array(
+      {{{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", profile.net}}}}});
+  double now = 0;
+  for (size_t run = 0; run < std::clamp<size_t>(sampled, 1, kMaxRuns); ++run) {
+    const size_t whole = events.size();
+    const double start = now;
+    events.push_back(nullptr);
+    const auto add = [&](const std::string& name, const std::string& category, double ms) -> Json& {
+      events.push_back(Event(name, category, now + kGapMs, ms));
+      now += ms + kGapMs;
+      return events.back();
+    };
+    for (const OperatorProfile& op : profile.operators) {
+      if (op.copy_time) add(op.name, "(copies)", op.copy_time->median);
+      add(op.type + " " + op.name, op.type,
+          run < op.samples.size() ? op.samples[run] : op.time.median)["args"] = {
+          {"kernel", op.kernel},
+          {"device", ToString(op.device)},
+          {"flops", op.flops},
+          {"bytes", op.bytes},
+          {"inputs", internal::ShapesText(op.inputs, SIZE_MAX)},
+          {"outputs", internal::ShapesText(op.outputs, SIZE_MAX)}};
+    }
+    now += profile.operators.empty() ? profile.latency.median : kGapMs;
+    events[whole] = Event(fmt::format("run {}", run + 1), "net", start, now - start);
+    now += kGapMs;
+  }
+  return Json({{"traceEvents", events}, {"displayTimeUnit", "ms"}})
+             .dump(-1, ' ', false, Json::error_handler_t::replace) +
+         "\n";
+}
+
+// The page draws itself from the JSON, which with no '<' cannot end its element.
+std::string ToHtml(const Profile& profile) {
+  constexpr std::string_view kPlace = "PROFILE_JSON";
+  const size_t place = kPage.find(kPlace);
+  std::string html(kPage.substr(0, place));
+  for (const char c : ToJson(profile)) c == '<' ? html += "\\u003c" : html += c;
+  return html.append(kPage.substr(place + kPlace.size()));
+}
+
+}  // namespace doppio

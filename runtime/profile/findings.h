@@ -1,0 +1,104 @@
+// The parts of a Profile that go beyond times.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "doppio/runtime/tensor/device.h"
+
+namespace doppio {
+
+// The best rates that a device has been seen to reach.
+struct Limits {
+  struct Level {
+    // "L1", "L2", "L3" or "DRAM"
+    std::string name;
+    // Over all threads. 0 for the last, which holds everything.
+    double capacity_bytes = 0;
+    double bytes_per_second = 0;
+  };
+
+  Device device;
+  // In float32.
+  double flops_per_second = 0;
+  // The fastest first.
+  std::vector<Level> levels;
+};
+
+struct Roofline {
+  // What binds the operator: "FLOP", or the name of a level.
+  std::string limit;
+  // The least time that the limit allows, over the time taken.
+  double share = 0;
+  double gain_ms = 0;
+  // Why the share is above 1, if it is.
+  std::string reason;
+};
+
+// Bytes.
+struct Footprint {
+  // With the inputs, and with packed copies.
+  size_t weights = 0;
+  size_t activations = 0;
+  size_t scratch = 0;
+  size_t process_peak = 0;
+};
+
+// Of a median. An operator that only one side has is 0 on the other, and has no ratio.
+struct Change {
+  double before_ms = 0;
+  double after_ms = 0;
+  // after / before, with its 95% confidence interval. From too few runs, that is 0 to infinity.
+  double ratio = 0;
+  double low = 0;
+  double high = 0;
+
+  // Whether it is surely slower by more than `margin`, such as 0.05.
+  bool IsSlowerBy(double margin) const { return low > 1 + margin; }
+};
+
+struct Comparison {
+  struct Operator {
+    std::string type;
+    std::string name;
+    Change change;
+  };
+
+  // The name of the other net.
+  std::string against;
+  bool interleaved = false;
+  Change latency;
+  std::vector<Operator> operators;
+};
+
+// Against the net as written, on the CPU and with direct convolutions.
+struct Accuracy {
+  struct Output {
+    std::string name;
+    // Infinite if the types, the shapes or the NaNs and infinities differ.
+    double max_error = 0;
+    double relative_l2_error = 0;
+  };
+
+  struct Culprit {
+    int position = 0;
+    std::string type;
+    std::string name;
+  };
+
+  std::vector<Output> outputs;
+  // The first operator that made a NaN or an infinity out of finite inputs.
+  std::optional<Culprit> first_non_finite;
+  // Some operator may draw random numbers, which the two runs do not share.
+  bool random = false;
+};
+
+struct SweepPoint {
+  int threads = 0;
+  int64_t batch = 0;
+  double median_ms = 0;
+};
+
+}  // namespace doppio

@@ -1,0 +1,32 @@
+// Internal: what the reports have in common.
+#pragma once
+
+#include "doppio/runtime/profile/profile.h"
+
+namespace doppio::internal {
+
+// Raised only when a field changes its meaning or goes; new fields keep it.
+constexpr int kJsonVersion = 1;
+
+// The sum of the operators' medians, with their copies.
+inline double OperatorsMs(const Profile& profile) {
+  double ms = 0;
+  for (const OperatorProfile& op : profile.operators)
+    ms += op.time.median + (op.copy_time ? op.copy_time->median : 0);
+  return ms;
+}
+
+inline double ItemsPerSecond(int64_t batch, double ms) {
+  return ms > 0 ? 1e3 * static_cast<double>(batch) / ms : 0;
+}
+
+// "1x3x224x224 64x3x7x7", with ".." for any beyond `at_most`.
+std::string ShapesText(const std::vector<OperatorProfile::Blob>& blobs, size_t at_most);
+
+// With at least three significant digits.
+std::string MillisecondsText(double ms);
+
+// The sections of the text report for a comparison, accuracy and a sweep, if it has them.
+std::string FindingsText(const Profile& profile);
+
+}  // namespace doppio::internal

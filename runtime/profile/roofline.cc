@@ -1,0 +1,136 @@
+#include "doppio/runtime/profile/roofline.h"
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <unordered_set>
+
+#include "doppio/runtime/cpu/limits.h"
+#include "doppio/runtime/gpu/backend.h"
+
+namespace doppio {
+namespace internal {
+namespace {
+
+// By this much the probes may have met a slower moment of the machine than an operator did.
+constexpr double kNoise = 1.35;
+
+Limits LimitsOf(Device device, int threads) {
+  static std::mutex mutex;
+  static std::map<std::pair<Device, int>, Limits> measured;
+  const std::scoped_lock lock(mutex);
+  const std::pair key(device, device.is_cuda() ? 0 : threads);
+  if (!measured.contains(key)) {
+    Limits limits =
+        device.is_cuda() ? Cuda().MeasureLimits(device.index) : MeasureCpuLimits(threads);
+    measured.emplace(key, std::move(limits));
+  }
+  return measured.at(key);
+}
+
+size_t LevelFor(const Limits& limits, double bytes) {
+  size_t level = 0;
+  while (level + 1 < limits.levels.size() && bytes > limits.levels[level].capacity_bytes) ++level;
+  return level;
+}
+
+// What an operator has to do.
+struct Demand {
+  double flops;  // In float32's.
+  // Weights were last touched a whole run ago, and all else perhaps just now.
+  double weight_bytes;
+  double other_bytes;
+};
+
+struct Bound {
+  double ms;
+  std::string name;
+  double* rate;
+};
+
+// Data is taken to be in the smallest level that holds it, or in a faster one if the time proves
+// so.
+Bound BoundOf(const Demand& demand, double footprint, double ms, Limits& limits) {
+  const Bound arithmetic = {1e3 * demand.flops / limits.flops_per_second, "FLOP",
+                            &limits.flops_per_second};
+  const size_t own = LevelFor(limits, demand.other_bytes);
+  for (size_t slowest = std::max(LevelFor(limits, footprint), own);; --slowest) {
+    Limits::Level& far = limits.levels[slowest];
+    Limits::Level& near = limits.levels[std::min(own, slowest)];
+    const double far_ms = 1e3 * demand.weight_bytes / far.bytes_per_second;
+    const double near_ms = 1e3 * demand.other_bytes / near.bytes_per_second;
+    const double traffic_ms = std::max(far_ms, near_ms);
+    if (traffic_ms > ms && slowest > 0) continue;
+    Limits::Level& level = far_ms > near_ms ? far : near;
+    return traffic_ms > arithmetic.ms ? Bound{traffic_ms, level.name, &level.bytes_per_second}
+                                      : arithmetic;
+  }
+}
+
+std::string ReasonFor(const OperatorProfile& op, const Bound& bound) {
+  if (op.kernel.ends_with("TF32")) return "TF32 runs on the tensor cores";
+  if (bound.name == "FLOP") return "it skips counted work, such as that on the padding";
+  return op.device.is_cuda() ? "its data is in the GPU's cache, or it skips some"
+                             : "it skips counted bytes, as in place or with a stride";
+}
+
+std::vector<Demand> DemandsOf(const Profile& profile) {
+  std::unordered_set<std::string_view> written;
+  for (const OperatorProfile& op : profile.operators) {
+    for (const OperatorProfile::Blob& blob : op.outputs) written.insert(blob.name);
+  }
+  std::vector<Demand> demands;
+  for (const OperatorProfile& op : profile.operators) {
+    double weights = 0;
+    for (const auto& [name, spec] : op.inputs)
+      weights += written.contains(name) ? 0 : static_cast<double>(spec.bytes());
+    weights = std::min(weights, op.bytes);
+    const bool doubles = !op.outputs.empty() && op.outputs[0].spec.dtype == DType::kFloat64;
+    demands.push_back(
+        {(op.flops - op.saved_flops) * (doubles ? 2 : 1), weights, op.bytes - weights});
+  }
+  return demands;
+}
+
+}  // namespace
+
+void ApplyLimits(Profile& profile) {
+  const std::vector<Demand> demands = DemandsOf(profile);
+  const auto footprint = static_cast<double>(profile.memory.weights + profile.memory.activations);
+  const auto bound_of = [&](size_t i, double tolerance) {
+    const OperatorProfile& op = profile.operators[i];
+    const auto limits = std::find_if(profile.limits.begin(), profile.limits.end(),
+                                     [&](const Limits& l) { return l.device == op.device; });
+    return BoundOf(demands[i], footprint, op.time.median * tolerance, *limits);
+  };
+  std::map<double*, double> factors;
+  for (size_t i = 0; i < demands.size(); ++i) {
+    const Bound bound = bound_of(i, kNoise);
+    const double share = bound.ms / profile.operators[i].time.median;
+    if (share <= kNoise) factors[bound.rate] = std::max({factors[bound.rate], share, 1.0});
+  }
+  for (const auto& [rate, factor] : factors) *rate *= factor;
+
+  constexpr double kRounding = 1 + 1e-9;
+  for (size_t i = 0; i < demands.size(); ++i) {
+    OperatorProfile& op = profile.operators[i];
+    const Bound bound = bound_of(i, kRounding);
+    const double share = bound.ms / op.time.median;
+    op.roofline = share > kRounding ? Roofline{bound.name, share, 0, ReasonFor(op, bound)}
+                                    : Roofline{bound.name, std::min(share, 1.0),
+                                               std::max(op.time.median - bound.ms, 0.0)};
+  }
+}
+
+}  // namespace internal
+
+void AddRoofline(Profile& profile) {
+  std::set<Device> devices;
+  for (const OperatorProfile& op : profile.operators) devices.insert(op.device);
+  profile.limits.clear();
+  for (const Device device : devices)
+    profile.limits.push_back(internal::LimitsOf(device, profile.threads));
+  internal::ApplyLimits(profile);
+}
+
+}  // namespace doppio

@@ -1,0 +1,91 @@
+#include <cmath>
+
+#include "doppio/base/text.h"
+#include "doppio/runtime/profile/report.h"
+#include "doppio/runtime/profile/text_table.h"
+
+namespace doppio::internal {
+namespace {
+
+constexpr auto kLeft = TextTable::Align::kLeft;
+
+std::string Percent(double ratio) { return fmt::format("{:+.1f}%", 100 * (ratio - 1)); }
+
+std::vector<std::string> ChangeRow(const std::string& type, const std::string& name,
+                                   const Change& change) {
+  const auto time = [](double ms) { return ms > 0 ? MillisecondsText(ms) : "-"; };
+  std::vector<std::string> row = {type, name, time(change.before_ms), time(change.after_ms)};
+  if (change.ratio == 0) {
+    row.insert(row.end(), {"", "", change.before_ms > 0 ? "gone" : "new"});
+  } else if (!std::isfinite(change.high)) {
+    row.insert(row.end(), {Percent(change.ratio), "", "too few runs"});
+  } else {
+    row.insert(row.end(),
+               {Percent(change.ratio), Percent(change.low) + " to " + Percent(change.high),
+                change.low > 1    ? "slower"
+                : change.high < 1 ? "faster"
+                                  : "within noise"});
+  }
+  return row;
+}
+
+std::string ComparisonText(const Comparison& comparison) {
+  constexpr size_t kShown = 10;
+  std::vector<Comparison::Operator> operators = comparison.operators;
+  const auto moved = [](const Comparison::Operator& op) {
+    return std::abs(op.change.after_ms - op.change.before_ms);
+  };
+  std::stable_sort(operators.begin(), operators.end(),
+                   [&](const auto& a, const auto& b) { return moved(a) > moved(b); });
+  operators.resize(std::min(operators.size(), kShown));
+
+  TextTable table({{"type", kLeft, 32, 9},
+                   {"name", kLeft, 32, 8},
+                   {"other, ms"},
+                   {"this, ms"},
+                   {"change"},
+                   {"95% interval"},
+                   {"", kLeft}});
+  table.AddRow(ChangeRow("whole net", "", comparison.latency));
+  for (const auto& [type, name, change] : operators) table.AddRow(ChangeRow(type, name, change));
+  return fmt::format("\nAgainst {}, {}, with the operators that moved most:\n{}",
+                     Shortened(Printable(comparison.against), 32),
+                     comparison.interleaved ? "in turns" : "timed earlier", table.ToString());
+}
+
+std::string AccuracyText(const Accuracy& accuracy) {
+  TextTable table({{"output", kLeft, 50}, {"largest error"}, {"relative L2 error"}});
+  for (const auto& [name, largest, relative] : accuracy.outputs)
+    table.AddRow({name, fmt::format("{:.2g}", largest), fmt::format("{:.2g}", relative)});
+  const auto& culprit = accuracy.first_non_finite;
+  return "\nAgainst the net as written, on the CPU and with direct convolutions:\n" +
+         table.ToString() +
+         (accuracy.random ? "The net may draw random numbers, which differ between the two runs.\n"
+                          : "") +
+         (culprit
+              ? fmt::format("The first NaN or infinity comes from #{}, {} {}.\n", culprit->position,
+                            Shortened(culprit->type, 24), Shortened(Printable(culprit->name), 24))
+              : "No operator makes a NaN or an infinity.\n");
+}
+
+std::string SweepText(const std::vector<SweepPoint>& sweep) {
+  TextTable table({{"threads"}, {"batch"}, {"ms"}, {"items/s"}, {"times the first"}});
+  for (const auto& [threads, batch, ms] : sweep) {
+    const double rate = ItemsPerSecond(batch, ms);
+    table.AddRow(
+        {std::to_string(threads), std::to_string(batch), MillisecondsText(ms),
+         fmt::format("{:.1f}", rate),
+         fmt::format("{:.2f}", rate / ItemsPerSecond(sweep[0].batch, sweep[0].median_ms))});
+  }
+  return "\n" + table.ToString();
+}
+
+}  // namespace
+
+std::string FindingsText(const Profile& profile) {
+  return (profile.sweep.empty() ? "" : SweepText(profile.sweep)) +
+         (profile.accuracy ? AccuracyText(*profile.accuracy) : "") +
+         (profile.comparison ? ComparisonText(*profile.comparison) : "");
+}
+
+}  // namespace doppio::internal

@@ -1,0 +1,125 @@
+#include "doppio/runtime/profile/verify.h"
+
+#include <cmath>
+
+#include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/placement.h"
+
+namespace doppio::internal {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+template <class T>
+double ToDouble(const T& value) {
+  if constexpr (kIsHalf<T>) {
+    return ToFloat(value);
+  } else {
+    return static_cast<double>(value);
+  }
+}
+
+bool IsFinite(const Tensor& anywhere) {
+  if (anywhere.device().is_cuda()) return IsFinite(anywhere.To({}));
+  if ((kAnyFloat.kMask >> static_cast<int>(anywhere.dtype()) & 1) == 0) return true;
+  return kAnyFloat.Visit(anywhere.dtype(), [&]<class T>(T) {
+    const std::span<const T> values = anywhere.values<T>();
+    return std::all_of(values.begin(), values.end(),
+                       [](T value) { return std::isfinite(ToDouble(value)); });
+  });
+}
+
+// A layer that writes a part of a Concat leaves the rest as it finds it, which may be anything.
+void ClearArenaPlace(const ParsedOp& op, BlobTable& blobs) {
+  for (const std::string& name : op.outputs()) {
+    Blob& blob = *blobs.Find(name);
+    const Tensor& output = blob.tensor();
+    const auto shares = [&](const std::string& input) {
+      return blobs.Find(input)->tensor().data() == output.data();
+    };
+    if (output.capacity() > 0 || output.dtype() != DType::kFloat32 || output.device().is_cuda() ||
+        std::any_of(op.inputs().begin(), op.inputs().end(), shares))
+      continue;
+    blob.Replace([](Tensor& tensor) { std::ranges::fill(tensor.values<float>(), 0); });
+  }
+}
+
+Accuracy::Output ErrorOf(const std::string& name, const Tensor& got, const Tensor& expected) {
+  if (got == expected) return {name};
+  if (got.spec() != expected.spec()) return {name, kInfinity, kInfinity};
+  return kAnyType.Visit(got.dtype(), [&]<class T>(const T&) -> Accuracy::Output {
+    if constexpr (std::is_same_v<T, std::string>) {
+      return {name, kInfinity, kInfinity};
+    } else {
+      double largest = 0;
+      double squares = 0;
+      double norm = 0;
+      for (int64_t i = 0; i < got.shape().elements(); ++i) {
+        const double a = ToDouble(static_cast<const T*>(got.data())[i]);
+        const double b = ToDouble(static_cast<const T*>(expected.data())[i]);
+        if (std::isfinite(b)) norm += b * b;
+        if (a == b || (std::isnan(a) && std::isnan(b))) continue;
+        if (!std::isfinite(a) || !std::isfinite(b)) return {name, kInfinity, kInfinity};
+        largest = std::max(largest, std::abs(a - b));
+        squares += (a - b) * (a - b);
+      }
+      return {name, largest, squares > 0 ? std::sqrt(squares / norm) : 0};
+    }
+  });
+}
+
+}  // namespace
+
+Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& host)
+    : outputs_(std::move(outputs)) {
+  Environment own = {host.registry, std::make_shared<BlobTable>(host.blobs), host.threads,
+                     host.cancelled};
+  own.warned = host.warned;
+  CheckNet(net, own);
+  for (const std::string& name : OverwrittenInputs(net)) {
+    Blob* blob = host.blobs->Find(name);
+    overwritten_.emplace_back(blob, blob->tensor());
+    own.blobs->Own(name).Replace([&](Tensor& tensor) { tensor = blob->tensor(); });
+  }
+  PlaceOn({}, net);
+  for (OperatorDef& op : *net.mutable_op()) {
+    op.set_engine("DIRECT");
+    for (const std::string& name : op.output()) own.blobs->Own(name);
+    random_ |= !host.registry.Find(op.type()).pure;
+  }
+  Net(net, own).Run();
+  for (const std::string& name : outputs_) {
+    const Blob* blob = own.blobs->Find(name);
+    if (blob == nullptr) throw Error(own.blobs->MissingMessage(name));
+    expected_.push_back(blob->tensor().To({}));
+  }
+}
+
+Accuracy Verifier::Check(Net& net, const std::function<const Tensor&(size_t)>& output) const {
+  for (const auto& original : overwritten_) {
+    original.first->Replace([&](Tensor& tensor) { tensor = original.second; });
+  }
+  Accuracy accuracy = {.random = random_};
+  const auto all_finite = [&](const std::vector<std::string>& names) {
+    return std::all_of(names.begin(), names.end(), [&](const std::string& name) {
+      return IsFinite(net.environment().blobs->Find(name)->tensor());
+    });
+  };
+  bool from_finite = false;
+  net.RunInspected([&](size_t step, bool after) {
+    if (accuracy.first_non_finite) return;
+    const ParsedOp& op = net.steps()[step].op();
+    if (!after) {
+      from_finite = all_finite(op.inputs());
+      ClearArenaPlace(op, *net.environment().blobs);
+    }
+    if (!after || !from_finite || all_finite(op.outputs())) return;
+    const StepLabel label = net.LabelOf(step);
+    accuracy.first_non_finite = {static_cast<int>(step), label.type, label.name};
+  });
+  for (size_t i = 0; i < outputs_.size(); ++i)
+    accuracy.outputs.push_back(ErrorOf(outputs_[i], output(i).To({}), expected_[i]));
+  return accuracy;
+}
+
+}  // namespace doppio::internal

@@ -1,0 +1,168 @@
+"""benchmark_net's comparisons, sweeps, checks and files. No test here depends on a time."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+NAMES = ["</script><script>document.title='x'</script>", "=1+1", '<img src=x>,"&amp;\n']
+FEED = ["--input=x", "--input_dims=4,50", "--iter=8", "--warmup=0"]
+
+
+def relus(names):
+    return "".join(
+        f'op {{ type: "Relu" input: {json.dumps(x)} output: {json.dumps(y)} }}'
+        for x, y in zip(["x", *names], names)
+    )
+
+
+@pytest.fixture
+def net(program):
+    return ["--net", program.net(f"name: {json.dumps(NAMES[0])} {relus(NAMES)}"), *FEED]
+
+
+def test_the_whole_picture(program, net):
+    profile = program.profile(*net, "--roofline")
+    assert profile["batch"] == 4
+    assert profile["memory_bytes"]["activations"] == 3 * 800
+    assert min(profile["load_ms"], profile["first_run_ms"], profile["items_per_second"]) > 0
+    total = sum(op["median_ms"] for op in profile["operators"]) + profile["overhead_ms"]
+    assert total == pytest.approx(profile["latency_ms"]["median"])
+    assert profile["limits"][0]["levels"][-1]["name"] == "DRAM"
+    for op in profile["operators"]:
+        assert op["roofline"]["share"] <= 1 or op["roofline"]["reason"]
+
+
+def test_names_stay_text_in_csv_and_in_the_trace(program, net):
+    program.run(*net, "--csv=p.csv", "--trace=p.trace")
+    rows = list(csv.DictReader(io.StringIO((program.folder / "p.csv").read_bytes().decode())))
+    assert [row["name"] for row in rows] == [NAMES[0], "'=1+1", NAMES[2]]
+    assert (rows[0]["flops"], rows[0]["bytes"], rows[0]["outputs"]) == ("200", "1600", "4x50")
+
+    _, run, *events = json.loads((program.folder / "p.trace").read_text())["traceEvents"]
+    assert [event["name"] for event in events[:4]] == [f"Relu {name}" for name in NAMES] + ["run 2"]
+    edges = [edge for e in events[:3] for edge in (e["ts"], e["ts"] + e["dur"])]
+    assert [run["ts"], *edges, run["ts"] + run["dur"]] == sorted([0, *edges, run["dur"]])
+
+
+def stored(program, net, factor):
+    """A baseline as steady as can be, and `factor` times as slow as a millisecond."""
+    profile = program.profile(*net)
+    profile["latency_ms"].update(dict.fromkeys(["p25", "median", "p75"], factor))
+    (program.folder / "old.json").write_text(json.dumps(profile))
+    return "--baseline=old.json"
+
+
+def test_the_exit_status_follows_the_baseline(program, net):
+    flags = [*net, "--noroofline", "--iter=1000", "--fail_if_slower=5%"]
+    assert "faster" in program.run(*flags, stored(program, net, 1e9)).stdout
+    assert "slower by" in program.run(*flags, stored(program, net, 1e-30), status=2).stderr
+    assert "raise --iter" in program.run(*flags, "--baseline=old.json", "--iter=2", status=1).stderr
+
+
+def test_the_first_releases_json_is_a_baseline(program):
+    old = program.root / "tests/benchmarks/data/profile_first_release.json"
+    net = program.root / "benchmarks/nets/reduce_sum_grad.pbtxt"
+    rows = program.profile("--net", net, "--baseline", old)["comparison"]["operators"]
+    expected = [op["median_ms"] for op in json.loads(old.read_text())["operators"]]
+    assert [row["before_ms"] for row in rows] == expected
+
+
+@pytest.mark.parametrize("other", ["short net", '--net "short net" --threads=1'])
+def test_against_another_net(program, net, other):
+    program.net(relus(NAMES[:1]), "short net")
+    comparison = program.profile(*net, f"--vs={other}")["comparison"]
+    assert (comparison["against"], comparison["interleaved"]) == (other, True)
+    assert ["ratio" in row for row in comparison["operators"]] == [True, False, False]
+
+
+@pytest.mark.parametrize("flag", ["--backward", "--opt=1"])
+def test_sweeps(program, net, flag):
+    sweep = program.profile(*net, flag, "--sweep_threads=1,2", "--sweep_batch=1,9")["sweep"]
+    assert [(p["threads"], p["batch"]) for p in sweep] == [(1, 1), (2, 1), (1, 9), (2, 9)]
+
+
+def test_verify_compares_the_optimised_net_and_finds_the_nan(program):
+    cnn = ["--net", program.root / "benchmarks/nets/small_cnn.pbtxt", "--verify", "--opt=1"]
+    accuracy = program.profile(*cnn, "--input=data", "--input_dims=2,3,32,32")["accuracy"]
+    assert 0 < accuracy["outputs"][0]["relative_l2_error"] < 1e-5
+    assert accuracy["first_non_finite"] is None
+    net = program.net(relus(["y"]) + 'op { type: "Div" input: ["x", "y"] output: "z" }')
+    assert "comes from #1, Div z." in program.run("--net", net, *FEED, "--verify").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--fail_if_slower=5%"], "needs --baseline or --vs"),
+        (["--fail_if_slower=5", "--vs=--opt=1"], "such as 5%"),
+        (["--baseline=absent"], "absent: No such file"),
+        (["--baseline=net.pbtxt"], "net.pbtxt: this is not a profile"),
+        (["--baseline=a", "--vs=b"], "cannot both"),
+        (["--vs=--otp=1"], "unknown flag 'otp'"),
+        (["--sweep_batch=1,0"], "'0'"),
+        (["--html=absent/page"], "no folder absent"),
+    ],
+)
+def test_bad_flags(program, net, flags, cause):
+    assert cause in program.error(*net, *flags)
+
+
+class Page(HTMLParser):
+    """The elements of each section, as (tag, class, text)."""
+
+    def __init__(self, dom):
+        super().__init__()
+        self.sections = {"": []}
+        self.current = self.sections[""]
+        self.feed(dom)
+
+    def handle_starttag(self, tag, attrs):
+        if tag == "section":
+            self.current = self.sections.setdefault(dict(attrs)["id"], [])
+        self.current.append([tag, dict(attrs).get("class"), ""])
+
+    def handle_data(self, data):
+        if self.current:
+            self.current[-1][2] += data
+
+    def texts(self, section, tag, kind=None):
+        return [text for t, k, text in self.sections[section] if (t, k) == (tag, kind)]
+
+
+def rendered(folder, then=""):
+    """The page in Chromium, which can resolve no name, after the script `then`."""
+    if not shutil.which("chromium") and not os.environ.get("CI"):
+        pytest.skip("needs Chromium")
+    page = folder / "tested.html"
+    page.write_text((folder / "p.html").read_text() + f"<script>{then}</script>")
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    flags += [f"--user-data-dir={folder / 'chromium'}", "--enable-logging=stderr", "--dump-dom"]
+    result = subprocess.run(
+        ["chromium", *flags, page.as_uri()], capture_output=True, text=True, check=True, timeout=120
+    )
+    assert "CONSOLE" not in result.stderr, result.stderr  # No error, and nothing refused.
+    return Page(result.stdout)
+
+
+def test_the_page(program, net):
+    program.run(*net, "--html=p.html", "--verify", "--vs=--opt=1", "--sweep_threads=1")
+    page = rendered(program.folder, "document.querySelectorAll('#operators th')[2].click()")
+    assert page.texts("", "h1") == [NAMES[0]]
+    assert page.texts("operators", "td", "text")[1::5] == sorted(NAMES)
+    assert len(page.texts("roofline-cpu", "circle", "dot")) == 3
+    assert len(page.texts("graph", "g", "node")) == 3
+    assert len(page.texts("graph", "path", "edge")) == 2
+    assert len(page.texts("latency", "rect", "bar")) == 40
+    assert {"by-operator", "by-type", "comparison", "accuracy", "sweep"} < set(page.sections)
+    assert not any(tag == "img" for section in page.sections.values() for tag, _, _ in section)
+
+
+def test_the_page_without_operators(program, net):
+    program.run(*net, "--html=p.html", "--norun_individual", "--iter=1")
+    assert set(rendered(program.folder).sections) == {"", "latency"}
