@@ -112,7 +112,7 @@ def _convs() -> list[Workload]:
 
 
 def _model(name: str, batch: int, side: int = 224) -> Workload:
-    shapes = {"data": (batch, 3, side, side)}
+    shapes: dict[str, Shape] = {"data": (batch, 3, side, side)}
     label = name if batch == 1 else f"{name}/{batch}"
     return Workload(label, "graph", f"Inference, batch {batch}", shapes, {"graph": name})
 

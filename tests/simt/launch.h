@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstring>
 #include <functional>
 
 #include "doppio/tests/simt/memory.h"
@@ -13,12 +14,23 @@ namespace doppio::simt {
 cudaError_t Launch(const cudaLaunchConfig_t& config, std::function<void(int)> check,
                    std::function<void()> kernel);
 
-// Stale padding could pass for a pointer, and only g++ can clear it.
+// Stale padding could pass for a pointer, and only g++ can clear it. Older versions lose their
+// place after a long array of structs. A tail of known padding shows that, and the argument goes
+// unchecked.
 template <class T>
-void CheckArgument([[maybe_unused]] int device, [[maybe_unused]] T argument) {
+void CheckArgument([[maybe_unused]] int device, [[maybe_unused]] const T& argument) {
 #if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&argument);
-  RequireNoStrayPointer(device, &argument, sizeof(T));
+  struct Probe {
+    T value;
+    struct alignas(8) {
+      char first;
+    } tail;
+  };
+  alignas(Probe) unsigned char copy[sizeof(Probe)];
+  std::memset(copy, 1, sizeof(copy));
+  std::memcpy(copy, &argument, sizeof(T));
+  __builtin_clear_padding(reinterpret_cast<Probe*>(copy));
+  if (copy[sizeof(copy) - 1] == 0) RequireNoStrayPointer(device, copy, sizeof(T));
 #endif
 }
 
