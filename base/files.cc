@@ -1,13 +1,14 @@
 #include "doppio/base/files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -23,13 +24,26 @@ using File = std::unique_ptr<std::FILE, Closer>;
 
 std::string LastError() { return std::generic_category().message(errno); }
 
-bool Write(const std::string& path, std::span<const std::string_view> pieces) {
-  File file(std::fopen(path.c_str(), "wb"));
-  const auto write = [&](std::string_view piece) {
-    return piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file.get()) == piece.size();
-  };
-  return file && std::all_of(pieces.begin(), pieces.end(), write) &&
-         std::fclose(file.release()) == 0;
+std::string FolderOf(const std::string& path) { return path.substr(0, path.rfind('/') + 1) + "."; }
+
+std::string PathOf(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+// One with no name leaves nothing behind if the process is killed. Not every file system has them.
+std::FILE* OpenNameless(const std::string& folder) {
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor < 0) return nullptr;
+  std::FILE* file =
+      access(PathOf(descriptor).c_str(), F_OK) == 0 ? fdopen(descriptor, "wb") : nullptr;
+  if (file == nullptr) close(descriptor);
+  return file;
+}
+
+// Makes a rename last. Some file systems cannot, and the file is whole either way.
+void SyncFolder(const std::string& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
 }
 
 std::string TemporaryPathBeside(const std::string& path) {
@@ -66,18 +80,64 @@ void WriteFile(const std::string& path, std::string_view content) {
 }
 
 void WriteFileInPieces(const std::string& path, std::span<const std::string_view> pieces) {
-  // A rename would replace a link, a pipe or /dev/stdout instead of writing to it.
-  struct stat status = {};
-  if (lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    if (!Write(path, pieces)) Fail("cannot write {}: {}", path, LastError());
-    return;
+  Replacement file(path);
+  for (const std::string_view piece : pieces) file.Append(piece);
+  file.Commit();
+}
+
+std::string FollowLinks(const std::string& path) {
+  constexpr int kMostLinks = 40;
+  std::filesystem::path end = path;
+  std::error_code error;
+  for (int links = 0; links < kMostLinks && std::filesystem::is_symlink(end, error); ++links) {
+    // These stand for open files, such as a redirected standard output.
+    if (std::filesystem::weakly_canonical(end.parent_path(), error).string().starts_with("/proc/"))
+      break;
+    end = end.parent_path() / std::filesystem::read_symlink(end, error);
   }
-  const std::string temporary = TemporaryPathBeside(path);
-  if (!Write(temporary, pieces) || std::rename(temporary.c_str(), path.c_str()) != 0) {
-    const std::string reason = LastError();
-    std::remove(temporary.c_str());
-    Fail("cannot write {}: {}", path, reason);
+  return end.string();
+}
+
+Replacement::Replacement(std::string path) : path_(std::move(path)), target_(FollowLinks(path_)) {
+  struct stat old = {};
+  const bool exists = lstat(target_.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    target_.clear();
+    file_ = std::fopen(path_.c_str(), "wbe");
+  } else if (file_ = OpenNameless(FolderOf(target_)); file_ == nullptr) {
+    temporary_ = TemporaryPathBeside(target_);
+    file_ = std::fopen(temporary_.c_str(), "wbe");
   }
+  Check(file_ != nullptr);
+  if (exists && !target_.empty()) fchmod(fileno(file_), old.st_mode & ACCESSPERMS);
+}
+
+Replacement::~Replacement() {
+  if (file_ != nullptr) std::fclose(file_);
+  if (!temporary_.empty()) std::remove(temporary_.c_str());
+}
+
+void Replacement::Append(std::string_view piece) {
+  Check(piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file_) == piece.size());
+}
+
+void Replacement::Commit() {
+  Check(std::fflush(file_) == 0);
+  if (target_.empty()) return;
+  Check(fsync(fileno(file_)) == 0);
+  if (temporary_.empty()) {
+    temporary_ = TemporaryPathBeside(target_);
+    std::remove(temporary_.c_str());  // That of a killed process with the same number.
+    Check(linkat(AT_FDCWD, PathOf(fileno(file_)).c_str(), AT_FDCWD, temporary_.c_str(),
+                 AT_SYMLINK_FOLLOW) == 0);
+  }
+  Check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
+  temporary_.clear();
+  SyncFolder(FolderOf(target_));
+}
+
+void Replacement::Check(bool succeeded) const {
+  if (!succeeded) Fail("cannot write {}: {}", path_, LastError());
 }
 
 }  // namespace doppio::internal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <limits>
 #include <span>
 #include <string>
@@ -13,7 +14,31 @@ namespace doppio::internal {
 std::string ReadFile(const std::string& path,
                      uint64_t max_bytes = std::numeric_limits<uint64_t>::max());
 
-// Replaces a regular file only once the new content is whole, so that a failure loses nothing.
+// New content for a file. It takes the old one's place, all at once, when it is whole and on the
+// disk; so no failure, nor the end of the process, loses anything. A link is followed. A pipe or a
+// device is simply written to.
+class Replacement {
+ public:
+  explicit Replacement(std::string path);
+  Replacement(const Replacement&) = delete;
+  ~Replacement();
+
+  void Append(std::string_view piece);
+  void Commit();
+
+ private:
+  void Check(bool succeeded) const;
+
+  std::string path_;
+  std::string target_;     // Empty if `path_` is written to directly.
+  std::string temporary_;  // Empty while the new file has no name.
+  std::FILE* file_ = nullptr;
+};
+
+// Where a chain of links ends, whether or not there is a file yet.
+std::string FollowLinks(const std::string& path);
+
+// Through a Replacement.
 void WriteFile(const std::string& path, std::string_view content);
 
 // For content too large to join in memory first.

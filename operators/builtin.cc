@@ -1,20 +1,45 @@
 #include "doppio/operators/builtin.h"
-
-#include <array>
-
 #include "doppio/operators/catalogue.h"
+#include "doppio/operators/families.h"
 
 namespace doppio::ops {
 namespace {
 
 template <class... Op>
 struct Table {
-  static constexpr std::array kEntries = {internal::Entry<Op>(!requires { Op::kImpure; })...};
+  static constexpr Family kEntries = kFamily<Op...>;
 };
 
 }  // namespace
 
-// A constant table, so nothing runs before main and the linker drops no operator.
-std::span<const internal::OpEntry> BuiltinOperators() { return Catalogue<Table>::kEntries; }
+std::vector<internal::OpEntry> BuiltinOperators() {
+  std::vector<internal::OpEntry> entries;
+  for (const Family family : {Catalogue<Table>::kEntries,
+                              Activations(),
+                              BatchNormalizations(),
+                              Casts(),
+                              Classification(),
+                              Combinations(),
+                              Comparisons(),
+                              DenseOptimizers(),
+                              EndReductions(),
+                              Functions(),
+                              Lookups(),
+                              NormReductions(),
+                              PairLosses(),
+                              Rearrangements(),
+                              Resamplings(),
+                              SampleNormalizations(),
+                              Schedules(),
+                              SegmentReductions(),
+                              Selections(),
+                              Shapes(),
+                              SparseOptimizers(),
+                              TransposedConvolutions(),
+                              VectorNormalizations()}) {
+    entries.insert(entries.end(), family.begin(), family.end());
+  }
+  return entries;
+}
 
 }  // namespace doppio::ops

@@ -1,4 +1,5 @@
-// Every built-in operator. The library makes its table from this, and the CUDA plugin its own.
+// The operators with kernels of their own for each device. The library makes its table from this,
+// and the CUDA plugin its own. See families.h for the others.
 #pragma once
 
 #include "doppio/operators/bitmask/bitmask.h"
@@ -15,7 +16,6 @@
 #include "doppio/operators/linear/matmul.h"
 #include "doppio/operators/movement/concat.h"
 #include "doppio/operators/movement/transfer.h"
-#include "doppio/operators/norm/batch_norm.h"
 #include "doppio/operators/norm/lrn.h"
 #include "doppio/operators/norm/softmax.h"
 #include "doppio/operators/pool/pool.h"
@@ -29,7 +29,7 @@ using Catalogue = Table<
     BitmaskCompress, BitmaskDecompress, BitmaskFC, BitmaskFCGradient,
     Conv, ConvGradient,
     Add, AddGradient, Sub, SubGradient, Mul, MulGradient, Div, DivGradient,
-    Relu, ReluGradient, Sum, Dropout,
+    Sum,
     Sparsemax, SparsemaxGradient, Entmax15, Entmax15Gradient, EntmaxBisect, EntmaxBisectGradient,
     NormmaxBisect, NormmaxBisectGradient, BudgetBisect, BudgetBisectGradient,
     SparsemaxLoss, SparsemaxLossGradient, Entmax15Loss, Entmax15LossGradient,
@@ -40,11 +40,11 @@ using Catalogue = Table<
     FC, FCGradient, FCTransposed, FCTransposedGradient,
     MatMul, MatMulGradient, BatchMatMul, BatchMatMulGradient,
     Concat, Split, CopyCPUToGPU, CopyGPUToCPU,
-    SpatialBN, LRN, Softmax, SoftmaxGradient,
+    LRN, Softmax, SoftmaxGradient,
     MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient,
     ReduceSum, ReduceSumGradient, ReduceMean, ReduceMeanGradient,
     ReduceMax, ReduceMaxGradient, ReduceMin, ReduceMinGradient,
-    SumElements, SumElementsGradient>;
+    SumElements, SumElementsGradient, AveragedLoss, AveragedLossGradient>;
 // clang-format on
 
 }  // namespace doppio::ops

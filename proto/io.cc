@@ -146,6 +146,12 @@ NetDef ReadNet(const std::string& path) {
   return ParseNet(internal::ReadFile(path, internal::kMaxMessageBytes), path);
 }
 
+PlanDef ReadPlan(const std::string& path) {
+  PlanDef plan;
+  internal::ParseMessage(internal::ReadFile(path, internal::kMaxMessageBytes), path, plan);
+  return plan;
+}
+
 NetDef ParseNet(std::string_view bytes, std::string_view source) {
   NetDef net;
   internal::ParseMessage(bytes, source, net);

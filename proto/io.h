@@ -14,6 +14,9 @@ NetDef ReadNet(const std::string& path);
 // As ReadNet, from memory. `source` is what errors call the bytes.
 NetDef ParseNet(std::string_view bytes, std::string_view source = "net");
 
+// As ReadNet.
+PlanDef ReadPlan(const std::string& path);
+
 // The text format, which Caffe2 reads too.
 std::string ToText(const google::protobuf::Message& message);
 

@@ -6,6 +6,7 @@ target_sources(doppio PRIVATE
   net/blob_table.cc net/dataflow.cc net/net.cc net/placement.cc net/shape_inference.cc
   net/step.cc net/streams.cc
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
+  plan/crew.cc plan/plan.cc plan/turns.cc
   profile/benchmark.cc profile/compare.cc profile/describe.cc profile/exports.cc
   profile/json_reader.cc profile/json_report.cc profile/observer.cc profile/roofline.cc
   profile/text_findings.cc profile/text_report.cc profile/text_table.cc profile/timing.cc

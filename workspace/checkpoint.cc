@@ -1,9 +1,7 @@
 #include "doppio/workspace/checkpoint.h"
 
-#include <deque>
-
 #include "doppio/operators/bitmask/layout.h"
-#include "doppio/runtime/tensor/safetensors.h"
+#include "doppio/workspace/blob_files.h"
 
 namespace doppio {
 namespace {
@@ -62,7 +60,7 @@ std::vector<std::string> SparsePrefixes(const std::map<std::string, Tensor>& ten
 }  // namespace
 
 Checkpoint ReadCheckpoint(const std::string& path) {
-  internal::Safetensors file = internal::ReadSafetensors(path);
+  internal::Safetensors file = internal::ReadBlobs(path, [](const std::string&) { return true; });
   Checkpoint checkpoint;
   for (const std::string& prefix : SparsePrefixes(file.tensors)) {
     std::string name = prefix.ends_with(kWeight) ? prefix : Key(prefix, kWeight);
@@ -84,7 +82,7 @@ Checkpoint ReadCheckpoint(const std::string& path) {
 
 void WriteCheckpoint(const std::string& path, const Checkpoint& checkpoint, SparseKeys keys) {
   std::map<std::string, const Tensor*> tensors;
-  internal::Metadata metadata = {{"format", "pt"}};  // Hugging Face's loaders ask for it.
+  internal::Metadata metadata;
   for (const auto& [name, tensor] : checkpoint.dense) tensors[name] = &tensor;
   for (const auto& [name, tensor] : checkpoint.sparse) {
     Require(!checkpoint.dense.contains(name), "'{}' is both a dense and a sparse tensor", name);
@@ -100,11 +98,7 @@ void WriteCheckpoint(const std::string& path, const Checkpoint& checkpoint, Spar
               key);
     }
   }
-  std::deque<Tensor> downloaded;
-  for (auto& [key, tensor] : tensors) {
-    if (tensor->device().is_cuda()) tensor = &downloaded.emplace_back(tensor->To({}));
-  }
-  internal::WriteSafetensors(path, tensors, metadata);
+  internal::WriteBlobs(path, internal::FileFormat::kSafetensors, tensors, metadata);
 }
 
 }  // namespace doppio

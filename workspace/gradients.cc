@@ -15,12 +15,22 @@ OperatorDef FillLike(float value) {
   return fill;
 }
 
+Gradients Differentiate(NetDef& net, const std::vector<GradientSeed>& seeds, bool sparse) {
+  internal::GradientGlue glue = {.ones_like = FillLike(1), .zeros_like = FillLike(0)};
+  glue.sum.set_type("Sum");
+  glue.densify.set_type("SparseToDense");
+  glue.join.set_type("JoinSlices");
+  return internal::Differentiate(net, seeds, internal::GlobalRegistry(), glue, sparse);
+}
+
 }  // namespace
 
 GradientMap AddGradientOperators(NetDef& net, const std::vector<GradientSeed>& seeds) {
-  internal::GradientGlue glue = {.ones_like = FillLike(1), .zeros_like = FillLike(0)};
-  glue.sum.set_type("Sum");
-  return internal::Differentiate(net, seeds, internal::GlobalRegistry(), glue);
+  return Differentiate(net, seeds, /*sparse=*/false).dense;
+}
+
+Gradients AddSparseGradientOperators(NetDef& net, const std::vector<GradientSeed>& seeds) {
+  return Differentiate(net, seeds, /*sparse=*/true);
 }
 
 }  // namespace doppio

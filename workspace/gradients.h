@@ -14,10 +14,15 @@ namespace doppio {
 //   AddGradientOperators(net, {{"Y", "dY"}});  // starts from the blob dY, and never changes it
 //
 // The gradient of X is usually called X_grad, but only the returned map is sure. For a blob that
-// is written several times, it gives the gradient of the earliest value that has one.
+// is written several times, it gives the gradient of the earliest value that has one; but none if
+// an in-place operator stops it.
 //
 // Throws Error, and leaves `net` as it was, if an operator on the way has no gradient or needs a
 // value that the net overwrites.
 GradientMap AddGradientOperators(NetDef& net, const std::vector<GradientSeed>& seeds);
+
+// The same, but an input of the net that is only looked up, as Gather and SparseLengthsSum do,
+// gets the rows that were used in place of a gradient of its whole size.
+Gradients AddSparseGradientOperators(NetDef& net, const std::vector<GradientSeed>& seeds);
 
 }  // namespace doppio

@@ -2,6 +2,7 @@
 
 #include "doppio/operators/builtin.h"
 #include "doppio/runtime/op/reference.h"
+#include "doppio/workspace/actions.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio {
@@ -9,7 +10,12 @@ namespace doppio {
 using internal::GlobalRegistry;
 
 internal::Registry& internal::GlobalRegistry() {
-  static Registry registry(ops::BuiltinOperators());
+  static Registry registry([] {
+    std::vector<OpEntry> entries = ops::BuiltinOperators();
+    for (const auto actions : {FileActions(), ControlActions()})
+      entries.insert(entries.end(), actions.begin(), actions.end());
+    return entries;
+  }());
   return registry;
 }
 

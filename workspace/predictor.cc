@@ -121,7 +121,9 @@ struct Predictor::State {
   }
 };
 
-Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {
+  internal::EnvironmentOf(state_->workspace).files.writable = false;
+}
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net)
     : Predictor(std::make_unique<State>()) {

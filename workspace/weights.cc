@@ -87,7 +87,8 @@ std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
   for (const std::string& name : inputs) try {
       std::optional<Tensor> tensor = supply.Take(name);
       if (!tensor) continue;
-      const bool taken_as_it_is = (accepted.at(name) >> static_cast<int>(tensor->dtype()) & 1) != 0;
+      const bool taken_as_it_is = !accepted.contains(name) ||
+                                  (accepted.at(name) >> static_cast<int>(tensor->dtype()) & 1) != 0;
       names.push_back(name);
       tensors.push_back(ops::IsHalf(tensor->dtype()) && !taken_as_it_is ? Widened(*tensor)
                                                                         : std::move(*tensor));

@@ -8,8 +8,8 @@
 
 namespace doppio {
 
-// Feeds the blobs that `net` reads and the safetensors file has, and returns their names. A
-// "layer.weight" comes dense to a net that reads that name, and compressed to one that reads
+// Feeds the blobs that `net` reads and the safetensors or minidb file has, and returns their names.
+// A "layer.weight" comes dense to a net that reads that name, and compressed to one that reads
 // "layer.compressed" or "layer.weight.compressed" and the other parts. A 16-bit tensor is
 // widened to float32 where an operator needs that. Warns of tensors that the net does not read,
 // and throws if it reads none. If it throws, no blob has changed.

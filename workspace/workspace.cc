@@ -4,6 +4,7 @@
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/net.h"
 #include "doppio/runtime/net/shape_inference.h"
+#include "doppio/runtime/plan/plan.h"
 #include "doppio/runtime/profile/benchmark.h"
 #include "doppio/runtime/profile/describe.h"
 #include "doppio/runtime/profile/verify.h"
@@ -62,6 +63,7 @@ Workspace::~Workspace() = default;
 Workspace Workspace::CreateChild() {
   Workspace child;
   child.state_->environment.blobs = std::make_shared<BlobTable>(state_->environment.blobs);
+  child.state_->environment.files = state_->environment.files;
   child.SetThreads(state_->environment.threads);
   child.SetSeed(state_->environment.next_seed++);
   return child;
@@ -133,6 +135,8 @@ void Workspace::RunOperatorOnce(const OperatorDef& op) {
   RunNetOnce(net);
 }
 
+void Workspace::RunPlan(const PlanDef& plan) { internal::RunPlan(plan, state_->environment); }
+
 Profile Workspace::BenchmarkNet(std::string_view name, const BenchmarkOptions& options) {
   return internal::Benchmark({*state_->FindNet(name).net, options});
 }
@@ -166,6 +170,12 @@ void Workspace::SetThreads(int threads) {
           threads, kMaxThreads);
   state_->environment.threads = threads;
 }
+
+void Workspace::SetRootFolder(const std::string& folder) {
+  state_->environment.files.root = folder.empty() ? "." : folder;
+}
+
+void Workspace::AllowAbsolutePaths(bool allow) { state_->environment.files.anywhere = allow; }
 
 // Mixed, so that the streams of neighbouring seeds do not overlap each other or a net's own.
 void Workspace::SetSeed(uint64_t seed) { state_->environment.next_seed = internal::MixBits(~seed); }

@@ -52,7 +52,7 @@ class Workspace {
 
   // A workspace that sees this one's blobs and keeps them alive. As in Caffe2, writing to one of
   // those names writes the parent's blob; new names and all nets are the child's own. It starts
-  // with this one's thread count.
+  // with this one's thread count and rules for files.
   Workspace CreateChild();
 
   // Creates or replaces a blob. The first form copies into the memory that the blob already has.
@@ -96,6 +96,10 @@ class Workspace {
   void RunNetOnce(const NetDef& net);
   void RunOperatorOnce(const OperatorDef& op);
 
+  // Runs the plan's steps, with nets of its own. Concurrent steps share this workspace's threads,
+  // and take turns where one writes a blob that another uses.
+  void RunPlan(const PlanDef& plan);
+
   // Times a created net. Inputs that the net overwrites are restored before each run, so the
   // blobs end up as after a single one.
   Profile BenchmarkNet(std::string_view name, const BenchmarkOptions& options = {});
@@ -120,6 +124,13 @@ class Workspace {
   // The threads that a run may use, up to 1024. 0, the default, takes the calling thread's OpenMP
   // count, which follows OMP_NUM_THREADS.
   void SetThreads(int threads);
+
+  // The folder that the paths of Save and Load lead from, and that they cannot leave, even by a
+  // link. At first it is the current one.
+  void SetRootFolder(const std::string& folder);
+
+  // Lets a net with `absolute_path: 1` read and write any file that the process can.
+  void AllowAbsolutePaths(bool allow);
 
   // Seeds the random operators that are created from now on, unless their net has a random_seed.
   // A new workspace has the seed 0.

@@ -13,8 +13,9 @@
 #include "doppio/base/text.h"
 
 DEFINE_string(net, "", "The net to time, in protobuf text or binary.");
+DEFINE_string(plan, "", "Or a plan to run once, with the time of each of its nets.");
 DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weights.");
-DEFINE_string(weights, "", "A safetensors file of weights, dense or sparse-bitmask.");
+DEFINE_string(weights, "", "A file of weights: a minidb, or safetensors, dense or sparse-bitmask.");
 DEFINE_bool(compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
 DEFINE_int32(opt, 0,
              "1 optimises the net as a Predictor does. All but --input counts as a weight.");
@@ -219,7 +220,13 @@ std::optional<double> Margin() {
 }
 
 Settings CurrentSettings() {
-  Require(!FLAGS_net.empty() || FLAGS_list_ops || IsGiven("describe"),
+  if (!FLAGS_plan.empty()) {
+    for (const char* flag : {"net", "opt", "backward", "compress_weights", "print_net", "iter",
+                             "warmup", "wipe_cache", "sweep_threads", "sweep_batch", "baseline",
+                             "vs", "verify", "json", "csv", "trace", "html"})
+      Require(!IsGiven(flag), "--{} is for a net, and does not go with --plan", flag);
+  }
+  Require(!FLAGS_net.empty() || !FLAGS_plan.empty() || FLAGS_list_ops || IsGiven("describe"),
           "name the net to time with --net FILE; --help lists the flags");
   Require(FLAGS_opt >= 0, "--opt is {}, but must be 0 or 1", FLAGS_opt);
   Require(FLAGS_opt == 0 || !FLAGS_input.empty(),
@@ -233,6 +240,7 @@ Settings CurrentSettings() {
       .list_ops = FLAGS_list_ops,
       .describe = IsGiven("describe") ? std::optional(FLAGS_describe) : std::nullopt,
       .net = FLAGS_net,
+      .plan = FLAGS_plan,
       .init_net = FLAGS_init_net,
       .weights = FLAGS_weights,
       .compress_weights = FLAGS_compress_weights,

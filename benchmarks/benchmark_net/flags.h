@@ -25,6 +25,7 @@ struct Settings {
   std::optional<std::string> describe;
 
   std::string net;
+  std::string plan;
   std::string init_net;
   std::string weights;
   bool compress_weights;

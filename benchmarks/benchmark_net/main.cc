@@ -9,6 +9,7 @@
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
+#include "doppio/benchmarks/benchmark_net/plan.h"
 #include "doppio/benchmarks/benchmark_net/subject.h"
 #include "doppio/workspace/operators.h"
 
@@ -108,6 +109,8 @@ int Main(int argc, char** argv) {
     for (const std::string& name : ListOperators()) fmt::print("{}\n", name);
   } else if (settings->describe) {
     fmt::print("{}", DescribeOperator(*settings->describe));
+  } else if (!settings->plan.empty()) {
+    TimePlan(*settings);
   } else {
     return Benchmark(*settings);
   }

@@ -14,19 +14,6 @@ namespace {
 
 using internal::Contains;
 
-void ApplyFlags(const Settings& settings, NetDef& net) {
-  if (settings.device) internal::PlaceOn(*settings.device, net);
-  if (settings.allow_tf32) {
-    Argument& arg = *net.add_arg();
-    arg.set_name("allow_tf32");
-    arg.set_i(1);
-  }
-  for (OperatorDef& op : *net.mutable_op()) {
-    if (settings.engine) op.set_engine(*settings.engine);
-    if (settings.algo) internal::ResetArgument(op, "algo").set_s(*settings.algo);
-  }
-}
-
 // A misspelt --input would otherwise leave the net running on the init net's stand-in.
 void RequireInputsAreRead(const Settings& settings, const NetDef& net) {
   const std::vector<std::string> read = internal::FreeInputs(net);
@@ -41,6 +28,32 @@ void RequireInputsAreRead(const Settings& settings, const NetDef& net) {
 }
 
 }  // namespace
+
+void ApplyFlags(const Settings& settings, NetDef& net) {
+  if (settings.device) internal::PlaceOn(*settings.device, net);
+  if (settings.allow_tf32) {
+    Argument& arg = *net.add_arg();
+    arg.set_name("allow_tf32");
+    arg.set_i(1);
+  }
+  for (OperatorDef& op : *net.mutable_op()) {
+    if (settings.engine) op.set_engine(*settings.engine);
+    if (settings.algo) internal::ResetArgument(op, "algo").set_s(*settings.algo);
+  }
+}
+
+void Configure(const Settings& settings, Workspace& workspace) {
+  if (settings.device) internal::RequireAvailable(*settings.device);
+  workspace.SetThreads(settings.threads);
+  workspace.SetSeed(settings.seed);
+  workspace.AllowAbsolutePaths(true);
+}
+
+void RunInitNet(const NetDef& init, Workspace& workspace) try {
+  workspace.RunNetOnce(init);
+} catch (const Error& error) {
+  Fail("in the init net, {}", error.what());
+}
 
 Nets LoadNets(const Settings& settings) {
   Nets nets = {.main = ReadNet(settings.net)};

@@ -8,6 +8,12 @@
 
 namespace doppio::benchmark_net {
 
+// Those that set the device, the engine and their like.
+void ApplyFlags(const Settings& settings, NetDef& net);
+void Configure(const Settings& settings, Workspace& workspace);
+
+void RunInitNet(const NetDef& init, Workspace& workspace);
+
 struct Nets {
   // From --init_net, or else from the net's own `init_net` argument. May be empty.
   NetDef init;

@@ -32,19 +32,13 @@ Subject::Subject(const Settings& settings)
 }
 
 void Subject::Load() {
-  if (settings_.device) internal::RequireAvailable(*settings_.device);
-  workspace_.SetThreads(settings_.threads);
-  workspace_.SetSeed(settings_.seed);
+  Configure(settings_, workspace_);
   Nets nets = LoadNets(settings_);
   net_ = std::move(nets.main);
   inputs_ = LoadInputs(settings_, random_);
   // Fed before the init net, which may take a shape from them, and after, over its placeholders.
   FeedInputs();
-  try {
-    workspace_.RunNetOnce(std::exchange(nets.init, {}));
-  } catch (const Error& error) {
-    Fail("in the init net, {}", error.what());
-  }
+  RunInitNet(std::exchange(nets.init, {}), workspace_);
   if (!settings_.weights.empty()) LoadWeights(settings_.weights, net_, workspace_);
   FeedInputs();
   if (settings_.compress_weights) {

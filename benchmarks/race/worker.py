@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from race.operators import step_for
 from race.step import Step
 from race.workloads import WORKLOADS
 
@@ -64,6 +65,9 @@ def main() -> None:
             prepare = getattr(contender, workload.kind, None)
             step = prepare(workload.inputs(), **workload.options) if prepare else None
             answer = step and [sampled(result) for result in step.compute()]
+        elif "operator" in request:
+            step = step_for(request["operator"], contender.NETS)
+            answer = step.compute()
         else:
             assert step
             answer = burst(step, request["seconds"], request["least"])

@@ -36,6 +36,8 @@ class Workload:
         if self.kind == "div_grad":
             arrays["B"] = np.abs(arrays["B"]) + 1
             arrays["C"] = arrays["A"] / arrays["B"]
+        if self.kind == "train_cnn":
+            arrays |= {n: w / w[0].size ** 0.5 for n, w in arrays.items() if n != "data"}
         if "alpha" in arrays:
             arrays["alpha"] = random.uniform(1.01, 2.01, self.shapes["alpha"]).astype(np.float32)
         if self.sparsity:
@@ -214,6 +216,19 @@ WORKLOADS = {
             for batch in (1, 8)
         ],
         _model("vgg16", 1),
+        Workload(
+            "train_cnn",
+            "train_cnn",
+            "A training step of examples/fashion_mnist.py, batch 128",
+            {
+                "data": (128, 1, 28, 28),
+                "conv1_w": (32, 1, 3, 3),
+                "conv2_w": (64, 32, 3, 3),
+                "hidden_w": (128, 3136),
+                "logits_w": (10, 128),
+            },
+            tolerance=1e-3,
+        ),
         Workload(
             "op_overhead",
             "graph",

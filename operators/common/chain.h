@@ -18,7 +18,7 @@ struct Slot {
 
 class Chain {
  public:
-  static constexpr size_t kMaxSlots = 6;
+  static constexpr size_t kMaxSlots = 8;
 
   static Slot In(size_t index) { return {Slot::Area::kInput, index}; }
   static Slot Out(size_t index) { return {Slot::Area::kOutput, index}; }

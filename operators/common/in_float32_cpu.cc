@@ -62,9 +62,8 @@ Kernel PrepareNarrowing(const TensorSpec& halves) {
 
 Kernel InFloat32(Kernel kernel, const std::vector<TensorSpec>& inputs,
                  const std::vector<TensorSpec>& outputs) {
-  if (std::none_of(inputs.begin(), inputs.end(), [](const auto& in) { return IsHalf(in.dtype); })) {
-    return kernel;
-  }
+  const auto half = [](const TensorSpec& spec) { return IsHalf(spec.dtype); };
+  if (std::ranges::none_of(inputs, half) && std::ranges::none_of(outputs, half)) return kernel;
   Chain chain;
   const auto slot = [&](const TensorSpec& spec, Slot own) {
     return IsHalf(spec.dtype) ? chain.Temporary(spec.shape.elements() * sizeof(float)) : own;

@@ -29,6 +29,12 @@ struct ChannelView {
     return {shape.Before(axis).elements(), shape[axis], shape.From(axis + 1).elements()};
   }
 
+  // The same, with errors that name the blob.
+  static ChannelView Of(const InputSpec& x, const Order& order) {
+    Require(x.shape.rank() >= 2, "{} has no channel axis", x);
+    return Of(x.shape, order);
+  }
+
   int64_t elements() const { return outer * channels * inner; }
   Shape shape() const { return {outer, channels, inner}; }
   // Of a value per channel, to broadcast against shape().

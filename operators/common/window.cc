@@ -12,6 +12,11 @@ constexpr int64_t kMaxGeometry = 1 << 24;
 
 enum LegacyPad : int64_t { kExplicit, kValid, kSame, kCaffePooling };
 
+void DescribeSize(Schema& op, std::string_view name, auto& field, int64_t min,
+                  std::string_view doc) {
+  op.Arg(name, field, doc).Between(min, kMaxGeometry);
+}
+
 // Sets `out`, and the pads that follow from it.
 void Place(Extent& e, int64_t legacy_pad, const InputSpec& image) {
   const int64_t span = (e.kernel - 1) * e.dilation + 1;
@@ -54,33 +59,44 @@ Shape Window::OutputShape(int64_t output_channels) const {
 }
 
 void WindowArgs::Describe(Schema& op) {
-  const auto arg = [&](std::string_view name, auto& field, int64_t min, std::string_view doc) {
-    op.Arg(name, field, doc).Between(min, kMaxGeometry);
-  };
   // Global pooling may come with a kernel of 0.
-  arg("kernel", kernel_.all, 0, "The window's size along every spatial axis.");
-  arg("kernels", kernel_.list, 0, "The same, per axis.");
-  arg("kernel_h", kernel_.named[0], 0, "Its height, with `kernel_w`.");
-  arg("kernel_w", kernel_.named[1], 0, "Its width.");
-  arg("stride", stride_.all, 1, "The step between windows; 1 if absent.");
-  arg("strides", stride_.list, 1, "The same, per axis.");
-  arg("stride_h", stride_.named[0], 1, "The step down, with `stride_w`.");
-  arg("stride_w", stride_.named[1], 1, "The step across.");
-  arg("dilation", dilation_.all, 1, "The step within a window; 1 if absent. Pooling takes only 1.");
-  arg("dilations", dilation_.list, 1, "The same, per axis.");
-  arg("dilation_h", dilation_.named[0], 1, "The step down, with `dilation_w`.");
-  arg("dilation_w", dilation_.named[1], 1, "The step across.");
-  arg("pad", pad_.all, 0, "Padding on every side; 0 if absent.");
-  arg("pads", pad_.list, 0, "The leading pad of each axis, then the trailing ones.");
-  arg("pad_t", pad_.named[0], 0, "At the top, with the next three.");
-  arg("pad_l", pad_.named[1], 0, "On the left.");
-  arg("pad_b", pad_.named[2], 0, "At the bottom.");
-  arg("pad_r", pad_.named[3], 0, "On the right.");
+  DescribeSize(op, "kernel", kernel_.all, 0, "The window's size along every spatial axis.");
+  DescribeSize(op, "kernels", kernel_.list, 0, "The same, per axis.");
+  DescribeSize(op, "kernel_h", kernel_.named[0], 0, "Its height, with `kernel_w`.");
+  DescribeSize(op, "kernel_w", kernel_.named[1], 0, "Its width.");
+  DescribeSize(op, "stride", stride_.all, 1, "The step between windows; 1 if absent.");
+  DescribeSize(op, "strides", stride_.list, 1, "The same, per axis.");
+  DescribeSize(op, "stride_h", stride_.named[0], 1, "The step down, with `stride_w`.");
+  DescribeSize(op, "stride_w", stride_.named[1], 1, "The step across.");
+  DescribeSize(op, "dilation", dilation_.all, 1,
+               "The step within a window; 1 if absent. Pooling takes only 1.");
+  DescribeSize(op, "dilations", dilation_.list, 1, "The same, per axis.");
+  DescribeSize(op, "dilation_h", dilation_.named[0], 1, "The step down, with `dilation_w`.");
+  DescribeSize(op, "dilation_w", dilation_.named[1], 1, "The step across.");
+  DescribePads(op);
   op.Arg("legacy_pad", legacy_pad_,
          "0: as given. 1 (VALID): none. 2 (SAME): for ceil(size / stride) outputs. 3: as given, "
          "with the output size rounded up as in Caffe.")
       .Between(kExplicit, kCaffePooling);
+}
+
+void WindowArgs::DescribePads(Schema& op) {
+  DescribeSize(op, "pad", pad_.all, 0, "Padding on every side; 0 if absent.");
+  DescribeSize(op, "pads", pad_.list, 0, "The leading pad of each axis, then the trailing ones.");
+  DescribeSize(op, "pad_t", pad_.named[0], 0, "At the top, with the next three.");
+  DescribeSize(op, "pad_l", pad_.named[1], 0, "On the left.");
+  DescribeSize(op, "pad_b", pad_.named[2], 0, "At the bottom.");
+  DescribeSize(op, "pad_r", pad_.named[3], 0, "On the right.");
   order_.Describe(op);
+}
+
+void WindowArgs::DescribeTransposed(Schema& op) {
+  Describe(op);
+  DescribeSize(op, "adj", adj_.all, 0,
+               "Added to the result's size, and at most the stride; 0 if absent.");
+  DescribeSize(op, "adjs", adj_.list, 0, "The same, per axis.");
+  DescribeSize(op, "adj_h", adj_.named[0], 0, "At the bottom, with `adj_w`.");
+  DescribeSize(op, "adj_w", adj_.named[1], 0, "On the right.");
 }
 
 std::optional<Integers> WindowArgs::Spellings::Resolve(std::string_view what,
@@ -116,30 +132,67 @@ std::optional<Shape> WindowArgs::KernelSizes(int rank) const {
   return sizes ? std::optional(Shape(*sizes)) : std::nullopt;
 }
 
+Shape WindowArgs::KernelOf(const InputSpec& x, const InputSpec& w) const {
+  const int rank = Spatial(x).rank();
+  const Shape kernel = Spatial(w);
+  Require(kernel.rank() == rank, "X {} and W {} must have the same number of axes", x, w);
+  const Shape stated = KernelSizes(rank).value_or(kernel);
+  Require(stated == kernel, "the arguments give a kernel of {}, but W is {}", stated, w);
+  return kernel;
+}
+
 bool WindowArgs::rounds_up() const { return legacy_pad_ == kCaffePooling; }
 
-Window WindowArgs::Slide(const InputSpec& image, const Shape& kernel) const {
-  const Shape spatial = Spatial(image);
+Integers WindowArgs::Pads(size_t rank) const {
+  return pad_.Resolve("pad", "pad_t, pad_l, pad_b and pad_r", 2 * rank)
+      .value_or(Integers(2 * rank));
+}
+
+std::vector<Extent> WindowArgs::ExtentsOf(const Shape& spatial, const Shape& kernel) const {
   const size_t rank = spatial.rank();
   const Integers ones(rank, 1);
   const Integers strides = stride_.Resolve("stride", "stride_h and stride_w", rank).value_or(ones);
   const Integers dilations =
       dilation_.Resolve("dilation", "dilation_h and dilation_w", rank).value_or(ones);
-  const Integers pads =
-      pad_.Resolve("pad", "pad_t, pad_l, pad_b and pad_r", 2 * rank).value_or(Integers(2 * rank));
+  const Integers pads = Pads(rank);
   Require((legacy_pad_ != kValid && legacy_pad_ != kSame) || pads == Integers(2 * rank),
           "legacy_pad={} decides the padding, so it cannot be given too", legacy_pad_);
 
-  Window window = {order_.channels_last(), image.shape[0], Channels(image)};
+  std::vector<Extent> extents;
   for (int i = 0; i < spatial.rank(); ++i) {
     Require(kernel[i] >= 1 && kernel[i] <= std::max(kMaxGeometry, spatial[i]),
             "the kernel is {}, but its sizes must be 1 to {}", kernel, kMaxGeometry);
     Require(dilations[i] == 1 || kernel[i] <= kMaxGeometry, "the kernel {} is too large", kernel);
-    Extent extent = {spatial[i], 0, kernel[i], strides[i], dilations[i], pads[i], pads[rank + i]};
-    Place(extent, legacy_pad_, image);
-    window.extents.push_back(extent);
+    extents.push_back(
+        {spatial[i], spatial[i], kernel[i], strides[i], dilations[i], pads[i], pads[rank + i]});
   }
+  return extents;
+}
+
+Window WindowArgs::Slide(const InputSpec& image, const Shape& kernel) const {
+  Window window = {.channels_last = channels_last(), .extents = ExtentsOf(Spatial(image), kernel)};
+  window.batch = image.shape[0];
+  window.channels = Channels(image);
+  for (Extent& extent : window.extents) Place(extent, legacy_pad_, image);
   return window;
+}
+
+// Caffe2 pads nothing for VALID and SAME here.
+Window WindowArgs::SlideBack(const InputSpec& result, const Shape& kernel, int64_t channels) const {
+  Require(legacy_pad_ != kCaffePooling, "legacy_pad=3 is only for pooling");
+  std::vector<Extent> extents = ExtentsOf(Spatial(result), kernel);
+  const Integers adjs =
+      adj_.Resolve("adj", "adj_h and adj_w", extents.size()).value_or(Integers(extents.size()));
+  for (size_t i = 0; i < extents.size(); ++i) {
+    Extent& e = extents[i];
+    Require(adjs[i] <= e.stride, "adj is {}, but must be at most the stride, {}", adjs[i],
+            e.stride);
+    e.in = Shape{e.out, e.stride}.elements() - e.stride + (e.kernel - 1) * e.dilation + 1 +
+           adjs[i] - e.pad_begin - e.pad_end;
+    Require(e.out > 0 && e.in > 0, "{} is too small for its padding", result);
+    e.pad_end -= adjs[i] / e.stride;  // Or else one more window would fit.
+  }
+  return {channels_last(), result.shape[0], channels, extents};
 }
 
 }  // namespace doppio::ops

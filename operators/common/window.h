@@ -40,6 +40,15 @@ struct Window {
 class WindowArgs {
  public:
   void Describe(Schema& op);
+  // Only the pads and the order.
+  void DescribePads(Schema& op);
+  // With `adj` too.
+  void DescribeTransposed(Schema& op);
+
+  bool channels_last() const { return order_.channels_last(); }
+
+  // The leading one of each axis, then the trailing ones.
+  Integers Pads(size_t rank) const;
 
   // The sizes between the batch and the channels, or after them. Throws unless there are 1 to 3.
   Shape Spatial(const InputSpec& image) const;
@@ -48,10 +57,16 @@ class WindowArgs {
   // The kernel's sizes, if the arguments give them.
   std::optional<Shape> KernelSizes(int rank) const;
 
+  // Those of the filters `w`, which have to agree with the arguments and suit `x`.
+  Shape KernelOf(const InputSpec& x, const InputSpec& w) const;
+
   // Whether legacy_pad rounds the output size up.
   bool rounds_up() const;
 
   Window Slide(const InputSpec& image, const Shape& kernel) const;
+
+  // The window that slides over an image of `channels` and gives one like `result`.
+  Window SlideBack(const InputSpec& result, const Shape& kernel, int64_t channels) const;
 
  private:
   // Caffe2 spells each quantity three ways: `stride`, `strides`, or `stride_h` and `stride_w`.
@@ -65,10 +80,14 @@ class WindowArgs {
                                     size_t count) const;
   };
 
+  // Both `in` and `out` are still `spatial`.
+  std::vector<Extent> ExtentsOf(const Shape& spatial, const Shape& kernel) const;
+
   Spellings kernel_;
   Spellings stride_;
   Spellings dilation_;
   Spellings pad_;
+  Spellings adj_;
   int64_t legacy_pad_ = 0;
   Order order_;
 };

@@ -9,6 +9,9 @@ namespace doppio::ops {
 // (X, W, b) -> (Y)
 Kernel PrepareDirect(const Conv::Plan& plan);
 
+// (W, dY) -> (dX)
+Kernel PrepareDirectInputGradient(const Convolution& conv);
+
 // (X, W, dY) -> (dW, and dX if wanted)
 Kernel PrepareDirectGradients(const Convolution& conv, bool with_dx);
 

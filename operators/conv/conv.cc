@@ -38,12 +38,7 @@ void ConvArgs::Describe(Schema& op) {
 }
 
 Convolution ConvArgs::Resolve(const InputSpec& x, const InputSpec& w) const {
-  const int rank = window.Spatial(x).rank();
-  const Shape kernel = window.Spatial(w);
-  Require(kernel.rank() == rank, "X {} and W {} must have the same number of axes", x, w);
-  const Shape stated = window.KernelSizes(rank).value_or(kernel);
-  Require(stated == kernel, "the arguments give a kernel of {}, but W is {}", stated, w);
-
+  const Shape kernel = window.KernelOf(x, w);
   const int64_t channels = window.Channels(x);
   const int64_t filters = w.shape[0];
   Require(channels % group == 0 && channels / group == window.Channels(w),

@@ -29,6 +29,10 @@ struct Convolution {
   }
 };
 
+// (W, dY) -> (dX), for a convolution with products. Nothing, if the device has no way.
+std::optional<Kernel> PrepareInputGradient(const Convolution& conv, const CpuDevice& cpu);
+std::optional<Kernel> PrepareInputGradient(const Convolution& conv, const CudaDevice& gpu);
+
 struct ConvArgs {
   WindowArgs window;
   int64_t group = 1;

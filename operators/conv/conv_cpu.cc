@@ -114,6 +114,20 @@ Kernel Conv::Cpu(const Plan& plan, const CpuDevice& cpu) {
   return InParts(PrepareDirect({part, plan.bias}), part, plan.conv.window.batch);
 }
 
+std::optional<Kernel> PrepareInputGradient(const Convolution& conv, const CpuDevice&) {
+  const Convolution part = PartOf(conv);
+  Kernel kernel = PrepareDirectInputGradient(part);
+  kernel.run = [parts = conv.window.batch / part.window.batch, x = part.input().elements(),
+                y = part.output().elements(), one_part = std::move(kernel.run)](const Buffers& io) {
+    for (int64_t i = 0; i < parts; ++i) {
+      const std::array<const void*, 2> inputs = {io.inputs[0], io.in<float>(1) + i * y};
+      const std::array<void*, 1> outputs = {io.out<float>(0) + i * x};
+      one_part({inputs, outputs, io.scratch, io.packed});
+    }
+  };
+  return kernel;
+}
+
 Kernel ConvGradient::Cpu(const Plan& plan, const CpuDevice& cpu) {
   const bool with_dx = plan.wanted.dx.has_value();
   return WithBiasGradient(plan,

@@ -26,10 +26,15 @@ class Frame {
 
   const Convolution& conv() const { return framed_; }
 
+  // For the padded copy, if there is one.
+  Slot Room(Chain& chain) const {
+    return chain.Temporary(copied_ ? framed_.input().elements() * sizeof(float) : 0);
+  }
+
   // Where cuDNN finds X, which is the chain's first input.
   Slot AddInput(Chain& chain) const {
     if (!copied_) return Chain::In(0);
-    const Slot padded = chain.Temporary(framed_.input().elements() * sizeof(float));
+    const Slot padded = Room(chain);
     chain.Add(PrepareReframe(given_, +1, framed_), {Chain::In(0)}, {padded});
     return padded;
   }
@@ -95,6 +100,16 @@ std::optional<Kernel> Conv::Cuda(const Plan& plan, const CudaDevice& gpu) {
               {Chain::Out(0)});
   }
   return chain.Finish(products->name);
+}
+
+std::optional<Kernel> PrepareInputGradient(const Convolution& conv, const CudaDevice& gpu) {
+  const Frame frame(conv);
+  const std::optional<Kernel> dx = PrepareCudnn(ConvPass::kInputGradient, frame.conv(), gpu);
+  if (!dx) return std::nullopt;
+  Chain chain;
+  frame.AddInputGradient(chain, *dx, {Chain::In(0), Chain::In(1)}, frame.Room(chain),
+                         Chain::Out(0));
+  return chain.Finish(dx->name);
 }
 
 std::optional<Kernel> ConvGradient::Cuda(const Plan& plan, const CudaDevice& gpu) {

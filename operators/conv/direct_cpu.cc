@@ -87,9 +87,9 @@ struct Stages {
     return reordered;
   }
 
-  Slot ReadFilters(const Image& filters, const Desc& wanted) {
-    if (wanted == filters.plain) return Chain::In(1);
-    return chain.Packed(1, wanted.get_size(), onednn::PrepareReorder(filters.plain, wanted));
+  Slot ReadFilters(const Image& filters, const Desc& wanted, int input = 1) {
+    if (wanted == filters.plain) return Chain::In(input);
+    return chain.Packed(input, wanted.get_size(), onednn::PrepareReorder(filters.plain, wanted));
   }
 
   // `result` is what the primitive writes; it ends up as `image` in `output`.
@@ -102,6 +102,14 @@ struct Stages {
     chain.Add(kernel, std::move(inputs), {target});
     if (!plain) chain.Add(onednn::PrepareReorder(result.desc, image.plain), {target}, {output});
     return kernel.name;
+  }
+
+  std::string ComputeInputGradient(const auto& chosen, Slot dy, Slot w, const Image& x,
+                                   Slot output) {
+    return Compute(
+        chosen,
+        {{DNNL_ARG_DIFF_DST, chosen.diff_dst_desc()}, {DNNL_ARG_WEIGHTS, chosen.weights_desc()}},
+        {dy, w}, {DNNL_ARG_DIFF_SRC, chosen.diff_src_desc()}, x, output);
   }
 };
 
@@ -123,10 +131,17 @@ Kernel PrepareDirectGradients(const Convolution& conv, bool with_dx) {
     dy = stages.Read(Chain::In(2), problem.y, for_x.diff_dst_desc());
   }
   const Slot w = stages.ReadFilters(problem.w, for_x.weights_desc());
-  stages.Compute(
-      for_x, {{DNNL_ARG_DIFF_DST, for_x.diff_dst_desc()}, {DNNL_ARG_WEIGHTS, for_x.weights_desc()}},
-      {dy, w}, {DNNL_ARG_DIFF_SRC, for_x.diff_src_desc()}, problem.x, Chain::Out(1));
+  stages.ComputeInputGradient(for_x, dy, w, problem.x, Chain::Out(1));
   return stages.chain.Finish(name);
+}
+
+Kernel PrepareDirectInputGradient(const Convolution& conv) {
+  Stages stages;
+  const Problem problem(conv);
+  const auto chosen = problem.Backward<dnnl::convolution_backward_data>();
+  const Slot dy = stages.Read(Chain::In(1), problem.y, chosen.diff_dst_desc());
+  const Slot w = stages.ReadFilters(problem.w, chosen.weights_desc(), 0);
+  return stages.chain.Finish(stages.ComputeInputGradient(chosen, dy, w, problem.x, Chain::Out(0)));
 }
 
 Kernel PrepareDirect(const Conv::Plan& plan) {

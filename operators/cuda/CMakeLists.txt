@@ -2,16 +2,16 @@
 
 set(host_sources
   bitmask/bitmask_cuda.cc common/bytes_cuda.cc conv/conv_cuda.cc conv/cudnn.cc cuda/limits.cc
-  cuda/plugin.cc elementwise/binary_cuda.cc elementwise/pointwise_cuda.cc entmax/entmax_cuda.cc fill/fill_cuda.cc
-  linear/cublas.cc linear/gemm_cuda.cc movement/movement_cuda.cc norm/norm_cuda.cc
-  pool/pool_cuda.cc reduce/fold_plan.cc reduce/reduction_cuda.cc
+  cuda/plugin.cc elementwise/binary_cuda.cc elementwise/pointwise_cuda.cc entmax/entmax_cuda.cc
+  fill/fill_cuda.cc linear/cublas.cc linear/gemm_cuda.cc movement/movement_cuda.cc norm/norm_cuda.cc
+  pool/pool_cuda.cc reduce/fold_plan.cc reduce/reduction_cuda.cc toolkit/toolkit_cuda.cc
   ../runtime/cuda/gpu.cc ../runtime/cuda/gpus.cc ../runtime/cuda/stream.cc)
 set(kernels
   bitmask/bitmask_fc_kernels.cu bitmask/bitmask_kernels.cu conv/conv_kernels.cu
   cuda/limits_kernels.cu
   elementwise/elementwise_kernels.cu entmax/backward_kernels.cu entmax/forward_kernels.cu
   fill/fill_kernels.cu movement/concat_kernels.cu norm/norm_kernels.cu norm/softmax_kernels.cu
-  pool/pool_kernels.cu reduce/reduce_kernels.cu)
+  pool/pool_kernels.cu reduce/reduce_kernels.cu toolkit/formula_kernels.cu toolkit/loop_kernels.cu)
 list(TRANSFORM host_sources PREPEND ${PROJECT_SOURCE_DIR}/operators/)
 list(TRANSFORM kernels PREPEND ${PROJECT_SOURCE_DIR}/operators/)
 set(DOPPIO_CUDA_KERNELS ${kernels} PARENT_SCOPE)

@@ -4,6 +4,8 @@
 
 #include "doppio/operators/catalogue.h"
 #include "doppio/operators/cuda/limits.h"
+#include "doppio/operators/toolkit/recipe.h"
+#include "doppio/operators/toolkit/toolkit_for.h"
 #include "doppio/runtime/cuda/gpus.h"
 
 namespace doppio::ops {
@@ -21,13 +23,32 @@ std::optional<Kernel> PrepareFor(const std::any& erased, const CudaDevice& gpu) 
   }
 }
 
+class GpuToolkit final : public ToolkitFor<CudaDevice> {
+ public:
+  GpuToolkit(internal::CudaBackend& backend, const CudaDevice& gpu)
+      : ToolkitFor(gpu), backend_(backend) {}
+
+ private:
+  Kernel ByName(std::string_view op, const std::any& plan) const override {
+    std::optional<Kernel> kernel = backend_.Prepare(op, plan, device_);
+    if (!kernel) throw NoKernel();
+    return std::move(*kernel);
+  }
+
+  internal::CudaBackend& backend_;
+};
+
 template <class... Op>
 class Backend final : public internal::Gpus {
  public:
   std::optional<Kernel> Prepare(std::string_view op, const std::any& plan,
-                                const CudaDevice& gpu) override {
+                                const CudaDevice& gpu) override try {
+    if (const auto* recipe = std::any_cast<Recipe>(&plan))
+      return recipe->build(GpuToolkit(*this, gpu));
     const auto found = table_.find(op);
     return found != table_.end() ? found->second(plan, gpu) : std::nullopt;
+  } catch (const NoKernel&) {
+    return std::nullopt;
   }
 
   Limits MeasureLimits(int device) override { return cuda::MeasureLimits(*this, device); }

@@ -117,22 +117,6 @@ void FusedGradientKernels<T>::DivOfBroadcast(const Queue& queue, const FoldPlan&
   });
 }
 
-void Rectify(const Queue& queue, int64_t count, const float* x, float* y) {
-  Map<float>(queue, count, [=] __device__(StretchOf<float> at) {
-    at.Store(Each([](float value) { return Rectified(value); }, at.Load(x)), y);
-  });
-}
-
-void RectifyGradient(const Queue& queue, int64_t count, const float* y, const float* dy,
-                     float* dx) {
-  Map<float>(queue, count, [=] __device__(StretchOf<float> at) {
-    const auto gradient = [](float result, float incoming) {
-      return RectifiedGradient(result, incoming);
-    };
-    at.Store(Each(gradient, at.Load(y), at.Load(dy)), dx);
-  });
-}
-
 template struct ArithmeticKernels<float>;
 template struct ArithmeticKernels<double>;
 template struct ArithmeticKernels<int32_t>;

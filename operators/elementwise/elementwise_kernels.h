@@ -37,7 +37,4 @@ struct FusedGradientKernels {
                              std::byte* scratch);
 };
 
-void Rectify(const Queue& queue, int64_t count, const float* x, float* y);
-void RectifyGradient(const Queue& queue, int64_t count, const float* y, const float* dy, float* dx);
-
 }  // namespace doppio::ops::cuda

@@ -36,12 +36,6 @@ HWY_INLINE Vec<T> Apply(Vec<T> a, Vec<T> b) {
   }
 }
 
-HWY_INLINE Vec<float> Rectified(Vec<float> x) { return IfThenZeroElse(x <= Splat(0.0F), x); }
-
-HWY_INLINE Vec<float> RectifiedGradient(Vec<float> y, Vec<float> dy) {
-  return IfThenElseZero(y > Splat(0.0F), dy);
-}
-
 }  // namespace doppio::ops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,8 +1,6 @@
-#include "doppio/operators/common/bytes.h"
 #include "doppio/operators/cuda/host.h"
 #include "doppio/operators/elementwise/elementwise_kernels.h"
 #include "doppio/operators/elementwise/pointwise.h"
-#include "doppio/operators/fill/fill_kernels.h"
 
 namespace doppio::ops {
 namespace {
@@ -28,28 +26,8 @@ Kernel TypedSum(const Sum::Plan& plan) {
 
 }  // namespace
 
-Kernel Relu::Cuda(int64_t count, const CudaDevice&) {
-  return {"elementwise", [count](const Buffers& io) {
-            cuda::Rectify(QueueOf(io), count, io.in<float>(0), io.out<float>(0));
-          }};
-}
-
-Kernel ReluGradient::Cuda(int64_t count, const CudaDevice&) {
-  return {"elementwise", [count](const Buffers& io) {
-            cuda::RectifyGradient(QueueOf(io), count, io.in<float>(0), io.in<float>(1),
-                                  io.out<float>(0));
-          }};
-}
-
 Kernel Sum::Cuda(const Plan& plan, const CudaDevice&) {
   return kNumbers.Visit(plan.spec.dtype, [&]<class T>(T) { return TypedSum<T>(plan); });
-}
-
-Kernel Dropout::Cuda(int64_t count, const CudaDevice& gpu) {
-  return {"copy", [count, copy = PrepareCopy(count * sizeof(float), gpu)](const Buffers& io) {
-            copy.run(io);
-            if (bool* mask = io.out<bool>(1)) cuda::FillWith(QueueOf(io), count, true, mask);
-          }};
 }
 
 }  // namespace doppio::ops

@@ -48,7 +48,7 @@ class Bands {
 
   Epilogue EpilogueAt(const Buffers& io, int layer, const float* residual = nullptr) const {
     return {io.in<float>(layer + 1), io.in<float>(layer + 2), residual,
-            plan_.rectify[(layer - Op::kWiden) / 3] != 0};
+            plan_.clamps[(layer - Op::kWiden) / 3]};
   }
 
   void Run(const Buffers& io, int64_t image, Interval rows, float* wide) const {
@@ -108,7 +108,10 @@ void PackedBottleneck::Describe(Schema& op) {
   args.Describe(op);
   op.Inputs("rest", kFloat32, "As Input lists them, with or without the residual.");
   op.Output("Y", "The result.");
-  op.Arg("rectify_each", rectify_each, "Whether each of the three ends with Relu.");
+  for (size_t i = 0; i < clamps.size(); ++i) {
+    op.Arg(kLows[i], clamps[i].low, "The least result of that layer.");
+    op.Arg(kHighs[i], clamps[i].high, "The greatest.");
+  }
 }
 
 PackedBottleneck::Plan PackedBottleneck::Infer(Specs& io) const {
@@ -122,7 +125,7 @@ PackedBottleneck::Plan PackedBottleneck::Infer(Specs& io) const {
   const TensorSpec y = {DType::kFloat32, depthwise.window.OutputShape(y_channels)};
   if (io.input(kResidual).present) RequireSpec(io.input(kResidual), y);
   io.SetOutput(0, y.dtype, y.shape);
-  return {depthwise, x_channels, y_channels, rectify_each};
+  return {depthwise, x_channels, y_channels, clamps};
 }
 
 double PackedBottleneck::Flops(const Plan& plan) {

@@ -19,13 +19,16 @@ struct PackedBottleneck {
     kResidual = kNarrow + 3
   };
   ConvArgs args;
-  Integers rectify_each;
+  // The arguments of each layer's clamp.
+  static constexpr std::array kLows = {"low_0", "low_1", "low_2"};
+  static constexpr std::array kHighs = {"high_0", "high_1", "high_2"};
+  std::array<Clamp, 3> clamps;
 
   struct Plan {
     Convolution depthwise;
     int64_t x_channels;
     int64_t y_channels;
-    Integers rectify;
+    std::array<Clamp, 3> clamps;
   };
 
   void Describe(Schema& op);

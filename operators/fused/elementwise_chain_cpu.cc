@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "doppio/operators/fused/elementwise_chain_cpu.cc"
 #include <hwy/foreach_target.h>
 
-#include "doppio/operators/elementwise/formulas-inl.h"
+#include "doppio/operators/simd/elementary-inl.h"
 #include "doppio/operators/simd/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -39,13 +39,12 @@ HWY_NOINLINE HWY_FLATTEN void ApplyStep(const float* from, const float* operand,
 
 void RunStep(const Chained::Step& step, const float* from, const float* operand, int64_t position,
              int64_t count, float* to) {
-  using V = Vec<float>;
   const auto apply = [&](const auto& function) HWY_ATTR {
     ApplyStep(from, operand, step.operand, position, count, to, function);
   };
   switch (step.action) {
     case Chained::kRelu:
-      return apply([](V x, V) HWY_ATTR { return Rectified(x); });
+      return apply([](V x, V) HWY_ATTR { return AtLeast(x, 0); });
     case Chained::kAdd:
       return apply([](V x, V b) HWY_ATTR { return hn::Add(x, b); });
     case Chained::kSub:

@@ -7,7 +7,8 @@ void PackedLayer::DescribeEpilogue(Schema& op) {
   op.Input("shift", kFloat32, "The same.");
   op.OptionalInput("residual", kFloat32, "Shaped like Y.");
   op.Output("Y", "The result.").InPlace({kResidual});
-  op.Arg("rectify", rectify, "Whether it ends with Relu.");
+  op.Arg("low", clamp.low, "The least result; 0 for Relu.");
+  op.Arg("high", clamp.high, "The greatest.");
 }
 
 void PackedLayer::SetResult(Specs& io, const Shape& shape) {
@@ -40,7 +41,7 @@ PackedConv::Plan PackedConv::Infer(Specs& io) const {
   Convolution conv = ResolvePacked(args, io.input(kX), io, kFilters);
   if (all_channels > 0) conv.other_channels = all_channels - conv.filters;
   SetResult(io, conv.window.OutputShape(conv.filters + conv.other_channels));
-  return {conv, rectify, first_channel, all_channels == 0 && io.input(kResidual).present};
+  return {conv, clamp, first_channel, all_channels == 0 && io.input(kResidual).present};
 }
 
 double PackedConv::Bytes(const Plan& plan) {
@@ -63,7 +64,7 @@ PackedFC::Plan PackedFC::Infer(Specs& io) const {
   Require(k == io.input(kFilters).shape[1], "X {} does not match the weights", x);
   const int64_t n = io.input(kScale).shape.elements();
   SetResult(io, x.shape.Before(x.Axis(axis)).Append({n}));
-  return {{.m = m, .k = k, .n = n, .bias = true}, rectify};
+  return {{.m = m, .k = k, .n = n, .bias = true}, clamp};
 }
 
 }  // namespace doppio::ops

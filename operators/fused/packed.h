@@ -9,7 +9,7 @@ namespace doppio::ops {
 struct PackedLayer {
   enum Input : uint8_t { kX, kFilters, kScale, kShift, kResidual };
 
-  bool rectify = false;
+  Clamp clamp;
 
  protected:
   void DescribeEpilogue(Schema& op);
@@ -28,7 +28,7 @@ Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs&
 
 struct PackedConv : PackedLayer {
   static constexpr std::string_view kName = "PackedConv";
-  static constexpr std::string_view kDoc = "Relu(Conv(X) * scale + shift + residual) in NHWC.";
+  static constexpr std::string_view kDoc = "clamp(Conv(X) * scale + shift + residual) in NHWC.";
   ConvArgs args;
   // For a part of a Concat. Y is then that wide, and its other channels are those of the input that
   // stands in the residual's place, if there is one.
@@ -37,7 +37,7 @@ struct PackedConv : PackedLayer {
 
   struct Plan {
     Convolution conv;
-    bool rectify;
+    Clamp clamp;
     int64_t first_channel;
     bool residual;
   };
@@ -51,12 +51,12 @@ struct PackedConv : PackedLayer {
 
 struct PackedFC : PackedLayer {
   static constexpr std::string_view kName = "PackedFC";
-  static constexpr std::string_view kDoc = "Relu(FC(X) * scale + shift + residual).";
+  static constexpr std::string_view kDoc = "clamp(FC(X) * scale + shift + residual).";
   int64_t axis = 1;
 
   struct Plan {
     Gemm gemm;
-    bool rectify;
+    Clamp clamp;
   };
 
   void Describe(Schema& op);
@@ -65,9 +65,9 @@ struct PackedFC : PackedLayer {
   static Kernel Cpu(const Plan& plan, const CpuDevice& cpu);
 };
 
-inline Epilogue EpilogueOf(const Buffers& io, bool rectify) {
+inline Epilogue EpilogueOf(const Buffers& io, Clamp clamp) {
   return {io.in<float>(PackedLayer::kScale), io.in<float>(PackedLayer::kShift),
-          io.in<float>(PackedLayer::kResidual), rectify};
+          io.in<float>(PackedLayer::kResidual), clamp};
 }
 
 }  // namespace doppio::ops

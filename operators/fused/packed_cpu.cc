@@ -15,7 +15,7 @@ class Direct {
         channels_(plan.conv.window.channels),
         pitch_(plan.conv.filters + plan.conv.other_channels),
         layout_(plan.conv.Filters()),
-        rectify_(plan.rectify),
+        clamp_(plan.clamp),
         threads_(threads),
         height_(down_.pad_begin + down_.in + down_.pad_end),
         width_(across_.pad_begin + across_.in + across_.pad_end),
@@ -50,7 +50,7 @@ class Direct {
         MultiplyInParallel(multiply_,
                            {images * pixels, layout_.filters, windows,
                             io.in<float>(1) + g * layout_.packed_group(), io.out<float>(0) + offset,
-                            pitch_, EpilogueOf(io, rectify_).From(g * layout_.filters, offset)},
+                            pitch_, EpilogueOf(io, clamp_).From(g * layout_.filters, offset)},
                            threads_);
       }
     }
@@ -104,7 +104,7 @@ class Direct {
   int64_t channels_;
   int64_t pitch_;  // Of the pixels of Y.
   FilterLayout layout_;
-  bool rectify_;
+  Clamp clamp_;
   int threads_;
   // With the padding.
   int64_t height_;
@@ -128,7 +128,7 @@ Kernel PrepareDepthwise(const PackedConv::Plan& plan) {
           for (int64_t row = share.begin; row < share.end; ++row) {
             const float* image = io.in<float>(0) + row / down.out * down.in * across.in * channels;
             convolve({down, across, channels, row % down.out, image, 0, io.in<float>(1),
-                      EpilogueOf(io, plan.rectify).From(0, row * length),
+                      EpilogueOf(io, plan.clamp).From(0, row * length),
                       io.out<float>(0) + row * length});
           }
         });
@@ -138,7 +138,7 @@ Kernel PrepareDepthwise(const PackedConv::Plan& plan) {
 Kernel PrepareWhole(const PackedConv::Plan& plan, const CpuDevice& cpu) {
   if (IsDepthwise(plan.conv)) return PrepareDepthwise(plan);
   if (const std::optional<int64_t> points = ChooseWinograd(plan.conv, ConvUse::kFrozenFilters)) {
-    return PrepareWinograd(plan.conv, *points, {plan.conv.Filters(), /*plain=*/false}, plan.rectify,
+    return PrepareWinograd(plan.conv, *points, {plan.conv.Filters(), /*plain=*/false}, plan.clamp,
                            cpu);
   }
   return Direct(plan, cpu.threads).ToKernel();
@@ -163,8 +163,8 @@ Kernel PackedConv::Cpu(const Plan& plan, const CpuDevice& cpu) {
 }
 
 Kernel PackedFC::Cpu(const Plan& plan, const CpuDevice& cpu) {
-  return {"packed", [g = plan.gemm, rectify = plan.rectify, cpu,
-                     multiply = ChooseMultiply()](const Buffers& io) {
+  return {"packed",
+          [g = plan.gemm, clamp = plan.clamp, cpu, multiply = ChooseMultiply()](const Buffers& io) {
             MultiplyInParallel(multiply,
                                {g.m,
                                 g.n,
@@ -172,7 +172,7 @@ Kernel PackedFC::Cpu(const Plan& plan, const CpuDevice& cpu) {
                                 io.in<float>(1),
                                 io.out<float>(0),
                                 g.n,
-                                EpilogueOf(io, rectify)},
+                                EpilogueOf(io, clamp)},
                                cpu.threads);
           }};
 }

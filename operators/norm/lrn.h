@@ -28,6 +28,10 @@ struct LRN {
     op.Input("X", kFloat32, "Two or more axes.");
     op.Output("Y", "Shaped like X.");
     op.OptionalOutput("scale", "Shaped like X.");
+    DescribeArgs(op);
+  }
+
+  void DescribeArgs(Schema& op) {
     op.Arg("size", size, "Required, and odd.").AtLeast(1);
     op.Arg("alpha", alpha, "Required.");
     op.Arg("beta", beta, "Required.");
@@ -39,10 +43,9 @@ struct LRN {
     Require(size && alpha && beta, "needs the arguments size, alpha and beta");
     Require(*size % 2 == 1, "size is {}, but must be odd", *size);
     const InputSpec x = io.input(0);
-    Require(x.shape.rank() >= 2, "{} has no channel axis", x);
     io.SetOutput(0, x.dtype, x.shape);
     io.SetOutput(1, x.dtype, x.shape);
-    const ChannelView view = ChannelView::Of(x.shape, order);
+    const ChannelView view = ChannelView::Of(x, order);
     return {view, std::min(*size / 2, view.channels), *alpha / static_cast<float>(*size), *beta,
             bias};
   }
@@ -54,6 +57,10 @@ struct LRN {
   }
   static Kernel Cpu(const Plan& plan, const CpuDevice& cpu);
   static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
+  static void Gradient(Backward& g) {
+    Require(g.output_count() == 1 || !g.HasGradOut(1), "the scale has no gradient");
+    g.Emit("LRNGradient", {g.In(0), g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
+  }
 };
 
 }  // namespace doppio::ops

@@ -1,6 +1,5 @@
 #include "doppio/operators/cuda/host.h"
 #include "doppio/operators/cuda/short_rows.h"
-#include "doppio/operators/norm/batch_norm.h"
 #include "doppio/operators/norm/lrn.h"
 #include "doppio/operators/norm/norm_kernels.h"
 #include "doppio/operators/norm/softmax.h"
@@ -25,16 +24,6 @@ Kernel SoftmaxGradient::Cuda(Shape::Matrix plan, const CudaDevice&) {
   return {RowKernelName(plan), [plan](const Buffers& io) {
             cuda::SoftmaxGradient(QueueOf(io), plan.rows, plan.columns, io.in<float>(0),
                                   io.in<float>(1), io.out<float>(0));
-          }};
-}
-
-Kernel SpatialBN::Cuda(const Plan& plan, const CudaDevice&) {
-  const cuda::Indexer indexer = IndexerOf(plan.x.shape(), plan.x.shape(), plan.x.channel_shape());
-  return {"per-channel", [=](const Buffers& io) {
-            const cuda::ChannelStatistics statistics = {
-                io.in<float>(1), io.in<float>(2), io.in<float>(3), io.in<float>(4), plan.epsilon};
-            cuda::BatchNorm(QueueOf(io), plan.x.elements(), indexer, statistics, io.in<float>(0),
-                            io.out<float>(0));
           }};
 }
 

@@ -5,18 +5,6 @@
 
 namespace doppio::ops::cuda {
 
-void BatchNorm(const Queue& queue, int64_t count, const Indexer& indexer,
-               const ChannelStatistics& statistics, const float* x, float* y) {
-  Map<float>(queue, count, indexer, [=] __device__(const Site<float>& at) {
-    const auto normalize = [&](float value, float scale, float bias, float mean, float variance) {
-      return fmaf(value - mean, scale * rsqrtf(variance + statistics.epsilon), bias);
-    };
-    at.Store(Each(normalize, at.Load(x), at.B(statistics.scale), at.B(statistics.bias),
-                  at.B(statistics.mean), at.B(statistics.variance)),
-             y);
-  });
-}
-
 void Lrn(const Queue& queue, int64_t count, const LrnWindow& window, const float* x, float* y,
          float* scales) {
   ForEach(queue, count, [=] __device__(int64_t i) {

@@ -11,18 +11,6 @@ void Softmax(const Queue& queue, int64_t rows, int64_t columns, const float* x, 
 void SoftmaxGradient(const Queue& queue, int64_t rows, int64_t columns, const float* y,
                      const float* dy, float* dx);
 
-struct ChannelStatistics {
-  const float* scale;
-  const float* bias;
-  const float* mean;
-  const float* variance;
-  float epsilon;
-};
-
-// The indexer's b is the channel.
-void BatchNorm(const Queue& queue, int64_t count, const Indexer& indexer,
-               const ChannelStatistics& statistics, const float* x, float* y);
-
 struct LrnWindow {
   Divider channels;
   Divider inner;

@@ -1,4 +1,4 @@
-#include "doppio/operators/elementwise/pointwise.h"
+#include "doppio/operators/elementwise/unary.h"
 #include "doppio/operators/fused/elementwise_chain.h"
 #include "doppio/operators/passes/arithmetic_node.h"
 #include "doppio/runtime/op/arguments.h"

@@ -1,4 +1,6 @@
-#include "doppio/operators/elementwise/pointwise.h"
+#include "doppio/operators/conv/transposed.h"
+#include "doppio/operators/elementwise/activations.h"
+#include "doppio/operators/elementwise/unary.h"
 #include "doppio/operators/fused/reorder.h"
 #include "doppio/operators/movement/concat.h"
 #include "doppio/operators/norm/batch_norm.h"
@@ -25,12 +27,19 @@ bool SaysChannelsLast(const OperatorDef& def) {
   });
 }
 
+bool IsFunction(const Node& node) {
+  return [&]<class... F>(List<F...>) { return node.Is<Unary<F>...>(); }(formula::kFunctions);
+}
+
 std::optional<Turned> Turn(const Graph& graph, const Node& node) {
   Turned turned = {node.def(), node.def().input_size(), 1};
-  if (node.Is<MaxPool, AveragePool, LRN, SpatialBN>()) {
+  const SpatialBN* norm = node.As<SpatialBN>();
+  const bool transposed = node.Is<ConvTranspose>() && graph.constant(node.input(1));
+  if (node.Is<MaxPool, AveragePool, LRN, PRelu, AffineChannel, ChannelShuffle>() || transposed ||
+      (norm != nullptr && norm->is_test)) {
     if (SaysChannelsLast(node.def())) return std::nullopt;
     internal::ResetArgument(turned.def, "order").set_s("NHWC");
-    turned.inputs = 1;
+    turned.inputs = transposed ? 2 : 1;  // Its filters turn as an image does.
     turned.outputs = node.def().output_size();
   } else if (const Concat* concat = node.As<Concat>()) {
     if (concat->args.Stacks() || graph.spec(node.output()).shape.rank() != kRank)
@@ -39,7 +48,7 @@ std::optional<Turned> Turn(const Graph& graph, const Node& node) {
     internal::ResetArgument(turned.def, "axis")
         .set_i(kAxes[graph.spec(node.output()).shape.Axis(concat->args.Axis())]);
     internal::RemoveArgument(turned.def, "add_axis");
-  } else if (!node.Is<Relu, Sum>() && !ArithmeticNode::Plain(node)) {
+  } else if (!IsFunction(node) && !node.Is<Sum>() && !ArithmeticNode::Plain(node)) {
     return std::nullopt;
   }
   const auto can_turn = [&](const std::string& name) {
@@ -66,7 +75,10 @@ class Twins {
     const auto computed = [&](const std::string& name) {
       return twins_.contains(name) && twins_[name].computed;
     };
-    if (!turned || std::none_of(inputs, inputs + turned->inputs, computed)) return false;
+    if (!turned) return false;
+    // That one would otherwise reorder its images itself.
+    if (!node.Is<ConvTranspose>() && std::none_of(inputs, inputs + turned->inputs, computed))
+      return false;
 
     OperatorDef& def = turned->def;
     for (int i = 0; i < turned->inputs; ++i) def.set_input(i, Of(node.input(i)));

@@ -1,7 +1,9 @@
 // What a packed layer can do to its sums before it stores them.
 #include <cmath>
 
-#include "doppio/operators/elementwise/pointwise.h"
+#include "doppio/operators/conv/transposed.h"
+#include "doppio/operators/elementwise/activations.h"
+#include "doppio/operators/elementwise/unary.h"
 #include "doppio/operators/fused/packed.h"
 #include "doppio/operators/norm/batch_norm.h"
 #include "doppio/operators/passes/arithmetic_node.h"
@@ -10,13 +12,13 @@
 namespace doppio::ops {
 namespace {
 
-// The packed layer that writes `value` for one reader, and has not ended with Relu.
+// The packed layer that writes `value` for one reader, and has not been clamped.
 const Node* OpenLayer(const Graph& graph, const std::string& value) {
   const Node* node = graph.SoleWriter(value);
   if (node == nullptr) return nullptr;
   const PackedLayer* layer = node->As<PackedConv>();
   if (layer == nullptr) layer = node->As<PackedFC>();
-  return layer != nullptr && !layer->rectify ? node : nullptr;
+  return layer != nullptr && !layer->clamp ? node : nullptr;
 }
 
 const Node* LayerWithoutResidual(const Graph& graph, const std::string& value) {
@@ -44,8 +46,15 @@ AffineOfChannel AffineOf(const Graph& graph, const Node& node, int input) {
     others.push_back(graph.constant(node.input(i)));
     if (!others.back() || others.back()->device().is_cuda()) return {};
   }
+  const auto per_channel = [&](const Order& order) {
+    return input == 0 && (order.channels_last() || x.rank() == 2);
+  };
+  if (const AffineChannel* affine = node.As<AffineChannel>()) {
+    if (!per_channel(affine->order)) return {};
+    return [others](int64_t c) { return Affine{ValueOf(*others[0], c), ValueOf(*others[1], c)}; };
+  }
   if (const SpatialBN* norm = node.As<SpatialBN>()) {
-    if (input != 0 || !(norm->order.channels_last() || x.rank() == 2)) return {};
+    if (!norm->is_test || !per_channel(norm->order)) return {};
     return [others, epsilon = norm->epsilon](int64_t c) {
       const double scale = ValueOf(*others[0], c) / std::sqrt(ValueOf(*others[3], c) + epsilon);
       return Affine{scale, ValueOf(*others[1], c) - ValueOf(*others[2], c) * scale};
@@ -87,6 +96,49 @@ bool FoldAffine(Graph& graph, const Node& layer, const Node& node,
   return true;
 }
 
+// The same for a ConvTranspose, which is not packed. So its filters and its bias take the map in.
+bool FoldIntoFilters(Graph& graph, const Node& layer, const Node& node,
+                     const AffineOfChannel& affine_of) {
+  const bool biased = layer.def().input_size() == 3;
+  if (!graph.constant(layer.input(1)) || (biased && !graph.constant(layer.input(2)))) return false;
+  Tensor filters = graph.constant(layer.input(1))->To({});
+  const int64_t each = filters.shape()[filters.shape().rank() - 1];
+  const int64_t groups = layer.As<ConvTranspose>()->group;
+  Tensor bias =
+      biased ? graph.constant(layer.input(2))->To({}) : Tensor(DType::kFloat32, {groups * each});
+  const std::span<float> weights = filters.values<float>();
+  const int64_t group_size = std::ssize(weights) / groups;
+  for (int64_t c = 0; c < groups * each; ++c) {
+    const Affine affine = affine_of(c);
+    float& shift = bias.values<float>()[c];
+    shift = static_cast<float>(shift * affine.scale + affine.shift);
+    if (!std::isfinite(shift)) return false;
+    for (int64_t i = c / each * group_size + c % each; i < (c / each + 1) * group_size; i += each) {
+      const double exact = weights[i] * affine.scale;
+      weights[i] = static_cast<float>(exact);
+      if (exact != 0 && !std::isnormal(weights[i])) return false;
+    }
+  }
+  OperatorDef def = layer.def();
+  def.set_input(1, graph.NewConstant(node.output() + "/filters", std::move(filters)));
+  *(biased ? def.mutable_input(2) : def.add_input()) =
+      graph.NewConstant(node.output() + "/bias", std::move(bias));
+  def.set_output(0, node.output());
+  graph.EmitFused({&layer, &node}, std::move(def));
+  return true;
+}
+
+const Node* TransposedLayer(const Graph& graph, const std::string& value) {
+  const Node* node = graph.SoleWriter(value);
+  const ConvTranspose* layer = node != nullptr ? node->As<ConvTranspose>() : nullptr;
+  return layer != nullptr && layer->window.channels_last() ? node : nullptr;
+}
+
+std::optional<Clamp> ClampOf(const Node& node) {
+  if (const Clip* clip = node.As<Clip>()) return Clamp{clip->f.min, clip->f.max};
+  return node.Is<Relu>() ? std::optional(Clamp{.low = 0}) : std::nullopt;
+}
+
 bool AddsTwoAlike(const Graph& graph, const Node& node) {
   const std::optional<ArithmeticNode> op = ArithmeticNode::Of(node);
   const bool adds = op ? op->arithmetic == Arithmetic::kAdd : node.Is<Sum>();
@@ -99,9 +151,11 @@ bool AddsTwoAlike(const Graph& graph, const Node& node) {
 void FoldChannelAffines(Graph& graph) {
   graph.Rewrite([&](const Node& node) {
     for (int i = 0; i < std::min(node.def().input_size(), 2); ++i) {
-      const Node* layer = LayerWithoutResidual(graph, node.input(i));
+      const Node* packed = LayerWithoutResidual(graph, node.input(i));
+      const Node* layer = packed != nullptr ? packed : TransposedLayer(graph, node.input(i));
       const AffineOfChannel affine = layer != nullptr ? AffineOf(graph, node, i) : nullptr;
-      if (affine) return FoldAffine(graph, *layer, node, affine);
+      if (affine)
+        return (packed != nullptr ? FoldAffine : FoldIntoFilters)(graph, *layer, node, affine);
     }
     return false;
   });
@@ -109,14 +163,15 @@ void FoldChannelAffines(Graph& graph) {
 
 void FuseEpilogues(Graph& graph) {
   graph.Rewrite([&](const Node& node) {
-    const bool rectifies = node.Is<Relu>();
-    if (!rectifies && !AddsTwoAlike(graph, node)) return false;
+    const std::optional<Clamp> clamp = ClampOf(node);
+    if (!clamp && !AddsTwoAlike(graph, node)) return false;
     for (int i = 0; i < node.def().input_size(); ++i) {
-      const Node* layer = (rectifies ? OpenLayer : LayerWithoutResidual)(graph, node.input(i));
+      const Node* layer = (clamp ? OpenLayer : LayerWithoutResidual)(graph, node.input(i));
       if (layer == nullptr) continue;
       OperatorDef def = layer->def();
-      if (rectifies) {
-        internal::ResetArgument(def, "rectify").set_i(1);
+      if (clamp) {
+        internal::ResetArgument(def, "low").set_f(clamp->low);
+        internal::ResetArgument(def, "high").set_f(clamp->high);
       } else {
         def.add_input(node.input(1 - i));
       }

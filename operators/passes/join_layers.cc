@@ -48,10 +48,14 @@ void JoinBottlenecks(Graph& graph) {
 
     OperatorDef def = OperatorOf(PackedBottleneck::kName, {widen->input(0)}, {narrow.output()});
     *def.mutable_arg() = middle->def().arg();
-    Argument& rectify = internal::ResetArgument(def, "rectify_each");
+    for (const char* name : {"low", "high"}) internal::RemoveArgument(def, name);
+    size_t position = 0;
     for (const Node* layer : {widen, middle, &narrow}) {
       def.mutable_input()->Add(layer->def().input().begin() + 1, layer->def().input().end());
-      rectify.add_ints(PlanOf(*layer).rectify ? 1 : 0);
+      internal::ResetArgument(def, PackedBottleneck::kLows[position])
+          .set_f(PlanOf(*layer).clamp.low);
+      internal::ResetArgument(def, PackedBottleneck::kHighs[position++])
+          .set_f(PlanOf(*layer).clamp.high);
     }
     graph.EmitFused({widen, middle, &narrow}, std::move(def));
     return true;

@@ -67,7 +67,7 @@ bool PackConv(Graph& graph, const Node& node) {
   OperatorDef def = PackedLayerOf(graph, node, PackedConv::kName, layout,
                                   conv.window.Dims(&Extent::kernel).Append({layout.channels}));
   *def.mutable_arg() = node.def().arg();
-  for (const char* ours : {"rectify", "first_channel", "all_channels"})
+  for (const char* ours : {"low", "high", "first_channel", "all_channels"})
     internal::RemoveArgument(def, ours);
   internal::ResetArgument(def, "order").set_s("NHWC");
   if (conv.window.channels_last) {

@@ -10,7 +10,7 @@ using internal::Names;
 using internal::Node;
 using internal::OperatorOf;
 
-// Dropout, and a Sum of one term.
+// Dropout for inference, copies, and a Sum of one term.
 void DropNoOps(Graph& graph);
 
 // Gives a constant operand of `broadcast: 1` the shape that NumPy's rule needs.
@@ -23,11 +23,11 @@ void PackWeights(Graph& graph);
 // dead.
 void KeepChannelsLast(Graph& graph);
 
-// SpatialBN, and arithmetic with a constant for each channel, go into a packed layer's scale and
-// shift.
+// SpatialBN, AffineChannel and arithmetic with a constant for each channel go into a packed layer's
+// scale and shift, or into the weights of a ConvTranspose.
 void FoldChannelAffines(Graph& graph);
 
-// So do a residual Sum or Add, and then Relu.
+// A packed layer also takes in a residual Sum or Add, and then Relu or Clip.
 void FuseEpilogues(Graph& graph);
 
 // A depthwise PackedConv between two of 1x1 becomes a PackedBottleneck.

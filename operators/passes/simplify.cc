@@ -1,12 +1,14 @@
+#include "doppio/operators/elementwise/activations.h"
 #include "doppio/operators/elementwise/pointwise.h"
+#include "doppio/operators/movement/identities.h"
 #include "doppio/operators/passes/arithmetic_node.h"
 
 namespace doppio::ops {
 
 void DropNoOps(Graph& graph) {
   graph.Rewrite([&](const Node& node) {
-    if (!node.Is<Dropout, Sum>() || node.def().input_size() != 1 || node.def().output_size() != 1)
-      return false;
+    const bool passes_on = node.Is<Dropout, Sum, Copy, Alias, StopGradient>() && node.op().pure();
+    if (!passes_on || node.def().input_size() != 1 || node.def().output_size() != 1) return false;
     graph.Substitute(node.output(), node.input(0));
     return true;
   });

@@ -5,12 +5,20 @@
 namespace doppio::ops {
 namespace {
 
-void DescribeAxes(Schema& op, Integers& axes, bool& keepdims) {
+std::string_view GradientName(Reducer reducer) {
+  if (reducer == Reducer::kMax) return ReduceMaxGradient::kName;
+  if (reducer == Reducer::kMin) return ReduceMinGradient::kName;
+  return reducer == Reducer::kMean ? ReduceMeanGradient::kName : ReduceSumGradient::kName;
+}
+
+}  // namespace
+
+void ReducedAxes::Describe(Schema& op) {
   op.Arg("axes", axes, "The axes to reduce, in any order; all if absent.");
   op.Arg("keepdims", keepdims, "Whether the reduced axes stay, with size 1.");
 }
 
-Shape Reduced(const InputSpec& x, const Integers& axes, bool keepdims) {
+Shape ReducedAxes::Reduced(const InputSpec& x, bool keep) const {
   std::bitset<Shape::kMaxRank> reduced;
   for (const int64_t axis : axes) {
     Require(!reduced[x.Axis(axis)], "axes names axis {} twice", x.Axis(axis));
@@ -20,26 +28,17 @@ Shape Reduced(const InputSpec& x, const Integers& axes, bool keepdims) {
   for (int i = 0; i < x.shape.rank(); ++i) {
     if (!axes.empty() && !reduced[i]) {
       result = result.Append({x.shape[i]});
-    } else if (keepdims) {
+    } else if (keep) {
       result = result.Append({1});
     }
   }
   return result;
 }
 
-// As in Caffe2, it does not matter whether the reduced axes were kept.
 void RequireReduced(const InputSpec& input, const Reduction& reduction) {
   Require(input.dtype == reduction.dtype && input.shape.elements() == reduction.to.elements(),
           "{} does not match the reduction's result, {}{}", input, reduction.dtype, reduction.to);
 }
-
-std::string_view GradientName(Reducer reducer) {
-  if (reducer == Reducer::kMax) return ReduceMaxGradient::kName;
-  if (reducer == Reducer::kMin) return ReduceMinGradient::kName;
-  return reducer == Reducer::kMean ? ReduceMeanGradient::kName : ReduceSumGradient::kName;
-}
-
-}  // namespace
 
 void Reduce::Describe(Schema& op) {
   if (reducer_ == Reducer::kMean) {
@@ -48,13 +47,13 @@ void Reduce::Describe(Schema& op) {
     op.Input("X", kNumbers, "Any shape.");
   }
   op.Output("Y", "X with the axes reduced.");
-  DescribeAxes(op, axes_, keepdims_);
+  axes_.Describe(op);
 }
 
 Reduction Reduce::Infer(Specs& io) const {
   const InputSpec x = io.input(0);
-  io.SetOutput(0, x.dtype, Reduced(x, axes_, keepdims_));
-  return {reducer_, x.dtype, x.shape, Reduced(x, axes_, true)};
+  io.SetOutput(0, x.dtype, axes_.Result(x));
+  return {reducer_, x.dtype, x.shape, axes_.Kept(x)};
 }
 
 void Reduce::Gradient(Backward& g) const {
@@ -67,12 +66,12 @@ void ReduceGradient::Describe(Schema& op) {
   op.Input("X", kFloats, "The forward input.").ShapeOnly(linear);
   op.Input("Y", kFloats, "The forward result.").ShapeOnly(linear);
   op.Output("dX", "Shaped like X.");
-  DescribeAxes(op, axes_, keepdims_);
+  axes_.Describe(op);
 }
 
 Reduction ReduceGradient::Infer(Specs& io) const {
   const auto [dy, x, y] = io.inputs<3>();
-  const Reduction reduction = {reducer_, x.dtype, x.shape, Reduced(x, axes_, true)};
+  const Reduction reduction = {reducer_, x.dtype, x.shape, axes_.Kept(x)};
   RequireReduced(dy, reduction);
   RequireReduced(y, reduction);
   io.SetOutput(0, x.dtype, x.shape);

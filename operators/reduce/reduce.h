@@ -6,6 +6,22 @@
 
 namespace doppio::ops {
 
+struct ReducedAxes {
+  Integers axes;
+  bool keepdims = true;
+
+  void Describe(Schema& op);
+  // The result's shape, and the same with the reduced axes kept.
+  Shape Result(const InputSpec& x) const { return Reduced(x, keepdims); }
+  Shape Kept(const InputSpec& x) const { return Reduced(x, /*keep=*/true); }
+
+ private:
+  Shape Reduced(const InputSpec& x, bool keep) const;
+};
+
+// As in Caffe2, it does not matter whether the reduced axes were kept.
+void RequireReduced(const InputSpec& input, const Reduction& reduction);
+
 class Reduce {
  public:
   void Describe(Schema& op);
@@ -21,8 +37,7 @@ class Reduce {
 
  private:
   Reducer reducer_;
-  Integers axes_;
-  bool keepdims_ = true;
+  ReducedAxes axes_;
 };
 
 class ReduceGradient {
@@ -39,8 +54,7 @@ class ReduceGradient {
 
  private:
   Reducer reducer_;
-  Integers axes_;
-  bool keepdims_ = true;
+  ReducedAxes axes_;
 };
 
 struct ReduceSum : Reduce {
@@ -118,6 +132,21 @@ struct SumElementsGradient {
   static Kernel Compose(const Reduction& plan, const auto& device) {
     return Rewired(PrepareReductionGradient(plan, device), {Chain::In(1)}, {Chain::Out(0)});
   }
+};
+
+struct AveragedLoss : SumElements {
+  static constexpr std::string_view kName = "AveragedLoss";
+  static constexpr std::string_view kDoc = "The mean of all elements.";
+  AveragedLoss() { average = true; }
+  static void Gradient(Backward& g) {
+    g.Emit("AveragedLossGradient", {g.In(0), g.GradOut(0)}, {g.GradIn(0)});
+  }
+};
+
+struct AveragedLossGradient : SumElementsGradient {
+  static constexpr std::string_view kName = "AveragedLossGradient";
+  static constexpr std::string_view kDoc = "Spreads dY evenly over X's shape.";
+  AveragedLossGradient() { average = true; }
 };
 
 }  // namespace doppio::ops

@@ -6,7 +6,7 @@
 #define DOPPIO_STRIPS_EPILOGUE_INL_H_
 #endif
 
-#include "doppio/operators/elementwise/formulas-inl.h"
+#include "doppio/operators/simd/elementary-inl.h"
 #include "doppio/operators/strips/strips.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -23,7 +23,8 @@ HWY_INLINE Vec<float> Finished(Vec<float> sum, const Epilogue& epilogue, L lanes
     sum = Add(sum, lanes.Load(epilogue.shift));
   }
   if (epilogue.residual != nullptr) sum = Add(sum, lanes.Load(epilogue.residual + offset));
-  return epilogue.rectify ? Rectified(sum) : sum;
+  if (epilogue.clamp.has_low()) sum = AtLeast(sum, epilogue.clamp.low);
+  return epilogue.clamp.has_high() ? AtMost(sum, epilogue.clamp.high) : sum;
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

@@ -102,8 +102,11 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTile(const Tile& tile) {
     add(epilogue.shift, 0);
   }
   add(epilogue.residual, c_stride);
-  if (epilogue.rectify)
-    update([](Vec<float> sum, int64_t, auto) HWY_ATTR { return Rectified(sum); });
+  const Clamp clamp = epilogue.clamp;
+  if (clamp.has_low())
+    update([=](Vec<float> sum, int64_t, auto) HWY_ATTR { return AtLeast(sum, clamp.low); });
+  if (clamp.has_high())
+    update([=](Vec<float> sum, int64_t, auto) HWY_ATTR { return AtMost(sum, clamp.high); });
   ForEachSum<kRows, kVectors>([&, c = tile.c](int64_t i, int64_t j, auto lanes)
                                   HWY_ATTR { lanes.Store(sums[i][j], c + i * c_stride); });
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "doppio/runtime/cpu/threads.h"
@@ -15,20 +16,31 @@ constexpr int64_t kStrip = 16;
 constexpr int64_t StripsOf(int64_t columns) { return internal::CeilDiv(columns, kStrip); }
 constexpr int64_t InWholeStrips(int64_t columns) { return StripsOf(columns) * kStrip; }
 
-// What happens to a sum on its way out: Relu(sum * scale + shift + residual). Any may be left out.
+// Holds values between two bounds, as Relu and Clip do. A NaN stays.
+struct Clamp {
+  static constexpr float kNoBound = std::numeric_limits<float>::infinity();
+  float low = -kNoBound;
+  float high = kNoBound;
+
+  bool has_low() const { return low != -kNoBound; }
+  bool has_high() const { return high != kNoBound; }
+  explicit operator bool() const { return has_low() || has_high(); }
+};
+
+// What happens to a sum on its way out: clamp(sum * scale + shift + residual). Any may be left out.
 struct Epilogue {
   // One for each column. A scale needs a shift.
   const float* scale = nullptr;
   const float* shift = nullptr;
   // Laid out like the result, which may take its place.
   const float* residual = nullptr;
-  bool rectify = false;
+  Clamp clamp;
 
   // For the part of the result that starts at `column`, and `offset` elements into it.
   Epilogue From(int64_t column, int64_t offset) const {
     return {scale != nullptr ? scale + column : nullptr,
             shift != nullptr ? shift + column : nullptr,
-            residual != nullptr ? residual + offset : nullptr, rectify};
+            residual != nullptr ? residual + offset : nullptr, clamp};
   }
 };
 

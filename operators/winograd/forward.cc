@@ -10,12 +10,12 @@ using internal::CeilDiv;
 
 class Forward {
  public:
-  Forward(const Convolution& conv, int64_t points, const WinogradFilters& filters, bool rectify,
+  Forward(const Convolution& conv, int64_t points, const WinogradFilters& filters, Clamp clamp,
           int threads)
       : tiling_(conv, points),
         filters_(filters),
         kernel_side_(conv.window.extents[0].kernel),
-        rectify_(rectify),
+        clamp_(clamp),
         channels_(InWholeStrips(tiling_.x().channels)),
         columns_(InWholeStrips(tiling_.y().channels)),
         filter_point_(Staggered(columns_ * tiling_.x().channels)) {
@@ -73,7 +73,7 @@ class Forward {
   }
 
   void Run(const Buffers& io) const {
-    const Epilogue epilogue = {io.in<float>(2), io.in<float>(3), io.in<float>(4), rectify_};
+    const Epilogue epilogue = {io.in<float>(2), io.in<float>(3), io.in<float>(4), clamp_};
     const Planes& x = tiling_.x();
     const Planes& y = tiling_.y();
     for (int64_t g = 0; g < filters_.layout.groups; ++g) {
@@ -119,7 +119,7 @@ class Forward {
   Tiling tiling_;
   WinogradFilters filters_;
   int64_t kernel_side_;
-  bool rectify_;
+  Clamp clamp_;
   // In whole strips.
   int64_t channels_;
   int64_t columns_;
@@ -133,8 +133,8 @@ class Forward {
 }  // namespace
 
 Kernel PrepareWinograd(const Convolution& conv, int64_t points, const WinogradFilters& filters,
-                       bool rectify, const CpuDevice& cpu) {
-  Kernel kernel = Forward(conv, points, filters, rectify, cpu.threads).ToKernel();
+                       Clamp clamp, const CpuDevice& cpu) {
+  Kernel kernel = Forward(conv, points, filters, clamp, cpu.threads).ToKernel();
   kernel.saved_flops = Tiling(conv, points).SavedFlops(conv);
   return kernel;
 }

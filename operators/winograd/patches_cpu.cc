@@ -118,7 +118,7 @@ HWY_FLATTEN void WritePatch(const Planes& planes, float* buffer, const Patch& gi
   const Overlap overlap(planes, patch);
   const int64_t plane = planes.channel_stride;
   const Epilogue epilogue = whole.From(patch.channel, 0);
-  if (plane == 1 || epilogue.shift != nullptr || epilogue.rectify) {
+  if (plane == 1 || epilogue.shift != nullptr || epilogue.clamp) {
     overlap.ForEachLanes(patch, [=](auto lanes, int64_t to, int64_t from) HWY_ATTR {
       lanes.Store(Finished(lanes.Load(buffer + from), epilogue, lanes, to),
                   plane == 1 ? data + to : buffer + from);

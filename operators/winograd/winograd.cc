@@ -5,9 +5,8 @@
 namespace doppio::ops {
 
 Kernel PrepareWinogradConv(const Convolution& conv, int64_t points, const CpuDevice& cpu) {
-  return Rewired(
-      PrepareWinograd(conv, points, {conv.Filters(), /*plain=*/true}, /*rectify=*/false, cpu),
-      {Chain::In(0), Chain::In(1), Chain::None(), Chain::In(2)}, {Chain::Out(0)});
+  return Rewired(PrepareWinograd(conv, points, {conv.Filters(), /*plain=*/true}, Clamp(), cpu),
+                 {Chain::In(0), Chain::In(1), Chain::None(), Chain::In(2)}, {Chain::Out(0)});
 }
 
 Kernel PrepareWinogradGradients(const Convolution& conv, int64_t points, bool with_dx,
@@ -17,7 +16,7 @@ Kernel PrepareWinogradGradients(const Convolution& conv, int64_t points, bool wi
   chain.Add(dw, {Chain::In(0), Chain::In(2)}, {Chain::Out(0)});
   if (with_dx) {
     const WinogradFilters reversed = {conv.Filters().Reversed(), /*plain=*/true};
-    Kernel dx = PrepareWinograd(conv.Reversed(), points, reversed, /*rectify=*/false, cpu);
+    Kernel dx = PrepareWinograd(conv.Reversed(), points, reversed, Clamp(), cpu);
     dx.saved_flops += conv.Flops() - conv.Reversed().Flops();  // It is counted as the forward pass.
     chain.Add(std::move(dx), {Chain::In(2), Chain::In(1)}, {Chain::Out(1)});
   }

@@ -22,7 +22,7 @@ struct WinogradFilters {
 
 // (X, filters, scale, shift, residual) -> (Y). The last three may be null.
 Kernel PrepareWinograd(const Convolution& conv, int64_t points, const WinogradFilters& filters,
-                       bool rectify, const CpuDevice& cpu);
+                       Clamp clamp, const CpuDevice& cpu);
 
 // (X, dY) -> (dW)
 Kernel PrepareWinogradFilterGradient(const Convolution& conv, int64_t points, const CpuDevice& cpu);

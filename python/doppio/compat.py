@@ -6,14 +6,12 @@ import importlib
 import os
 import runpy
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 
 __all__ = ["install"]
 
-_PACKAGES = {
-    "caffe2.python": {name: f"doppio.{name}" for name in ("core", "utils", "workspace")},
-    "caffe2.proto": {"caffe2_pb2": "doppio.proto.caffe2_pb2"},
-}
+_PYTHON = ("brew", "core", "model_helper", "optimizer", "utils", "workspace")
 
 
 class _Package(ModuleType):
@@ -34,11 +32,15 @@ class _Package(ModuleType):
 
 def install() -> None:
     """Makes `caffe2.python` and `caffe2.proto` import doppio's modules from now on."""
-    packages: dict[str, ModuleType] = {}
-    for package, targets in _PACKAGES.items():
-        members = {name: importlib.import_module(target) for name, target in targets.items()}
-        packages[package.split(".")[1]] = _Package(package, members)
-    _Package("caffe2", packages)
+
+    def package(name: str, ours: str, members: Iterable[str], **more: ModuleType) -> _Package:
+        modules = {member: importlib.import_module(f"{ours}.{member}") for member in members}
+        return _Package(name, modules | more)
+
+    predictor = package("caffe2.python.predictor", "doppio.predictor", ["mobile_exporter"])
+    python = package("caffe2.python", "doppio", _PYTHON, predictor=predictor)
+    proto = package("caffe2.proto", "doppio.proto", ["caffe2_pb2"])
+    _Package("caffe2", {"python": python, "proto": proto})
 
 
 def _main() -> None:

@@ -9,6 +9,7 @@ from doppio import _native
 from doppio._graph.blobs import BlobReference, GradientSlice, ScopedBlobReference, ScopedName
 from doppio._graph.net import Net
 from doppio._graph.operators import CreateOperator
+from doppio._graph.plans import ExecutionStep, Plan, execution_step, to_execution_step
 from doppio._graph.scopes import DeviceOption, DeviceScope, NameScope
 
 __all__ = [
@@ -17,13 +18,17 @@ __all__ = [
     "DataType",
     "DeviceOption",
     "DeviceScope",
+    "ExecutionStep",
     "GlobalInit",
     "GradientSlice",
     "IsOperator",
     "NameScope",
     "Net",
+    "Plan",
     "ScopedBlobReference",
     "ScopedName",
+    "execution_step",
+    "to_execution_step",
 ]
 
 

@@ -49,13 +49,16 @@ class _Call:
         """The function of inputs, outputs and seeds, and which inputs it has a gradient for."""
         if seeded not in self._backwards:
             seeds = {y: f"gradient of {y}" for y, given in zip(self.outputs, seeded) if given}
-            net, names = _native.gradient_operators(self._net, list(seeds.items()))
+            net, names, _ = _native.gradient_operators(self._net, list(seeds.items()), False)
             takes = [*self.inputs, *self.outputs, *seeds.values()]
             gives = [names[x] for x in self.inputs if x in names]
             has_gradient = [x in names for x in self.inputs]
             self._backwards[seeded] = _native.Function(net, takes, gives), has_gradient
         return self._backwards[seeded]
 
+
+# Their gradients need outputs that are otherwise optional.
+_OUTPUTS_FOR_GRADIENT = {"Concat": 2, "Dropout": 2, "LayerNorm": 3}
 
 _MAX_CALLS = 256
 _calls: dict[Any, _Call] = {}
@@ -110,8 +113,8 @@ def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., 
     None. It reads the inputs and the result again, so they must not be changed meanwhile.
     """
     shown = None
-    if op_type == "Concat" and not args.get("num_outputs"):  # Its gradient needs split_info.
-        shown, args["num_outputs"] = 1, 2
+    if op_type in _OUTPUTS_FOR_GRADIENT and not args.get("num_outputs"):
+        shown, args["num_outputs"] = 1, _OUTPUTS_FOR_GRADIENT[op_type]
     call = _prepared(op_type, len(inputs), args)
     outputs = call.forward(inputs)
 

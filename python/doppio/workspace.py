@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from doppio import _native
 from doppio._graph.blobs import Blob, as_list, name_of
 from doppio._graph.net import Net
+from doppio._graph.plans import ExecutionStep, Plan
 from doppio._graph.scopes import CurrentDeviceScope
 from doppio._profile import Profile, Sampler
 from doppio.core import DataType, GlobalInit
@@ -40,10 +41,12 @@ __all__ = [
     "Predictor",
     "ProfileNet",
     "ResetWorkspace",
+    "RootFolder",
     "RunNet",
     "RunNetOnce",
     "RunOperatorOnce",
     "RunOperatorsOnce",
+    "RunPlan",
     "SwitchWorkspace",
     "WorkspaceGuard",
     "Workspaces",
@@ -56,8 +59,9 @@ _NetName = Union[str, Net, caffe2_pb2.NetDef]
 has_gpu_support: bool  # See __getattr__.
 
 _current_name = "default"
-_current = _native.Workspace()
+_current = _native.Workspace(b"")
 _workspaces = {_current_name: _current}
+_root_folders: dict[str, str] = {}
 
 
 def _serialized(net: _AnyNet) -> bytes:
@@ -91,7 +95,7 @@ def SwitchWorkspace(name: str, create_if_missing: bool | None = None) -> None:
     if name not in _workspaces:
         if not create_if_missing:
             raise _native.Error(f"there is no workspace '{name}'; pass create_if_missing=True")
-        _workspaces[name] = _native.Workspace()
+        _workspaces[name] = _native.Workspace(b"")
     _current_name, _current = name, _workspaces[name]
 
 
@@ -113,11 +117,19 @@ def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
         SwitchWorkspace(previous)
 
 
-def ResetWorkspace(root_folder: str | None = None) -> bool:
-    """Drops the current workspace's blobs and nets. No operator uses `root_folder`."""
+def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
+    """Drops the current workspace's blobs and nets. A new `root_folder` is made if need be."""
     global _current
-    _current = _workspaces[_current_name] = _native.Workspace()
+    if root_folder:
+        os.makedirs(root_folder, exist_ok=True)
+        _root_folders[_current_name] = os.fspath(root_folder)
+    _current = _workspaces[_current_name] = _native.Workspace(os.fsencode(RootFolder()))
     return True
+
+
+def RootFolder() -> str:
+    """What the paths of Save and Load are under, unless they have `absolute_path=1`."""
+    return _root_folders.get(_current_name, ".")
 
 
 def FeedBlob(name: Blob, arr: Any, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
@@ -185,6 +197,13 @@ def RunNet(name: _NetName, num_iter: int = 1, allow_fail: bool = False) -> bool:
     return True
 
 
+def RunPlan(plan_or_step: Plan | ExecutionStep | caffe2_pb2.PlanDef | bytes) -> bool:
+    plan = Plan(plan_or_step) if isinstance(plan_or_step, ExecutionStep) else plan_or_step
+    proto = plan.Proto() if isinstance(plan, Plan) else plan
+    _current.run_plan(proto if isinstance(proto, bytes) else proto.SerializeToString())
+    return True
+
+
 def BenchmarkNet(
     name: _NetName, warmup_runs: int, main_runs: int, run_individual: bool
 ) -> list[float]:
@@ -243,7 +262,7 @@ def InferShapesAndTypes(
 
 
 def LoadWeights(path: str | os.PathLike[str], net: _AnyNet) -> list[str]:
-    """Feeds what `net` reads from a safetensors file, and returns the names of those blobs.
+    """Feeds what `net` reads from a safetensors or minidb file, and returns those blobs' names.
 
     A weight is decompressed, or widened to float32, if that is how the net reads it.
     """
@@ -286,7 +305,7 @@ class Predictor:
 
     @classmethod
     def from_weights(cls, path: str | os.PathLike[str], predict_net: _AnyNet) -> Predictor:
-        """With the weights of a safetensors file, as LoadWeights reads it."""
+        """With the weights of a file, as LoadWeights reads it."""
         predictor = cls.__new__(cls)
         predictor._native = _native.Predictor.from_weights(
             os.fsencode(path), _serialized(predict_net)

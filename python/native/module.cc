@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "doppio/base/log.h"
@@ -46,18 +47,21 @@ void SendWarningsToLogging() {
   });
 }
 
-// Returns a net of just the new operators.
-std::pair<nb::bytes, GradientMap> GradientOperators(
-    const nb::bytes& bytes,
-    const std::vector<std::pair<std::string, std::optional<std::string>>>& given) {
+// Returns a net of just the new operators, the dense gradients and the sparse ones.
+auto GradientOperators(const nb::bytes& bytes,
+                       const std::vector<std::pair<std::string, std::optional<std::string>>>& given,
+                       bool sparse) {
   std::vector<GradientSeed> seeds;
   for (const auto& [blob, gradient] : given) seeds.emplace_back(blob).gradient = gradient;
   NetDef net = NetFrom(bytes);
   const int forward = net.op_size();
-  GradientMap gradients = AddGradientOperators(net, seeds);
+  const Gradients gradients =
+      sparse ? AddSparseGradientOperators(net, seeds) : Gradients{AddGradientOperators(net, seeds)};
+  std::map<std::string, std::pair<std::string, std::string>> slices;
+  for (const auto& [blob, slice] : gradients.sparse) slices[blob] = {slice.indices, slice.values};
   NetDef backward;
   backward.mutable_op()->Add(net.op().begin() + forward, net.op().end());
-  return {BytesOf(backward.SerializeAsString()), std::move(gradients)};
+  return std::tuple(BytesOf(backward.SerializeAsString()), gradients.dense, slices);
 }
 
 int64_t RequiredOutputs(std::string_view type) {
@@ -65,7 +69,7 @@ int64_t RequiredOutputs(std::string_view type) {
   Schema schema(signature, std::nullopt);
   internal::GlobalRegistry().Find(type).create()->Describe(schema);
   return std::count_if(signature.outputs.begin(), signature.outputs.end(),
-                       [](const auto& port) { return port.arity != internal::Arity::kOptional; });
+                       [](const auto& port) { return port.required(); });
 }
 
 void SetThreads(int threads) {

@@ -61,6 +61,12 @@ void RunNet(SharedWorkspace& self, std::string_view name, int64_t runs) {
   });
 }
 
+void RunPlan(SharedWorkspace& self, const nb::bytes& bytes) {
+  PlanDef plan;
+  if (bytes.size() > 0) internal::ParseMessage({bytes.c_str(), bytes.size()}, "plan", plan);
+  self.Use([&](Workspace& workspace) { workspace.RunPlan(plan); });
+}
+
 // The report, and the mean milliseconds of the net and of each operator.
 std::pair<nb::bytes, std::vector<double>> Benchmark(SharedWorkspace& self, std::string_view name,
                                                     int64_t warmup, int64_t runs,
@@ -132,7 +138,13 @@ auto Compress(SharedWorkspace& self, const nb::bytes& bytes, const std::vector<s
 
 void BindWorkspace(nb::module_& module) {
   nb::class_<SharedWorkspace>(module, "Workspace")
-      .def(nb::init<>())
+      .def("__init__",
+           [](SharedWorkspace* self, const nb::bytes& root) {
+             Workspace workspace;
+             workspace.SetRootFolder(TextOf(root));
+             workspace.AllowAbsolutePaths(true);
+             new (self) SharedWorkspace(std::move(workspace));
+           })
       .def("feed", Feed, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("fetch",
            [](SharedWorkspace& self, std::string_view name) {
@@ -162,6 +174,7 @@ void BindWorkspace(nb::module_& module) {
              self.Use([net = NetFrom(bytes)](Workspace& workspace) { workspace.RunNetOnce(net); });
            })
       .def("run_net", RunNet)
+      .def("run_plan", RunPlan)
       .def("benchmark_net", Benchmark)
       .def("profile_net", ProfileNet, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg().none(), nb::arg().none())

@@ -101,7 +101,7 @@ class Prober {
   double Rate(Probes::Probe probe, size_t bytes, double budget_ms) {
     const size_t count = std::min(AlignUp(bytes, kPage), part_) / sizeof(float);
     const double amount = probe(reinterpret_cast<float*>(block_.data()), kPage / sizeof(float)) *
-                          static_cast<double>(count * sizeof(float) / kPage * threads_);
+                          static_cast<double>(count * sizeof(float) * threads_) / kPage;
     double best = 0;
     int64_t repeats = 1;
     for (const Stopwatch all; best == 0 || all.Elapsed() < budget_ms;) {

@@ -78,7 +78,7 @@ class BackwardPass {
         Share(*seed.gradient, seed.blob);
       } else {
         const std::string ones = names_.Fresh(seed.blob + "_autogen_grad");
-        EmitGlue(glue_.ones_like, seed.blob, {seed.blob}, ones);
+        EmitGlue(glue_.ones_like, seed.blob, {seed.blob}, {ones});
         Share(ones, seed.blob);
       }
     }
@@ -100,11 +100,17 @@ class BackwardPass {
       if (!op.KeepsSpec(i)) overwrite.shape = index;
     }
     if (Contains(reached, true)) op.Blamed([&] { Follow(op.Gradient(reached), visited); });
+    // What was overwritten in place may get no gradient, and must not seem to have the result's.
+    for (const Alias& alias : op.aliases()) gradients_.dense.erase(def.output(alias.output));
   }
 
   // Totals the gradients of the net's inputs, and appends the backward pass to `net`.
-  GradientMap Finish(NetDef& net) {
+  Gradients Finish(NetDef& net, bool sparse) {
     while (!contributions_.empty()) Total(std::string(contributions_.begin()->first));
+    while (!slices_.empty()) {
+      const std::string blob = slices_.begin()->first;
+      sparse ? JoinSlices(blob) : static_cast<void>(Total(blob));
+    }
     for (OperatorDef& op : emitted_) *net.add_op() = std::move(op);
     return std::move(gradients_);
   }
@@ -123,7 +129,8 @@ class BackwardPass {
 
   void Follow(const GradientRecipe& recipe, Visited& visited) {
     // With one operator, nothing reads an output's gradient after it has been written over.
-    visited.may_run_in_place = recipe.ops.size() == 1 && recipe.passed_on.empty();
+    visited.may_run_in_place =
+        recipe.ops.size() == 1 && recipe.passed_on.empty() && recipe.slices.empty();
     for (const GradientRecipe::PassOn& pass : recipe.passed_on) {
       if (const auto& gradient = visited.output_gradients.at(pass.output)) {
         Share(*gradient, visited.op.inputs().at(pass.input));
@@ -146,6 +153,14 @@ class BackwardPass {
         RequireIntact(step.inputs[i], parsed.signature().input(i).shape_only, visited);
       }
       emitted_.push_back(std::move(def));
+    }
+    for (const GradientRecipe::Slice& slice : recipe.slices) {
+      RequireIntact(slice.indices, /*shape_only=*/false, visited);
+      RequireIntact(Backward::In(slice.input), /*shape_only=*/true, visited);
+      const std::string values = NameOf(slice.values, visited);
+      shared_.insert(values);
+      slices_[visited.op.inputs().at(slice.input)].push_back(
+          {NameOf(slice.indices, visited), values});
     }
   }
 
@@ -172,7 +187,8 @@ class BackwardPass {
     if (!gradient) {
       RequireIntact(Backward::Out(index), /*shape_only=*/true, visited);
       gradient = names_.Fresh(visited.def.output(index) + "_zero_grad");
-      EmitGlue(glue_.zeros_like, visited.def.output(index), {visited.def.output(index)}, *gradient);
+      EmitGlue(glue_.zeros_like, visited.def.output(index), {visited.def.output(index)},
+               {*gradient});
     }
     return *gradient;
   }
@@ -222,26 +238,45 @@ class BackwardPass {
 
   // Ends the current version of `blob`, and returns the name of its gradient if it has one.
   std::optional<std::string> Total(const std::string& blob) {
+    if (const auto slices = slices_.extract(blob)) {
+      for (const auto& [indices, values] : slices.mapped()) {
+        const std::string dense = names_.Fresh(blob + "_grad");
+        EmitGlue(glue_.densify, blob, {indices, values, blob}, {dense});
+        contributions_[blob].push_back(dense);
+      }
+    }
     const auto node = contributions_.extract(blob);
     if (node.empty()) return std::nullopt;
     const std::vector<std::string>& contributions = node.mapped();
     std::string total = contributions.front();
     if (contributions.size() > 1) {
       if (shared_.contains(total)) total = names_.Fresh(blob + "_grad");
-      EmitGlue(glue_.sum, blob, contributions, total);
+      EmitGlue(glue_.sum, blob, contributions, {total});
     }
-    return gradients_[blob] = total;
+    return gradients_.dense[blob] = total;
+  }
+
+  // For an input of the net whose gradient has only slices.
+  void JoinSlices(const std::string& blob) {
+    const std::vector<GradientSlice> slices = std::move(slices_.extract(blob).mapped());
+    gradients_.dense.erase(blob);
+    GradientSlice& joined = gradients_.sparse[blob] = slices.front();
+    if (slices.size() == 1) return;
+    std::vector<std::string> parts;
+    for (const auto& [indices, values] : slices) parts.insert(parts.end(), {indices, values});
+    joined = {names_.Fresh(blob + "_grad_indices"), names_.Fresh(blob + "_grad_values")};
+    EmitGlue(glue_.join, blob, parts, {joined.indices, joined.values});
   }
 
   // It makes a gradient of `blob`, so it runs on that blob's device.
   void EmitGlue(OperatorDef def, const std::string& blob, const std::vector<std::string>& inputs,
-                const std::string& output) {
+                const std::vector<std::string>& outputs) {
     if (const auto home = homes_.find(blob);
         home != homes_.end() && home->second->has_device_option()) {
       *def.mutable_device_option() = home->second->device_option();
     }
     for (const std::string& input : inputs) def.add_input(input);
-    def.add_output(output);
+    for (const std::string& output : outputs) def.add_output(output);
     def.set_is_gradient_op(true);
     emitted_.push_back(std::move(def));
   }
@@ -254,21 +289,22 @@ class BackwardPass {
   std::unordered_map<std::string_view, const OperatorDef*> homes_;
   // The shares, not yet summed, of the gradient of each blob's current version.
   std::map<std::string, std::vector<std::string>> contributions_;
+  std::map<std::string, std::vector<GradientSlice>> slices_;
   // Gradients that belong to the caller or to several blobs, and so must not be written to.
   std::unordered_set<std::string> shared_;
   std::unordered_map<std::string, Overwrite> overwrites_;
   std::vector<OperatorDef> emitted_;
-  GradientMap gradients_;
+  Gradients gradients_;
 };
 
 }  // namespace
 
-GradientMap Differentiate(NetDef& net, std::span<const GradientSeed> seeds,
-                          const Registry& registry, const GradientGlue& glue) {
+Gradients Differentiate(NetDef& net, std::span<const GradientSeed> seeds, const Registry& registry,
+                        const GradientGlue& glue, bool sparse) {
   BackwardPass pass(net, registry, glue);
   pass.Seed(seeds);
   for (int i = net.op_size() - 1; i >= 0; --i) pass.Visit(i);
-  return pass.Finish(net);
+  return pass.Finish(net, sparse);
 }
 
 }  // namespace doppio::internal

@@ -14,10 +14,12 @@ struct GradientGlue {
   OperatorDef sum;         // Of its inputs; runs in place.
   OperatorDef ones_like;   // Its input's type and shape.
   OperatorDef zeros_like;  // Likewise.
+  OperatorDef densify;     // (indices, values, a blob of the shape) -> (dense)
+  OperatorDef join;        // (indices, values, indices, values, ...) -> (indices, values)
 };
 
-// The contract is that of AddGradientOperators.
-GradientMap Differentiate(NetDef& net, std::span<const GradientSeed> seeds,
-                          const Registry& registry, const GradientGlue& glue);
+// The contract is that of AddGradientOperators, or with `sparse` of AddSparseGradientOperators.
+Gradients Differentiate(NetDef& net, std::span<const GradientSeed> seeds, const Registry& registry,
+                        const GradientGlue& glue, bool sparse);
 
 }  // namespace doppio::internal

@@ -22,4 +22,16 @@ struct GradientSeed {
 // From a blob to the blob that will hold its gradient.
 using GradientMap = std::map<std::string, std::string>;
 
+// A gradient that is zero but for some rows: values[i] is added to row indices[i]. Both are blobs.
+struct GradientSlice {
+  std::string indices;
+  std::string values;
+};
+
+// No blob is in both.
+struct Gradients {
+  GradientMap dense;
+  std::map<std::string, GradientSlice> sparse;
+};
+
 }  // namespace doppio

@@ -4,6 +4,26 @@
 #include "doppio/runtime/net/dataflow.h"
 
 namespace doppio::internal {
+namespace {
+
+// Lists among an action's blobs those of its nested nets. What one of them may leave as it is, is
+// read too, if it `exists`.
+std::shared_ptr<const BlobNames> ListNestedBlobs(
+    OperatorDef& def, const std::function<bool(const std::string&)>& exists) {
+  const BlobNames nested = NestedBlobs(def);
+  for (const Names* names : {&nested.inputs, &nested.outputs}) {
+    for (const std::string& name : *names) {
+      if (!Contains(def.input(), name) && exists(name)) def.add_input(name);
+    }
+  }
+  for (const std::string& name : nested.outputs) {
+    if (!Contains(def.output(), name)) def.add_output(name);
+  }
+  return std::make_shared<const BlobNames>(BlobNames{{def.input().begin(), def.input().end()},
+                                                     {def.output().begin(), def.output().end()}});
+}
+
+}  // namespace
 
 Node::Node(OperatorDef def, std::vector<Origin> origins, const Registry& registry)
     : def_(std::move(def)),
@@ -28,8 +48,14 @@ Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Envir
     if (std::none_of(net.op().rbegin(), net.op().rend(), writes)) take_from_host(name);
   }
 
-  for (const Origin& origin : OriginsOf(net, host)) {
+  for (Origin& origin : OriginsOf(net, host)) {
     OperatorDef def = net.op(origin.index);
+    if (registry.Find(def.type()).cpu == nullptr) {
+      origin.names = ListNestedBlobs(def, [&](const std::string& name) {
+        if (!latest.contains(name) && !values_.contains(name)) take_from_host(name);
+        return latest.contains(name);
+      });
+    }
     if (!def.device_option().has_device_type() && net.device_option().has_device_type()) {
       def.mutable_device_option()->set_device_type(net.device_option().device_type());
       def.mutable_device_option()->set_device_id(net.device_option().device_id());
@@ -144,7 +170,7 @@ void Graph::Infer(Node& node) {
     inputs.push_back({{value.spec}, value.inferred ? &*value.inferred : value.constant.get()});
   }
   try {
-    Inference inference = node.op().Infer(inputs);
+    Inference inference = node.op().InferWithValues(inputs);
     node.plan_ = std::move(inference.plan);
     for (int i = 0; i < node.def().output_size(); ++i) {
       InferredOutput& output = inference.outputs[i];

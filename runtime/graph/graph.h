@@ -11,7 +11,6 @@
 
 namespace doppio::internal {
 
-using Names = std::vector<std::string>;
 using Constant = std::shared_ptr<const Tensor>;
 
 class Node {

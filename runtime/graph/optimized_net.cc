@@ -98,6 +98,7 @@ StepLabel OptimizedNet::LabelOf(const Node& node) const {
 
 bool OptimizedNet::Adapt() {
   environment_.threads = host_.threads;
+  environment_.files = host_.files;
   std::vector<TensorSpec> now = SpecsOf(inputs_, *host_.blobs);
   if (now == adapted_specs_) return true;
   InferShapes(original_, weights_.retired(), *host_.blobs, host_.registry);

@@ -6,14 +6,14 @@ void DropDeadOperators(Graph& graph) {
   const auto unused = [&](const std::string& value) { return graph.uses(value) == 0; };
   graph.DropBackwards([&](const Node& node) {
     const auto& outputs = node.def().output();
-    return node.op().entry().pure && std::all_of(outputs.begin(), outputs.end(), unused);
+    return node.op().pure() && std::all_of(outputs.begin(), outputs.end(), unused);
   });
   graph.Rewrite([&](const Node& node) {
     int kept = node.def().output_size();
     while (kept > 1 && unused(node.output(kept - 1)) &&
            node.op().signature().output(kept - 1).arity == Arity::kOptional)
       --kept;
-    if (kept == node.def().output_size() || !node.op().entry().pure) return false;
+    if (kept == node.def().output_size() || !node.op().pure()) return false;
     OperatorDef def = node.def();
     def.mutable_output()->DeleteSubrange(kept, def.output_size() - kept);
     if (!graph.Accepts(def)) return false;  // The arguments may call for an optional output.
@@ -28,8 +28,7 @@ void FoldConstants(Graph& graph) {
     const auto constant = [&](const std::string& value) {
       return graph.constant(value) != nullptr;
     };
-    if (!node.op().entry().pure || !std::all_of(inputs.begin(), inputs.end(), constant))
-      return false;
+    if (!node.op().pure() || !std::all_of(inputs.begin(), inputs.end(), constant)) return false;
 
     Environment own = {graph.registry(), std::make_shared<BlobTable>(), graph.host().threads,
                        graph.host().cancelled};

@@ -1,6 +1,7 @@
 // Internal: the named tensors of a workspace.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -14,7 +15,7 @@ namespace doppio::internal {
 
 class Blob {
  public:
-  explicit Blob(uint64_t& table_epoch) : table_epoch_(table_epoch) {}
+  explicit Blob(std::atomic<uint64_t>& table_epoch) : table_epoch_(table_epoch) {}
 
   const Tensor& tensor() const { return tensor_; }
 
@@ -47,7 +48,7 @@ class Blob {
  private:
   uint64_t writes_ = 0;
   Tensor tensor_;
-  uint64_t& table_epoch_;
+  std::atomic<uint64_t>& table_epoch_;
 };
 
 // Blobs never move or go away, so nets hold plain pointers to them. A name is looked up here
@@ -58,7 +59,9 @@ class BlobTable {
   BlobTable(const BlobTable&) = delete;
 
   // Grows whenever a blob, or one of the parent's, changes its spec, device or memory.
-  uint64_t epoch() const { return epoch_ + (parent_ ? parent_->epoch() : 0); }
+  uint64_t epoch() const {
+    return epoch_.load(std::memory_order_relaxed) + (parent_ ? parent_->epoch() : 0);
+  }
 
   // Null if there is none.
   Blob* Find(std::string_view name);
@@ -76,7 +79,7 @@ class BlobTable {
                              const std::unordered_set<std::string_view>& upcoming = {}) const;
 
  private:
-  uint64_t epoch_ = 0;
+  std::atomic<uint64_t> epoch_ = 0;  // A plan's threads write different blobs at once.
   std::shared_ptr<BlobTable> parent_;
   std::map<std::string, Blob, std::less<>> blobs_;
 };

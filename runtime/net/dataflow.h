@@ -1,5 +1,5 @@
 // Internal: which blobs a net reads from outside and which it leaves behind. Every list has each
-// name once, in the order of the operators.
+// name once, in the order of the operators, and covers the nets that are nested in them.
 #pragma once
 
 #include <string>
@@ -8,6 +8,16 @@
 #include "doppio/proto/doppio.pb.h"
 
 namespace doppio::internal {
+
+using Names = std::vector<std::string>;
+
+struct BlobNames {
+  Names inputs;
+  Names outputs;
+};
+
+// What the nets among an operator's arguments read from outside, and all that they write.
+BlobNames NestedBlobs(const OperatorDef& op);
 
 // Read before any operator has written them: the data and the weights.
 std::vector<std::string> FreeInputs(const NetDef& net);

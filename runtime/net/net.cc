@@ -1,5 +1,6 @@
 #include "doppio/runtime/net/net.h"
 
+#include <deque>
 #include <unordered_set>
 
 #include "doppio/base/log.h"
@@ -32,15 +33,27 @@ void WarnOnce(const std::string& warning, Environment& environment) {
   }
 }
 
-std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment) {
+std::vector<ParsedOp> Parse(const NetDef& def, Environment& environment) {
   std::vector<ParsedOp> ops;
   ops.reserve(def.op_size());
   for (int i = 0; i < def.op_size(); ++i) {
     const ParsedOp& op = ops.emplace_back(def.op(i), i, environment.registry);
     for (const std::string& warning : op.warnings()) WarnOnce(warning, environment);
     op.Blamed([&] { RequireAvailable(DeviceOf(def.op(i), def)); });
+    for (const Argument& arg : def.op(i).arg()) {
+      try {
+        if (arg.has_n() && op.acts()) Parse(arg.n(), environment);
+      } catch (const OperatorError& error) {
+        op.Fail(fmt::format("in {}: {}", arg.name(), error.what()));
+      }
+    }
   }
+  return ops;
+}
 
+std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment) {
+  std::vector<ParsedOp> ops = Parse(def, environment);
+  std::deque<BlobNames> nested;
   std::unordered_set<std::string_view> written;
   const auto exists = [&](const std::string& blob) {
     return written.contains(blob) || environment.blobs->Find(blob) != nullptr;
@@ -50,6 +63,9 @@ std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment)
       if (!exists(input)) op.Fail("input " + environment.blobs->MissingMessage(input, written));
     }
     written.insert(op.outputs().begin(), op.outputs().end());
+    if (!op.acts()) continue;
+    const Names& more = nested.emplace_back(NestedBlobs(def.op(&op - ops.data()))).outputs;
+    written.insert(more.begin(), more.end());
   }
   for (const std::string& output : def.external_output()) {
     if (!exists(output)) Fail("output {}", environment.blobs->MissingMessage(output, written));
@@ -58,6 +74,23 @@ std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment)
 }
 
 }  // namespace
+
+Environment Environment::Beside(std::shared_ptr<BlobTable> table) {
+  return {.registry = registry,
+          .blobs = std::move(table),
+          .threads = threads,
+          .cancelled = cancelled,
+          .next_seed = MixBits(next_seed++),
+          .warned = warned,
+          .files = files};
+}
+
+bool ReadFlag(const Tensor& flag, std::string_view name) {
+  Require(flag.dtype() != DType::kUndefined, "'{}' has no value yet", name);
+  Require(flag.dtype() == DType::kBool && flag.shape().elements() == 1,
+          "'{}' is {}, but must be one bool", name, flag.spec());
+  return flag.device().is_cuda() ? flag.To({}).values<bool>()[0] : flag.values<bool>()[0];
+}
 
 std::vector<Origin> OriginsOf(const NetDef& def, Environment& environment) {
   std::vector<Origin> origins(def.op_size());
@@ -86,12 +119,16 @@ void Net::AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const
   steps_.reserve(ops.size());
   for (int i = 0; i < def.op_size(); ++i) {
     const OperatorDef& op = def.op(i);
-    steps_.emplace_back(std::move(ops[i]), DeviceOf(op, def), origins[i].seed, *environment_.blobs);
+    steps_.emplace_back(std::move(ops[i]), DeviceOf(op, def), origins[i].seed, *environment_.blobs,
+                        origins[i].names);
+    for (const std::string& name : NestedBlobs(op).outputs) {
+      if (!origins[i].names) environment_.blobs->FindOrAdd(name);
+    }
     // Nets written by hand rarely set the flag.
     is_gradient_.push_back(op.is_gradient_op() || op.type().ends_with("Gradient"));
   }
   for (const std::string& name : OverwrittenInputs(def)) {
-    overwritten_inputs_.push_back(environment_.blobs->Find(name));
+    if (Blob* blob = environment_.blobs->Find(name)) overwritten_inputs_.push_back(blob);
   }
 }
 
@@ -99,7 +136,8 @@ template <class RunStep>
 void Net::RunSteps(const RunStep& run_step) {
   const ScopedThreads threads(environment_.threads);
   RunContext context = {{threads.count()},    allow_tf32_,          *environment_.blobs,
-                        environment_.scratch, environment_.mirrors, streams_};
+                        environment_.scratch, environment_.mirrors, streams_,
+                        environment_};
   const std::function<bool()>& cancelled = environment_.cancelled;
   has_run_ = false;
   try {

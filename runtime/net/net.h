@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "doppio/base/file_policy.h"
 #include "doppio/runtime/net/step_timer.h"
 
 namespace doppio {
@@ -26,12 +27,18 @@ struct Environment {
   std::set<std::string> warned;
   std::map<Device, Memory> scratch;
   Mirrors mirrors;
+  FilePolicy files;
+
+  // One with the same settings, seeds of its own, and these blobs.
+  Environment Beside(std::shared_ptr<BlobTable> table);
 };
 
 // What an operator of an optimised net takes over from the user's.
 struct Origin {
   int index;
   uint64_t seed;
+  // Only of an action, which may know its blobs by name.
+  std::shared_ptr<const BlobNames> names;
 };
 
 // Takes seeds from the environment.
@@ -39,6 +46,9 @@ std::vector<Origin> OriginsOf(const NetDef& def, Environment& environment);
 
 // Checks all that can be checked without shapes.
 void CheckNet(const NetDef& def, Environment& environment);
+
+// The value of a blob of one bool, such as a condition.
+bool ReadFlag(const Tensor& flag, std::string_view name);
 
 // What a profile calls a step.
 struct StepLabel {

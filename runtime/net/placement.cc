@@ -20,10 +20,17 @@ Device DeviceOf(const OperatorDef& op, const NetDef& net) {
   }
 }
 
+void SetDevice(Device device, DeviceOption& option) {
+  option.set_device_type(device.is_cuda() ? PROTO_CUDA : PROTO_CPU);
+  option.set_device_id(device.index);
+}
+
 void PlaceOn(Device device, NetDef& net) {
   for (OperatorDef& op : *net.mutable_op()) {
-    op.mutable_device_option()->set_device_type(device.is_cuda() ? PROTO_CUDA : PROTO_CPU);
-    op.mutable_device_option()->set_device_id(device.index);
+    SetDevice(device, *op.mutable_device_option());
+    for (Argument& arg : *op.mutable_arg()) {
+      if (arg.has_n()) PlaceOn(device, *arg.mutable_n());
+    }
   }
 }
 

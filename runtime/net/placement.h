@@ -9,7 +9,9 @@ namespace doppio::internal {
 // Throws for a type of device that doppio does not have.
 Device DeviceOf(const OperatorDef& op, const NetDef& net);
 
-// Gives every operator this device, whatever it had.
+void SetDevice(Device device, DeviceOption& option);
+
+// Gives every operator this device, whatever it had; those of nested nets too.
 void PlaceOn(Device device, NetDef& net);
 
 }  // namespace doppio::internal

@@ -21,7 +21,7 @@ std::vector<InferredOutput> TryInfer(const ParsedOp& op, const Knowledge& known)
     inputs.push_back(found->second);
   }
   try {
-    return op.Infer(inputs).outputs;
+    return op.InferWithValues(inputs).outputs;
   } catch (const ValuesUnknown&) {
     return {};
   }
@@ -47,6 +47,7 @@ std::map<std::string, TensorSpec> InferShapes(const NetDef& net,
     const ParsedOp op(net.op(i), i, registry);
     std::vector<InferredOutput> outputs = TryInfer(op, known);
     for (const std::string& name : op.outputs()) known.erase(name);
+    for (const std::string& name : NestedBlobs(net.op(i)).outputs) known.erase(name);
     for (size_t k = 0; k < outputs.size(); ++k) {
       if (outputs[k].late) continue;
       std::optional<Tensor>& values = outputs[k].values;

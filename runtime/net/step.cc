@@ -1,6 +1,7 @@
 #include "doppio/runtime/net/step.h"
 
 #include "doppio/base/lists.h"
+#include "doppio/runtime/net/action.h"
 
 namespace doppio::internal {
 namespace {
@@ -21,14 +22,36 @@ Device Prepared::OutputDevice(int index) const {
   return Contains(kernel.gpu.host_outputs, index) ? Device() : device;
 }
 
-Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs)
+Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs,
+           std::shared_ptr<const BlobNames> users_names)
     : input_data_(op.inputs().size()),
       output_data_(op.outputs().size()),
       random_key_(MixBits(seed)),
       device_(device),
-      op_(std::make_unique<const ParsedOp>(std::move(op))) {
+      op_(std::make_unique<const ParsedOp>(std::move(op))),
+      users_names_(std::move(users_names)) {
   for (const std::string& name : op_->inputs()) inputs_.push_back(&blobs.FindOrAdd(name));
   for (const std::string& name : op_->outputs()) outputs_.push_back(&blobs.FindOrAdd(name));
+}
+
+void Step::Act(RunContext& context, const std::function<void()>& inputs_ready) {
+  context.streams.Wait();
+  if (!action_) {
+    const BlobNames own = {op_->inputs(), op_->outputs()};
+    action_ = op_->PrepareAction({context.environment, inputs_, outputs_, device_,
+                                  users_names_ ? *users_names_ : own, users_names_ != nullptr});
+  }
+  // The profile reads what it was given and what it left.
+  Prepared seen = {.cpu = context.cpu, .kernel = {"action"}};
+  for (const Blob* blob : inputs_) seen.inputs.push_back(blob->tensor().spec());
+  seen.outputs.resize(outputs_.size());
+  auto prepared = std::make_unique<Prepared>(std::move(seen));
+  std::vector<TensorSpec>& outputs = prepared->outputs;
+  cache_.clear();
+  current_ = cache_.emplace_back(std::move(prepared)).get();
+  inputs_ready();
+  action_();
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i]->tensor().spec();
 }
 
 // Finds the kernel for the inputs as they are now, shapes the outputs, and notes where all are.
@@ -50,8 +73,9 @@ void Step::Bind(RunContext& context) {
     const bool late = Contains(prepared.late_outputs, i);
     output_data_[i] = late ? nullptr : ResizeOutput(i, prepared.outputs[i]);
   }
-  // Values can change while the epoch does not.
-  if (prepared.input_values.empty()) bound_epoch_ = context.blobs.epoch();
+  // Values can change while the epoch does not, and a reshaped input is no longer what was bound.
+  if (prepared.input_values.empty() && !prepared.reshapes_in_place)
+    bound_epoch_ = context.blobs.epoch();
   bound_cpu_ = context.cpu;
 }
 
@@ -179,8 +203,11 @@ Prepared Step::Prepare(RunContext& context) const {
   }
   std::vector<int>& staged = prepared.staged_outputs;
   for (const Alias& alias : op_->aliases()) {
-    const bool direct = op_->signature().RunsInPlace(alias.output, alias.input) &&
-                        prepared.outputs[alias.output] == prepared.inputs[alias.input];
+    const bool reshapes = op_->signature().output(alias.output).reshapes;
+    const bool alike = prepared.outputs[alias.output] == prepared.inputs[alias.input];
+    const bool direct =
+        op_->signature().RunsInPlace(alias.output, alias.input) && (alike || reshapes);
+    prepared.reshapes_in_place |= direct && !alike;
     if (!direct && !Contains(staged, alias.output)) {
       staged.push_back(alias.output);
     }

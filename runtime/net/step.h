@@ -5,11 +5,14 @@
 #include <memory>
 #include <vector>
 
+#include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/mirrors.h"
 #include "doppio/runtime/net/streams.h"
 #include "doppio/runtime/op/parsed_op.h"
 
 namespace doppio::internal {
+
+struct Environment;
 
 // What a run lends to each step in turn.
 struct RunContext {
@@ -19,6 +22,7 @@ struct RunContext {
   std::map<Device, Memory>& scratch;
   Mirrors& mirrors;
   Streams& streams;
+  Environment& environment;
 };
 
 // A kernel, with everything that it was prepared for. Immutable.
@@ -31,6 +35,7 @@ struct Prepared {
   Cost cost;
   std::vector<int> late_outputs;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
+  bool reshapes_in_place = false;
   Kernel kernel;
 
   Device InputDevice(int index) const;
@@ -39,15 +44,17 @@ struct Prepared {
 
 class Step final : LateOutputs {
  public:
-  // Creates the blobs that do not exist yet.
-  Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs);
+  // Creates the blobs that do not exist yet. An action whose blobs were renamed needs
+  // `users_names`.
+  Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs,
+       std::shared_ptr<const BlobNames> users_names);
 
   // On a GPU it only queues the work. `inputs_ready()` is called once the inputs are where the
   // kernel wants them. Throws OperatorError.
   template <class InputsReady>
   void Run(RunContext& context, const InputsReady& inputs_ready) {
     op_->Blamed([&] {
-      if (!device_.is_cuda()) [[likely]]
+      if (!device_.is_cuda() || op_->acts()) [[likely]]
         return RunHere(context, nullptr, inputs_ready);
       Stream& stream = context.streams.For(device_);
       const EnteredStream entered(stream);
@@ -83,6 +90,7 @@ class Step final : LateOutputs {
     copied_bytes_ = 0;
     // While no blob has changed its shape or place, all that Bind found still holds.
     if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu) [[unlikely]] {
+      if (op_->acts()) return Act(context, inputs_ready);
       Bind(context);
     }
     if (!imports_.empty()) Import(context);
@@ -98,6 +106,7 @@ class Step final : LateOutputs {
     if (!current_->staged_outputs.empty()) CopyStagedOutputs();
   }
 
+  void Act(RunContext& context, const std::function<void()>& inputs_ready);
   void Bind(RunContext& context);
   bool TouchesAGpu() const;
   void MoveInPlaceInputs();
@@ -131,6 +140,8 @@ class Step final : LateOutputs {
   std::map<int, Shape> late_shapes_;
   Memory packed_;
   std::optional<uint64_t> packed_writes_;
+  std::shared_ptr<const BlobNames> users_names_;
+  Action action_;
 };
 
 // SplitMix64's finaliser: nearby inputs give unrelated outputs.

@@ -85,6 +85,11 @@ class Reader {
 
   void operator()(Literal* field) const { *field = std::make_shared<const Tensor>(AsTensor()); }
 
+  void operator()(Subnet* field) const {
+    Expect(arg_.has_n(), "a net (n)");
+    *field = std::make_shared<const NetDef>(arg_.n());
+  }
+
   template <class T>
   void operator()(std::optional<T>* field) const {
     (*this)(&field->emplace());

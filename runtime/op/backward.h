@@ -32,7 +32,13 @@ struct GradientRecipe {
     int output;
     int input;
   };
+  struct Slice {
+    int input;
+    GradientBlob indices;
+    GradientBlob values;
+  };
   std::vector<Op> ops;
+  std::vector<Slice> slices;
   std::vector<PassOn> passed_on;
 };
 
@@ -69,6 +75,11 @@ class Backward {
 
   // The input's gradient is the output's, with nothing to compute.
   void PassOn(int output, int input) { recipe_.passed_on.push_back({output, input}); }
+
+  // The input's gradient is zero but for the rows at `indices`, to which `values` are added.
+  void Slice(int input, GradientBlob indices, GradientBlob values) {
+    recipe_.slices.push_back({input, indices, values});
+  }
 
  private:
   internal::GradientRecipe& recipe_;

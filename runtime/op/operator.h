@@ -12,7 +12,8 @@
 //
 // Internal: a built-in operator may also have `Cuda(plan, gpu)`, or in place of both a template
 // `Compose(plan, device)` that puts its kernel together from others. One that draws
-// numbers or has effects says `static constexpr bool kImpure = true`.
+// numbers or has effects says `static constexpr bool kImpure = true`, or `bool Draws() const` if
+// its arguments decide.
 #pragma once
 
 #include <any>
@@ -34,12 +35,18 @@ struct AnyPlan {
   std::optional<double> bytes;
 };
 
+// What an operator does that works on the workspace itself; see runtime/net/action.h.
+using Action = std::function<void()>;
+struct ActionSite;
+
 class AnyOperator {
  public:
   virtual ~AnyOperator() = default;
   virtual void Describe(Schema& schema) = 0;
   virtual AnyPlan Infer(Specs& specs) const = 0;
   virtual void Gradient(Backward& backward) const = 0;
+  virtual bool Draws() const { return false; }
+  virtual Action PrepareAction(const ActionSite&) const { return {}; }
 };
 
 template <class Op>
@@ -79,6 +86,11 @@ class ErasedOperator final : public AnyOperator {
     if constexpr (Differentiable<Op>) op_.Gradient(backward);
   }
 
+  bool Draws() const override {
+    if constexpr (requires { op_.Draws(); }) return op_.Draws();
+    return false;
+  }
+
  private:
   Op op_;
 };
@@ -88,7 +100,7 @@ struct OpEntry {
   std::string_view doc;
   bool differentiable;
   std::unique_ptr<AnyOperator> (*create)();
-  Kernel (*cpu)(const std::any& plan, const CpuDevice&);
+  Kernel (*cpu)(const std::any& plan, const CpuDevice&);  // Null for an action.
   // Its outputs follow from its inputs, and it does nothing else. Unknown of an application's.
   bool pure = false;
 };

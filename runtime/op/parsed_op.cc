@@ -9,10 +9,9 @@ namespace doppio::internal {
 namespace {
 
 void CheckArity(std::string_view what, const std::vector<PortInfo>& ports, size_t given) {
-  const size_t required = std::count_if(ports.begin(), ports.end(), [](const PortInfo& port) {
-    return port.arity != Arity::kOptional;
-  });
-  const bool unbounded = !ports.empty() && ports.back().arity == Arity::kOneOrMore;
+  const size_t required = std::count_if(ports.begin(), ports.end(),
+                                        [](const PortInfo& port) { return port.required(); });
+  const bool unbounded = !ports.empty() && ports.back().arity >= Arity::kOneOrMore;
   if (given >= required && (unbounded || given <= ports.size())) return;
 
   std::vector<std::string> names;
@@ -20,7 +19,7 @@ void CheckArity(std::string_view what, const std::vector<PortInfo>& ports, size_
   for (const PortInfo& port : ports) names.emplace_back(port.name);
   std::string count = std::to_string(required);
   if (unbounded) count += " or more";
-  if (ports.size() > required) count += fmt::format(" to {}", ports.size());
+  if (!unbounded && ports.size() > required) count += fmt::format(" to {}", ports.size());
   Fail("takes {} {}{} ({}), but has {}", count, what, count == "1" ? "" : "s", Join(names, ", "),
        given);
 }
@@ -78,6 +77,7 @@ void ParsedOp::CheckInput(int index, InputSpec& input) const {
 }
 
 Inference ParsedOp::Infer(std::span<InferredInput> inputs) const {
+  if (acts()) throw ValuesUnknown();
   return Blamed([&] {
     for (int i = 0; i < std::ssize(inputs); ++i) CheckInput(i, inputs[i].spec);
     std::vector<InferredOutput> outputs(outputs_.size());
@@ -96,6 +96,34 @@ Inference ParsedOp::Infer(std::span<InferredInput> inputs) const {
     const Cost cost = {plan.flops, plan.bytes.value_or(BytesMoved(inputs, outputs))};
     return Inference{std::move(plan.plan), std::move(outputs), cost};
   });
+}
+
+Inference ParsedOp::InferWithValues(std::span<InferredInput> inputs) const {
+  const auto is_short_list = [](const TensorSpec& spec) {
+    return (kIndices.kMask >> static_cast<int>(spec.dtype) & 1) != 0 &&
+           spec.shape.elements() <= Shape::kMaxRank;
+  };
+  Inference inference = Infer(inputs);
+  std::vector<const void*> from;
+  for (const InferredInput& input : inputs) {
+    if (!is_short_list(input.spec) || !input.values || input.values->device().is_cuda())
+      return inference;
+    from.push_back(input.values->data());
+  }
+  const auto& outputs = inference.outputs;
+  if (!pure() || outputs.empty() || !std::all_of(outputs.begin(), outputs.end(), [&](auto& output) {
+        return is_short_list(output.spec) && output.spec.shape.elements() > 0;
+      }))
+    return inference;
+
+  const Kernel kernel = entry_->cpu(inference.plan, {});
+  Memory scratch;
+  scratch.Reserve(kernel.scratch_bytes);
+  std::vector<void*> to;
+  for (InferredOutput& output : inference.outputs)
+    to.push_back(output.values.emplace(output.spec.dtype, output.spec.shape).data());
+  Blamed([&] { kernel.run({from, to, scratch.data()}); });
+  return inference;
 }
 
 double ParsedOp::BytesMoved(std::span<const InferredInput> inputs,

@@ -69,6 +69,16 @@ class ParsedOp {
   // Only `spec.dtype`, `spec.shape` and `values` of each input need to be set.
   Inference Infer(std::span<InferredInput> inputs) const;
 
+  // Also computes short lists of integers from others, as exported nets do with shapes.
+  Inference InferWithValues(std::span<InferredInput> inputs) const;
+
+  // Its outputs follow from its inputs, and it does nothing else.
+  bool pure() const { return entry_->pure && !op_->Draws(); }
+
+  // Whether it has an Action in place of a kernel. Infer then throws ValuesUnknown.
+  bool acts() const { return entry_->cpu == nullptr; }
+  Action PrepareAction(const ActionSite& site) const { return op_->PrepareAction(site); }
+
   // `reached` says which outputs have a gradient.
   GradientRecipe Gradient(const std::vector<bool>& reached) const;
 
@@ -81,6 +91,8 @@ class ParsedOp {
     try {
       return action();
     } catch (const OperatorError&) {
+      throw;
+    } catch (const Cancelled&) {
       throw;
     } catch (const std::bad_alloc&) {
       Fail("out of memory");

@@ -21,6 +21,7 @@ struct TypeAndDefault {
   }
   std::string operator()(const Integers*) const { return "ints"; }
   std::string operator()(const Literal*) const { return "numbers or strings"; }
+  std::string operator()(const Subnet*) const { return "net"; }
   std::string operator()(const std::optional<int64_t>*) const { return "int"; }
   std::string operator()(const std::optional<float>*) const { return "float"; }
   std::string operator()(const std::optional<Integers>*) const { return "ints"; }
@@ -36,6 +37,7 @@ std::string PortItem(const PortInfo& port, const Signature& signature) {
   std::vector<std::string> traits;
   if (port.arity == Arity::kOptional) traits.emplace_back("optional");
   if (port.arity == Arity::kOneOrMore) traits.emplace_back("one or more");
+  if (port.arity == Arity::kAnyNumber) traits.emplace_back("any number");
   if (port.type_mask != 0) traits.push_back(TypeNames(port.type_mask));
   if (port.shape_only) traits.emplace_back("only its shape is read");
   std::vector<std::string> overwritten;

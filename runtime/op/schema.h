@@ -16,6 +16,8 @@
 
 namespace doppio {
 
+class NetDef;
+
 // The types that an argument can have, beside bool, int64_t, float and std::string. Wrapping
 // int64_t, float or Integers in std::optional tells an absent argument from a default.
 using Integers = std::vector<int64_t>;
@@ -24,7 +26,10 @@ using Literal = std::shared_ptr<const Tensor>;
 
 namespace internal {
 
-enum class Arity : uint8_t { kOne, kOptional, kOneOrMore };
+// A net as an argument. Null when absent.
+using Subnet = std::shared_ptr<const NetDef>;
+
+enum class Arity : uint8_t { kOne, kOptional, kOneOrMore, kAnyNumber };
 
 struct PortInfo {
   std::string_view name;
@@ -34,11 +39,14 @@ struct PortInfo {
   bool shape_only = false;
   std::vector<int> in_place_inputs;
   bool in_place_keeps_spec = false;
+  bool reshapes = false;
+
+  bool required() const { return arity == Arity::kOne || arity == Arity::kOneOrMore; }
 };
 
 struct ArgInfo {
   using Field =
-      std::variant<bool*, int64_t*, float*, std::string*, Integers*, Literal*,
+      std::variant<bool*, int64_t*, float*, std::string*, Integers*, Literal*, Subnet*,
                    std::optional<int64_t>*, std::optional<float>*, std::optional<Integers>*>;
   std::string_view name;
   std::string_view doc;
@@ -92,6 +100,11 @@ class Schema {
     }
     // As InPlace, but a different shape takes the copy.
     void InPlaceIfSameShape(std::initializer_list<int> inputs) { port_.in_place_inputs = inputs; }
+    // Internal: it has the first input's elements, so in place only the shape changes.
+    void Reshapes() {
+      InPlaceIfSameShape({0});
+      port_.reshapes = true;
+    }
 
    private:
     internal::PortInfo& port_;
@@ -140,6 +153,15 @@ class Schema {
   template <class T>
   ArgTraits Arg(std::string_view name, T& field, std::string_view doc) {
     return AddArg(name, doc, &field);
+  }
+
+  // Internal: any number of blobs, or none.
+  template <class... T>
+  void AnyInputs(std::string_view name, TypeList<T...> types, std::string_view doc) {
+    AddInput(name, doc, internal::Arity::kAnyNumber, types.kMask);
+  }
+  void AnyOutputs(std::string_view name, std::string_view doc) {
+    AddOutput(name, doc, internal::Arity::kAnyNumber);
   }
 
   // Internal: gives `field` the OperatorDef's list of engines.

@@ -11,18 +11,27 @@ int InputSpec::Axis(int64_t axis) const {
   return shape.Axis(axis);
 }
 
-Integers Specs::ReadIntegers(int index) {
+Tensor Specs::Read(int index) {
   internal::InferredInput& input = inputs_[index];
-  const DType dtype = input.spec.dtype;
-  Require(dtype == DType::kInt32 || dtype == DType::kInt64, "{} must be int32 or int64",
-          input.spec);
   if (input.values == nullptr) throw internal::ValuesUnknown();
   input.values_used = true;
-  const Tensor on_host = input.values->To({});
+  return input.values->To({});
+}
+
+Integers Specs::ReadIntegers(int index) {
+  const DType dtype = input(index).dtype;
+  Require(dtype == DType::kInt32 || dtype == DType::kInt64, "{} must be int32 or int64",
+          input(index));
+  const Tensor on_host = Read(index);
   return kIndices.Visit(dtype, [&]<class T>(T) {
     const std::span<const T> values = on_host.values<T>();
     return Integers(values.begin(), values.end());
   });
+}
+
+std::vector<float> Specs::ReadFloats(int index) {
+  const Tensor on_host = Read(index);
+  return {on_host.values<float>().begin(), on_host.values<float>().end()};
 }
 
 void Specs::SetOutput(int index, DType dtype, const Shape& shape) {

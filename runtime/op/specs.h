@@ -65,6 +65,8 @@ class Specs {
 
   // The values of an int32 or int64 input that decide a shape. Infer runs again when they change.
   Integers ReadIntegers(int index);
+  // The same for float32.
+  std::vector<float> ReadFloats(int index);
 
   // Does nothing for an optional output that the net leaves out.
   void SetOutput(int index, DType dtype, const Shape& shape);
@@ -78,6 +80,8 @@ class Specs {
   void SetLateOutput(int index, DType dtype);
 
  private:
+  Tensor Read(int index);
+
   std::span<internal::InferredInput> inputs_;
   std::span<internal::InferredOutput> outputs_;
 };

@@ -75,6 +75,7 @@ Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& ho
   Environment own = {host.registry, std::make_shared<BlobTable>(host.blobs), host.threads,
                      host.cancelled};
   own.warned = host.warned;
+  own.files = host.files;
   CheckNet(net, own);
   for (const std::string& name : OverwrittenInputs(net)) {
     Blob* blob = host.blobs->Find(name);
@@ -85,7 +86,9 @@ Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& ho
   for (OperatorDef& op : *net.mutable_op()) {
     op.set_engine("DIRECT");
     for (const std::string& name : op.output()) own.blobs->Own(name);
-    random_ |= !host.registry.Find(op.type()).pure;
+    for (const std::string& name : NestedBlobs(op).outputs) own.blobs->Own(name);
+    const ParsedOp parsed(op, 0, host.registry);
+    random_ |= !parsed.pure() && !parsed.acts();
   }
   Net(net, own).Run();
   for (const std::string& name : outputs_) {

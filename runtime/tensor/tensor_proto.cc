@@ -21,13 +21,22 @@ const auto& Field(const TensorProto& proto) {
   }
 }
 
-void Add(TensorProto& proto, float value) { proto.add_float_data(value); }
-void Add(TensorProto& proto, double value) { proto.add_double_data(value); }
-void Add(TensorProto& proto, int32_t value) { proto.add_int32_data(value); }
-void Add(TensorProto& proto, int64_t value) { proto.add_int64_data(value); }
-void Add(TensorProto& proto, Float16 value) { proto.add_int32_data(value.bits); }
-void Add(TensorProto& proto, BFloat16 value) { proto.add_int32_data(value.bits); }
-void Add(TensorProto& proto, const std::string& value) { proto.add_string_data(value); }
+template <class T>
+void Append(std::span<const T> values, TensorProto& proto) {
+  if constexpr (std::is_same_v<T, float>) {
+    proto.mutable_float_data()->Add(values.begin(), values.end());
+  } else if constexpr (std::is_same_v<T, double>) {
+    proto.mutable_double_data()->Add(values.begin(), values.end());
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    proto.mutable_int64_data()->Add(values.begin(), values.end());
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    proto.mutable_string_data()->Add(values.begin(), values.end());
+  } else if constexpr (kIsHalf<T>) {
+    for (const T value : values) proto.add_int32_data(value.bits);
+  } else {
+    proto.mutable_int32_data()->Add(values.begin(), values.end());
+  }
+}
 
 void RequireCount(const TensorSpec& spec, int64_t count) {
   Require(count == spec.shape.elements(), "a tensor of {} holds {} values instead of {}", spec,
@@ -81,9 +90,7 @@ TensorProto TensorToProto(const Tensor& tensor) {
   TensorProto proto;
   proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
   proto.set_data_type(static_cast<TensorProto::DataType>(tensor.dtype()));
-  kAnyType.Visit(tensor.dtype(), [&]<class T>(const T&) {
-    for (const T& value : tensor.values<T>()) Add(proto, value);
-  });
+  kAnyType.Visit(tensor.dtype(), [&]<class T>(const T&) { Append(tensor.values<T>(), proto); });
   return proto;
 }
 

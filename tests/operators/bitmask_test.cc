@@ -239,7 +239,7 @@ OperatorCase Layer(Random& random, const Shape& x_shape, const Array& w, bool bi
     }
     return Arrays{y};
   };
-  return {fmt::format("BitmaskFC axis={}", axis), inputs, reference, 2e-6, /*constant_input=*/1};
+  return {fmt::format("BitmaskFC axis={}", axis), inputs, reference, 2e-6, /*constant_inputs=*/{1}};
 }
 
 TEST(BitmaskFC, EqualsTheDenseLayerForEveryBatch) {

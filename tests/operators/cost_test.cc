@@ -41,6 +41,13 @@ OperatorProfile CostOf(const std::string& line) {
                        Zeros(shape));
   }
   workspace.FeedBlob("labels", Tensor(DType::kInt32, {10}));
+  workspace.FeedBlob("flags", Tensor(DType::kBool, {4}));
+  workspace.FeedBlob("halves", Tensor(DType::kFloat16, {4}));
+  workspace.FeedBlob("count", Tensor::Of<int64_t>({1}, {3}));
+  workspace.FeedBlob("i3", Tensor(DType::kInt32, {3}));
+  workspace.FeedBlob("lengths", Tensor::Of<int32_t>({2}, {4, 6}));
+  workspace.FeedBlob("x4", Zeros({4}));
+  workspace.FeedBlob("x0", Zeros({0}));
   // 4 rows of 8 with 6 values: a byte of mask and 8 of offset for each row, and 16 of shape.
   std::vector<float> pruned(32);
   std::fill_n(pruned.begin() + 5, 6, 1);
@@ -124,11 +131,131 @@ std::vector<Count> Counts() {
   add({"ConstantFill", "UniformFill", "GaussianFill", "XavierFill", "MSRAFill"}, " x10x3 -> Y", 0,
       30);
   add({"CopyCPUToGPU", "CopyGPUToCPU"}, " x10x3 -> Y", 0, 60);
+
+  const auto functions = {"Abs",     "Clip",        "Cos",       "Elu", "Erf",        "Exp",
+                          "Gelu",    "HardSigmoid", "LeakyRelu", "Log", "Reciprocal", "Rsqrt",
+                          "Sigmoid", "Sin",         "Softplus",  "Sqr", "Sqrt",       "Tanh"};
+  add(functions, " x10x3 -> Y", 30, 60);
+  add(functions, "Gradient x10x3,x10x3 -> dX", 30, 90);
+  add({"Scale", "ScaleGradient", "Swish", "Negative", "Sign", "Dropout"}, " x10x3 -> Y", 30, 60);
+  add({"Max", "Min", "Pow"}, " x10x3,x10x3 -> Y", 30, 90);
+  add({"Max", "Min"}, "Gradient x3,x3,x3,x3 -> dA,dB", 6, 18);
+  add({"EQ", "NE", "LT", "LE", "GT", "GE"}, " x4,x4 -> C", 4, 9);
+  add({"And", "Or", "Xor"}, " flags,flags -> C", 4, 3);
+  add({"Copy", "Alias", "StopGradient", "Flatten", "FlattenToVec", "Transpose", "NCHW2NHWC",
+       "NHWC2NCHW", "ChannelShuffle", "ChannelShuffleGradient", "Cast", "Tile", "TileGradient",
+       "PadImage", "ResizeNearest"},
+      " x1x3x4x4 -> Y", 0, 96);
+  add({"ExpandDims", "Squeeze"}, " x1x3 -> Y dims=[0]", 0, 6);
+  add({"ArgMax", "ArgMin"}, " x10x3 -> Y", 30, 30 + 20);
+  add({"ReduceL1", "ReduceL2"}, " x10x3 -> Y axes=[0]", 60, 33);
+  add({"DotProduct", "SquaredL2Distance"}, "Gradient x10x3,x10x3,x10 -> dA,dB", 60, 130);
+  add({"GroupNorm group=3", "InstanceNorm"}, " x1x3x4x4,x3,x3 -> Y", 7 * 48, 102);
+  add({"SparseLengthsSum", "SparseLengthsMean"}, " x5x3,labels,lengths -> Y", 30, 30 + 10 + 2 + 6);
+  add({"Lengths", "SparseLengths"}, "IndicesInGradientSumGradient x2x3,lengths,labels -> V", 0,
+      6 + 2 + 30);
+  const std::vector<Count> more = {
+      {"SwishGradient x3,x3,x3 -> dX", 3, 12},
+      {"Mean x3,x3,x3 -> Y", 9, 12},
+      {"MeanGradient x3 -> dA,dB", 6, 9},
+      {"WeightedSum x3,x,x3,x -> Y", 9, 11},
+      {"WeightedSumGradient x3,x3,x -> dX,dw grad_on_w=1", 9, 11},
+      {"PowGradient x3,x3,x3 -> dA,dB", 18, 15},
+      {"PRelu x10x3,x3 -> Y", 30, 63},
+      {"PReluGradient x10x3,x10x3,x10x3,x3 -> dX,ds", 90, 96},
+      {"AffineChannel x10x3,x3,x3 -> Y", 60, 66},
+      {"AffineChannelGradient x10x3,x3 -> dX", 30, 63},
+      {"DropoutGrad x4,flags -> dX", 4, 9},
+      {"Not flags -> Y", 4, 2},
+      {"Where flags,x4,x4 -> Y", 0, 13},
+      {"FloatToHalf x4 -> Y", 0, 6},
+      {"HalfToFloat halves -> Y", 0, 6},
+
+      {"Reshape x10x3 -> Y,old shape=[30]", 0, 64},
+      {"ResizeLike x3x5,x5x3 -> Y", 0, 30},
+      {"Shape x10x3 -> Y", 0, 4},
+      {"Size x10x3 -> Y", 0, 2},
+      {"IsEmpty x10x3 -> Y", 0, 0.25},
+      {"Slice x10x3 -> Y starts=[0] ends=[2]", 0, 12},
+      {"SliceGradient x10x3,x2x3 -> dX starts=[0] ends=[2]", 0, 36},
+      {"Expand x,count -> Y", 0, 1 + 2 + 3},
+      {"ExpandGradient x10x3,x3 -> dX", 27, 33},
+      {"PadImageGradient x1x3x4x4 -> dX pad=1", 48, 48 + 12},
+      {"ResizeNearestGradient x1x3x4x4,x1x3x4x4 -> dX", 48, 96},
+
+      {"Gather x5x3,labels -> Y", 0, 30 + 10 + 30},
+      {"BatchGather x2x5,i3 -> Y", 0, 6 + 3 + 6},
+      {"BatchGatherGradient x2x5,i3,x2x3 -> dX", 6, 3 + 6 + 10},
+      {"SparseToDense labels,x10x3,x5x3 -> Y", 30, 10 + 30 + 15},
+      {"JoinSlices labels,x10x3 -> I,V", 0, 40 + 50},
+      {"OneHot labels,count -> Y", 0, 10 + 2 + 30},
+      {"TopK x10x3 -> V,I k=1", 30, 30 + 10 + 20},
+      {"TopKGradient x3,i3,x10 -> dX", 0, 16},
+      {"BooleanMask x4,flags -> Y", 0, 5},
+      {"BooleanMaskGradient flags,x0 -> dX", 0, 5},
+      {"LengthsSum x10x3,lengths -> Y", 30, 38},
+      {"SparseLengthsWeightedSum x5x3,x10,labels,lengths -> Y", 60, 30 + 10 + 10 + 2 + 6},
+      {"SparseLengthsIndicesInGradientMeanGradient x2x3,lengths,labels -> V", 30, 38},
+      {"SparseLengthsIndicesInGradientWeightedSumGradient x10,x2x3,lengths,labels -> V", 30, 48},
+      {"SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient "
+       "x10,x2x3,lengths,x5x3,labels -> V,dw",
+       90, 58 + 40},
+
+      {"ReduceL1Gradient x1x3,x10x3,x1x3 -> dX axes=[0]", 30, 63},
+      {"ReduceL2Gradient x1x3,x10x3,x1x3 -> dX axes=[0]", 60, 66},
+      {"ReduceFrontSum x10x3 -> Y", 27, 33},
+      {"ReduceFrontMean x10x3 -> Y", 30, 33},
+      {"ReduceBackSum x10x3 -> Y", 20, 40},
+      {"ReduceBackMean x10x3 -> Y", 30, 40},
+      {"ReduceFrontSumGradient x3,x10x3 -> dX", 0, 33},
+      {"ReduceFrontMeanGradient x3,x10x3 -> dX", 3, 33},
+      {"ReduceBackSumGradient x10,x10x3 -> dX", 0, 40},
+      {"ReduceBackMeanGradient x10,x10x3 -> dX", 10, 40},
+
+      // 108 pixels of X, each spread over 2 channels of 9 taps.
+      {"ConvTranspose x2x6x3x3,x6x2x3x3 -> Y group=2", 2 * 108 * 18, 108 + 108 + 200},
+      {"ConvTransposeGradient x2x6x3x3,x6x2x3x3,x2x4x5x5 -> dW,db,dX group=2", 4 * 108 * 18 + 200,
+       416 + 220},
+      {"SpatialBN x1x3x4x4,x3,x3,x3,x3 -> Y,m,v,sm,sv", 7 * 48, 120},
+      {"SpatialBNGradient x10x3,x3,x10x3,x3,x3 -> dX,ds,db", 330, 90 + 15},
+      {"GroupNormGradient x1x3x4x4,x1x3x4x4,x3,x3,x3,x3 -> dX,ds,db group=3", 11 * 48, 144 + 15},
+      {"InstanceNormGradient x1x3x4x4,x3,x3,x1x3x4x4 -> dX,ds,db", 15 * 48, 144 + 9},
+      {"LayerNorm x10x3 -> Y,m,s", 210, 80},
+      {"LayerNormGradient x10x3,x10x3,x10,x10,x10x3 -> dX", 330, 110},
+      {"Normalize x10x3 -> Y", 90, 60},
+      {"NormalizeGradient x10x3,x10x3 -> dX", 210, 90},
+      {"LRNGradient x10x3,x10x3,x10x3 -> dX size=3 alpha=1.0 beta=1.0", 600, 90},
+
+      {"Accuracy x10x3,labels -> Y", 30, 41},
+      {"AveragedLoss x10 -> Y", 10, 11},
+      {"AveragedLossGradient x10,x -> dX", 1, 11},
+      {"LabelCrossEntropy x10x3,labels -> Y", 10, 30},
+      {"LabelCrossEntropyGradient x10x3,labels,x10 -> dX", 10, 60},
+      {"SoftmaxWithLoss x10x3,labels -> P,Y", 150 + 20, 71},
+      {"SoftmaxWithLossGradient x10x3,labels,x10x3,x -> dX", 30 + 20, 71},
+      {"SigmoidCrossEntropyWithLogits x10x3,x10x3 -> Y", 150, 70},
+      {"SigmoidCrossEntropyWithLogitsGradient x10,x10x3,x10x3 -> dX", 90, 100},
+      {"DotProduct x10x3,x10x3 -> Y", 60, 70},
+      {"SquaredL2Distance x10x3,x10x3 -> Y", 90, 70},
+
+      {"MomentumSGDUpdate x10,x10,x,x10 -> g,m,p", 40, 61},
+      {"Adagrad x10,x10,x10,x -> p,h", 80, 51},
+      {"Adam x10,x10,x10,x10,x,count -> p,m,v", 130, 73},
+      {"RmsProp x10,x10,x10,x -> g,s,m", 100, 61},
+      {"SparseMomentumSGDUpdate x3,x10,x,x10,i3 -> g,m,p", 12, 18 + 1 + 3},
+      {"SparseAdagrad x10,x10,i3,x3,x -> p,h", 24, 15 + 1 + 3},
+      {"SparseAdam x10,x10,x10,i3,x3,x,count -> p,m,v", 39, 21 + 3 + 3},
+      {"ScatterWeightedSum x10,x,i3,x3,x -> Y", 9, 9 + 2 + 3},
+      {"Iter count -> Y", 1, 4},
+      {"AtomicIter x,count -> Y", 1, 4},
+      {"LearningRate count -> Y base_lr=1.0 policy=fixed", 1, 3},
+      {"CreateMutex -> Y", 0, sizeof(std::string) / 4.0}};
+  counts.insert(counts.end(), more.begin(), more.end());
   return counts;
 }
 
 TEST(Cost, OfEveryOperator) {
-  std::set<std::string> counted;
+  std::set<std::string> counted = {"If", "Load", "Print", "Save"};  // These count nothing.
   for (const auto& [line, flops, elements] : Counts()) {
     const OperatorProfile op = CostOf(line);
     EXPECT_EQ(op.flops, flops) << line;

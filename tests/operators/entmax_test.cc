@@ -249,12 +249,12 @@ TEST(Entmax, BudgetsAndNormsBroadcast) {
                                                   {x, Between(random, rows, kF32, 0.1, 6)},
                                                   AlongAxis(PlainBudget, 1, 0),
                                                   1e-6,
-                                                  1},
+                                                  {1}},
                                      OperatorCase{"NormmaxBisect",
                                                   {x, Between(random, rows, kF32, 1.1, 2)},
                                                   AlongAxis(PlainNormmax, 1, 0),
                                                   1e-6,
-                                                  1}}) {
+                                                  {1}}}) {
       CheckForward(test);
       ForEachSimdTarget([&] { CheckGradient(test); });
     }

@@ -83,16 +83,19 @@ TEST(SpatialBN, Inference) {
       Arrays inputs = {random.Values(shape)};
       for (int i = 0; i < 4; ++i) inputs.push_back(random.Values({shape[axis]}));
       for (double& variance : inputs[4].values) variance = std::abs(variance);
-      CheckForward(
-          {fmt::format("SpatialBN is_test=1 epsilon=0.25 order={}", last ? "NHWC" : "NCHW"), inputs,
-           [&](const Arrays& in) {
-             Array y(shape);
-             ForEachIndex(shape, [&](const Index& i) {
-               const Index c = {i[axis]};
-               y[i] = (in[0][i] - in[3][c]) / std::sqrt(in[4][c] + 0.25) * in[1][c] + in[2][c];
-             });
-             return Arrays{y};
-           }});
+      CheckBoth({fmt::format("SpatialBN is_test=1 epsilon=0.25 order={}", last ? "NHWC" : "NCHW"),
+                 inputs,
+                 [&](const Arrays& in) {
+                   Array y(shape);
+                   ForEachIndex(shape, [&](const Index& i) {
+                     const Index c = {i[axis]};
+                     y[i] =
+                         (in[0][i] - in[3][c]) / std::sqrt(in[4][c] + 0.25) * in[1][c] + in[2][c];
+                   });
+                   return Arrays{y};
+                 },
+                 1e-6,
+                 {3, 4}});
     }
   }
 }
@@ -104,8 +107,9 @@ struct LrnArgs {
   double bias;
 };
 
-OperatorCase LrnCase(const Array& x, LrnArgs args, bool last, size_t outputs) {
-  const auto reference = [=](const Arrays&) {
+OperatorCase LrnCase(const Array& input, LrnArgs args, bool last, size_t outputs) {
+  const auto reference = [=](const Arrays& in) {
+    const Array& x = in[0];
     const int axis = last ? x.shape.rank() - 1 : 1;
     Arrays results(2, Array(x.shape));
     ForEachIndex(x.shape, [&](const Index& i) {
@@ -121,7 +125,7 @@ OperatorCase LrnCase(const Array& x, LrnArgs args, bool last, size_t outputs) {
   };
   return {fmt::format("LRN size={} alpha={:f} beta={:f} bias={:f} order={}", args.size, args.alpha,
                       args.beta, args.bias, last ? "NHWC" : "NCHW"),
-          {x},
+          {input},
           reference};
 }
 
@@ -130,7 +134,9 @@ TEST(LRN, AcrossChannels) {
   for (const Shape& shape : kImages) {
     for (const bool last : {false, true}) {
       CheckForward(LrnCase(random.Values(shape), {5, 0.5, 0.75, 1}, last, 2));
-      CheckForward(LrnCase(random.Values(shape), {9, 2, 1.25, 2}, last, 1));
+      if (shape.elements() < 2000)
+        CheckGradient(LrnCase(random.Values(shape), {3, 0.5, 0.75, 1}, last, 1));
+      CheckBoth(LrnCase(random.Values(shape), {9, 2, 1.25, 2}, last, 1));
     }
   }
 }
@@ -145,7 +151,7 @@ TEST(Norm, Errors) {
   const TensorSpec x = F32({1, 3, 2, 2});
   const TensorSpec c = F32({3});
   EXPECT_TRUE(Rejects("Softmax X -> Y", {c}, {"has no axis 1"}));
-  EXPECT_TRUE(Rejects("SpatialBN X,s,b,m,v -> Y,m,v,sm,sv", {x, c, c, c, c}, {"only inference"}));
+  EXPECT_TRUE(Rejects("SpatialBN X,s,b,m,v -> Y", {x, c, c, c, c}, {"1 output with is_test=1"}));
   EXPECT_TRUE(
       Rejects("SpatialBN X,s,b,m,v -> Y is_test=1", {x, c, c, F32({2}), c}, {"'m'", "3 channels"}));
   EXPECT_TRUE(Rejects("LRN X -> Y size=4 alpha=1 beta=1", {x}, {"odd"}));

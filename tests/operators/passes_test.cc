@@ -52,6 +52,30 @@ TEST(Passes, WhatDependsOnlyOnWeightsIsComputedOnceButRandomNumbersAreDrawnEachT
       "UniformFill ConstantFill Add");
 }
 
+TEST(Passes, TheVisionLayersStayWithChannelsLast) {
+  const Passes fusing = {ops::FoldChannelAffines, ops::FuseEpilogues};
+  EXPECT_EQ(After(kPacked, fusing,
+                  {kConv, "AffineChannel y,b,positive -> y", "Clip y -> y min=-0.25 max=0.5",
+                   "PRelu y,b -> y", "ChannelShuffle y -> y group=2", "Sigmoid y -> y",
+                   "AffineChannel y,b,b -> y"})
+                .steps,
+            InLayout("Conv+AffineChannel+Clip PRelu ChannelShuffle Sigmoid AffineChannel"));
+  EXPECT_EQ(After(kPacked, fusing,
+                  {"ConvTranspose x,w,b -> y stride=2", kNorm, "Relu y -> y",
+                   "ConvTranspose y,wd -> y group=4", "Mul y,c -> y"})
+                .steps,
+            InLayout("ConvTranspose+SpatialBN Relu ConvTranspose+Mul"));
+}
+
+TEST(Passes, WhatTrainsIsLeftAlone) {
+  const Passes all = {ops::DropNoOps, ops::FoldChannelAffines};
+  EXPECT_EQ(After(kPacked, all,
+                  {kConv, "SpatialBN y,b,b,b,positive -> y,m,v,sm,sv", "Dropout y -> y ratio=0.0",
+                   "Copy y -> y"})
+                .steps,
+            InLayout("Conv") + " SpatialBN Dropout");
+}
+
 TEST(Passes, OnlyConstantWeightsArePacked) {
   EXPECT_EQ(
       After({ops::PackWeights}, {}, {kConv, "FC y,wf,f -> z axis=3", "FC x,x -> y"}, {"y", "z"})

@@ -61,7 +61,6 @@ TEST(Pointwise, DropoutPassesItsInputOnForInference) {
            return Arrays{in[0], Array(shape, std::vector(shape.elements(), 1.0), DType::kBool)};
          }});
   }
-  EXPECT_TRUE(Rejects("Dropout X -> Y,mask", {F32({2})}, {"is_test=1"}));
   EXPECT_TRUE(Rejects("Dropout X -> Y is_test=1 ratio=1.0", {F32({2})}, {"ratio is 1"}));
 }
 

@@ -99,8 +99,8 @@ TEST(Gradients, NeedingAnOverwrittenValueIsAnError) {
 }
 
 TEST(Gradients, OtherErrors) {
-  EXPECT_TRUE(
-      Refuses(Net({"Relu X -> H", "LRN H -> Y"}), "Y", {"op 1 (LRN -> Y)", "LRN has no gradient"}));
+  EXPECT_TRUE(Refuses(Net({"Relu X -> H", "Sign H -> Y"}), "Y",
+                      {"op 1 (Sign -> Y)", "Sign has no gradient"}));
   EXPECT_TRUE(Refuses(Net({"Relu X -> loss"}), "los", {"'los'", "did you mean 'loss'"}));
   EXPECT_TRUE(Refuses(Net({"Concat A,B -> Y"}), "Y", {"split_info"}));
 }

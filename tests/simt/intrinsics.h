@@ -74,3 +74,5 @@ T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float cospif(float x) { return static_cast<float>(std::cos(std::numbers::pi * x)); }
+inline double sinpi(double x) { return std::sin(std::numbers::pi * x); }
+inline double cospi(double x) { return std::cos(std::numbers::pi * x); }

@@ -58,6 +58,29 @@ void ForEachIndex(const Shape& shape, const std::function<void(const Index&)>& v
   }
 }
 
+Array Tabulate(const Shape& shape, const std::function<double(const Index&)>& value, DType dtype) {
+  Array array(shape, dtype);
+  ForEachIndex(shape, [&](const Index& i) { array[i] = value(i); });
+  return array;
+}
+
+Array SumTo(const Shape& from, const Shape& to, const std::function<double(const Index&)>& term) {
+  Array sums(to);
+  ForEachIndex(from, [&](const Index& i) { sums[i] += term(i); });
+  return sums;
+}
+
+Array Random::Below(int64_t bound, const Shape& shape, DType dtype) {
+  return Tabulate(
+      shape, [&](const Index&) { return Between(0, bound - 1); }, dtype);
+}
+
+Array Random::Positive(const Shape& shape) {
+  Array array = Values(shape);
+  for (double& value : array.values) value = std::abs(value);
+  return array;
+}
+
 int64_t Random::Between(int64_t min, int64_t max) {
   return min + static_cast<int64_t>(bits_() % (max - min + 1));
 }

@@ -39,6 +39,17 @@ bool IsFloat(DType dtype);
 // In row-major order.
 void ForEachIndex(const Shape& shape, const std::function<void(const Index&)>& visit);
 
+// The array of `value(index)`.
+Array Tabulate(const Shape& shape, const std::function<double(const Index&)>& value,
+               DType dtype = DType::kFloat32);
+
+// The sums of `term(index)` over `from` that leave `to`, which broadcasts to it.
+Array SumTo(const Shape& from, const Shape& to, const std::function<double(const Index&)>& term);
+
+inline Array Reshaped(const Array& array, const Shape& shape) {
+  return {shape, array.values, array.dtype};
+}
+
 // Seeded, so that every run tests the same cases.
 class Random {
  public:
@@ -48,6 +59,12 @@ class Random {
   // Values of either sign that `dtype` holds exactly. Floats lie 0.25 to 2 from zero, which keeps
   // them off the kinks and poles; integers 1 to 9.
   Array Values(const Shape& shape, DType dtype = DType::kFloat32);
+
+  // Integers from 0 to below `bound`.
+  Array Below(int64_t bound, const Shape& shape, DType dtype = DType::kInt32);
+
+  // As Values, but all positive.
+  Array Positive(const Shape& shape);
 
   // All different, so that no maximum is tied.
   Array Distinct(const Shape& shape);

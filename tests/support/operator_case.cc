@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "doppio/base/lists.h"
 #include "doppio/workspace/operators.h"
 
 namespace doppio::test {
@@ -54,11 +55,44 @@ int64_t BytesOf(const Array& array) {
   return static_cast<int64_t>(TensorSpec(array.dtype, array.shape).bytes());
 }
 
-// On a GPU, no operator may fall back to the CPU, where it would pass untested.
+// Those that docs/cuda.md lists.
+bool StaysOnTheCpu(const std::string& type) {
+  constexpr std::array kTypes = {"And",
+                                 "AtomicIter",
+                                 "BatchGatherGradient",
+                                 "Cast",
+                                 "EQ",
+                                 "FloatToHalf",
+                                 "GE",
+                                 "GT",
+                                 "HalfToFloat",
+                                 "IsEmpty",
+                                 "Iter",
+                                 "JoinSlices",
+                                 "LE",
+                                 "LT",
+                                 "LearningRate",
+                                 "NE",
+                                 "Not",
+                                 "Or",
+                                 "ScatterWeightedSum",
+                                 "Shape",
+                                 "Size",
+                                 "TopK",
+                                 "Where",
+                                 "Xor"};
+  return internal::Contains(kTypes, type) || type.starts_with("BooleanMask") ||
+         type.starts_with("Lengths") ||
+         (type.starts_with("Sparse") && !type.starts_with("Sparsemax"));
+}
+
+// On a GPU, no other operator may fall back to the CPU, where it would pass untested.
 void Run(const NetDef& net, Workspace& workspace) {
   workspace.RunNetOnce(net);
   for (const OperatorDef& op : net.op()) {
-    if (op.output_size() == 0 || workspace.DeviceOf(op.output(0)) == TestDevice()) continue;
+    if (op.output_size() == 0 || StaysOnTheCpu(op.type()) ||
+        workspace.DeviceOf(op.output(0)) == TestDevice())
+      continue;
     EXPECT_EQ(workspace.PeekBlob(op.output(0)).dtype(), DType::kString)
         << op.type() << " fell back";
   }
@@ -167,7 +201,10 @@ void CheckGradient(const OperatorCase& test) {
   Workspace workspace = WorkspaceOf(test, 2);
   std::vector<GradientSeed> seeds;
   for (int i = 0; i < std::ssize(weights); ++i) {
-    if (!IsFloat(weights[i].dtype)) continue;
+    if (!IsFloat(weights[i].dtype) || test.seeded_output.value_or(i) != i) {
+      weights[i] = Array(weights[i].shape);
+      continue;
+    }
     weights[i] = random.Values(weights[i].shape, weights[i].dtype);
     seeds.emplace_back(net.op(0).output(i), fmt::format("seed{}", i));
     workspace.FeedBlob(*seeds.back().gradient, weights[i].ToTensor());
@@ -178,7 +215,8 @@ void CheckGradient(const OperatorCase& test) {
   for (size_t input = 0; input < test.inputs.size(); ++input) {
     SCOPED_TRACE(InputName(input));
     const Array& x = test.inputs[input];
-    const bool differentiable = IsFloat(x.dtype) && input != test.constant_input;
+    const bool differentiable =
+        IsFloat(x.dtype) && !internal::Contains(test.constant_inputs, input);
     ASSERT_EQ(gradients.contains(InputName(input)), differentiable);
     if (!differentiable) continue;
     const Tensor& gradient = workspace.PeekBlob(gradients.at(InputName(input)));

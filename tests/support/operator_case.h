@@ -13,8 +13,10 @@ struct OperatorCase {
   // Its results also say how many outputs the operator is given.
   std::function<Arrays(const Arrays& inputs)> reference;
   double tolerance = 1e-6;
-  // One of floats that has no gradient.
-  std::optional<size_t> constant_input;
+  // Those of floats that have no gradient.
+  std::vector<size_t> constant_inputs;
+  // The one to differentiate, if not all of floats.
+  std::optional<int> seeded_output;
 };
 
 // Calls `test` once for each SIMD target that both the build and the machine have. A GPU is one.
@@ -41,6 +43,11 @@ std::vector<Tensor> Results(const std::string& op, const std::vector<Tensor>& in
 // Runs Op(line) on zeros of these specs, which are named as its inputs.
 testing::AssertionResult Rejects(const std::string& line, const std::vector<TensorSpec>& inputs,
                                  const std::vector<std::string>& words);
+
+// For a reference with one result.
+inline auto Giving(const std::function<Array(const Arrays&)>& result) {
+  return [result](const Arrays& in) { return Arrays{result(in)}; };
+}
 
 inline TensorSpec F32(const Shape& shape) { return {DType::kFloat32, shape}; }
 

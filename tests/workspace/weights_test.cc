@@ -59,7 +59,7 @@ TEST_F(Weights, AFileCutAnywhereIsRefused) {
   const std::string whole = internal::ReadFile(path_);
   for (size_t size = 0; size < whole.size(); ++size) {
     internal::WriteFile(path_, whole.substr(0, size));
-    EXPECT_TRUE(Unreadable(size < 8 ? "only" : "cut short"));
+    EXPECT_TRUE(Unreadable(size == 0 ? "empty" : size < 8 ? "only" : "cut short"));
   }
 }
 

@@ -125,11 +125,12 @@ TEST(InferShapes, NeedsNoDataAndChangesNothing) {
 TEST(InferShapes, LeavesOutWhatCannotBeKnown) {
   Workspace workspace;
   workspace.FeedBlob("dims", Tensor::Of<int64_t>({1}, {3}));
+  workspace.FeedBlob("floats", Zeros({1}));
   const auto specs = workspace.InferShapes(
-      Net({"ConstantFill dims -> known input_as_shape=1", "Add dims,dims -> dims",
+      Net({"ConstantFill dims -> known input_as_shape=1", "Cast floats -> dims to=10",
            "ConstantFill dims -> by_values input_as_shape=1", "Relu missing -> by_input"}));
   EXPECT_EQ(specs.at("known").shape, Shape({3}));
-  EXPECT_EQ(specs.size(), 2);
+  EXPECT_EQ(specs.size(), 3);
 }
 
 // The operator of docs/adding-an-operator.md.

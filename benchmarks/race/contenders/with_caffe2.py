@@ -11,8 +11,8 @@ from race.contenders.nets import Nets
 VERSION = torch.__version__
 
 # Its Python RunNet adds microseconds that are not the runtime's.
-_nets = Nets(core, workspace, lambda name: partial(workspace.C.run_net, name, 1, False))
+NETS = Nets(core, workspace, lambda name: partial(workspace.C.run_net, name, 1, False))
 
 
 def __getattr__(kind: str) -> Any:
-    return getattr(_nets, kind)
+    return getattr(NETS, kind)

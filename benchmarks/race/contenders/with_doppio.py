@@ -2,19 +2,23 @@ from __future__ import annotations
 
 from functools import partial
 from importlib.util import find_spec
+from runpy import run_path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
 
 import doppio
 from doppio import core, functional, workspace
 from race.contenders.nets import Nets
 from race.models import GRAPHS
+from race.peers import ROOT
 from race.step import Step
 from race.workloads import Arrays
 
 VERSION = doppio.__version__
 
-_nets = Nets(core, workspace, lambda name: partial(workspace.RunNet, name))
+NETS = Nets(core, workspace, lambda name: partial(workspace.RunNet, name))
 
 
 def eager_add(inputs: Arrays) -> Step:
@@ -34,8 +38,8 @@ def eager_reduce(inputs: Arrays) -> Step:
 
 def mapping(inputs: Arrays, op: str, k: int | None = None, **args: Any) -> Step:
     if "alpha" in inputs:
-        return _nets.ops(inputs, f"{op} X,alpha Y", f"{op}Gradient Y,dY,alpha dX,dAlpha", **args)
-    return _nets.ops(inputs, f"{op} X Y", f"{op}Gradient Y,dY dX", **args)
+        return NETS.ops(inputs, f"{op} X,alpha Y", f"{op}Gradient Y,dY,alpha dX,dAlpha", **args)
+    return NETS.ops(inputs, f"{op} X Y", f"{op}Gradient Y,dY dX", **args)
 
 
 mapping_or_softmax = mapping
@@ -50,9 +54,21 @@ def mapping_in_torch(inputs: Arrays, **options: Any) -> Step | None:
     return mapping_step(doppio.torch, inputs, **options)
 
 
+def train_cnn(inputs: Arrays) -> Step:
+    model = run_path(str(ROOT / "examples/fashion_mnist.py"))["training_model"]()
+    workspace.ResetWorkspace()
+    workspace.RunNetOnce(model.param_init_net)
+    for name, array in inputs.items():
+        workspace.FeedBlob(name, array)
+    workspace.FeedBlob("label", np.arange(len(inputs["data"])) % 10)
+    workspace.CreateNet(model.net)
+    results = ["loss", *(name for name in inputs if name != "data")]
+    return Step(partial(workspace.RunNet, model.net), results=lambda: workspace.FetchBlobs(results))
+
+
 def graph(inputs: Arrays, graph: str) -> Step:
     if graph == "adds":  # A Predictor would fuse them.
-        return _nets.graph(inputs, graph)
+        return NETS.graph(inputs, graph)
     built = GRAPHS[graph]()
     with TemporaryDirectory() as folder:
         doppio.save_safetensors(f"{folder}/weights", built.weights)
@@ -69,16 +85,16 @@ def _compressed(inputs: Arrays) -> Arrays:
 
 
 def compress(inputs: Arrays) -> Step:
-    return _nets.ops(inputs, f"BitmaskCompress W {_PARTS}")
+    return NETS.ops(inputs, f"BitmaskCompress W {_PARTS}")
 
 
 def decompress(inputs: Arrays) -> Step:
-    return _nets.ops(_compressed(inputs), f"BitmaskDecompress {_PARTS} W")
+    return NETS.ops(_compressed(inputs), f"BitmaskDecompress {_PARTS} W")
 
 
 def bitmask_fc(inputs: Arrays) -> Step:
-    return _nets.ops(_compressed(inputs), f"BitmaskFC X,{_PARTS} Y")
+    return NETS.ops(_compressed(inputs), f"BitmaskFC X,{_PARTS} Y")
 
 
 def __getattr__(kind: str) -> Any:
-    return getattr(_nets, kind)
+    return getattr(NETS, kind)

@@ -120,3 +120,40 @@ def eager_reduce(inputs: Arrays) -> Step:
         return [y.detach(), torch.autograd.grad(y, x, dy)[0].contiguous()]
 
     return Step(step)
+
+
+def train_cnn(inputs: Arrays) -> Step:
+    """Channels last and the fused optimiser are its fastest way without a compiler."""
+    nn = torch.nn
+    data, *weights = _tensors(inputs)
+    layers: list[Any] = []
+    for after, before, *_ in (w.shape for w in weights[:2]):
+        layers += [nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after)]
+        layers += [nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+    hidden, logits = (nn.Linear(w.shape[1], w.shape[0]) for w in weights[2:])
+    model = nn.Sequential(*layers, nn.Flatten(), hidden, nn.ReLU(inplace=True), logits)
+    learned = [layer for layer in model if isinstance(layer, (nn.Conv2d, nn.Linear))]
+    for layer, weight in zip(learned, weights):
+        layer.weight.data = weight
+    for layer in (hidden, logits):
+        nn.init.zeros_(layer.bias)
+    model.to(memory_format=torch.channels_last)
+    data = data.contiguous(memory_format=torch.channels_last)
+    labels = torch.arange(len(data)) % 10
+    groups = [
+        {
+            "params": [p for n, p in model.named_parameters() if n.endswith(kind)],
+            "weight_decay": decay,
+        }
+        for kind, decay in (("weight", 1e-4), ("bias", 0))
+    ]
+    sgd = torch.optim.SGD(groups, lr=0.02, momentum=0.9, nesterov=True, fused=True)
+
+    def step() -> list[Any]:
+        sgd.zero_grad()
+        loss = nn.functional.cross_entropy(model(data), labels)
+        loss.backward()
+        sgd.step()
+        return [loss.detach(), *(layer.weight.detach() for layer in learned)]
+
+    return Step(step)

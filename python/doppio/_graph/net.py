@@ -14,6 +14,7 @@ from doppio._graph.blobs import (
     Blob,
     BlobReference,
     Blobs,
+    GradientSlice,
     ScopedName,
     as_list,
     name_of,
@@ -127,11 +128,12 @@ class Net:
 
     def AddGradientOperators(
         self, ys: Blobs | Mapping[Any, Blob | None], skip: int = 0
-    ) -> dict[Any, BlobReference]:
+    ) -> dict[Any, Any]:
         """Appends the backward pass, and returns the map from blobs to their gradients.
 
         `ys` are the blobs to differentiate, or a map from them to blobs that hold their gradients.
-        The first `skip` operators are left out.
+        The first `skip` operators are left out. A table that is only looked up gets a
+        GradientSlice, and any other blob a BlobReference.
         """
         given = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
         seeds = [(name_of(y), None if dy is None else name_of(dy)) for y, dy in given.items()]
@@ -140,10 +142,14 @@ class Net:
         forward = caffe2_pb2.NetDef(
             op=self._proto.op[skip:], external_input=[*self._proto.external_input, *skipped]
         )
-        backward, gradients = _native.gradient_operators(forward.SerializeToString(), seeds)
+        backward, dense, sparse = _native.gradient_operators(
+            forward.SerializeToString(), seeds, True
+        )
         for op in caffe2_pb2.NetDef.FromString(backward).op:
             self._append(op)
-        return {BlobReference(x, self): BlobReference(dx, self) for x, dx in gradients.items()}
+        blob = partial(BlobReference, net=self)
+        gradients: dict[Any, Any] = {blob(x): blob(dx) for x, dx in dense.items()}
+        return gradients | {blob(x): GradientSlice(*map(blob, dx)) for x, dx in sparse.items()}
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         option = caffe2_pb2.DeviceOption(device_type=caffe2_pb2.CUDA, device_id=gpu_id)

@@ -1,0 +1,2 @@
+add_executable(predict_fashion_mnist predict_fashion_mnist.cc)
+target_link_libraries(predict_fashion_mnist PRIVATE doppio::doppio)

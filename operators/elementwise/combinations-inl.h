@@ -1,0 +1,72 @@
+// The maths of combinations.h.
+#if defined(DOPPIO_ELEMENTWISE_COMBINATIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_ELEMENTWISE_COMBINATIONS_INL_H_
+#undef DOPPIO_ELEMENTWISE_COMBINATIONS_INL_H_
+#else
+#define DOPPIO_ELEMENTWISE_COMBINATIONS_INL_H_
+#endif
+
+#include "doppio/operators/elementwise/combinations.h"
+#include "doppio/operators/simd/elementary-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+// A result with a second one of bool, given as 0 or 1.
+struct Flagged {
+  V value;
+  V flag;
+};
+
+HWY_INLINE V Evaluate(formula::Extreme f, V a, V b) {
+  return KeepingNaN(b, IfThenElse(f.max ? b > a : b < a, b, a));
+}
+HWY_INLINE V Evaluate(formula::WhereEqual, V a, V b, V value) {
+  return IfThenElseZero(a == b, value);
+}
+HWY_INLINE V Evaluate(formula::ScaledSum f, V a, V b) { return (a + b) * All(f.scale); }
+HWY_INLINE V Evaluate(formula::Weighted, V x, V w) { return x * w; }
+HWY_INLINE V Evaluate(formula::WeightedPair, V x, V w, V y, V v) { return MulAdd(y, v, x * w); }
+HWY_INLINE V Evaluate(formula::AddWeighted, V x, V y, V v) { return MulAdd(y, v, x); }
+
+HWY_INLINE V Evaluate(formula::RaisedTo f, V x) {
+  if (f.exponent == 1) return x;
+  if (f.exponent == 2) return x * x;
+  if (f.exponent == 3) return x * x * x;
+  if (f.exponent == -1) return All(1) / x;
+  if (f.exponent == 0.5F) return Sqrt(x);
+  return Power(x, All(f.exponent));
+}
+HWY_INLINE V Evaluate(formula::RaisedToGradient f, V x, V dy) {
+  if (f.exponent == 0) return All(0);
+  return dy * All(f.exponent) * Evaluate(formula::RaisedTo{.exponent = f.exponent - 1}, x);
+}
+HWY_INLINE V Evaluate(formula::Raised, V a, V b) { return Power(a, b); }
+// Where the power is flat, 0 stands in for its product with an infinity.
+HWY_INLINE std::array<V, 2> Evaluate(formula::RaisedGradients, V a, V b, V dc) {
+  return {IfThenZeroElse(b == All(0), dc * b * Power(a, b - All(1))),
+          IfThenZeroElse(And(a == All(0), b >= All(0)), dc * Power(a, b) * Logarithm(a))};
+}
+
+HWY_INLINE V Evaluate(formula::Leaked, V x, V value, V slope) {
+  return IfThenElse(x > All(0), value, value * slope);
+}
+HWY_INLINE V Evaluate(formula::Affine, V x, V scale, V bias) { return MulAdd(x, scale, bias); }
+
+HWY_INLINE V Evaluate(formula::DroppedGradient f, V dy, V kept) {
+  return dy * kept * All(1 / (1 - f.ratio));
+}
+HWY_INLINE Flagged Evaluate(formula::Dropped f, V x, V draw) {
+  const V kept = IfThenElseZero(draw >= All(f.ratio), All(1));
+  return {Evaluate(formula::DroppedGradient{.ratio = f.ratio}, x, kept), kept};
+}
+
+HWY_INLINE V Evaluate(formula::Product, V a, V b) { return a * b; }
+HWY_INLINE V Evaluate(formula::LeakedProduct, V x, V dy) {
+  return IfThenZeroElse(x > All(0), x * dy);
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,60 @@
+// Formulas of several tensors.
+#pragma once
+
+#include "doppio/operators/toolkit/operands.h"
+
+namespace doppio::ops::formula {
+
+// (a, b) -> the greater, or the lesser. A NaN wins.
+struct Extreme : Reads<kFull, kFull> {
+  bool max;
+};
+// (a, b, value) -> the value where they are equal, else 0.
+struct WhereEqual : Reads<kFull, kFull, kFull> {};
+// (a, b) -> (a + b) * scale
+struct ScaledSum : Reads<kFull, kFull> {
+  float scale;
+};
+// (x, w) -> x * w
+struct Weighted : Reads<kFull, kScalar> {};
+// (x, w, y, v) -> x * w + y * v
+struct WeightedPair : Reads<kFull, kScalar, kFull, kScalar> {};
+// (x, y, v) -> x + y * v
+struct AddWeighted : Reads<kFull, kFull, kScalar> {};
+
+// (x) -> x ^ exponent, and (x, dY) -> dX.
+struct RaisedTo : Reads<kFull> {
+  float exponent;
+};
+struct RaisedToGradient : Reads<kFull, kFull> {
+  float exponent;
+};
+// (a, b) -> a ^ b, and (a, b, dC) -> the terms of (dA, dB).
+struct Raised : Reads<kA, kB> {};
+struct RaisedGradients : Reads<kA, kB, kFull> {};
+
+// (x, value, slope) -> the value where x > 0, else value * slope.
+struct Leaked : Reads<kFull, kFull, kB> {};
+// (x, scale, bias) -> x * scale + bias
+struct Affine : Reads<kFull, kB, kB> {};
+
+// (x) -> (y, whether it was kept), and (dY, kept) -> dX.
+struct Dropped : Reads<kFull, kRandom> {
+  float ratio;
+};
+struct DroppedGradient : Reads<kFull, kFlags> {
+  float ratio;
+};
+
+constexpr List<Extreme, WhereEqual, ScaledSum, Weighted, WeightedPair, AddWeighted, RaisedTo,
+               RaisedToGradient, Raised, RaisedGradients, Leaked, Affine, Dropped, DroppedGradient>
+    kCombinations;
+
+// (a, b) -> a * b
+struct Product : Reads<kFull, kFull> {};
+// (x, dY) -> x * dY where x <= 0
+struct LeakedProduct : Reads<kFull, kFull> {};
+
+constexpr List<Product, LeakedProduct> kCombinationTerms;
+
+}  // namespace doppio::ops::formula

@@ -1,0 +1,77 @@
+// Reading and updating the rows of a table that indices name.
+#pragma once
+
+#include "doppio/operators/toolkit/recipe.h"
+#include "doppio/runtime/cpu/threads.h"
+
+namespace doppio::ops {
+
+using body::Lookup;
+
+// Of a table along its first axis.
+Lookup LookupOf(const InputSpec& table, const InputSpec& indices);
+
+// Throws unless `values` has a row of the table for each index.
+void RequireRows(const InputSpec& values, const Lookup& lookup, DType dtype);
+
+// (indices) -> (). Comes before any kernel that goes by them.
+Kernel PrepareIndexCheck(const Toolkit& tools, const Lookup& lookup);
+Kernel PrepareIndexCheck(const CpuDevice& cpu, const Lookup& lookup);
+
+// Rows lie anywhere, so the processor cannot guess the next.
+constexpr int64_t kRowsAhead = 12;
+
+inline void Prefetch(const void* row, size_t bytes) {
+  constexpr size_t kMostBytes = 1024;
+  for (size_t i = 0; i < std::min(bytes, kMostBytes); i += internal::kAlignment)
+    __builtin_prefetch(static_cast<const std::byte*>(row) + i);
+}
+
+// Calls `update(position, row)` for each index, and before that `soon(row)`. Indices
+// may repeat, so threads divide the rows among them, and each row sees its updates in order.
+template <class Soon, class Update>
+void UpdateRows(const Lookup& lookup, const void* indices, const Soon& soon, const Update& update) {
+  constexpr int64_t kParts = 64;
+  const int64_t rows = lookup.tables * lookup.length;
+  const int64_t part = internal::CeilDiv(rows, kParts);
+  if (rows == 0) return;
+  ParallelFor(kParts, lookup.tables * lookup.count * lookup.inner / kParts, [&](Share share) {
+    const int64_t begin = share.begin * part;
+    const int64_t end = std::min(share.end * part, rows);
+    std::array<std::pair<int64_t, int64_t>, 256> own;
+    for (int64_t table = begin / lookup.length; table * lookup.length < end; ++table) {
+      for (int64_t i = 0; i < lookup.count;) {
+        // Collected with no branch, which would be mispredicted half of the time.
+        int64_t found = 0;
+        for (; i < lookup.count && found < std::ssize(own); ++i) {
+          const int64_t row =
+              table * lookup.length + lookup.Row(indices, lookup.FirstIndex(table) + i);
+          own[found] = {table * lookup.count + i, row};
+          found += static_cast<int>(row >= begin) & static_cast<int>(row < end);
+        }
+        for (int64_t k = -kRowsAhead; k < found; ++k) {
+          if (k + kRowsAhead < found) soon(own[k + kRowsAhead].second);
+          if (k >= 0) update(own[k].first, own[k].second);
+        }
+      }
+    }
+  });
+}
+
+// y[row] += values[position] * weight
+template <class T>
+void AddToRows(const Lookup& lookup, const void* indices, const T* values, T weight, T* y) {
+  const int64_t inner = lookup.inner;
+  UpdateRows(
+      lookup, indices, [=](int64_t row) { Prefetch(y + row * inner, inner * sizeof(T)); },
+      [=](int64_t position, int64_t row) {
+        const T* from = values + position * inner;
+        T* to = y + row * inner;
+        const T factor = weight;
+        const int64_t count = inner;
+#pragma omp simd
+        for (int64_t i = 0; i < count; ++i) to[i] += from[i] * factor;
+      });
+}
+
+}  // namespace doppio::ops

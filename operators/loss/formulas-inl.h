@@ -1,0 +1,52 @@
+// The maths of formulas.h.
+#if defined(DOPPIO_LOSS_FORMULAS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_LOSS_FORMULAS_INL_H_
+#undef DOPPIO_LOSS_FORMULAS_INL_H_
+#else
+#define DOPPIO_LOSS_FORMULAS_INL_H_
+#endif
+
+#include "doppio/operators/loss/formulas.h"
+#include "doppio/operators/simd/elementary-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+// The loss is yes * log(1 + exp(-x)) + no * log(1 + exp(x)) - linear * x.
+struct LogitWeights {
+  V yes;
+  V no;
+  V linear;
+};
+
+HWY_INLINE LogitWeights WeightsOf(formula::LogitLoss kind, V target) {
+  if (kind == formula::LogitLoss::kLogDTrick) return {target + target - All(1), All(0), All(0)};
+  if (kind == formula::LogitLoss::kUnjoined) return {All(0), All(1) - target, target};
+  return {target, All(1) - target, All(0)};
+}
+
+HWY_INLINE V Evaluate(formula::LogitLossTerm f, V x, V target) {
+  const LogitWeights w = WeightsOf(f.kind, target);
+  const V slope = IfThenElse(x > All(0), w.no, Neg(w.yes)) - w.linear;
+  return MulAdd(w.yes + w.no, LogOnePlusExp(Neg(Abs(x))), x * slope);
+}
+HWY_INLINE V Evaluate(formula::LogitLossGradient f, V x, V target, V dy) {
+  const LogitWeights w = WeightsOf(f.kind, target);
+  return dy * All(f.scale) * MulAdd(w.yes + w.no, Logistic(x), Neg(w.yes + w.linear));
+}
+
+HWY_INLINE V Evaluate(formula::CrossEntropyTerm, V p, V target) {
+  return Neg(target) * Logarithm(AtLeast(p, formula::kLeastProbability));
+}
+HWY_INLINE V Evaluate(formula::SquaredDifference, V a, V b) { return (a - b) * (a - b); }
+HWY_INLINE std::array<V, 2> Evaluate(formula::ScaledDifference, V a, V b, V factor) {
+  return {(a - b) * factor, (b - a) * factor};
+}
+HWY_INLINE std::array<V, 2> Evaluate(formula::ScaledSwap, V a, V b, V factor) {
+  return {b * factor, a * factor};
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

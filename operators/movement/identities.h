@@ -1,0 +1,37 @@
+// Operators whose result is their input.
+#pragma once
+
+#include "doppio/operators/toolkit/recipe.h"
+
+namespace doppio::ops {
+
+struct Identity : Composed {
+  static void Describe(Schema& op) {
+    op.Input("X", kAnyType, "Any shape.");
+    op.Output("Y", "Equal to X.").InPlace({0});
+  }
+  static Recipe Infer(Specs& io) {
+    io.SetOutput(0, io.input(0).dtype, io.input(0).shape);
+    return Copied(io.input(0));
+  }
+  static void Gradient(Backward& g) { g.PassOn(0, 0); }
+};
+
+struct Copy : Identity {
+  static constexpr std::string_view kName = "Copy";
+  static constexpr std::string_view kDoc = "Copies X.";
+};
+
+struct Alias : Identity {
+  static constexpr std::string_view kName = "Alias";
+  static constexpr std::string_view kDoc =
+      "Copies X. In Caffe2 the two share their memory; here a later write changes only one.";
+};
+
+struct StopGradient : Identity {
+  static constexpr std::string_view kName = "StopGradient";
+  static constexpr std::string_view kDoc = "Copies X, and lets no gradient through.";
+  static void Gradient(Backward&) {}
+};
+
+}  // namespace doppio::ops

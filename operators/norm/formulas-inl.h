@@ -1,0 +1,74 @@
+// The maths of formulas.h.
+#if defined(DOPPIO_NORM_FORMULAS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_NORM_FORMULAS_INL_H_
+#undef DOPPIO_NORM_FORMULAS_INL_H_
+#else
+#define DOPPIO_NORM_FORMULAS_INL_H_
+#endif
+
+#include "doppio/operators/elementwise/functions-inl.h"
+#include "doppio/operators/norm/formulas.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+HWY_INLINE std::array<V, 2> Evaluate(formula::Deviations f, V variance) {
+  const V deviation = Sqrt(variance + All(f.epsilon));
+  return {All(1) / deviation, deviation};
+}
+HWY_INLINE V Evaluate(formula::Standardized, V x, V mean, V inverse) {
+  return (x - mean) * inverse;
+}
+// Folding the mean into the bias would save a subtraction, but cancel badly when it is large.
+HWY_INLINE V Evaluate(formula::Normalized, V x, V mean, V inverse, V scale, V bias) {
+  return MulAdd(x - mean, inverse * scale, bias);
+}
+HWY_INLINE std::array<V, 2> Evaluate(formula::RunningMoments f, V old_mean, V old_variance, V mean,
+                                     V variance) {
+  const V step = All(1 - f.momentum);
+  return {MulAdd(mean, step, old_mean * All(f.momentum)),
+          MulAdd(variance * All(f.unbias), step, old_variance * All(f.momentum))};
+}
+
+HWY_INLINE std::array<V, 3> Evaluate(formula::NormShares, V dy, V centered, V inverse, V scale) {
+  return {centered * inverse, dy * scale, centered * inverse * scale};
+}
+HWY_INLINE std::array<V, 3> Evaluate(formula::ElementShares, V dy, V x, V mean, V inverse,
+                                     V scale) {
+  return Evaluate(formula::NormShares(), dy, dy * (x - mean), inverse, scale);
+}
+HWY_INLINE V Evaluate(formula::NormalizedGradient, V dy, V x, V mean, V inverse, V level, V tilt,
+                      V scale) {
+  return inverse * NegMulAdd((x - mean) * inverse, tilt, dy * scale - level);
+}
+HWY_INLINE V Evaluate(formula::FixedNormGradient, V dy, V inverse, V scale) {
+  return dy * inverse * scale;
+}
+
+constexpr float kLeastLength = 1e-12F;
+
+HWY_INLINE V InverseLength(V squares) { return All(1) / AtLeast(Sqrt(squares), kLeastLength); }
+HWY_INLINE V Evaluate(formula::OverLength, V x, V squares) { return x * InverseLength(squares); }
+HWY_INLINE V Evaluate(formula::OverLengthGradient, V x, V dy, V squares, V product) {
+  const V inverse = InverseLength(squares);
+  return inverse * NegMulAdd(x * inverse, product * inverse, dy);
+}
+HWY_INLINE V Evaluate(formula::L1Gradient, V dy, V x) { return TimesSignOf(x, dy); }
+HWY_INLINE V Evaluate(formula::L2Gradient, V dy, V x, V y) {
+  return IfThenZeroElse(y == All(0), dy * x / y);
+}
+
+HWY_INLINE V Evaluate(formula::LrnRatio, V dy, V y, V scale) { return dy * y / scale; }
+HWY_INLINE V Evaluate(formula::LrnGradient f, V dy, V x, V scale, V nearby) {
+  const V root = Sqrt(scale);  // Nearly every net has this beta.
+  const V own = f.beta == 0.75F ? dy / (root * Sqrt(root)) : dy * Power(scale, All(-f.beta));
+  return NegMulAdd(All(f.factor) * x, nearby, own);
+}
+
+HWY_INLINE V Evaluate(formula::SquaredDeviation, V x, V mean) { return (x - mean) * (x - mean); }
+HWY_INLINE V Evaluate(formula::CenteredProduct, V dy, V x, V mean) { return dy * (x - mean); }
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,58 @@
+// The formulas of normalisations and norms. `inverse` is one over a standard deviation.
+#pragma once
+
+#include "doppio/operators/elementwise/functions.h"
+
+namespace doppio::ops::formula {
+
+// (variance) -> (inverse, deviation)
+struct Deviations : Reads<kFull> {
+  float epsilon;
+};
+// (x, mean, inverse) -> y, and the same with a scale and a bias.
+struct Standardized : Reads<kFull, kA, kA> {};
+struct Normalized : Reads<kFull, kA, kA, kB, kB> {};
+// (running mean, running variance, mean, variance) -> the first two, moved toward the others.
+struct RunningMoments : Reads<kFull, kFull, kFull, kFull> {
+  float momentum;
+  float unbias;
+};
+
+// Of a part of X that shares a mean and a scale. (sum of dY, sum of dY * (x - mean), inverse,
+// scale)
+// -> (its share of dscale, and those of the two means that dX needs)
+struct NormShares : Reads<kFull, kFull, kA, kB> {};
+// The same for a single element. (dY, x, mean, inverse, scale)
+struct ElementShares : Reads<kFull, kFull, kA, kA, kB> {};
+// (dY, x, mean, inverse, those two means, scale) -> dX
+struct NormalizedGradient : Reads<kFull, kFull, kA, kA, kA, kA, kB> {};
+// (dY, inverse, scale) -> dX, where the moments are given.
+struct FixedNormGradient : Reads<kFull, kA, kB> {};
+
+// (x, sum of squares) -> x / length, and (x, dY, sum of squares, sum of x * dY) -> dX.
+struct OverLength : Reads<kFull, kB> {};
+struct OverLengthGradient : Reads<kFull, kFull, kB, kB> {};
+// (dY, x) -> dX, and (dY, x, y) -> dX.
+struct L1Gradient : Reads<kB, kFull> {};
+struct L2Gradient : Reads<kB, kFull, kB> {};
+
+// (dY, y, scale) -> dY * y / scale, and (dY, x, scale, the mean of those nearby) -> dX.
+struct LrnRatio : Reads<kFull, kFull, kFull> {};
+struct LrnGradient : Reads<kFull, kFull, kFull, kFull> {
+  float beta;
+  float factor;
+};
+
+constexpr List<Deviations, Standardized, Normalized, RunningMoments, NormShares, ElementShares,
+               NormalizedGradient, FixedNormGradient, OverLength, OverLengthGradient, L1Gradient,
+               L2Gradient, LrnRatio, LrnGradient>
+    kNorms;
+
+// (x, mean) -> (x - mean) ^ 2
+struct SquaredDeviation : Reads<kFull, kB> {};
+// (dY, x, mean) -> dY * (x - mean)
+struct CenteredProduct : Reads<kFull, kFull, kB> {};
+
+constexpr List<SquaredDeviation, CenteredProduct, Abs, Scale, Sqr> kNormTerms;
+
+}  // namespace doppio::ops::formula

@@ -1,0 +1,53 @@
+// What batch, instance, group and layer normalisation share. They differ only in which elements
+// have a mean in common, and which a scale.
+#pragma once
+
+#include "doppio/operators/toolkit/recipe.h"
+
+namespace doppio::ops {
+
+struct Normalization {
+  Shape x;
+  // Both broadcast to `x`, and have its rank.
+  Shape moments;
+  Shape parameters;
+  float epsilon;
+
+  // Where a chain has them.
+  struct Moments {
+    Slot mean;
+    Slot inverse;
+  };
+  struct Gradients {
+    Slot dx;
+    Slot dscale;
+    Slot dbias;
+  };
+
+  // The elements behind each mean.
+  int64_t count() const { return moments.elements() == 0 ? 0 : x.elements() / moments.elements(); }
+
+  // The output, or a temporary if the operator has fewer `outputs`.
+  Slot MomentSlot(Chain& chain, int output, int outputs) const {
+    return output < outputs ? Out(output) : TemporaryFloats(chain, moments);
+  }
+
+  // Returns the variance. Its pass comes after the mean's, so that nothing cancels.
+  Slot AddMoments(const Toolkit& tools, Chain& chain, Slot input, Moments to,
+                  Slot deviation = Chain::None()) const;
+
+  // The chain's first three inputs are X, the scale and the bias, and its first output is Y.
+  void AddForward(const Toolkit& tools, Chain& chain, Moments from) const;
+
+  // `fixed` moments do not depend on X.
+  void AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Slot input, Slot scale,
+                    Moments from, Gradients to, bool fixed = false) const;
+};
+
+void DescribeEpsilon(Schema& op, float& epsilon);
+float CheckedEpsilon(float epsilon);
+
+// The moments are outputs only for the gradient's sake.
+void RequireOnlyYDifferentiated(const Backward& g);
+
+}  // namespace doppio::ops

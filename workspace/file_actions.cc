@@ -1,0 +1,164 @@
+#include "doppio/base/text.h"
+#include "doppio/runtime/net/action.h"
+#include "doppio/workspace/actions.h"
+#include "doppio/workspace/blob_files.h"
+
+namespace doppio::internal {
+namespace {
+
+Names StringsOf(const Literal& list, std::string_view argument) {
+  if (!list || list->shape().elements() == 0) return {};
+  Require(list->dtype() == DType::kString, "argument '{}' must be strings", argument);
+  return {list->values<std::string>().begin(), list->values<std::string>().end()};
+}
+
+// What the file calls `blobs`, if an argument says.
+std::optional<Names> OtherNames(const Literal& list, std::string_view argument,
+                                const Names& blobs) {
+  Names names = StringsOf(list, argument);
+  if (names.empty()) return std::nullopt;
+  Require(names.size() == blobs.size(), "{} has {} names for {} blobs", argument, names.size(),
+          blobs.size());
+  return names;
+}
+
+struct FileArgs {
+  std::string db;
+  std::string db_type;
+  std::string strip_prefix;
+  bool absolute_path = false;
+
+  void DescribeFile(Schema& op, std::string_view type_doc) {
+    op.Arg("db", db, "The file, under the workspace's root folder.");
+    op.Arg("db_type", db_type, type_doc).OneOf({"minidb", "safetensors"});
+    op.Arg("absolute_path", absolute_path,
+           "Takes the path as given, if the application allows it.");
+    op.Arg("strip_prefix", strip_prefix,
+           "A name loses all up to the end of this text's first occurrence.");
+  }
+
+  std::string Stripped(const std::string& name) const {
+    const size_t start = name.find(strip_prefix);
+    return start == std::string::npos ? name : name.substr(start + strip_prefix.size());
+  }
+};
+
+struct Save : FileArgs {
+  static constexpr std::string_view kName = "Save";
+  static constexpr std::string_view kDoc =
+      "Writes blobs to a file. If that fails, a file that was there is left whole.";
+  Literal blob_name_overrides;
+  int64_t chunk_size = -1;
+
+  void Describe(Schema& op) {
+    op.AnyInputs("blobs", kAnyType, "Those to save.");
+    DescribeFile(op, "If absent, by the file's extension, or else minidb.");
+    op.Arg("blob_name_overrides", blob_name_overrides, "What the file calls them.");
+    op.Arg("chunk_size", chunk_size,
+           "The elements in a record of a minidb; -1 for a million, and 0 for all.")
+        .AtLeast(-1);
+  }
+
+  Action Prepare(const ActionSite& site) const {
+    Names keys = site.names.inputs;
+    for (std::string& key : keys) key = Stripped(key);
+    keys = OtherNames(blob_name_overrides, "blob_name_overrides", keys).value_or(keys);
+    const bool safetensors =
+        db_type.empty() ? db.ends_with(".safetensors") : db_type == "safetensors";
+    const int64_t chunk = chunk_size < 0   ? kMinidbChunk
+                          : chunk_size > 0 ? chunk_size
+                                           : std::numeric_limits<int64_t>::max();
+    return [=, this] {
+      std::map<std::string, const Tensor*> tensors;
+      for (size_t i = 0; i < keys.size(); ++i) {
+        const Tensor* tensor = &site.inputs[i]->tensor();
+        Require(tensor->dtype() != DType::kUndefined, "input '{}' has no value yet",
+                site.names.inputs[i]);
+        Require(tensors.emplace(keys[i], tensor).first->second == tensor,
+                "two blobs would be saved as '{}'", keys[i]);
+      }
+      WriteBlobs(site.environment.files.Resolve(db, absolute_path, FilePolicy::Use::kWrite),
+                 safetensors ? FileFormat::kSafetensors : FileFormat::kMinidb, tensors, {}, chunk);
+    };
+  }
+};
+
+struct Load : FileArgs {
+  static constexpr std::string_view kName = "Load";
+  static constexpr std::string_view kDoc =
+      "Reads blobs from a minidb or a safetensors file. If that fails, no blob has changed.";
+  Literal dbs;
+  Literal source_blob_names;
+  std::string add_prefix;
+  bool load_all = false;
+  bool allow_incomplete = false;
+  bool keep_device = false;
+
+  void Describe(Schema& op) {
+    op.AnyOutputs("blobs", "Those to load.");
+    DescribeFile(op, "Not needed, since the content tells.");
+    op.Arg("dbs", dbs, "Several files, in place of `db`.");
+    op.Arg("load_all", load_all, "Loads all that the file has.");
+    op.Arg("add_prefix", add_prefix, "Put before each of the file's names, after `strip_prefix`.");
+    op.Arg("source_blob_names", source_blob_names, "What the file calls the outputs.");
+    op.Arg("allow_incomplete", allow_incomplete, "Leaves an output that the file lacks as it is.");
+    op.Arg("keep_device", keep_device,
+           "No matter: blobs go to the operator's device, and from there wherever they are read.");
+  }
+
+  NamedTensors Read(const ActionSite& site, const std::set<std::string>& keys) const {
+    const auto renamed = [&](const std::string& name) { return add_prefix + Stripped(name); };
+    const auto wanted = [&](const std::string& name) {
+      return load_all || keys.contains(renamed(name));
+    };
+    Names paths = StringsOf(dbs, "dbs");
+    if (paths.empty()) paths = {db};
+    NamedTensors all;
+    for (const std::string& path : paths) {
+      const std::string file =
+          site.environment.files.Resolve(path, absolute_path, FilePolicy::Use::kRead);
+      for (auto& [name, tensor] : ReadBlobs(file, wanted).tensors) {
+        if (!wanted(name)) continue;
+        if (site.device.is_cuda() && tensor.dtype() != DType::kString)
+          tensor = tensor.To(site.device);
+        Require(all.try_emplace(renamed(name), std::move(tensor)).second, "'{}' is there twice",
+                Printable(renamed(name)));
+      }
+    }
+    return all;
+  }
+
+  Action Prepare(const ActionSite& site) const {
+    Require(load_all || !site.outputs.empty(), "needs outputs, or load_all=1");
+    Require(!load_all || !site.renamed,
+            "load_all=1 belongs in the init net, since it could change any weight");
+    const Names keys = OtherNames(source_blob_names, "source_blob_names", site.names.outputs)
+                           .value_or(site.names.outputs);
+    const std::set<std::string> distinct(keys.begin(), keys.end());
+    Require(distinct.size() == keys.size(), "source_blob_names has a name twice");
+    return [=, this] {
+      NamedTensors loaded = Read(site, distinct);
+      std::map<std::string, Blob*> outputs;
+      for (size_t i = 0; i < keys.size(); ++i) {
+        Require(allow_incomplete || loaded.contains(keys[i]), "{} has no blob '{}'",
+                db.empty() ? "each file" : db, keys[i]);
+        outputs[keys[i]] = site.outputs[i];
+      }
+      for (auto& named : loaded) {
+        const auto output = outputs.find(named.first);
+        Blob& blob = output != outputs.end() ? *output->second
+                                             : site.environment.blobs->FindOrAdd(named.first);
+        blob.Replace([&](Tensor& tensor) { tensor = std::move(named.second); });
+      }
+    };
+  }
+};
+
+}  // namespace
+
+std::span<const OpEntry> FileActions() {
+  static constexpr std::array kEntries = {ErasedAction<Save>::Entry(), ErasedAction<Load>::Entry()};
+  return kEntries;
+}
+
+}  // namespace doppio::internal
