@@ -22,7 +22,7 @@ target_sources(doppio PRIVATE
   norm/batch_norm.cc norm/lrn_cpu.cc norm/normalization.cc norm/sample_norms.cc norm/softmax_cpu.cc
   norm/vector_norms.cc
   onednn/primitive.cc
-  optimizer/dense.cc optimizer/schedule.cc optimizer/sparse.cc
+  optimizer/dense.cc optimizer/row_update_cpu.cc optimizer/schedule.cc optimizer/sparse.cc
   passes/chain_elementwise.cc passes/channels_last.cc passes/epilogues.cc passes/join_layers.cc
   passes/pack_weights.cc passes/passes.cc passes/simplify.cc
   pool/pool.cc pool/pool_cpu.cc pool/pool_gradient_cpu.cc pool/sliding.cc

@@ -95,7 +95,7 @@ CALLS = [
     "ExpandDims x y dims=[1] *",
     "Squeeze column y dims=[1] *",
     "Concat image,image2 y,sizes *",
-    "Split image y,y2 *",
+    "Split image y,y2",
     "Slice x y starts=[0,100] ends=[-1,900] *",
     "Expand row,shape y *",
     "Tile x y tiles=2 axis=1 *",
@@ -157,9 +157,9 @@ def step_for(call: str, nets: Any) -> Step:
     step = nets.step(inputs, [forward], ["y"])
     (y,) = step.compute()
     both = forward.Clone("both")
-    both.AddGradientOperators({"y": "dy"})
+    both.AddGradientOperators({"y": "seed"})
     backward = nets.core.Net("backward")
     backward.Proto().op.extend(both.Proto().op[1:])
-    inputs["dy"] = np.ones_like(y)
+    inputs["seed"] = np.ones_like(y)
     step = nets.step(inputs, [forward, backward], [])
     return Step(step.forward, step.backward, list)

@@ -9,7 +9,7 @@ template <class T>
 struct SignOf {
   DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t i) const {
     const T x = io.in<T>(0)[i];
-    io.out<T>(0)[i] = (x > 0 ? T{1} : T{0}) - (x < 0 ? T{1} : T{0});
+    io.out<T>(0)[i] = static_cast<T>(static_cast<int>(x > 0) - static_cast<int>(x < 0));
   }
 };
 
@@ -20,7 +20,6 @@ struct SetFlag {
   }
 };
 
-constexpr List<SignOf<float>, SignOf<double>, SignOf<int32_t>, SignOf<int64_t>, SetFlag>
-    kElementwise;
+constexpr List<SignOf<double>, SignOf<int32_t>, SignOf<int64_t>, SetFlag> kElementwise;
 
 }  // namespace doppio::ops::body

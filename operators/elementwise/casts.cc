@@ -57,6 +57,8 @@ CpuRecipe CastTo(Specs& io, DType dtype) {
   const TensorSpec x = io.input(0);
   const TensorSpec y = {dtype, x.shape};
   io.SetOutput(0, dtype, x.shape);
+  if (x.dtype == DType::kFloat32 && dtype == DType::kInt32)
+    return OnCpu(Mapped(0, formula::Truncated(), x.shape));
   return {0, [=](const CpuDevice&) { return PrepareCast(x, y); }};
 }
 

@@ -7,7 +7,7 @@
 #endif
 
 #include "doppio/operators/elementwise/combinations.h"
-#include "doppio/operators/simd/elementary-inl.h"
+#include "doppio/operators/elementwise/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -28,6 +28,14 @@ HWY_INLINE V Evaluate(formula::ScaledSum f, V a, V b) { return (a + b) * All(f.s
 HWY_INLINE V Evaluate(formula::Weighted, V x, V w) { return x * w; }
 HWY_INLINE V Evaluate(formula::WeightedPair, V x, V w, V y, V v) { return MulAdd(y, v, x * w); }
 HWY_INLINE V Evaluate(formula::AddWeighted, V x, V y, V v) { return MulAdd(y, v, x); }
+
+HWY_INLINE V Evaluate(formula::Signum, V x) { return TimesSignOf(x, All(1)); }
+// The greatest float below 2^31 is 127 short of the greatest int32.
+HWY_INLINE V Evaluate(formula::Truncated, V x) {
+  const auto whole = [](V v) HWY_ATTR { return ConvertTo(Tag<int32_t>(), v); };
+  const V inside = IfThenElseZero(x == x, Clamped(x, -0x1p31F, 0x1p31F - 128));
+  return BitCast(Tag<float>(), whole(inside) + whole(IfThenElseZero(x >= All(0x1p31F), All(127))));
+}
 
 HWY_INLINE V Evaluate(formula::RaisedTo f, V x) {
   if (f.exponent == 1) return x;

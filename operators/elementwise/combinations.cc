@@ -292,7 +292,9 @@ struct Sign : OfNumbers {
 
   static Recipe Infer(Specs& io) {
     const TensorSpec x = InferPointwise(io);
-    const Body sign = kNumbers.Visit(x.dtype, []<class T>(T) -> Body { return body::SignOf<T>(); });
+    if (x.dtype == DType::kFloat32) return Mapped(1, formula::Signum(), x.shape);
+    const Body sign = TypeList<double, int32_t, int64_t>::Visit(
+        x.dtype, []<class T>(T) -> Body { return body::SignOf<T>(); });
     return {PerElement(1, x.shape),
             [=](const Toolkit& tools) { return tools.ForEach(sign, {x.shape.elements()}); }};
   }

@@ -22,6 +22,11 @@ struct WeightedPair : Reads<kFull, kScalar, kFull, kScalar> {};
 // (x, y, v) -> x + y * v
 struct AddWeighted : Reads<kFull, kFull, kScalar> {};
 
+// (x) -> -1, 0 or 1
+struct Signum : Reads<kFull> {};
+// (x) -> the bits of the int32 that Cast makes of it
+struct Truncated : Reads<kFull> {};
+
 // (x) -> x ^ exponent, and (x, dY) -> dX.
 struct RaisedTo : Reads<kFull> {
   float exponent;
@@ -46,8 +51,9 @@ struct DroppedGradient : Reads<kFull, kFlags> {
   float ratio;
 };
 
-constexpr List<Extreme, WhereEqual, ScaledSum, Weighted, WeightedPair, AddWeighted, RaisedTo,
-               RaisedToGradient, Raised, RaisedGradients, Leaked, Affine, Dropped, DroppedGradient>
+constexpr List<Signum, Truncated, Extreme, WhereEqual, ScaledSum, Weighted, WeightedPair,
+               AddWeighted, RaisedTo, RaisedToGradient, Raised, RaisedGradients, Leaked, Affine,
+               Dropped, DroppedGradient>
     kCombinations;
 
 // (a, b) -> a * b

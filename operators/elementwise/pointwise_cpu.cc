@@ -1,3 +1,4 @@
+#include "doppio/operators/elementwise/binary.h"
 #include "doppio/operators/elementwise/pointwise.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -33,7 +34,10 @@ namespace doppio::ops {
 
 HWY_EXPORT(SumKernel);
 
-Kernel Sum::Cpu(const Plan& plan, const CpuDevice&) {
+Kernel Sum::Cpu(const Plan& plan, const CpuDevice& cpu) {
+  const Shape& shape = plan.spec.shape;
+  if (plan.terms == 2)
+    return PrepareBinary(Arithmetic::kAdd, {plan.spec.dtype, shape, shape, shape}, cpu);
   return HWY_DYNAMIC_DISPATCH(SumKernel)(plan.spec);
 }
 

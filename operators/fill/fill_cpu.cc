@@ -1,12 +1,21 @@
+#include <bit>
+#include <cstring>
+
 #include "doppio/operators/fill/fill.h"
 #include "doppio/runtime/cpu/threads.h"
 
 namespace doppio::ops {
 namespace {
 
-// Stores are all that there is to it, so the compiler's vectors are as good as any.
+// Stores are all that there is to it, and memset has the widest.
 template <class T>
 void Repeat(const T value, Share share, T* y) {
+  const auto bytes = std::bit_cast<std::array<uint8_t, sizeof(T)>>(value);
+  if (std::ranges::count(bytes, bytes[0]) == sizeof(T)) {
+    std::memset(static_cast<void*>(y + share.begin), bytes[0],
+                (share.end - share.begin) * sizeof(T));
+    return;
+  }
 #pragma omp simd
   for (int64_t i = share.begin; i < share.end; ++i) y[i] = value;
 }

@@ -50,8 +50,9 @@ struct PlaceElement {
   DOPPIO_ANY_DEVICE Verdict operator()(const Arrays& io, int64_t i) const {
     const int64_t index = type.At(io.inputs[0], i);
     if (!InRange(index, length)) return {true, index};
-    io.out(0)[(i / inner / count * length + index) * inner + i % inner] =
-        io.in(1) != nullptr ? io.in(1)[i] : 1;
+    const int64_t at = inner == 1 ? i / count * length + index
+                                  : (i / inner / count * length + index) * inner + i % inner;
+    io.out(0)[at] = io.in(1) != nullptr ? io.in(1)[i] : 1;
     return {};
   }
 

@@ -6,33 +6,36 @@
 namespace doppio::ops {
 namespace {
 
+template <class T, class Row>
+void GatherShare(const Lookup lookup, Share share, const T* all, const Row row, T* y) {
+  const int64_t inner = lookup.inner;
+  for (int64_t table = share.begin / lookup.count; table * lookup.count < share.end; ++table) {
+    const T* x = all + table * lookup.length * inner;
+    const int64_t first = lookup.FirstIndex(table);
+    const int64_t begin = first + std::max<int64_t>(share.begin - table * lookup.count, 0);
+    const int64_t end = first + std::min(share.end - table * lookup.count, lookup.count);
+    if (inner == 1) {
+      for (int64_t i = begin; i < end; ++i) *y++ = x[row(i)];
+      continue;
+    }
+    for (int64_t i = begin; i < end; ++i) {
+      if (i + kRowsAhead < end) Prefetch(x + row(i + kRowsAhead) * inner, inner * sizeof(T));
+      y = std::copy_n(x + row(i) * inner, inner, y);
+    }
+  }
+}
+
+// Copying a string may throw, which only the calling thread can survive.
 template <class T>
 Kernel GatherKernel(const Lookup& lookup) {
   return {"rows", [lookup](const Buffers& io) {
-            // Copying a string may throw, which only the calling thread can survive.
-            ParallelFor(
-                lookup.tables * lookup.count, std::is_arithmetic_v<T> ? lookup.inner : 0,
-                [&, lookup](Share share) {
-                  const int64_t inner = lookup.inner;
-                  T* y = io.out<T>(0) + share.begin * inner;
-                  for (int64_t table = share.begin / lookup.count; table * lookup.count < share.end;
-                       ++table) {
-                    const auto row = [&, x = io.in<T>(0) + table * lookup.length * inner,
-                                      indices = io.inputs[1]](int64_t i) {
-                      return x + lookup.Row(indices, lookup.FirstIndex(table) + i) * inner;
-                    };
-                    const int64_t end = std::min(share.end - table * lookup.count, lookup.count);
-                    for (int64_t i = std::max<int64_t>(share.begin - table * lookup.count, 0);
-                         i < end; ++i, y += inner) {
-                      if (inner == 1) {
-                        *y = *row(i);
-                        continue;
-                      }
-                      if (i + kRowsAhead < end) Prefetch(row(i + kRowsAhead), inner * sizeof(T));
-                      std::copy_n(row(i), inner, y);
-                    }
-                  }
-                });
+            ParallelFor(lookup.tables * lookup.count, std::is_arithmetic_v<T> ? lookup.inner : 0,
+                        [&](Share share) {
+                          WithTypedRows(lookup, io.inputs[1], [&](const auto& row) {
+                            GatherShare(lookup, share, io.in<T>(0), row,
+                                        io.out<T>(0) + share.begin * lookup.inner);
+                          });
+                        });
           }};
 }
 

@@ -21,10 +21,12 @@ Kernel PrepareIndexCheck(const CpuDevice& cpu, const Lookup& lookup);
 // Rows lie anywhere, so the processor cannot guess the next.
 constexpr int64_t kRowsAhead = 12;
 
+// The empty asm keeps g++ from dropping the calls of a function that only prefetches.
 inline void Prefetch(const void* row, size_t bytes) {
   constexpr size_t kMostBytes = 1024;
   for (size_t i = 0; i < std::min(bytes, kMostBytes); i += internal::kAlignment)
     __builtin_prefetch(static_cast<const std::byte*>(row) + i);
+  asm volatile("");
 }
 
 // Calls `update(position, row)` for each index, and before that `soon(row)`. Indices
@@ -58,10 +60,34 @@ void UpdateRows(const Lookup& lookup, const void* indices, const Soon& soon, con
   });
 }
 
+// Calls `visit(row)` with a function from a position among the indices to its row. That knows their
+// type, which counts where a row is one element.
+template <class Visit>
+void WithTypedRows(const Lookup& lookup, const void* indices, const Visit& visit) {
+  const auto typed = [&](const auto* first) {
+    visit([first, length = lookup.length](int64_t i) {
+      return first[i] + (first[i] < 0 ? length : 0);
+    });
+  };
+  lookup.type.wide ? typed(static_cast<const int64_t*>(indices))
+                   : typed(static_cast<const int32_t*>(indices));
+}
+
 // y[row] += values[position] * weight
 template <class T>
 void AddToRows(const Lookup& lookup, const void* indices, const T* values, T weight, T* y) {
   const int64_t inner = lookup.inner;
+  if (inner == 1) {
+    return ParallelFor(lookup.tables, lookup.count, [&](Share share) {
+      WithTypedRows(lookup, indices, [=](const auto row) {
+        for (int64_t table = share.begin; table < share.end; ++table) {
+          for (int64_t i = 0; i < lookup.count; ++i)
+            y[table * lookup.length + row(lookup.FirstIndex(table) + i)] +=
+                values[table * lookup.count + i] * weight;
+        }
+      });
+    });
+  }
   UpdateRows(
       lookup, indices, [=](int64_t row) { Prefetch(y + row * inner, inner * sizeof(T)); },
       [=](int64_t position, int64_t row) {

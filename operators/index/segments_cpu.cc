@@ -7,6 +7,7 @@
 
 #include "doppio/operators/simd/fold-inl.h"
 #include "doppio/operators/simd/half-inl.h"
+#include "doppio/operators/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -62,6 +63,26 @@ HWY_INLINE Vec<float> LoadRow(L lanes, const Float16* row) {
   return Widen<Float16>(Tag<float>(), LoadU(hn::Rebind<uint16_t, Tag<float>>(), bits));
 }
 
+constexpr int64_t kAhead = 16;
+
+// `rows` goes on for kAhead more, which are fetched meanwhile.
+template <int kVectors, class L, class T>
+HWY_INLINE void AddRows(L lanes, const T* const* rows, const float* factors, int64_t count,
+                        float* y) {
+  std::array<Vec<float>, kVectors> sums;
+  DOPPIO_UNROLL
+  for (Vec<float>& sum : sums) sum = Splat(0.0F);
+  for (int64_t k = 0; k < count; ++k) {
+    DOPPIO_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      __builtin_prefetch(rows[k + kAhead] + lanes.index + v * kLanes<float>);
+      sums[v] = MulAdd(LoadRow(lanes, rows[k] + v * kLanes<float>), Splat(factors[k]), sums[v]);
+    }
+  }
+  DOPPIO_UNROLL
+  for (int v = 0; v < kVectors; ++v) lanes.Store(sums[v], y + v * kLanes<float>);
+}
+
 // Rows are added up a few at a time. A long segment gathers those sums in double, so it does not
 // drift.
 template <class T>
@@ -75,7 +96,7 @@ HWY_FLATTEN void SumSegment(const Segments& segments, const Buffers& io, int64_t
   };
   const float* weights = io.in<float>(3);
   const float scale = ScaleOf(segments, span);
-  std::array<const T*, kFew> rows;
+  std::array<const T*, kFew + kAhead> rows;
   std::array<float, kFew> factors;
   std::array<double, kColumns> totals;
   for (int64_t column = 0; column < lookup.inner; column += kColumns) {
@@ -84,17 +105,15 @@ HWY_FLATTEN void SumSegment(const Segments& segments, const Buffers& io, int64_t
     if (span.size() > kFew) std::fill_n(totals.begin(), width, 0.0);
     for (int64_t first = span.begin; first < span.end || first == span.begin; first += kFew) {
       const int64_t count = std::min(kFew, span.end - first);
-      for (int64_t k = 0; k < count; ++k) {
-        rows[k] = row(first + k) + column;
+      for (int64_t k = 0; k < count + kAhead && count > 0; ++k)
+        rows[k] = row(std::min(first + k, lookup.count - 1)) + column;
+      for (int64_t k = 0; k < count; ++k)
         factors[k] = weights != nullptr ? weights[first + k] : scale;
-        if (first + k + kFew < lookup.count)
-          Prefetch(row(first + k + kFew) + column, width * sizeof(T));
-      }
-      ForEachVector<float>(0, width, [&](auto lanes) HWY_ATTR {
-        std::array sums = {Splat(0.0F), Splat(0.0F)};
-        for (int64_t k = 0; k < count; ++k)
-          sums = {sums[1], MulAdd(LoadRow(lanes, rows[k]), Splat(factors[k]), sums[0])};
-        lanes.Store(sums[0] + sums[1], y);
+      int64_t done = 0;
+      for (; done + 4 * kLanes<float> <= width; done += 4 * kLanes<float>)
+        AddRows<4>(Whole<float>{done}, rows.data(), factors.data(), count, y);
+      ForEachVector<float>(done, width, [&](auto lanes) HWY_ATTR {
+        AddRows<1>(lanes, rows.data(), factors.data(), count, y);
       });
       if (span.size() <= kFew) break;
 #pragma omp simd

@@ -2,21 +2,42 @@
 
 namespace doppio::ops {
 
+Shape Normalization::Near() const {
+  const Shape cells = *BroadcastShape(moments, parameters);
+  return cells != x && cells[x.rank() - 1] > 1 ? cells : moments;
+}
+
+Slot Normalization::Repeated(const Toolkit& tools, Chain& chain, Slot moment,
+                             const Shape& shape) const {
+  if (shape == moments) return moment;
+  const Slot repeated = TemporaryFloats(chain, shape);
+  chain.Add(tools.Spread({Reducer::kSum, DType::kFloat32, shape, moments}), {moment}, {repeated});
+  return repeated;
+}
+
 Slot Normalization::AddMoments(const Toolkit& tools, Chain& chain, Slot input, Moments to,
                                Slot deviation) const {
-  const Reduction mean = {Reducer::kMean, DType::kFloat32, x, moments};
+  const Shape near = Near();
+  const Reduction mean = {Reducer::kMean, DType::kFloat32, x, near};
+  const auto add_mean = [&](const Kernel& to_near, const std::vector<Slot>& inputs, Slot result) {
+    if (near == moments) return chain.Add(to_near, inputs, {result});
+    const Slot means = TemporaryFloats(chain, near);
+    chain.Add(to_near, inputs, {means});
+    chain.Add(tools.Reduce({Reducer::kMean, DType::kFloat32, near, moments}), {means}, {result});
+  };
   const Slot variance = TemporaryFloats(chain, moments);
-  chain.Add(tools.Reduce(mean), {input}, {to.mean});
-  chain.Add(tools.Sum(formula::SquaredDeviation(), {x, moments, mean.Scale()}), {input, to.mean},
-            {variance});
+  add_mean(tools.Reduce(mean), {input}, to.mean);
+  add_mean(tools.Sum(formula::SquaredDeviation(), {x, near, mean.Scale()}),
+           {input, Repeated(tools, chain, to.mean, near)}, variance);
   chain.Add(tools.Map(formula::Deviations{.epsilon = epsilon}, moments), {variance},
             {to.inverse, deviation});
   return variance;
 }
 
 void Normalization::AddForward(const Toolkit& tools, Chain& chain, Moments from) const {
-  chain.Add(tools.Map(formula::Normalized(), {x, moments, parameters}),
-            {In(0), from.mean, from.inverse, In(1), In(2)}, {Out(0)});
+  const auto near = [&](Slot moment) { return Repeated(tools, chain, moment, Near()); };
+  chain.Add(tools.Map(formula::Normalized(), {x, Near(), parameters}),
+            {In(0), near(from.mean), near(from.inverse), In(1), In(2)}, {Out(0)});
 }
 
 // X is first summed to cells, whose elements share both a mean and a scale. All else is small then.
@@ -33,20 +54,20 @@ void Normalization::AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Sl
   } else {
     sums = TemporaryFloats(chain, cells);
     chain.Add(tools.Total(x, cells), {dy}, {sums});
-    chain.Add(tools.Spread({Reducer::kSum, DType::kFloat32, cells, moments}), {from.mean},
-              {shares[1]});
-    chain.Add(tools.Sum(formula::CenteredProduct(), {x, cells}), {dy, input, shares[1]},
-              {shares[0]});
+
+    chain.Add(tools.Sum(formula::CenteredProduct(), {x, cells}),
+              {dy, input, Repeated(tools, chain, from.mean, cells)}, {shares[0]});
     chain.Add(tools.Map(formula::NormShares(), over_cells), {sums, shares[0], from.inverse, scale},
               shares);
   }
   chain.Add(tools.Total(cells, parameters), {shares[0]}, {to.dscale});
   chain.Add(tools.Total(cells, parameters), {sums}, {to.dbias});
 
-  const Domain over_x = {x, moments, parameters};
+  const Domain over_x = {x, Near(), parameters};
+  const auto near = [&](Slot moment) { return Repeated(tools, chain, moment, Near()); };
   if (fixed)
-    return chain.Add(tools.Map(formula::FixedNormGradient(), over_x), {dy, from.inverse, scale},
-                     {to.dx});
+    return chain.Add(tools.Map(formula::FixedNormGradient(), over_x),
+                     {dy, near(from.inverse), scale}, {to.dx});
   const Kernel mean =
       tools.Sum(formula::Scale{.scale = 1}, {cells, moments, 1.0 / std::max<double>(count(), 1)});
   const Slot level = TemporaryFloats(chain, moments);
@@ -54,7 +75,8 @@ void Normalization::AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Sl
   chain.Add(mean, {shares[1]}, {level});
   chain.Add(mean, {shares[2]}, {tilt});
   chain.Add(tools.Map(formula::NormalizedGradient(), over_x),
-            {dy, input, from.mean, from.inverse, level, tilt, scale}, {to.dx});
+            {dy, input, near(from.mean), near(from.inverse), near(level), near(tilt), scale},
+            {to.dx});
 }
 
 void DescribeEpsilon(Schema& op, float& epsilon) {

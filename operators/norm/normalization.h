@@ -42,6 +42,12 @@ struct Normalization {
   // `fixed` moments do not depend on X.
   void AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Slot input, Slot scale,
                     Moments from, Gradients to, bool fixed = false) const;
+
+ private:
+  // The shape in which X meets the moments. With channels last that has one for each channel, so
+  // that a vector is not cut short at the end of each group.
+  Shape Near() const;
+  Slot Repeated(const Toolkit& tools, Chain& chain, Slot moment, const Shape& shape) const;
 };
 
 void DescribeEpsilon(Schema& op, float& epsilon);

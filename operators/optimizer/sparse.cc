@@ -1,49 +1,11 @@
 // The optimisers for sparse gradients. Each runs its dense formula on one named row after another.
 #include "doppio/operators/common/bytes.h"
 #include "doppio/operators/families.h"
-#include "doppio/operators/index/rows.h"
+#include "doppio/operators/optimizer/row_update.h"
 #include "doppio/operators/optimizer/updates.h"
 
 namespace doppio::ops {
 namespace {
-
-// Which row of a buffer an index's turn is about.
-enum class Pace : uint8_t { kNamed, kNext, kFixed };
-
-struct RowUpdate {
-  Formula formula;
-  double flops;
-  int indices;
-  // For each of the formula's operands, the operator's input and its pace.
-  std::vector<std::pair<int, Pace>> operands;
-  // For each of the operator's outputs, the operand that it updates.
-  std::vector<int> results;
-};
-
-// (operands..., indices) -> (results)
-Kernel PrepareRows(const RowUpdate& update, const Lookup& lookup, const Kernel& one_row) {
-  return {"rows", [=](const Buffers& io) {
-            const auto soon = [&](int64_t row) {
-              for (size_t i = 0; i < update.results.size(); ++i) {
-                if (update.operands[update.results[i]].second != Pace::kNamed) continue;
-                Prefetch(io.out<float>(i) + row * lookup.inner, lookup.inner * sizeof(float));
-              }
-            };
-            UpdateRows(lookup, io.inputs.back(), soon, [&](int64_t position, int64_t row) {
-              const std::array offsets = {row * lookup.inner, position * lookup.inner, int64_t{0}};
-              const auto offset = [&](size_t operand) {
-                return offsets[static_cast<int>(update.operands[operand].second)];
-              };
-              std::array<const void*, Arrays::kMost> in = {};
-              std::array<void*, Arrays::kMost> out = {};
-              for (size_t i = 0; i < update.operands.size(); ++i)
-                in[i] = io.in<float>(i) + offset(i);
-              for (size_t i = 0; i < update.results.size(); ++i)
-                out[i] = io.out<float>(i) + offset(update.results[i]);
-              one_row.run({in, out});
-            });
-          }};
-}
 
 CpuRecipe InferRows(Specs& io, const RowUpdate& update) {
   const auto is_table = [](const auto& operand) { return operand.second == Pace::kNamed; };
@@ -75,15 +37,10 @@ CpuRecipe InferRows(Specs& io, const RowUpdate& update) {
     if (const auto* adam = std::get_if<formula::Adam>(&update.formula))
       inputs.back() = AddAdamCorrection(tools, chain, *adam, inputs.back());
     inputs.push_back(In(update.indices));
-    chain.Add(PrepareRows(update, lookup, tools.Map(update.formula, Shape{lookup.inner})), inputs,
-              outputs);
+    chain.Add(PrepareRowUpdate(update, lookup), inputs, outputs);
     return chain.Finish("rows");
   };
-  return {PerElement(update.flops, rows.shape),
-          [=](const CpuDevice& cpu) {
-            return Composed::Cpu(Recipe{0, build}, cpu);
-          },
-          static_cast<double>(bytes)};
+  return OnCpu({PerElement(update.flops, rows.shape), build, static_cast<double>(bytes)});
 }
 
 void DescribeIndices(Schema& op) {

@@ -29,6 +29,14 @@ class Collector {
   }
 
   void operator()(const Buffers& io) const {
+    if (kMax && rows_.inner == 1 && rows_.depth.kernel == 1 && Tiles(rows_.depth) &&
+        Tiles(rows_.height) && Tiles(rows_.width)) {
+      return ParallelFor(
+          rows_.RowCount(&Extent::out), rows_.height.kernel * rows_.width.in,
+          [&](Share share) HWY_ATTR {
+            RunTiled(share, {io.in<float>(0), io.in<float>(1), io.in<float>(2), io.out<float>(0)});
+          });
+    }
     ParallelFor(rows_.RowCount(&Extent::in), rows_.RowLength(&Extent::in),
                 [&](Share share) HWY_ATTR {
                   Run(share, {io.in<float>(0), io.in<float>(1), io.in<float>(2), io.out<float>(0)});
@@ -42,6 +50,30 @@ class Collector {
     const float* dy;
     float* dx;
   };
+
+  static bool Tiles(const Extent& e) {
+    return e.kernel == e.stride && e.pad_begin == 0 && e.in == e.out * e.kernel;
+  }
+
+  // Every element is in exactly one window, so a row of the result serves a band of whole rows.
+  HWY_FLATTEN void RunTiled(Share share, const Tensors t) const {
+    const int64_t in = rows_.width.in;
+    const int64_t out = rows_.width.out;
+    const int64_t band = rows_.height.kernel;
+    const Interval* windows_of = rows_.width.windows_of.data();
+    for (int64_t row = share.begin; row < share.end; ++row) {
+      ForEachVector<float>(0, in, [=, lane_of = lane_of_.data()](auto lanes) HWY_ATTR {
+        const auto shuffle =
+            hn::IndicesFromVec(Tag<float>(), Whole<int32_t>{lanes.index}.Load(lane_of));
+        const int64_t base = windows_of[lanes.index].begin;
+        const Partial<float> windows = {row * out + base, std::min(kLanes<float>, out - base)};
+        const Vec<float> y = hn::TableLookupLanes(windows.Load(t.y), shuffle);
+        const Vec<float> dy = hn::TableLookupLanes(windows.Load(t.dy), shuffle);
+        for (int64_t at = row * band * in; at < (row + 1) * band * in; at += in)
+          lanes.Store(hn::IfThenElseZero(hn::Eq(lanes.Load(t.x + at), y), dy), t.dx + at);
+      });
+    }
+  }
 
   HWY_FLATTEN void Run(Share share, const Tensors all) const {
     SlidingRows::Row row(rows_, &Extent::in, share.begin);

@@ -25,6 +25,11 @@ Recipe Rearranged(const Rearrangement& rearrangement) {
   return {0, [=](const Toolkit& tools) { return tools.Rearrange(rearrangement); }};
 }
 
+CpuRecipe OnCpu(const Recipe& recipe) {
+  return {recipe.flops, [=](const CpuDevice& cpu) { return Composed::Cpu(recipe, cpu); },
+          recipe.bytes};
+}
+
 Explain OutOfRange(std::string_view what, int64_t size, std::string_view things) {
   return [=](int64_t position, int64_t value) {
     Fail("{} {} at position {} is outside the {} {}", what, value, position, size, things);

@@ -40,6 +40,9 @@ Recipe Summed(double flops, const Term& term, const Summation& summation);
 Recipe Copied(const TensorSpec& spec);
 Recipe Rearranged(const Rearrangement& rearrangement);
 
+// For one that also has kernels for the CPU alone.
+CpuRecipe OnCpu(const Recipe& recipe);
+
 // For the wiring of chains.
 inline Slot In(size_t index) { return Chain::In(index); }
 inline Slot Out(size_t index) { return Chain::Out(index); }

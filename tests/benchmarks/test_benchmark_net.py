@@ -82,7 +82,7 @@ def test_backward_starts_from_the_stated_outputs(program, text, flags):
 
 
 def test_backward_names_an_operator_without_a_gradient(program):
-    net = program.net('op { type: "Dropout" input: "x" output: "y" arg { name: "is_test" i: 1 } }')
+    net = program.net('op { type: "Sign" input: "x" output: "y" }')
     assert "Sign has no gradient" in program.error("--net", net, *FEED_X, "--backward")
 
 

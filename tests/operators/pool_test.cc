@@ -96,6 +96,16 @@ TEST(Pool, LargeEnoughToBeSplit) {
   }
 }
 
+TEST(Pool, WindowsThatTileTheImage) {
+  Random random;
+  for (const int64_t side : {1, 2, 3}) {
+    for (const int64_t windows : {2, 7, 131}) {
+      const Layer layer = {Kind::kMax, {false, {18, windows * side}, {2, side}, {2, side}}, 2, 3};
+      layer.Check(layer.windows.Args(), random);
+    }
+  }
+}
+
 TEST(Pool, Global) {
   Random random;
   for (const Kind kind : kKinds) {

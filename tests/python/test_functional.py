@@ -103,4 +103,4 @@ def test_errors():
     with pytest.raises(AttributeError, match="did you mean 'Softmax'"):
         functional.SoftMax(X)
     with pytest.raises(doppio.Error, match="has no gradient"):
-        functional.vjp("Dropout", X, is_test=1)[1](X)
+        functional.vjp("Sign", X)[1](X)

@@ -1,0 +1,79 @@
+#include "doppio/operators/optimizer/row_update.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "doppio/operators/optimizer/row_update_cpu.cc"
+#include <hwy/foreach_target.h>
+
+#include "doppio/operators/toolkit/compute-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+namespace {
+
+constexpr int kMostResults = 3;
+
+struct Paces {
+  std::array<Pace, Arrays::kMost> inputs;
+  std::array<Pace, kMostResults> outputs;
+};
+
+template <class F>
+HWY_NOINLINE HWY_FLATTEN void UpdateRow(const F f, const Arrays& all, const Paces& paces,
+                                        int64_t width, int64_t position, int64_t row) {
+  const auto offset = [&](Pace pace) {
+    return (pace == Pace::kNamed ? row : pace == Pace::kNext ? position : 0) * width;
+  };
+  constexpr int kInputs = F::kOperands.size();
+  Arrays io = {};
+  DOPPIO_UNROLL
+  for (int i = 0; i < kInputs; ++i) io.inputs[i] = all.in(i) + offset(paces.inputs[i]);
+  DOPPIO_UNROLL
+  for (int i = 0; i < kMostResults; ++i)
+    io.outputs[i] = all.out(i) != nullptr ? all.out(i) + offset(paces.outputs[i]) : nullptr;
+  ForEachVector<float>(0, width, [&]<class L>(L lanes) HWY_ATTR {
+    Compute(f, Site<L, false, false>{lanes, 0, 0, 0}, io, 0, OperandIndices<F>());
+  });
+}
+
+template <class F>
+Kernel KernelFor(const F& f, const Paces& paces, const Lookup& lookup) {
+  return {"rows", [=](const Buffers& buffers) {
+            const Arrays io = Arrays::Of(buffers);
+            const auto soon = [&](int64_t row) {
+              for (int i = 0; i < kMostResults; ++i) {
+                if (paces.outputs[i] == Pace::kNamed)
+                  Prefetch(io.out(i) + row * lookup.inner, lookup.inner * sizeof(float));
+              }
+            };
+            UpdateRows(lookup, buffers.inputs.back(), soon, [&](int64_t position, int64_t row) {
+              UpdateRow(f, io, paces, lookup.inner, position, row);
+            });
+          }};
+}
+
+}  // namespace
+
+Kernel RowUpdateKernel(const RowUpdate& update, const Lookup& lookup) {
+  Paces paces = {};
+  paces.outputs.fill(Pace::kFixed);
+  for (size_t i = 0; i < update.operands.size(); ++i) paces.inputs[i] = update.operands[i].second;
+  for (size_t i = 0; i < update.results.size(); ++i)
+    paces.outputs[i] = paces.inputs[update.results[i]];
+  return std::visit([&](const auto& f) { return KernelFor(f, paces, lookup); }, update.formula);
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace doppio::ops {
+
+HWY_EXPORT(RowUpdateKernel);
+
+Kernel PrepareRowUpdate(const RowUpdate& update, const Lookup& lookup) {
+  return HWY_DYNAMIC_DISPATCH(RowUpdateKernel)(update, lookup);
+}
+
+}  // namespace doppio::ops
+#endif
