@@ -19,7 +19,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${DOPPIO_WARNINGS_AS_ERRORS})
-set(options -Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+set(options -Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition
+            -ffunction-sections)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 
 if(DOPPIO_SANITIZERS)
@@ -27,6 +28,10 @@ if(DOPPIO_SANITIZERS)
                       -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${DOPPIO_SANITIZERS})
+endif()
+
+if(DOPPIO_BUILD_FUZZERS)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # Links give the folders their prefix, so that a host's own runtime/ or proto/ cannot collide.
@@ -42,13 +47,17 @@ set(kept_targets ${DOPPIO_SIMD_TARGETS} EMU128 SCALAR)
 list(JOIN kept_targets "|HWY_" kept_targets)
 set(DOPPIO_SIMD_DEFINITION "HWY_DISABLED_TARGETS=(~(HWY_${kept_targets}))")
 
+# Programs are built again for a new release: it keeps the interface, but not the layout of structs.
+set(DOPPIO_ABI_VERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
 function(doppio_configure_library target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_definitions(${target} PRIVATE ${DOPPIO_SIMD_DEFINITION}
                                                DOPPIO_VERSION="${PROJECT_VERSION}")
-  target_include_directories(${target} PUBLIC ${DOPPIO_INCLUDE_DIR})
-  target_include_directories(${target} SYSTEM PUBLIC ${DOPPIO_GENERATED_DIR})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${DOPPIO_INCLUDE_DIR}>)
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${DOPPIO_GENERATED_DIR}>)
   target_link_libraries(${target}
     PUBLIC fmt::fmt protobuf::libprotobuf
-    PRIVATE DNNL::dnnl hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+    PRIVATE DNNL::dnnl hwy::hwy $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenMP::OpenMP_CXX
+            ${CMAKE_DL_LIBS})
 endfunction()

@@ -23,8 +23,6 @@ namespace {
 
 namespace pb = google::protobuf;
 
-constexpr int kMaxNesting = 100;
-
 struct TextError {
   int line;
   int column;
@@ -106,6 +104,17 @@ std::string_view WithoutByteOrderMark(std::string_view text) {
 
 }  // namespace
 
+void RequireShallow(const OperatorDef& op, int depth) {
+  Require(depth <= kMaxNesting, "nets are nested more than {} deep", kMaxNesting);
+  const auto descend = [&](const NetDef& net) {
+    for (const OperatorDef& inner : net.op()) RequireShallow(inner, depth + 1);
+  };
+  for (const Argument& arg : op.arg()) {
+    if (arg.has_n()) descend(arg.n());
+    std::for_each(arg.nets().begin(), arg.nets().end(), descend);
+  }
+}
+
 void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& message) {
   const std::string type(message.GetDescriptor()->name());
   Require(!bytes.empty(), "{} is empty", source);
@@ -136,8 +145,10 @@ void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& 
     Fail("{}:{}:{}: {}", source, text_error->line, text_error->column, text_error->message);
   }
   if (fit == Fit::kPartial) return;  // From a version of Caffe2 with more fields.
-  Fail("{} is neither text nor a whole binary {}; it may be cut short or of another format", source,
-       type);
+  Fail(
+      "{} is neither text nor a whole binary {}; it may be cut short, of another format, or nested "
+      "more than {} deep",
+      source, type, kMaxNesting);
 }
 
 }  // namespace internal

@@ -25,6 +25,13 @@ namespace internal {
 // Protobuf's own limit.
 constexpr uint64_t kMaxMessageBytes = (uint64_t{1} << 31) - 1;
 
+// Of messages in a file, and of nets or steps within each other.
+constexpr int kMaxNesting = 100;
+
+// Throws for nets that were nested deeper by hand, and so have not been through a parser. Copying
+// one could overflow the stack.
+void RequireShallow(const OperatorDef& op, int depth = 0);
+
 // What ParseNet does, for any message of the schema.
 void ParseMessage(std::string_view bytes, std::string_view source,
                   google::protobuf::Message& message);

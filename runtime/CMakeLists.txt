@@ -2,9 +2,10 @@ target_sources(doppio PRIVATE
   cpu/limits.cc cpu/machine.cc cpu/threads.cc
   gradient/differentiate.cc
   gpu/backend.cc
-  graph/arena.cc graph/graph.cc graph/optimized_net.cc graph/passes.cc graph/weights.cc
-  net/blob_table.cc net/dataflow.cc net/net.cc net/placement.cc net/shape_inference.cc
-  net/step.cc net/streams.cc
+  graph/arena.cc graph/form.cc graph/graph.cc graph/optimized_net.cc graph/passes.cc
+  graph/weights.cc
+  net/blob_table.cc net/dataflow.cc net/net.cc net/packed_pool.cc net/placement.cc
+  net/shape_inference.cc net/step.cc net/streams.cc
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
   plan/crew.cc plan/plan.cc plan/turns.cc
   profile/benchmark.cc profile/compare.cc profile/describe.cc profile/exports.cc
@@ -12,7 +13,7 @@ target_sources(doppio PRIVATE
   profile/text_findings.cc profile/text_report.cc profile/text_table.cc profile/timing.cc
   profile/verify.cc
   tensor/device.cc tensor/dtype.cc tensor/memory.cc tensor/npy.cc tensor/safetensors.cc
-  tensor/shape.cc tensor/tensor.cc tensor/tensor_proto.cc)
+  tensor/shape.cc tensor/tensor.cc tensor/tensor_proto.cc tensor/view.cc)
 
 # The page of a profile becomes one string literal, with its style and its scripts inside.
 foreach(part page.html page.css drawing.js charts.js graph.js page.js)

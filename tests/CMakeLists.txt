@@ -18,14 +18,31 @@ add_executable(doppio_tests
   operators/pool_test.cc operators/rearrange_test.cc operators/reduce_test.cc
   operators/winograd_test.cc
   gpu/devices_test.cc gpu/kernels_test.cc
-  workspace/checkpoint_test.cc workspace/control_test.cc workspace/predictor_test.cc
-  workspace/random_graphs_test.cc workspace/weights_test.cc workspace/workspace_test.cc)
+  fuzz/net_from_choices.cc fuzz/replay_test.cc fuzz/targets.cc
+  large/large_test.cc
+  workspace/c_api_test.cc workspace/checkpoint_test.cc workspace/control_test.cc
+  workspace/limits_test.cc workspace/predictor_test.cc workspace/random_graphs_test.cc
+  workspace/threads_test.cc workspace/views_test.cc workspace/weights_test.cc
+  workspace/workspace_test.cc)
 target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
 # Optimising the tests' macros takes longer than it ever saves.
 target_compile_options(doppio_tests PRIVATE -Og)
 target_link_libraries(doppio_tests PRIVATE
-  doppio::doppio GTest::gtest hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
-gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER -Gpu*)
+  doppio GTest::gtest hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+doppio_unite(doppio_tests ALWAYS)
+gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER -Gpu*:Large.*
+                     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+# Only what has threads, so that TSan's build is short.
+add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
+  support/array.cc support/main.cc support/nets.cc workspace/control_test.cc
+  workspace/threads_test.cc)
+target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest)
+
+# scripts/fuzz builds it, with Clang.
+add_executable(doppio_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/net_from_choices.cc fuzz/targets.cc)
+target_link_libraries(doppio_fuzzer PRIVATE doppio)
+target_link_options(doppio_fuzzer PRIVATE -fsanitize=fuzzer)
 
 # The tests switch between Highway's targets themselves, but oneDNN fixes its own at start-up.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")

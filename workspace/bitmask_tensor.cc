@@ -17,7 +17,7 @@ std::vector<Tensor> Call(const std::string& type, const Names& inputs, const Nam
   op.set_type(type);
   op.mutable_input()->Add(inputs.begin(), inputs.end());
   op.mutable_output()->Add(outputs.begin(), outputs.end());
-  std::vector<internal::ArrayView> views;
+  std::vector<TensorView> views;
   views.reserve(tensors.size());
   for (const Tensor* tensor : tensors)
     views.push_back({tensor->spec(), tensor->data(), tensor->device()});

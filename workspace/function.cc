@@ -29,7 +29,7 @@ Function::Function(NetDef net, const std::vector<std::string>& inputs,
   }
 }
 
-std::vector<Tensor> Function::Call(std::span<const ArrayView> inputs, void* stream) {
+std::vector<Tensor> Function::Call(std::span<const TensorView> inputs, void* stream) {
   Require(inputs.size() == inputs_.size(), "takes {} arrays, not {}", inputs_.size(),
           inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

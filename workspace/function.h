@@ -7,14 +7,9 @@
 
 #include "doppio/proto/io.h"
 #include "doppio/runtime/net/net.h"
+#include "doppio/runtime/tensor/view.h"
 
 namespace doppio::internal {
-
-struct ArrayView {
-  TensorSpec spec;
-  const void* data;  // Row-major, and aligned for its type.
-  Device device = {};
-};
 
 // One thread at a time may call it.
 class Function {
@@ -25,7 +20,7 @@ class Function {
 
   // Reads the inputs where they lie, and hands over the memory that the kernels wrote to. Given the
   // application's cudaStream_t, it queues the work there, and the results belong to that stream.
-  std::vector<Tensor> Call(std::span<const ArrayView> inputs, void* stream = nullptr);
+  std::vector<Tensor> Call(std::span<const TensorView> inputs, void* stream = nullptr);
 
   Environment& environment() { return environment_; }
 

@@ -1,5 +1,11 @@
 #include "doppio/workspace/operators.h"
 
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "doppio/base/files.h"
+#include "doppio/base/plugin.h"
 #include "doppio/operators/builtin.h"
 #include "doppio/runtime/op/reference.h"
 #include "doppio/workspace/actions.h"
@@ -20,6 +26,18 @@ internal::Registry& internal::GlobalRegistry() {
 }
 
 void internal::RegisterEntry(const OpEntry& entry) { GlobalRegistry().Add(entry); }
+
+void LoadOperators(const std::string& path) {
+  // That would bring a second copy of the schema, of which protobuf dies.
+  constexpr std::string_view kVersion = DOPPIO_VERSION;
+  const std::string shared =
+      fmt::format("libdoppio.so.{}", kVersion.substr(0, kVersion.rfind('.')));
+  Require(dlopen(shared.c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr ||
+              internal::ReadFile(path).find(shared) == std::string::npos,
+          "{} is linked to libdoppio.so; link it to doppio::plugin instead", path);
+  GlobalRegistry().AddAll(*internal::EnterPlugin<const std::span<const internal::OpEntry>>(
+      std::filesystem::absolute(path), "DoppioOperators", "library of operators"));
+}
 
 bool IsOperator(std::string_view name) { return GlobalRegistry().Has(name); }
 

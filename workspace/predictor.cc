@@ -1,25 +1,18 @@
 #include "doppio/workspace/predictor.h"
 
-#include <list>
 #include <mutex>
 #include <set>
 
-#include "doppio/base/lists.h"
 #include "doppio/base/text.h"
-#include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/profile/describe.h"
-#include "doppio/workspace/optimizer.h"
+#include "doppio/workspace/runners.h"
 #include "doppio/workspace/weights.h"
 
 namespace doppio {
 namespace {
 
-using internal::Contains;
 using internal::Names;
-using internal::OptimizedNet;
-
-// Each has its own packed weights.
-constexpr size_t kMaxForms = 4;
+using internal::Runners;
 
 // What the net reads from outside: first as external_input lists it, then as the operators do.
 Names InputsInOrder(const NetDef& net) {
@@ -46,40 +39,91 @@ Names LeadingDataInputs(const NetDef& net, Names inputs) {
   return inputs;
 }
 
+Runners::Inputs ViewsOf(const std::map<std::string, Tensor>& tensors) {
+  Runners::Inputs views;
+  for (const auto& [name, tensor] : tensors) views.emplace(name, tensor);
+  return views;
+}
+
+template <class Void>
+bool Overlap(const MutableTensorView& a, const BasicTensorView<Void>& b) {
+  const auto a_begin = reinterpret_cast<uintptr_t>(a.data);
+  const auto b_begin = reinterpret_cast<uintptr_t>(b.data);
+  return a.device == b.device &&
+         std::max(a_begin, b_begin) < std::min(a_begin + a.spec.bytes(), b_begin + b.spec.bytes());
+}
+
+void CheckOutputs(const Names& names, const std::vector<MutableTensorView>& outputs,
+                  const Runners::Inputs& inputs) {
+  Require(outputs.size() == names.size(), "there is memory for {} outputs, but the net has {}",
+          outputs.size(), names.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    internal::RequireUsable(outputs[i].spec, outputs[i].data, outputs[i].device, names[i]);
+    for (size_t other = 0; other < i; ++other)
+      Require(!Overlap(outputs[i], outputs[other]), "the outputs '{}' and '{}' overlap",
+              names[other], names[i]);
+    for (const auto& [name, input] : inputs)
+      Require(!Overlap(outputs[i], input), "the output '{}' overlaps the input '{}'", names[i],
+              name);
+  }
+}
+
+// Shows the calls of all threads to an observer in turn.
+class SerialObserver final : public Observer {
+ public:
+  explicit SerialObserver(std::shared_ptr<Observer> observer) : observer_(std::move(observer)) {}
+
+  bool WantsRun() override {
+    const std::scoped_lock lock(mutex_);
+    return observer_->WantsRun();
+  }
+  void OnRun(const Profile& run) override {
+    const std::scoped_lock lock(mutex_);
+    observer_->OnRun(run);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<Observer> observer_;
+};
+
 }  // namespace
 
 struct Predictor::State {
-  std::mutex mutex;
+  struct Settings : internal::RunSettings {
+    std::shared_ptr<Observer> observer;
+  };
+
+  // These do not change once the net has been adopted.
   NetDef net;
   Workspace workspace;
-  internal::Weights weights{*internal::EnvironmentOf(workspace).blobs};
-  // The net as optimised for different sets of inputs, the last used first.
-  std::list<OptimizedNet> forms;
-  Names inputs;
+  std::set<std::string> inputs;
   Names unset;  // By the init net.
-  std::shared_ptr<Observer> observer;
   Names positional;
   Names outputs;
-  // The init net's values of the blobs that the last call fed.
-  std::map<std::string, Tensor> displaced;
+
+  Runners runners{net, outputs, internal::EnvironmentOf(workspace)};
+  std::mutex settings_mutex;
+  Settings settings;
 
   // Once the workspace has the weights.
   void Adopt(const NetDef& predict_net) {
-    net = predict_net;
-    inputs = InputsInOrder(net);
-    for (const std::string& name : inputs) {
+    const Names in_order = InputsInOrder(predict_net);
+    inputs = {in_order.begin(), in_order.end()};
+    for (const std::string& name : in_order) {
       if (workspace.HasBlob(name)) continue;
       unset.push_back(name);
       workspace.CreateBlob(name);
     }
-    positional = unset.empty() ? LeadingDataInputs(net, inputs) : unset;
+    internal::CheckNet(predict_net, internal::EnvironmentOf(workspace));
+    net = predict_net;
+    positional = unset.empty() ? LeadingDataInputs(net, in_order) : unset;
     outputs = internal::OutputsOf(net);
-    internal::CheckNet(net, internal::EnvironmentOf(workspace));
   }
 
-  void Check(const std::map<std::string, Tensor>& given) const {
+  void Check(const Runners::Inputs& given) const {
     for (const auto& [name, value] : given) {
-      if (Contains(inputs, name)) continue;
+      if (inputs.contains(name)) continue;
       Fail("'{}' is not an input of the net{}", name,
            internal::Suggestion(name, std::vector<std::string_view>(inputs.begin(), inputs.end())));
     }
@@ -89,35 +133,19 @@ struct Predictor::State {
     }
   }
 
-  void Feed(std::map<std::string, Tensor> given) {
-    std::erase_if(displaced, [&](const auto& original) {
-      if (given.contains(original.first)) return false;
-      workspace.FeedBlob(original.first, original.second);
-      return true;
-    });
-    for (auto& [name, value] : given) {
-      if (weights.retired().contains(name)) weights.Restore();
-      if (!Contains(unset, name)) displaced.try_emplace(name, workspace.PeekBlob(name));
-      workspace.FeedBlob(name, std::move(value));
-    }
+  Settings CurrentSettings() {
+    const std::scoped_lock lock(settings_mutex);
+    return settings;
   }
 
-  // Feeds the inputs, and returns the net that is ready for them.
-  OptimizedNet& FormFor(std::map<std::string, Tensor> given) {
+  // The results are in the net that it returns, and in `into` where they could be written there.
+  Runners::Lease Run(const Runners::Inputs& given, std::span<const MutableTensorView> into = {}) {
     Check(given);
-    Names fed;
-    fed.reserve(given.size());
-    for (const auto& [name, value] : given) fed.push_back(name);
-    Feed(std::move(given));
-    for (auto form = forms.begin(); form != forms.end(); ++form) {
-      if (form->inputs() != fed || !form->Adapt()) continue;
-      forms.splice(forms.begin(), forms, form);
-      return *form;
-    }
-    weights.Restore();
-    if (forms.size() == kMaxForms) forms.pop_back();
-    return forms.emplace_front(net, fed, outputs, internal::EnvironmentOf(workspace), weights,
-                               internal::StandardOptimizer());
+    const Settings now = CurrentSettings();
+    Runners::Lease optimized = runners.For(given, now);
+    for (size_t i = 0; i < into.size(); ++i) optimized->Redirect(i, into[i]);
+    now.observer ? internal::RunObserved(optimized->net(), *now.observer) : optimized->net().Run();
+    return optimized;
   }
 };
 
@@ -143,12 +171,22 @@ Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
 std::vector<Tensor> Predictor::RunByName(std::map<std::string, Tensor> inputs) {
-  const std::scoped_lock lock(state_->mutex);
-  OptimizedNet& form = state_->FormFor(std::move(inputs));
-  state_->observer ? internal::RunObserved(form.net(), *state_->observer) : form.net().Run();
+  const Runners::Lease optimized = state_->Run(ViewsOf(inputs));
   std::vector<Tensor> outputs(state_->outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = form.Output(i).To({});
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = optimized->Output(i).To({});
   return outputs;
+}
+
+void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
+                        const std::vector<MutableTensorView>& outputs) {
+  CheckOutputs(state_->outputs, outputs, inputs);
+  const Runners::Lease optimized = state_->Run(inputs, outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = optimized->Output(i);
+    Require(result.spec() == outputs[i].spec, "the output '{}' is {}, but its memory is {}",
+            state_->outputs[i], result.spec(), outputs[i].spec);
+    internal::CopyInto(result, outputs[i]);
+  }
 }
 
 std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
@@ -166,23 +204,38 @@ const std::vector<std::string>& Predictor::output_names() const { return state_-
 
 Profile Predictor::Benchmark(std::map<std::string, Tensor> inputs,
                              const BenchmarkOptions& options) {
-  const std::scoped_lock lock(state_->mutex);
-  return internal::Benchmark(state_->FormFor(std::move(inputs)).ToTarget(options));
+  const Runners::Inputs views = ViewsOf(inputs);
+  state_->Check(views);
+  return internal::Benchmark(
+      state_->runners.For(views, state_->CurrentSettings())->ToTarget(options));
 }
 
 void Predictor::Observe(std::shared_ptr<Observer> observer) {
-  const std::scoped_lock lock(state_->mutex);
-  state_->observer = std::move(observer);
+  const std::scoped_lock lock(state_->settings_mutex);
+  state_->settings.observer =
+      observer ? std::make_shared<SerialObserver>(std::move(observer)) : nullptr;
 }
 
 void Predictor::SetThreads(int threads) {
-  const std::scoped_lock lock(state_->mutex);
-  state_->workspace.SetThreads(threads);
+  const std::scoped_lock lock(state_->settings_mutex);
+  state_->workspace.SetThreads(threads);  // Checks the range.
+  state_->settings.threads = threads;
 }
 
 void Predictor::SetCancelCallback(std::function<bool()> cancelled) {
-  const std::scoped_lock lock(state_->mutex);
-  state_->workspace.SetCancelCallback(std::move(cancelled));
+  // Every call copies the settings, and all must share the callback's state.
+  struct Serial {
+    std::function<bool()> cancelled;
+    std::recursive_mutex mutex;
+  };
+  const std::shared_ptr<Serial> serial(new Serial{std::move(cancelled)});
+  const std::scoped_lock lock(state_->settings_mutex);
+  state_->settings.cancelled = nullptr;
+  if (!serial->cancelled) return;
+  state_->settings.cancelled = [serial] {
+    const std::scoped_lock turn(serial->mutex);
+    return serial->cancelled();
+  };
 }
 
 }  // namespace doppio

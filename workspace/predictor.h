@@ -5,7 +5,13 @@
 //
 // Unlike a Workspace it promises only the net's outputs. So it optimises the net, at the first
 // call: see docs/predictor.md. It shares nothing with any workspace.
-// Any thread may call it; calls take turns. Bad input throws Error and leaves it usable.
+//
+// Threads: any number may call it at once. They share one copy of the weights, and each call in
+// progress has activations of its own, which are kept for later calls. A call also uses the
+// kernels' threads, so with a caller on every core, call SetThreads(1). The observer and the cancel
+// callback are called by one thread at a time.
+//
+// Errors: bad input throws Error and leaves it usable.
 #pragma once
 
 #include <functional>
@@ -16,13 +22,13 @@
 
 #include "doppio/proto/io.h"
 #include "doppio/runtime/profile/observer.h"
-#include "doppio/runtime/tensor/tensor.h"
+#include "doppio/runtime/tensor/view.h"
 
 namespace doppio {
 
 class Predictor {
  public:
-  // Runs `init_net`, once.
+  // Runs `init_net`, once. Neither net is needed afterwards.
   Predictor(const NetDef& init_net, const NetDef& predict_net);
   // With the weights of a safetensors file, as LoadWeights reads it.
   static Predictor FromWeights(const std::string& path, const NetDef& predict_net);
@@ -38,6 +44,12 @@ class Predictor {
   // it sets them all, as exporters do with placeholders, they go to the first ones listed. Throws
   // where that would replace a weight.
   std::vector<Tensor> Run(std::vector<Tensor> inputs);
+
+  // As RunByName, over the application's memory: the net reads `inputs` where they lie, and its
+  // last operators write straight to `outputs`, which are in the order of output_names. Throws
+  // unless each has its result's type and shape, and overlaps no other output and no input.
+  void RunInto(const std::map<std::string, TensorView>& inputs,
+               const std::vector<MutableTensorView>& outputs);
 
   // The net's external_output, or else the blobs that nothing reads afterwards.
   const std::vector<std::string>& output_names() const;

@@ -84,6 +84,11 @@ void Workspace::FeedBlob(std::string_view name, const Tensor& value, Device devi
   });
 }
 
+void Workspace::BindBlob(std::string_view name, const MutableTensorView& memory) {
+  Tensor borrowed = internal::Borrowed(memory, name);
+  state_->blobs().FindOrAdd(name).Bind(std::move(borrowed));
+}
+
 void Workspace::CreateBlob(std::string_view name) { state_->blobs().FindOrAdd(name); }
 
 void Workspace::ClearBlob(std::string_view name) {
@@ -130,6 +135,7 @@ void Workspace::RunNet(std::string_view name) {
 void Workspace::RunNetOnce(const NetDef& net) { Net(net, state_->environment).Run(); }
 
 void Workspace::RunOperatorOnce(const OperatorDef& op) {
+  internal::RequireShallow(op);
   NetDef net;
   *net.add_op() = op;
   RunNetOnce(net);
@@ -161,7 +167,9 @@ void Workspace::Observe(std::string_view name, std::shared_ptr<Observer> observe
 
 std::map<std::string, TensorSpec> Workspace::InferShapes(
     const NetDef& net, const std::map<std::string, TensorSpec>& given) const {
-  return internal::InferShapes(net, given, state_->blobs(), state_->environment.registry);
+  const internal::SpecsByName specs =
+      internal::InferShapes(net, given, state_->blobs(), state_->environment.registry);
+  return {specs.begin(), specs.end()};
 }
 
 void Workspace::SetThreads(int threads) {

@@ -30,7 +30,8 @@
 #include "doppio/base/error.h"
 #include "doppio/proto/io.h"
 #include "doppio/runtime/profile/observer.h"
-#include "doppio/runtime/tensor/tensor.h"
+#include "doppio/runtime/tensor/memory_limit.h"
+#include "doppio/runtime/tensor/view.h"
 #include "doppio/workspace/gradients.h"
 
 namespace doppio {
@@ -60,6 +61,12 @@ class Workspace {
   void FeedBlob(std::string_view name, Tensor&& value);
   // The same, on `device` instead of the value's own. Strings stay on the CPU.
   void FeedBlob(std::string_view name, const Tensor& value, Device device);
+
+  // Creates or replaces a blob over the application's memory, with no copy. Nets read it there, so
+  // the application may change it between calls, and write it there. The memory must last until the
+  // blob is fed, loaded or cleared, or an operator gives it another type, shape or device. It must
+  // not overlap another blob's. A bound weight is packed again at every run.
+  void BindBlob(std::string_view name, const MutableTensorView& memory);
 
   // Makes a blob with no value, if there is none, so that a net can be created before it is fed.
   void CreateBlob(std::string_view name);

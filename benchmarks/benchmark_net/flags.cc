@@ -17,6 +17,7 @@ DEFINE_string(plan, "", "Or a plan to run once, with the time of each of its net
 DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weights.");
 DEFINE_string(weights, "", "A file of weights: a minidb, or safetensors, dense or sparse-bitmask.");
 DEFINE_bool(compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
+DEFINE_string(load_ops, "", "Shared libraries with operators of your own, between commas.");
 DEFINE_int32(opt, 0,
              "1 optimises the net as a Predictor does. All but --input counts as a weight.");
 DEFINE_bool(print_net, false, "Print the net as it would be timed, and stop.");
@@ -35,6 +36,7 @@ DEFINE_int64(iter, 0, "Timed runs. Without it, about a second's worth.");
 DEFINE_int64(warmup, 0, "Untimed runs, at least one. Without it, a tenth of a second's worth.");
 DEFINE_bool(run_individual, true, "Time each operator too.");
 DEFINE_int32(threads, 0, "Threads to use. Without it, OMP_NUM_THREADS or all cores.");
+DEFINE_uint32(memory_limit, 0, "MiB that all tensors may take. Without it, the machine's memory.");
 DEFINE_bool(wipe_cache, false, "Empty the CPU's caches before each timed run.");
 DEFINE_double(sleep_before_run, 0, "Seconds to pause before the first run.");
 DEFINE_double(sleep_between_iteration, 0, "Seconds to pause between timed runs.");
@@ -121,7 +123,9 @@ std::vector<std::string> JoinedArguments(const std::vector<std::string>& given) 
   for (size_t i = 1; i < given.size(); ++i) {
     std::string& word = arguments.emplace_back(given[i]);
     const size_t start = word.find_first_not_of('-');
-    Require(start == 1 || start == 2, "'{}' is not a flag; a net is named with --net", word);
+    Require(start == 1 || start == 2,
+            "'{}' is not a flag; a net is named with --net, and a value with spaces goes in quotes",
+            word);
     const size_t equals = word.find('=');
     const bool is_switch = IsSwitch(word.substr(start, equals - start));
     if (equals == std::string::npos && i + 1 < given.size() &&
@@ -239,6 +243,8 @@ Settings CurrentSettings() {
   return Settings{
       .list_ops = FLAGS_list_ops,
       .describe = IsGiven("describe") ? std::optional(FLAGS_describe) : std::nullopt,
+      .operator_libraries = SplitList(FLAGS_load_ops, ','),
+      .memory_limit = size_t{FLAGS_memory_limit} << 20,
       .net = FLAGS_net,
       .plan = FLAGS_plan,
       .init_net = FLAGS_init_net,

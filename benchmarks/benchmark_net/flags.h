@@ -23,6 +23,8 @@ struct Pauses {
 struct Settings {
   bool list_ops;
   std::optional<std::string> describe;
+  std::vector<std::string> operator_libraries;
+  size_t memory_limit;
 
   std::string net;
   std::string plan;

@@ -4,8 +4,6 @@
 
 #include "doppio/base/files.h"
 #include "doppio/base/text.h"
-#include "doppio/proto/io.h"
-#include "doppio/runtime/tensor/npy.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 
 namespace doppio::benchmark_net {
@@ -44,7 +42,16 @@ DType ParseType(const std::string& name) {
   Fail("--input_type has the unknown type '{}'{}", name, internal::Suggestion(name, names));
 }
 
-Shape ParseDims(const std::string& text) {
+// "1,3,224,224", or with x or spaces between the sizes, or in brackets as Python prints them.
+Shape ParseDims(std::string text) {
+  if (text.size() >= 2 && (text[0] == '[' || text[0] == '(') &&
+      (text.back() == ']' || text.back() == ')'))
+    text = text.substr(1, text.size() - 2);
+  if (text.find(',') == std::string::npos) {
+    const size_t x = text.find_first_of("xX");
+    const char separator = x != std::string::npos ? text[x] : ' ';
+    std::ranges::replace(text, separator, ',');
+  }
   std::vector<int64_t> dims;
   for (const std::string& dim : internal::SplitList(text, ',')) {
     const char* end = dim.data() + dim.size();
@@ -55,36 +62,10 @@ Shape ParseDims(const std::string& text) {
   return Shape(dims);
 }
 
-std::vector<Tensor> ParseTensors(const std::string& bytes) {
-  std::vector<Tensor> tensors;
-  if (internal::IsNpy(bytes)) {
-    tensors.push_back(internal::TensorFromNpy(bytes));
-    return tensors;
-  }
-  // A TensorProtos also parses as a BlobProto, but then has no tensor.
-  BlobProto blob;
-  try {
-    internal::ParseMessage(bytes, "the file", blob);
-  } catch (const Error&) {
-    blob.Clear();
-  }
-  if (blob.has_tensor()) {
-    tensors.push_back(internal::TensorFromProto(blob.tensor()));
-    return tensors;
-  }
-  Require(blob.type().empty(), "it holds a blob of type '{}', not a tensor", blob.type());
-  TensorProtos protos;
-  internal::ParseMessage(bytes, "the file", protos);
-  for (const TensorProto& proto : protos.protos())
-    tensors.push_back(internal::TensorFromProto(proto));
-  Require(!tensors.empty(), "it holds no tensor");
-  return tensors;
-}
-
 std::vector<Tensor> ReadTensors(const std::string& path) {
   const std::string bytes = internal::ReadFile(path);
   try {
-    return ParseTensors(bytes);
+    return internal::ParseTensors(bytes);
   } catch (const Error& error) {
     Fail("cannot use {} as an input (.npy, BlobProto or TensorProtos): {}", path, error.what());
   }

@@ -105,6 +105,8 @@ int Main(int argc, char** argv) {
 
   const std::optional<Settings> settings = ParseFlags(argc, argv);
   if (!settings) return 0;
+  SetMemoryLimit(settings->memory_limit);
+  for (const std::string& library : settings->operator_libraries) LoadOperators(library);
   if (settings->list_ops) {
     for (const std::string& name : ListOperators()) fmt::print("{}\n", name);
   } else if (settings->describe) {

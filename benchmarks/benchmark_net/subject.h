@@ -19,7 +19,7 @@ class Subject {
   explicit Subject(const Settings& settings);
   Subject(const Subject&) = delete;
 
-  const NetDef& def() const { return optimized_ ? optimized_->def() : net_; }
+  const NetDef& def() const { return optimized_ ? optimized_->form()->def : net_; }
   const std::vector<std::string>& outputs() const { return outputs_; }
   const Workspace& workspace() const { return workspace_; }
   const internal::MemoryUse& memory_after_loading() const { return loaded_; }

@@ -1,5 +1,9 @@
 """Runs Caffe2 nets. `core` and `workspace` are as in caffe2.python; `functional` is eager."""
 
+from __future__ import annotations
+
+import os
+
 from doppio import _native
 from doppio._bitmask import BitmaskTensor
 from doppio._checkpoint import load_safetensors, save_safetensors
@@ -13,8 +17,10 @@ __all__ = [
     "Profile",
     "Sampler",
     "get_num_threads",
+    "load_operators",
     "load_safetensors",
     "save_safetensors",
+    "set_memory_limit",
     "set_num_threads",
 ]
 __version__ = _native.version
@@ -27,3 +33,18 @@ def set_num_threads(threads: int) -> None:
 
 def get_num_threads() -> int:
     return _native.threads()
+
+
+def set_memory_limit(size: int) -> int:
+    """Limits all tensors together to so many bytes, or with 0 to the machine's memory.
+
+    Returns the previous value.
+    """
+    if size < 0:
+        raise Error(f"the memory limit is {size}, but must not be negative")
+    return _native.set_memory_limit(size)
+
+
+def load_operators(path: str | os.PathLike[str]) -> None:
+    """Registers the operators of a shared library. That runs its code, so it must be trusted."""
+    _native.load_operators(os.fsencode(path))

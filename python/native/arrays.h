@@ -32,7 +32,7 @@ class BorrowedArray {
   explicit BorrowedArray(nb::handle object);
   BorrowedArray(BorrowedArray&&) = delete;
 
-  const internal::ArrayView& view() const { return view_; }
+  const TensorView& view() const { return view_; }
 
   // For an array on a GPU.
   const CallersStream& stream() const { return stream_; }
@@ -47,7 +47,7 @@ class BorrowedArray {
   void BorrowFromGpu(nb::handle object);
   void CopyStrings(nb::handle array);
 
-  internal::ArrayView view_;
+  TensorView view_;
   CallersStream stream_;
   nb::object numpy_;
   nb::ndarray<nb::ro> dlpack_;

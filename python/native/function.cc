@@ -21,7 +21,7 @@ class SharedFunction {
 
   nb::list Call(const nb::tuple& arrays) {
     std::forward_list<BorrowedArray> borrowed;
-    std::vector<internal::ArrayView> views;
+    std::vector<TensorView> views;
     views.reserve(arrays.size());
     Device device;
     CallersStream stream;

@@ -85,6 +85,8 @@ NB_MODULE(_native, module) {
   TranslateErrors(module);
   SendWarningsToLogging();
   module.attr("version") = DOPPIO_VERSION;
+  module.def("load_operators", [](const nb::bytes& path) { LoadOperators(TextOf(path)); });
+  module.def("set_memory_limit", SetMemoryLimit);
   module.def("is_operator", IsOperator);
   module.def("list_operators", ListOperators);
   module.def("describe_operator", DescribeOperator);

@@ -22,28 +22,43 @@ namespace {
 using PlainSpec = std::pair<int64_t, std::vector<int64_t>>;
 using PlainSpecs = std::map<std::string, PlainSpec>;
 
-// A Workspace or a Predictor that Python's threads share.
-template <class Runner>
-class Shared {
+// A Workspace that Python's threads take turns with.
+class SharedWorkspace {
  public:
-  explicit Shared(Runner runner = {}) : runner_(std::move(runner)) {
-    runner_.SetCancelCallback(Interrupted);
+  explicit SharedWorkspace(Workspace workspace) : workspace_(std::move(workspace)) {
+    workspace_.SetCancelCallback(Interrupted);
   }
 
   template <class Action>
   auto Use(const Action& action) {
     return turns_.Take([&] {
-      runner_.SetThreads(run_threads);
-      return action(runner_);
+      workspace_.SetThreads(run_threads);
+      return action(workspace_);
     });
   }
 
  private:
-  Runner runner_;
+  Workspace workspace_;
   Turns turns_;
 };
 
-using SharedWorkspace = Shared<Workspace>;
+// They all use a Predictor at once.
+class SharedPredictor {
+ public:
+  explicit SharedPredictor(Predictor predictor) : predictor_(std::move(predictor)) {
+    predictor_.SetCancelCallback(Interrupted);
+  }
+
+  template <class Action>
+  auto Use(const Action& action) {
+    const nb::gil_scoped_release released;
+    predictor_.SetThreads(run_threads);
+    return action(predictor_);
+  }
+
+ private:
+  Predictor predictor_;
+};
 
 // `gpu` is -1 for the CPU. Without it, the blob goes where the array is.
 void Feed(SharedWorkspace& self, std::string_view name, nb::handle value, std::optional<int> gpu) {
@@ -191,7 +206,6 @@ void BindWorkspace(nb::module_& module) {
 
 // A Predictor writes to no input, and reads none after the call, so arrays are only borrowed.
 void BindPredictor(nb::module_& module) {
-  using SharedPredictor = Shared<Predictor>;
   nb::class_<SharedPredictor>(module, "Predictor")
       .def("__init__",
            [](SharedPredictor* self, const nb::bytes& init, const nb::bytes& predict) {

@@ -14,9 +14,9 @@ namespace {
 using Kind = GradientBlob::Kind;
 
 // Hands out names that nothing else in the net has.
-class Names {
+class NameMaker {
  public:
-  explicit Names(const NetDef& net) {
+  explicit NameMaker(const NetDef& net) {
     taken_.insert(net.external_input().begin(), net.external_input().end());
     for (const OperatorDef& op : net.op()) {
       taken_.insert(op.input().begin(), op.input().end());
@@ -284,7 +284,7 @@ class BackwardPass {
   const NetDef& net_;
   const Registry& registry_;
   const GradientGlue& glue_;
-  Names names_;
+  NameMaker names_;
   // The operator that last writes each blob, or else the first that reads it.
   std::unordered_map<std::string_view, const OperatorDef*> homes_;
   // The shares, not yet summed, of the gradient of each blob's current version.

@@ -1,6 +1,6 @@
 #include "doppio/runtime/graph/arena.h"
 
-#include <unordered_map>
+#include <set>
 
 namespace doppio::internal {
 namespace {
@@ -11,36 +11,47 @@ class Gaps {
   size_t end() const { return end_; }
 
   size_t Take(size_t bytes) {
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
-    }
-    if (best == gaps_.end()) {
-      const bool ends_in_a_gap =
-          !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == end_;
-      const size_t offset = ends_in_a_gap ? gaps_.extract(std::prev(gaps_.end())).key() : end_;
-      end_ = offset + bytes;
-      RequireWithinMemoryCap(end_);
+    if (const auto tightest = by_width_.lower_bound({bytes, 0}); tightest != by_width_.end()) {
+      const size_t offset = tightest->second;
+      if (const size_t width = Remove(offset); width > bytes) Add(offset + bytes, width - bytes);
       return offset;
     }
-    const auto [offset, width] = *best;
-    gaps_.erase(best);
-    if (width > bytes) gaps_[offset + bytes] = width - bytes;
+    const size_t offset = RemoveEndingAt(end_);
+    end_ = offset + bytes;
+    RequireWithinMemoryCap(end_);
     return offset;
   }
 
   void Give(size_t offset, size_t bytes) {
-    if (const auto next = gaps_.extract(offset + bytes)) bytes += next.mapped();
-    auto previous = gaps_.lower_bound(offset);
-    if (previous != gaps_.begin() && (--previous)->first + previous->second == offset) {
-      previous->second += bytes;
-    } else {
-      gaps_[offset] = bytes;
-    }
+    const size_t end = offset + bytes + Remove(offset + bytes);
+    const size_t begin = RemoveEndingAt(offset);
+    Add(begin, end - begin);
   }
 
  private:
-  std::map<size_t, size_t> gaps_;  // From offset to width.
+  void Add(size_t offset, size_t width) {
+    widths_[offset] = width;
+    by_width_.emplace(width, offset);
+  }
+
+  // Returns the width of the gap, or 0 if there is none.
+  size_t Remove(size_t offset) {
+    const auto gap = widths_.extract(offset);
+    if (gap.empty()) return 0;
+    by_width_.erase({gap.mapped(), offset});
+    return gap.mapped();
+  }
+
+  // Returns the start of the gap, or `end` if there is none.
+  size_t RemoveEndingAt(size_t end) {
+    const auto after = widths_.lower_bound(end);
+    if (after == widths_.begin()) return end;
+    const auto [offset, width] = *std::prev(after);
+    return offset + width == end ? end - Remove(offset) : end;
+  }
+
+  std::map<size_t, size_t> widths_;  // By offset.
+  std::set<std::pair<size_t, size_t>> by_width_;
   size_t end_ = 0;
 };
 
@@ -53,8 +64,7 @@ bool MayOverwrite(const ParsedOp& op, int output, const std::string& value) {
 
 }  // namespace
 
-ArenaPlan PlanArena(std::span<const ParsedOp* const> ops,
-                    const std::map<std::string, TensorSpec>& specs,
+ArenaPlan PlanArena(std::span<const ParsedOp* const> ops, const SpecsByName& specs,
                     std::span<const std::string> outputs) {
   std::unordered_map<std::string_view, const ParsedOp*> last_use;
   for (const ParsedOp* op : ops) {

@@ -1,5 +1,7 @@
 #include "doppio/runtime/graph/graph.h"
 
+#include <unordered_set>
+
 #include "doppio/base/lists.h"
 #include "doppio/runtime/net/dataflow.h"
 
@@ -33,20 +35,22 @@ Node::Node(OperatorDef def, std::vector<Origin> origins, const Registry& registr
 Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Environment& host,
              Weights& weights, const Registry& registry)
     : host_(host), weights_(weights), registry_(registry) {
+  const std::unordered_set<std::string_view> fed(inputs.begin(), inputs.end());
   std::unordered_map<std::string, std::string> latest;
   const auto take_from_host = [&](const std::string& name) {
     const Blob* blob = host.blobs->Find(name);
     if (blob == nullptr) return;
     const Tensor& tensor = blob->tensor();
     Value& value = values_[latest[name] = name] = {.spec = tensor.spec(), .external = true};
-    if (Contains(inputs, name) || tensor.dtype() == DType::kUndefined) return;
+    if (fed.contains(name) || tensor.dtype() == DType::kUndefined) return;
     value.constant = Constant(Constant(), &tensor);  // Not owned.
   };
   for (const std::string& name : FreeInputs(net)) take_from_host(name);
-  for (const std::string& name : outputs) {
-    const auto writes = [&](const OperatorDef& op) { return Contains(op.output(), name); };
-    if (std::none_of(net.op().rbegin(), net.op().rend(), writes)) take_from_host(name);
+  std::unordered_set<std::string_view> unwritten(outputs.begin(), outputs.end());
+  for (const OperatorDef& op : net.op()) {
+    for (const std::string& name : op.output()) unwritten.erase(name);
   }
+  for (const std::string_view name : unwritten) take_from_host(std::string(name));
 
   for (Origin& origin : OriginsOf(net, host)) {
     OperatorDef def = net.op(origin.index);

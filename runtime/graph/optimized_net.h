@@ -1,65 +1,57 @@
-// Internal: a net after the passes. It reads its inputs and weights from a host's blobs, writes to
-// none of them, and gives only the outputs that were asked for.
+// Internal: runs a Form, for one thread at a time. It reads its inputs and weights from a host's
+// blobs, writes to none of them, and gives only the outputs that were asked for.
 #pragma once
 
-#include "doppio/runtime/graph/graph.h"
+#include "doppio/runtime/graph/form.h"
+#include "doppio/runtime/net/shape_inference.h"
 #include "doppio/runtime/profile/benchmark.h"
 
 namespace doppio::internal {
 
-struct Optimizer {
-  std::span<const Pass> passes;
-  // The host's operators, and those that the passes bring.
-  const Registry& registry;
-};
-
-// Throws if `net` writes to a blob that it has read from outside and that is not one of `inputs`.
-void RequireFrozenWeights(const NetDef& net, const Names& inputs);
-
 class OptimizedNet {
  public:
-  // `net` has passed CheckNet, and it and `host` must outlive this. The inputs have been fed.
-  OptimizedNet(const NetDef& net, Names inputs, Names outputs, Environment& host, Weights& weights,
-               const Optimizer& optimizer);
+  // `host` must outlive this. Nets with different `number`s draw different random numbers.
+  OptimizedNet(std::shared_ptr<const Form> form, Environment& host, uint64_t number = 0);
+
+  // Also makes the form, and adapts.
+  OptimizedNet(const NetDef& net, Names inputs, const Names& outputs, Environment& host,
+               Weights& weights, const Optimizer& optimizer);
   OptimizedNet(const OptimizedNet&) = delete;
 
-  const Names& inputs() const { return inputs_; }
+  const std::shared_ptr<const Form>& form() const { return form_; }
 
   // Gets ready for the inputs as they are now. Throws if the user's net does not take them, and is
   // false if only this form of it does not.
   bool Adapt();
 
+  // Until the next call of Adapt, an operator writes the output there and not into the arena. Does
+  // nothing for an output that has no place in the arena, or another spec or device.
+  void Redirect(size_t output, const MutableTensorView& view);
+
   // It can be run after Adapt.
   Net& net() { return *net_; }
 
   // Its values hold until the next call of Adapt.
-  const Tensor& Output(size_t index) const;
+  const Tensor& Output(size_t index) const { return outputs_[index].blob->tensor(); }
 
   // Adapts before each run.
   Target ToTarget(BenchmarkOptions options);
 
-  const NetDef& def() const { return def_; }
-
  private:
-  void Adopt(const Graph& graph);
-  StepLabel LabelOf(const Node& node) const;
-  void PlaceValues(const std::map<std::string, TensorSpec>& specs);
+  struct Result {
+    Blob* blob;
+    void* place = nullptr;  // In the arena.
+  };
 
-  const NetDef& original_;
-  Names inputs_;
-  Names outputs_;
+  void PlaceValues(std::span<const ParsedOp* const> ops, const SpecsByName& specs);
+
+  std::shared_ptr<const Form> form_;
   Environment& host_;
-  const Weights& weights_;
-
-  NetDef def_;
-  Names output_values_;
-  std::vector<Constant> constants_;
-  bool on_cpu_ = true;
-  // Those that the passes saw, and those that the arena is planned for.
-  std::vector<TensorSpec> first_specs_;
+  // Those that the arena is planned for.
   std::optional<std::vector<TensorSpec>> adapted_specs_;
   Memory arena_;
   Environment environment_;
+  std::vector<Result> outputs_;
   std::optional<Net> net_;
 };
 

@@ -4,12 +4,13 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_set>
 #include <vector>
 
-#include "doppio/runtime/tensor/tensor.h"
+#include "doppio/runtime/tensor/view.h"
 
 namespace doppio::internal {
 
@@ -19,8 +20,9 @@ class Blob {
 
   const Tensor& tensor() const { return tensor_; }
 
-  // What keeps a packed copy from going stale.
-  uint64_t writes() const { return writes_; }
+  // What keeps a packed copy from going stale. Nothing if the application may write unseen.
+  std::optional<uint64_t> writes() const { return bound_ ? std::nullopt : std::optional(writes_); }
+  bool UnchangedSince(std::optional<uint64_t> writes) const { return !bound_ && writes == writes_; }
   void CountWrite() { ++writes_; }
 
   // Calls `change(tensor)`, which is the only way to change it. If that throws, the spec and the
@@ -33,8 +35,24 @@ class Blob {
     CountWrite();
     change(tensor_);
     if (tensor_.data() != data || tensor_.spec() != spec || tensor_.device() != device) {
+      bound_ = false;
       ++table_epoch_;
     }
+  }
+
+  // Puts it over the application's memory, until it needs other memory.
+  void Bind(Tensor borrowed) {
+    Replace([&](Tensor& tensor) { tensor = std::move(borrowed); });
+    bound_ = true;
+  }
+
+  // Copies `value`, on that one's device. A bound blob stays so if it can.
+  void Assign(const Tensor& value) {
+    Replace([&](Tensor& tensor) {
+      if (bound_ && value.spec() == tensor.spec())
+        return CopyInto(value, MutableTensorView(tensor));
+      tensor = value;
+    });
   }
 
   // Makes room for a kernel to write to.
@@ -47,6 +65,7 @@ class Blob {
 
  private:
   uint64_t writes_ = 0;
+  bool bound_ = false;
   Tensor tensor_;
   std::atomic<uint64_t>& table_epoch_;
 };

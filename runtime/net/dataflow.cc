@@ -3,9 +3,12 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "doppio/proto/io.h"
+
 namespace doppio::internal {
 
 BlobNames NestedBlobs(const OperatorDef& op) {
+  RequireShallow(op);
   BlobNames nested;
   std::unordered_set<std::string> read;
   std::unordered_set<std::string> written;

@@ -18,7 +18,7 @@ class Mirror {
     return copy_.data();
   }
 
-  bool stale() const { return writes_ != blob_.writes(); }
+  bool stale() const { return !blob_.UnchangedSince(writes_); }
 
   const Tensor& Refreshed() {
     if (stale()) AssignOn(device_, blob_.tensor(), copy_);

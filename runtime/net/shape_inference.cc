@@ -1,64 +1,80 @@
 #include "doppio/runtime/net/shape_inference.h"
 
 #include <deque>
-#include <unordered_map>
 
 #include "doppio/runtime/net/dataflow.h"
-#include "doppio/runtime/op/parsed_op.h"
 
 namespace doppio::internal {
 namespace {
 
-// A blob that is absent from it is unknown.
-using Knowledge = std::unordered_map<std::string, InferredInput>;
-
-// Empty if the outputs depend on something unknown.
-std::vector<InferredOutput> TryInfer(const ParsedOp& op, const Knowledge& known) {
-  std::vector<InferredInput> inputs;
-  for (const std::string& name : op.inputs()) {
-    const auto found = known.find(name);
-    if (found == known.end()) return {};
-    inputs.push_back(found->second);
+// What is known of the blobs, from one operator to the next.
+class Knowledge {
+ public:
+  Knowledge(const NetDef& net, const std::map<std::string, TensorSpec>& given, BlobTable& blobs) {
+    specs_.reserve(net.op_size());
+    for (const std::string& name : FreeInputs(net)) {
+      const Blob* blob = blobs.Find(name);
+      if (const auto spec = given.find(name); spec != given.end()) {
+        specs_[name] = spec->second;
+      } else if (blob != nullptr && blob->tensor().dtype() != DType::kUndefined) {
+        specs_[name] = blob->tensor().spec();
+        values_[name] = &blob->tensor();
+      }
+    }
   }
-  try {
+
+  void Pass(const OperatorDef& def, const ParsedOp& op) {
+    std::vector<InferredOutput> outputs = TryInfer(op);
+    for (const std::string& name : op.outputs()) Forget(name);
+    for (const std::string& name : NestedBlobs(def).outputs) Forget(name);
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      if (outputs[k].late) continue;
+      specs_[op.outputs()[k]] = outputs[k].spec;
+      if (std::optional<Tensor>& values = outputs[k].values)
+        values_[op.outputs()[k]] = &constants_.emplace_back(std::move(*values));
+    }
+  }
+
+  SpecsByName Finish() { return std::move(specs_); }
+
+ private:
+  // Empty if the outputs depend on something unknown.
+  std::vector<InferredOutput> TryInfer(const ParsedOp& op) const try {
+    std::vector<InferredInput> inputs;
+    for (const std::string& name : op.inputs()) {
+      const auto spec = specs_.find(name);
+      if (spec == specs_.end()) return {};
+      const auto values = values_.find(name);
+      inputs.push_back({{spec->second}, values != values_.end() ? values->second : nullptr});
+    }
     return op.InferWithValues(inputs).outputs;
   } catch (const ValuesUnknown&) {
     return {};
   }
-}
+
+  void Forget(const std::string& name) {
+    specs_.erase(name);
+    values_.erase(name);
+  }
+
+  SpecsByName specs_;
+  std::unordered_map<std::string, const Tensor*> values_;
+  std::deque<Tensor> constants_;
+};
 
 }  // namespace
 
-std::map<std::string, TensorSpec> InferShapes(const NetDef& net,
-                                              const std::map<std::string, TensorSpec>& given,
-                                              BlobTable& blobs, const Registry& registry) {
-  Knowledge known;
-  for (const std::string& name : FreeInputs(net)) {
-    const Blob* blob = blobs.Find(name);
-    if (const auto spec = given.find(name); spec != given.end()) {
-      known[name] = {{spec->second}};
-    } else if (blob != nullptr && blob->tensor().dtype() != DType::kUndefined) {
-      known[name] = {{blob->tensor().spec()}, &blob->tensor()};
-    }
-  }
+SpecsByName InferShapes(const NetDef& net, const std::map<std::string, TensorSpec>& given,
+                        BlobTable& blobs, const Registry& registry) {
+  Knowledge known(net, given, blobs);
+  for (int i = 0; i < net.op_size(); ++i) known.Pass(net.op(i), ParsedOp(net.op(i), i, registry));
+  return known.Finish();
+}
 
-  std::deque<Tensor> constants;
-  for (int i = 0; i < net.op_size(); ++i) {
-    const ParsedOp op(net.op(i), i, registry);
-    std::vector<InferredOutput> outputs = TryInfer(op, known);
-    for (const std::string& name : op.outputs()) known.erase(name);
-    for (const std::string& name : NestedBlobs(net.op(i)).outputs) known.erase(name);
-    for (size_t k = 0; k < outputs.size(); ++k) {
-      if (outputs[k].late) continue;
-      std::optional<Tensor>& values = outputs[k].values;
-      known[op.outputs()[k]] = {{outputs[k].spec},
-                                values ? &constants.emplace_back(std::move(*values)) : nullptr};
-    }
-  }
-
-  std::map<std::string, TensorSpec> specs;
-  for (const auto& [name, input] : known) specs[name] = {input.spec.dtype, input.spec.shape};
-  return specs;
+SpecsByName InferShapes(const NetDef& net, std::span<const ParsedOp* const> ops, BlobTable& blobs) {
+  Knowledge known(net, {}, blobs);
+  for (int i = 0; i < net.op_size(); ++i) known.Pass(net.op(i), *ops[i]);
+  return known.Finish();
 }
 
 }  // namespace doppio::internal

@@ -1,5 +1,7 @@
 #include "doppio/runtime/net/step.h"
 
+#include <cstring>
+
 #include "doppio/base/lists.h"
 #include "doppio/runtime/net/action.h"
 
@@ -177,7 +179,6 @@ void Step::Select(RunContext& context) {
   std::rotate(cache_.begin(), found, found + 1);
   ForgetPacked();
   current_ = cache_.front().get();
-  if (packed_.device() != current_->device) packed_ = Memory(current_->device);
 }
 
 Prepared Step::Prepare(RunContext& context) const {
@@ -228,19 +229,29 @@ Prepared Step::Prepare(RunContext& context) const {
 }
 
 void Step::CopyStagedOutputs() {
-  for (const int i : current_->staged_outputs) {
-    outputs_[i]->Replace([&](Tensor& tensor) { tensor = staging_[i]; });
-  }
+  for (const int i : current_->staged_outputs) outputs_[i]->Assign(staging_[i]);
 }
 
 void Step::Pack(Buffers& buffers) {
   const Kernel::Packing& packing = *current_->kernel.packing;
-  packed_.Reserve(packing.bytes);
-  buffers.packed = packed_.data();
-  const uint64_t writes = inputs_[packing.input]->writes();
-  if (packed_writes_ == writes) return;
-  packing.run(buffers);
-  packed_writes_ = writes;
+  const Blob& source = *inputs_[packing.input];
+  if (!source.UnchangedSince(packed_writes_)) {
+    // Whoever changes the weights pays for no comparison, and shares nothing.
+    if (packed_writes_ && pool_) {
+      pool_.reset();
+      packed_.reset();
+    }
+    const bool shares = pool_ && packing.bytes > 0 && !current_->device.is_cuda();
+    if (pool_ || !packed_ || packed_->device() != current_->device)
+      packed_ = std::make_shared<Memory>(current_->device);
+    packed_->Reserve(packing.bytes);
+    buffers.packed = packed_->data();
+    if (shares) std::memset(buffers.packed, 0, packing.bytes);  // Padding is compared too.
+    packing.run(buffers);
+    if (shares) packed_ = pool_->Share(std::move(packed_));
+    packed_writes_ = source.writes();
+  }
+  buffers.packed = packed_->data();
 }
 
 }  // namespace doppio::internal

@@ -7,6 +7,7 @@
 
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/mirrors.h"
+#include "doppio/runtime/net/packed_pool.h"
 #include "doppio/runtime/net/streams.h"
 #include "doppio/runtime/op/parsed_op.h"
 
@@ -68,7 +69,12 @@ class Step final : LateOutputs {
   // Makes the next run pack its weights again, as if they had been written.
   void ForgetPacked() { packed_writes_.reset(); }
 
+  // For weights that never change, and that other nets pack too.
+  void SharePacked(std::shared_ptr<PackedPool> pool) { pool_ = std::move(pool); }
+
   const ParsedOp& op() const { return *op_; }
+  std::span<Blob* const> inputs() const { return inputs_; }
+  std::span<Blob* const> outputs() const { return outputs_; }
 
   // The one that the net asks for.
   Device device() const { return device_; }
@@ -138,7 +144,8 @@ class Step final : LateOutputs {
   std::vector<std::unique_ptr<const Prepared>> cache_;  // Most recently used first.
   std::vector<Tensor> staging_;  // One for each output, once any has been staged.
   std::map<int, Shape> late_shapes_;
-  Memory packed_;
+  std::shared_ptr<Memory> packed_;
+  std::shared_ptr<PackedPool> pool_;
   std::optional<uint64_t> packed_writes_;
   std::shared_ptr<const BlobNames> users_names_;
   Action action_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "doppio/base/text.h"
+#include "doppio/proto/io.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 
 namespace doppio::internal {
@@ -136,6 +137,7 @@ class Reader {
 }  // namespace
 
 std::vector<std::string> ParseArguments(const OperatorDef& def, const Signature& signature) {
+  RequireShallow(def);
   std::vector<std::string_view> names;
   names.reserve(signature.args.size());
   for (const ArgInfo& info : signature.args) names.push_back(info.name);

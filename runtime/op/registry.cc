@@ -14,6 +14,16 @@ void Registry::Add(const OpEntry& entry) {
           entry.name);
 }
 
+void Registry::AddAll(std::span<const OpEntry> entries) {
+  const std::scoped_lock lock(mutex_);
+  std::map<std::string_view, OpEntry> all = entries_;
+  for (const OpEntry& entry : entries) {
+    Require(all.emplace(entry.name, entry).first->second.create == entry.create,
+            "an operator '{}' is already registered", entry.name);
+  }
+  entries_.merge(all);
+}
+
 bool Registry::Has(std::string_view name) const {
   const std::scoped_lock lock(mutex_);
   return entries_.contains(name);

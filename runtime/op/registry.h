@@ -19,6 +19,9 @@ class Registry {
   // Throws if the name is taken.
   void Add(const OpEntry& entry);
 
+  // All or none. One that is there already is no error.
+  void AddAll(std::span<const OpEntry> entries);
+
   bool Has(std::string_view name) const;
 
   // Throws for an unknown name, suggesting the nearest.

@@ -1,5 +1,6 @@
 #include "doppio/runtime/plan/plan.h"
 #include "doppio/base/text.h"
+#include "doppio/proto/io.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/plan/crew.h"
 #include "doppio/runtime/plan/turns.h"
@@ -32,13 +33,21 @@ class Program {
                        environment.registry.Find(op.type()).cpu == nullptr;
       }
     }
-    for (const ExecutionStep& step : plan.execution_step()) Check(step, *environment.blobs, 1);
+    for (const ExecutionStep& step : plan.execution_step()) {
+      RequireShallow(step, 0);
+      Check(step, *environment.blobs, 1);
+    }
   }
 
   std::map<std::string, Entry> nets;
   Turns turns;
 
  private:
+  static void RequireShallow(const ExecutionStep& step, int depth) {
+    Require(depth <= kMaxNesting, "steps are nested more than {} deep", kMaxNesting);
+    for (const ExecutionStep& substep : step.substep()) RequireShallow(substep, depth + 1);
+  }
+
   void RequireNet(const std::string& name) const {
     if (nets.contains(name)) return;
     std::vector<std::string_view> known;

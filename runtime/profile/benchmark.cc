@@ -65,8 +65,10 @@ class Measurement {
   double Run(Phase phase, int64_t number, const Action& action) {
     // Inputs that are overwritten again and again decay into denormals, which are slow.
     for (size_t i = 0; i < originals_.size(); ++i) {
-      net_.overwritten_inputs()[i]->Replace(
-          [&](Tensor& tensor) { AssignOn(tensor.device(), originals_[i], tensor); });
+      Blob& blob = *net_.overwritten_inputs()[i];
+      const Device device = blob.tensor().device();
+      if (originals_[i].device() != device) originals_[i] = originals_[i].To(device);
+      blob.Assign(originals_[i]);
     }
     // Real training changes the weights at every step, and pays for packing them.
     if (trains_) {

@@ -5,7 +5,7 @@
 namespace doppio {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 // A field that the first release did not write may be missing.
 

@@ -15,7 +15,7 @@ namespace {
 // By this much the probes may have met a slower moment of the machine than an operator did.
 constexpr double kNoise = 1.35;
 
-Limits LimitsOf(Device device, int threads) {
+Limits MeasuredLimits(Device device, int threads) {
   static std::mutex mutex;
   static std::map<std::pair<Device, int>, Limits> measured;
   const std::scoped_lock lock(mutex);
@@ -129,7 +129,7 @@ void AddRoofline(Profile& profile) {
   for (const OperatorProfile& op : profile.operators) devices.insert(op.device);
   profile.limits.clear();
   for (const Device device : devices)
-    profile.limits.push_back(internal::LimitsOf(device, profile.threads));
+    profile.limits.push_back(internal::MeasuredLimits(device, profile.threads));
   internal::ApplyLimits(profile);
 }
 

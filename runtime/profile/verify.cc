@@ -8,8 +8,6 @@
 namespace doppio::internal {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 template <class T>
 double ToDouble(const T& value) {
   if constexpr (kIsHalf<T>) {
@@ -46,10 +44,10 @@ void ClearArenaPlace(const ParsedOp& op, BlobTable& blobs) {
 
 Accuracy::Output ErrorOf(const std::string& name, const Tensor& got, const Tensor& expected) {
   if (got == expected) return {name};
-  if (got.spec() != expected.spec()) return {name, kInfinity, kInfinity};
+  if (got.spec() != expected.spec()) return {name, HUGE_VAL, HUGE_VAL};
   return kAnyType.Visit(got.dtype(), [&]<class T>(const T&) -> Accuracy::Output {
     if constexpr (std::is_same_v<T, std::string>) {
-      return {name, kInfinity, kInfinity};
+      return {name, HUGE_VAL, HUGE_VAL};
     } else {
       double largest = 0;
       double squares = 0;
@@ -59,7 +57,7 @@ Accuracy::Output ErrorOf(const std::string& name, const Tensor& got, const Tenso
         const double b = ToDouble(static_cast<const T*>(expected.data())[i]);
         if (std::isfinite(b)) norm += b * b;
         if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-        if (!std::isfinite(a) || !std::isfinite(b)) return {name, kInfinity, kInfinity};
+        if (!std::isfinite(a) || !std::isfinite(b)) return {name, HUGE_VAL, HUGE_VAL};
         largest = std::max(largest, std::abs(a - b));
         squares += (a - b) * (a - b);
       }
@@ -99,9 +97,7 @@ Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& ho
 }
 
 Accuracy Verifier::Check(Net& net, const std::function<const Tensor&(size_t)>& output) const {
-  for (const auto& original : overwritten_) {
-    original.first->Replace([&](Tensor& tensor) { tensor = original.second; });
-  }
+  for (const auto& original : overwritten_) original.first->Assign(original.second);
   Accuracy accuracy = {.random = random_};
   const auto all_finite = [&](const std::vector<std::string>& names) {
     return std::all_of(names.begin(), names.end(), [&](const std::string& name) {

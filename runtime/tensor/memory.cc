@@ -10,6 +10,7 @@
 
 #include "doppio/base/log.h"
 #include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/tensor/memory_limit.h"
 
 namespace doppio::internal {
 namespace {
@@ -17,10 +18,24 @@ namespace {
 constexpr size_t kHugePage = size_t{2} << 20;
 
 std::atomic<uint64_t> allocations = 0;
-std::atomic<size_t> bytes_in_use = 0;
-std::atomic<size_t> gpu_bytes_in_use = 0;
+std::atomic<size_t> chosen_limit = 0;
 
-size_t MemoryCap() {
+// A plugin has counts of its own, and what it allocates may be freed here. So one can fall below 0.
+class ByteCount {
+ public:
+  void operator+=(size_t bytes) { bytes_ += static_cast<int64_t>(bytes); }
+  void operator-=(size_t bytes) { bytes_ -= static_cast<int64_t>(bytes); }
+  size_t Without(size_t bytes) const {
+    return std::max<int64_t>(bytes_ - static_cast<int64_t>(bytes), 0);
+  }
+
+ private:
+  std::atomic<int64_t> bytes_ = 0;
+};
+ByteCount bytes_in_use;
+ByteCount gpu_bytes_in_use;
+
+size_t MachinesMemory() {
   size_t cap = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   for (const char* path :
        {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
@@ -29,7 +44,10 @@ size_t MemoryCap() {
   return cap;
 }
 
-double Gibibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
+std::string SizeText(double bytes) {
+  return bytes < (1 << 30) ? fmt::format("{:.1f} MiB", bytes / (1 << 20))
+                           : fmt::format("{:.2f} GiB", bytes / (1 << 30));
+}
 
 Allocation AllocateOnHost(size_t bytes) {
   // Huge pages spare a streaming kernel its TLB misses.
@@ -46,10 +64,13 @@ Allocation AllocateOnHost(size_t bytes) {
 // Linux grants more than it has and kills the process once the pages are touched, so waiting for
 // malloc to fail would not do.
 void RequireWithinMemoryCap(size_t bytes, size_t in_use) {
-  static const size_t cap = MemoryCap();
-  Require(bytes <= cap && in_use <= cap - bytes,
-          "out of memory: {:.2f} GiB are needed, but the machine has {:.2f} GiB",
-          Gibibytes(bytes) + Gibibytes(in_use), Gibibytes(cap));
+  static const size_t machine = MachinesMemory();
+  const size_t chosen = chosen_limit;
+  const size_t cap = chosen != 0 ? chosen : machine;
+  if (bytes <= cap && in_use <= cap - bytes) return;
+  Fail("out of memory: {} are needed, but {} {}",
+       SizeText(static_cast<double>(bytes) + static_cast<double>(in_use)),
+       chosen != 0 ? "the limit is" : "the machine has", SizeText(static_cast<double>(cap)));
 }
 
 Memory::~Memory() {
@@ -68,7 +89,7 @@ Memory::~Memory() {
 
 void Memory::Grow(size_t bytes) {
   RequireAvailable(device_);
-  if (!device_.is_cuda()) RequireWithinMemoryCap(bytes, bytes_in_use - capacity_);
+  if (!device_.is_cuda()) RequireWithinMemoryCap(bytes, bytes_in_use.Without(capacity_));
   Memory grown(device_);
   grown.block_ = device_.is_cuda() ? Cuda().Allocate(device_.index, bytes) : AllocateOnHost(bytes);
   grown.capacity_ = bytes;
@@ -77,6 +98,10 @@ void Memory::Grow(size_t bytes) {
   Swap(grown);
 }
 
-MemoryUse CurrentMemoryUse() { return {allocations, bytes_in_use, gpu_bytes_in_use}; }
+MemoryUse CurrentMemoryUse() {
+  return {allocations, bytes_in_use.Without(0), gpu_bytes_in_use.Without(0)};
+}
 
 }  // namespace doppio::internal
+
+size_t doppio::SetMemoryLimit(size_t bytes) { return internal::chosen_limit.exchange(bytes); }

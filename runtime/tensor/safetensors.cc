@@ -35,7 +35,7 @@ constexpr auto kTypeNames = std::to_array<TypeName>({{"F64", DType::kFloat64},
                                                      {"U8", DType::kUInt8},
                                                      {"BOOL", DType::kBool}});
 
-struct Entry {
+struct StoredTensor {
   std::string name;
   TensorSpec spec;
   uint64_t begin;
@@ -62,7 +62,7 @@ DType ParseType(const Json& entry) {
   Fail("its type {} is not one that tensors have", name->get<std::string>());
 }
 
-Entry ParseEntry(const std::string& name, const Json& entry) try {
+StoredTensor ParseEntry(const std::string& name, const Json& entry) try {
   const DType dtype = ParseType(entry);
   const TensorSpec spec(dtype, Shape(Counts(entry, "shape")));
   const std::vector<int64_t> range = Counts(entry, "data_offsets");
@@ -119,12 +119,12 @@ Json ReadHeader(std::ifstream& file, uint64_t& bytes_left) {
 }
 
 // Sorts them, and checks that they fill the data with no gap and no overlap.
-void RequireTiling(std::vector<Entry>& entries, uint64_t data_bytes) {
-  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+void RequireTiling(std::vector<StoredTensor>& entries, uint64_t data_bytes) {
+  std::sort(entries.begin(), entries.end(), [](const StoredTensor& a, const StoredTensor& b) {
     return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
   });
   uint64_t end = 0;
-  for (const Entry& entry : entries) {
+  for (const StoredTensor& entry : entries) {
     Require(entry.begin == end, "tensor '{}' starts at byte {}, but the one before ends at {}",
             entry.name, entry.begin, end);
     end = entry.end;
@@ -144,7 +144,7 @@ Safetensors ReadSafetensors(const std::string& path) try {
   const Json header = ReadHeader(file, bytes_left);
 
   Safetensors content;
-  std::vector<Entry> entries;
+  std::vector<StoredTensor> entries;
   for (const auto& [name, entry] : header.items()) {
     if (name != kMetadataKey) {
       entries.push_back(ParseEntry(name, entry));
@@ -155,7 +155,7 @@ Safetensors ReadSafetensors(const std::string& path) try {
     }
   }
   RequireTiling(entries, bytes_left);
-  for (const Entry& entry : entries) {
+  for (const StoredTensor& entry : entries) {
     Tensor& tensor = content.tensors[entry.name];
     tensor.Resize(entry.spec);
     ReadBytes(file, tensor.data(), entry.spec.bytes());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/tensor/view.h"
 
 namespace doppio {
 
@@ -58,7 +59,8 @@ bool Tensor::operator==(const Tensor& other) const {
   if (spec_ != other.spec_) return false;
   if (device().is_cuda()) return other == To({});
   if (other.device().is_cuda()) return other == *this;
-  if (dtype() == DType::kString) return strings_ == other.strings_;
+  if (dtype() == DType::kString)
+    return std::ranges::equal(values<std::string>(), other.values<std::string>());
   return spec_.bytes() == 0 || std::memcmp(data_, other.data_, spec_.bytes()) == 0;
 }
 
@@ -90,12 +92,7 @@ void internal::AssignOn(Device device, const Tensor& value, Tensor& tensor) {
     return;
   }
   ResizeOn(device, value.spec(), tensor);
-  if (value.data() == nullptr || value.shape().elements() == 0) return;
-  if (device.is_cuda() || value.device().is_cuda()) {
-    Cuda().Copy(value.device(), value.data(), device, tensor.data(), value.spec().bytes());
-  } else {
-    CopyElements(value.dtype(), value.data(), value.shape().elements(), tensor.data());
-  }
+  if (value.data() != nullptr) CopyInto(value, MutableTensorView(tensor));
 }
 
 void internal::CopyElements(DType dtype, const void* from, int64_t count, void* to) {

@@ -2,6 +2,9 @@
 
 #include <cstring>
 
+#include "doppio/proto/io.h"
+#include "doppio/runtime/tensor/npy.h"
+
 namespace doppio::internal {
 namespace {
 
@@ -92,6 +95,31 @@ TensorProto TensorToProto(const Tensor& tensor) {
   proto.set_data_type(static_cast<TensorProto::DataType>(tensor.dtype()));
   kAnyType.Visit(tensor.dtype(), [&]<class T>(const T&) { Append(tensor.values<T>(), proto); });
   return proto;
+}
+
+std::vector<Tensor> ParseTensors(std::string_view bytes) {
+  std::vector<Tensor> tensors;
+  if (IsNpy(bytes)) {
+    tensors.push_back(TensorFromNpy(bytes));
+    return tensors;
+  }
+  // A TensorProtos also parses as a BlobProto, but then has no tensor.
+  BlobProto blob;
+  try {
+    ParseMessage(bytes, "the file", blob);
+  } catch (const Error&) {
+    blob.Clear();
+  }
+  if (blob.has_tensor()) {
+    tensors.push_back(TensorFromProto(blob.tensor()));
+    return tensors;
+  }
+  Require(blob.type().empty(), "it holds a blob of type '{}', not a tensor", blob.type());
+  TensorProtos protos;
+  ParseMessage(bytes, "the file", protos);
+  for (const TensorProto& proto : protos.protos()) tensors.push_back(TensorFromProto(proto));
+  Require(!tensors.empty(), "it holds no tensor");
+  return tensors;
 }
 
 }  // namespace doppio::internal

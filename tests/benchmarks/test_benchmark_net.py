@@ -86,6 +86,18 @@ def test_backward_names_an_operator_without_a_gradient(program):
     assert "Sign has no gradient" in program.error("--net", net, *FEED_X, "--backward")
 
 
+@pytest.mark.parametrize("dims", ["2x3", "2, 3", " 2 3 ", "[2, 3]", "(2,3)"])
+def test_shapes_as_people_type_them(program, dims):
+    net = program.net('op { type: "Relu" input: "x" output: "y" }', "nét ü.pbtxt")
+    profile = program.profile("--net", net, "--input=x", "--input_dims", dims)
+    assert profile["operators"][0]["inputs"][0]["shape"] == [2, 3]
+
+
+def test_a_memory_limit(program):
+    net = program.net('op { type: "ConstantFill" output: "y" arg { name: "shape" ints: 600000 } }')
+    assert "the limit is 2.0 MiB" in program.error("--net", net, "--memory_limit=2")
+
+
 def test_a_net_saved_for_a_gpu(program):
     net = program.net(RELU + "device_option { device_type: 1 cuda_gpu_id: 99 }")
     assert "--device=cpu" in program.error("--net", net, *FEED_X)
@@ -117,7 +129,7 @@ def test_an_unknown_argument_is_a_warning(program):
         (["--input="], "need --input"),
         (["--input_dims="], "--input needs"),
         (["--input=", "--input_dims="], "--input x --input_dims"),
-        (["--input_dims=2x3"], "'2x3'"),
+        (["--input_dims=2y3"], "'2y3'"),
         (["--input_dims=2,-3"], "'-3'"),
         (["--input_dims=2;3"], "names 1 blob, but --input_dims has 2"),
         (["--input_dims=1048576,1048576"], "out of memory"),

@@ -153,7 +153,7 @@ TEST_F(Gpu, AFunctionBorrowsUnalignedArraysAndLeavesNothingBehind) {
   const Tensor whole = Floats({10}, {9, -1, 2, -3, 4, -5, 6, -7, 8, 9}).To(kGpu);
   const size_t before = internal::CurrentMemoryUse().gpu_bytes;
   internal::Function function(Net({"Relu X -> A", "Add A,X -> Y"}), {"X"}, {"Y", "X"}, kGpu);
-  const internal::ArrayView x = {F32({8}), static_cast<const float*>(whole.data()) + 1, kGpu};
+  const TensorView x = {F32({8}), static_cast<const float*>(whole.data()) + 1, kGpu};
   EXPECT_EQ(function.Call({&x, 1}), (std::vector{Floats({8}, {-1, 4, -3, 8, -5, 12, -7, 16}),
                                                  Floats({8}, {-1, 2, -3, 4, -5, 6, -7, 8})}));
   EXPECT_EQ(internal::CurrentMemoryUse().gpu_bytes, before);

@@ -224,7 +224,8 @@ TEST(Bitmask, PartsThatDisagreeAreAnError) {
   }
 }
 
-OperatorCase Layer(Random& random, const Shape& x_shape, const Array& w, bool bias, int axis = 1) {
+OperatorCase PrunedLayer(Random& random, const Shape& x_shape, const Array& w, bool bias,
+                         int axis = 1) {
   Arrays inputs = PlainCompress(w);
   inputs.insert(inputs.begin(), random.Values(x_shape));
   if (bias) inputs.push_back(random.Values({w.shape[0]}));
@@ -247,20 +248,22 @@ TEST(BitmaskFC, EqualsTheDenseLayerForEveryBatch) {
   for (int64_t m = 0; m <= 20; ++m) {
     const DType dtype = std::array{DType::kFloat32, DType::kFloat16, DType::kBFloat16}[m % 3];
     const Shape w = {random.Between(1, 20), random.Between(1, 150)};
-    const OperatorCase test =
-        Layer(random, {m, w[1]}, Pruned(random, w, dtype, random.Between(0, 100)), m % 2 == 0);
+    const OperatorCase test = PrunedLayer(
+        random, {m, w[1]}, Pruned(random, w, dtype, random.Between(0, 100)), m % 2 == 0);
     CheckForward(test);
     ForEachSimdTarget([&] { CheckGradient(test); });
   }
-  CheckBoth(Layer(random, {2, 3, 4, 5}, Pruned(random, {6, 20}, DType::kFloat32, 50), true, 2));
+  CheckBoth(
+      PrunedLayer(random, {2, 3, 4, 5}, Pruned(random, {6, 20}, DType::kFloat32, 50), true, 2));
 }
 
 TEST(BitmaskFC, CrossesPanelsAndThreads) {
   Random random;
   const Array w = Pruned(random, {601, 1100}, DType::kFloat32, 30);
-  CheckForward(Layer(random, {1, 1100}, w, true));
-  CheckForward(Layer(random, {17, 1100}, w, false));
-  CheckForward(Layer(random, {65, 530}, Pruned(random, {601, 530}, DType::kFloat16, 30), true));
+  CheckForward(PrunedLayer(random, {1, 1100}, w, true));
+  CheckForward(PrunedLayer(random, {17, 1100}, w, false));
+  CheckForward(
+      PrunedLayer(random, {65, 530}, Pruned(random, {601, 530}, DType::kFloat16, 30), true));
 
   const Tensor x = Zeros({3, 1100});
   const Tensor dy = random.Values({3, 601}).ToTensor();
@@ -279,7 +282,8 @@ TEST(BitmaskFC, NoWeightsGiveTheBias) {
   Random random;
   for (const int64_t m : {2, 30, 70}) {
     for (const Shape& w : {Shape{3, 40}, Shape{3, 0}, Shape{0, 40}}) {
-      for (const bool bias : {false, true}) CheckBoth(Layer(random, {m, w[1]}, Array(w), bias));
+      for (const bool bias : {false, true})
+        CheckBoth(PrunedLayer(random, {m, w[1]}, Array(w), bias));
     }
   }
 }

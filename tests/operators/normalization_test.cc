@@ -58,12 +58,12 @@ struct Images {
   }
 };
 
-const std::vector<Images> kImages = {
+const std::vector<Images> kImageShapes = {
     {3, 6, 19, false}, {3, 6, 19, true}, {5, 18, 1, false}, {2, 18, 5, true}};
 
 TEST(Normalization, BatchNormTrains) {
   Random random;
-  for (const Images& images : kImages) {
+  for (const Images& images : kImageShapes) {
     const Shape c = {images.channels};
     Arrays inputs = images.Inputs(random);
     inputs.insert(inputs.end(), {random.Values(c), random.Positive(c)});
@@ -103,7 +103,7 @@ TEST(Normalization, AFarMeanCostsNoDigitsOfTheVariance) {
 
 TEST(Normalization, GroupsAndInstances) {
   Random random;
-  for (const Images& images : kImages) {
+  for (const Images& images : kImageShapes) {
     for (const int64_t groups : {int64_t{3}, images.channels}) {
       for (const size_t outputs : {1, 3}) {
         const Shape split = {groups, images.channels / groups};

@@ -8,7 +8,7 @@ namespace {
 enum class Kind { kMax, kAverage, kAverageWithPad };
 constexpr std::array kKinds = {Kind::kMax, Kind::kAverage, Kind::kAverageWithPad};
 
-struct Layer {
+struct DenseLayer {
   Kind kind;
   Windows windows;
   int64_t batch = 2;
@@ -78,7 +78,7 @@ TEST(Pool, RandomGeometry) {
   Random random;
   for (int round = 0; round < 180; ++round) {
     const Windows windows = Windows::Draw(random, 60, 1);
-    const Layer layer = {
+    const DenseLayer layer = {
         kKinds[round % 3], windows, random.Between(1, 2),
         random.Between(1, windows.channels_last && windows.in.size() < 3 ? 35 : 3)};
     layer.Check(windows.Args(), random);
@@ -90,7 +90,7 @@ TEST(Pool, LargeEnoughToBeSplit) {
   Random random;
   for (const Kind kind : kKinds) {
     for (const bool last : {false, true}) {
-      const Layer layer = {kind, {last, {45, 47}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, 1, 19};
+      const DenseLayer layer = {kind, {last, {45, 47}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, 1, 19};
       layer.Check(layer.windows.Args(), random);
     }
   }
@@ -100,7 +100,8 @@ TEST(Pool, WindowsThatTileTheImage) {
   Random random;
   for (const int64_t side : {1, 2, 3}) {
     for (const int64_t windows : {2, 7, 131}) {
-      const Layer layer = {Kind::kMax, {false, {18, windows * side}, {2, side}, {2, side}}, 2, 3};
+      const DenseLayer layer = {
+          Kind::kMax, {false, {18, windows * side}, {2, side}, {2, side}}, 2, 3};
       layer.Check(layer.windows.Args(), random);
     }
   }
@@ -109,11 +110,12 @@ TEST(Pool, WindowsThatTileTheImage) {
 TEST(Pool, Global) {
   Random random;
   for (const Kind kind : kKinds) {
-    Layer{kind, {false, {5, 7}, {5, 7}}}.Check("global_pooling=1 kernel=0", random);
-    Layer{kind, {true, {2, 3, 4}, {2, 3, 4}}, 2, 19}.Check("global_pooling=1 order=NHWC", random);
+    DenseLayer{kind, {false, {5, 7}, {5, 7}}}.Check("global_pooling=1 kernel=0", random);
+    DenseLayer{kind, {true, {2, 3, 4}, {2, 3, 4}}, 2, 19}.Check("global_pooling=1 order=NHWC",
+                                                                random);
     // One window, which also covers padding.
-    Layer{kind, {false, {6, 6}, {7, 7}, {1, 1}, {0, 0}, {1, 1}}}.Check("kernel=7 pads=[0,0,1,1]",
-                                                                       random);
+    DenseLayer{kind, {false, {6, 6}, {7, 7}, {1, 1}, {0, 0}, {1, 1}}}.Check(
+        "kernel=7 pads=[0,0,1,1]", random);
   }
 }
 
@@ -121,7 +123,7 @@ TEST(Pool, LegacyPadding) {
   Random random;
   for (const Kind kind : kKinds) {
     const auto check = [&](const std::string& args, const Windows& windows) {
-      Layer{kind, windows}.Check(args, random);
+      DenseLayer{kind, windows}.Check(args, random);
     };
     check("kernel=3 stride=2 legacy_pad=3", {false, {6, 7}, {3, 3}, {2, 2}, {0, 0}, {1, 0}});
     // Rounding up would add a window that starts in the padding.
@@ -136,7 +138,7 @@ TEST(Pool, LegacyPadding) {
 TEST(Pool, NanAndInfinityReachOnlyTheirWindows) {
   Random random;
   for (const Kind kind : kKinds) {
-    const Layer layer = {kind, {false, {6, 40}, {2, 3}, {2, 2}}, 1, 1};
+    const DenseLayer layer = {kind, {false, {6, 40}, {2, 3}, {2, 2}}, 1, 1};
     Array x = random.Values(layer.X());
     x[{0, 0, 0, 4}] = x[{0, 0, 3, 37}] = std::nan("");
     x[{0, 0, 5, 9}] = -HUGE_VAL;
@@ -146,7 +148,8 @@ TEST(Pool, NanAndInfinityReachOnlyTheirWindows) {
 
 TEST(Pool, EmptyBatch) {
   Random random;
-  for (const Kind kind : kKinds) Layer{kind, {false, {4, 4}, {2, 2}}, 0}.Check("kernel=2", random);
+  for (const Kind kind : kKinds)
+    DenseLayer{kind, {false, {4, 4}, {2, 2}}, 0}.Check("kernel=2", random);
 }
 
 TEST(Pool, Errors) {

@@ -5,7 +5,7 @@
 namespace doppio::test {
 namespace {
 
-constexpr std::array kKinds = {"Sum", "Mean", "Max", "Min"};
+constexpr std::array kReductions = {"Sum", "Mean", "Max", "Min"};
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Shape Kept(Shape shape, const Index& axes) {
@@ -58,7 +58,7 @@ void CheckGradientOperator(const std::string& kind, const Array& x, const Index&
 TEST(Reduce, RandomAxes) {
   Random random;
   for (int round = 0; round < 160; ++round) {
-    const std::string kind = kKinds[round % 4];
+    const std::string kind = kReductions[round % 4];
     Shape shape;
     Index axes;
     const int64_t rank = random.Between(1, 6);
@@ -124,7 +124,7 @@ TEST(Reduce, NanAndInfinityReachTheResult) {
   Array x = random.Values({5, 70});
   x[{1, 3}] = x[{2, 69}] = std::nan("");
   for (int64_t i = 0; i < 70; ++i) x[{4, i}] = -kInfinity;
-  for (const char* kind : kKinds) {
+  for (const char* kind : kReductions) {
     for (const int64_t axis : {0, 1}) CheckForward(Case(kind, x, {axis}));
   }
 }

@@ -4,6 +4,7 @@ find_package(Boost REQUIRED COMPONENTS context)
 
 add_library(doppio_simt OBJECT abort.cc fiber.cc grid.cc memory.cc runtime_api.cc streams.cc)
 target_link_libraries(doppio_simt PUBLIC doppio_cuda_headers Boost::context)
+doppio_unite(doppio_simt)
 
 add_library(doppio_simt_kernels OBJECT ${DOPPIO_CUDA_KERNELS})
 set_source_files_properties(${DOPPIO_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)

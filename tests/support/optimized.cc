@@ -53,7 +53,7 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
   const Profile profile =
       internal::Benchmark(optimized->ToTarget({.warmup = 0, .iterations = 1, .roofline = false}));
   for (const OperatorProfile& op : profile.operators) steps.push_back(op.type);
-  for (const OperatorDef& op : optimized->def().op()) types.push_back(op.type());
+  for (const OperatorDef& op : optimized->form()->def.op()) types.push_back(op.type());
   return {internal::Join(steps, " "), internal::Join(types, " "), profile.memory.activations};
 }
 

@@ -1,0 +1,40 @@
+# Most of a file's time to compile goes to the standard library's headers and protobuf's. So the
+# presets compile a folder at a time, and names must be unique within one.
+
+# What a plugin takes from the library. It must not bring protobuf's schema along.
+set(DOPPIO_FREE_OF_SCHEMA
+    "^(base/|runtime/(cpu|gpu)/|runtime/op/(schema|specs)|runtime/tensor/(device|dtype|memory|shape|view|tensor\\.))")
+
+function(doppio_unite target)
+  if(NOT DOPPIO_UNITY AND NOT ARGV1 STREQUAL ALWAYS)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.(cc|cu)$")
+  list(FILTER sources EXCLUDE REGEX "\\.pb\\.cc$")
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source NORMALIZE OUTPUT_VARIABLE path)
+    # Highway includes such a file again for each of its targets.
+    file(STRINGS ${path} dispatches REGEX "foreach_target.h" LIMIT_COUNT 1)
+    if(dispatches)
+      continue()
+    endif()
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE name)
+    cmake_path(GET name PARENT_PATH group)
+    file(STRINGS ${path} needs_schema REGEX "doppio\\.pb\\.h" LIMIT_COUNT 1)
+    if(name MATCHES ${DOPPIO_FREE_OF_SCHEMA})
+      set(group base)
+    elseif(name MATCHES "^operators/" AND needs_schema)
+      set(group operators/passes)
+    elseif(name MATCHES "^(proto|runtime/(gradient|op|plan|tensor))/")
+      set(group definitions)
+    elseif(name MATCHES "^operators/.*(_cuda|cudnn|cublas)\\.cc$")
+      set(group cuda)
+    elseif(name MATCHES "^tests/operators/[a-e]")
+      set(group first_operator_tests)
+    endif()
+    string(MAKE_C_IDENTIFIER ${group} group)
+    set_source_files_properties(${path} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

@@ -1,0 +1,234 @@
+#include "doppio/workspace/c_api.h"
+
+#include <cxxabi.h>
+
+#include "doppio/workspace/operators.h"
+#include "doppio/workspace/predictor.h"
+#include "doppio/workspace/workspace.h"
+
+struct doppio_net {
+  doppio::NetDef def;
+};
+struct doppio_predictor : doppio::Predictor {};
+struct doppio_workspace : doppio::Workspace {};
+struct doppio_results {
+  std::vector<std::string> names;
+  std::vector<doppio::Tensor> values;
+  std::vector<doppio_tensor> tensors;
+};
+
+namespace doppio::c_api {
+namespace {
+
+static_assert(DOPPIO_MAX_RANK == Shape::kMaxRank);
+
+// Of a fixed size, so that reporting an error cannot fail.
+thread_local std::array<char, 2048> last_error;
+
+struct NullPointer : std::invalid_argument {
+  explicit NullPointer(const std::string& what) : invalid_argument(what + " is NULL") {}
+};
+
+template <class T>
+T* Given(T* pointer, const char* what) {
+  if (pointer == nullptr) throw NullPointer(what);
+  return pointer;
+}
+
+doppio_status Failure(doppio_status status, const char* message) {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+template <class Action>
+doppio_status Guarded(const Action& action) try {
+  action();
+  return DOPPIO_OK;
+} catch (const Error& error) {
+  return Failure(DOPPIO_BAD_INPUT, error.what());
+} catch (const NullPointer& error) {
+  return Failure(DOPPIO_BAD_CALL, error.what());
+} catch (const std::exception& error) {
+  return Failure(DOPPIO_FAILED, error.what());
+} catch (const abi::__forced_unwind&) {
+  throw;  // The thread is being cancelled.
+} catch (...) {
+  return Failure(DOPPIO_FAILED, "an unknown exception");
+}
+
+template <class T, class Make>
+doppio_status Create(T** result, const Make& make) {
+  return Guarded([&] {
+    *Given(result, "the place for the result") = nullptr;
+    *result = new T{make()};
+  });
+}
+
+MutableTensorView ViewOf(const doppio_tensor& tensor) {
+  const DType dtype = internal::DTypeFromNumber(tensor.type);
+  Require(dtype != DType::kString, "strings cannot cross the C interface");
+  Require(tensor.rank >= 0 && tensor.rank <= DOPPIO_MAX_RANK, "a rank is {}, but must be 0 to {}",
+          tensor.rank, Shape::kMaxRank);
+  return {{dtype, Shape(std::span(tensor.dims, tensor.rank))}, tensor.data};
+}
+
+doppio_tensor Described(const char* name, const Tensor& value) {
+  Require(value.dtype() != DType::kString, "'{}' holds strings, which cannot cross the C interface",
+          name);
+  doppio_tensor tensor = {.name = name,
+                          .type = static_cast<int32_t>(value.dtype()),
+                          .rank = value.shape().rank(),
+                          .data = const_cast<void*>(value.data())};
+  std::copy(value.shape().begin(), value.shape().end(), tensor.dims);
+  return tensor;
+}
+
+std::span<const doppio_tensor> ListOf(const doppio_tensor* tensors, size_t count) {
+  return {count > 0 ? Given(tensors, "a list of tensors") : nullptr, count};
+}
+
+const char* NameOf(const doppio_tensor* tensor) {
+  return Given(Given(tensor, "the tensor")->name, "a tensor's name");
+}
+
+std::map<std::string, TensorView> InputsOf(const doppio_tensor* tensors, size_t count) {
+  std::map<std::string, TensorView> inputs;
+  for (const doppio_tensor& tensor : ListOf(tensors, count)) {
+    const bool added = inputs.try_emplace(NameOf(&tensor), ViewOf(tensor).spec, tensor.data).second;
+    Require(added, "the input '{}' is given twice", tensor.name);
+  }
+  return inputs;
+}
+
+}  // namespace
+
+extern "C" {
+
+const char* doppio_last_error() { return last_error.data(); }
+const char* doppio_version() { return DOPPIO_VERSION; }
+void doppio_set_memory_limit(size_t bytes) { SetMemoryLimit(bytes); }
+
+doppio_status doppio_load_operators(const char* path) {
+  return Guarded([&] { LoadOperators(Given(path, "the path")); });
+}
+
+doppio_status doppio_net_read(const char* path, doppio_net** net) {
+  return Create(net, [&] { return ReadNet(Given(path, "the path")); });
+}
+
+doppio_status doppio_net_parse(const void* bytes, size_t size, doppio_net** net) {
+  return Create(net, [&] {
+    return ParseNet({static_cast<const char*>(Given(bytes, "the text")), size});
+  });
+}
+
+void doppio_net_free(doppio_net* net) { delete net; }
+
+size_t doppio_results_count(const doppio_results* results) {
+  return results != nullptr ? results->tensors.size() : 0;
+}
+
+const doppio_tensor* doppio_results_get(const doppio_results* results, size_t index) {
+  return index < doppio_results_count(results) ? &results->tensors[index] : nullptr;
+}
+
+void doppio_results_free(doppio_results* results) { delete results; }
+
+doppio_status doppio_predictor_create(const doppio_net* init_net, const doppio_net* predict_net,
+                                      doppio_predictor** predictor) {
+  return Create(predictor, [&] {
+    return Predictor(Given(init_net, "the init net")->def, Given(predict_net, "the net")->def);
+  });
+}
+
+doppio_status doppio_predictor_from_weights(const char* path, const doppio_net* predict_net,
+                                            doppio_predictor** predictor) {
+  return Create(predictor, [&] {
+    return Predictor::FromWeights(Given(path, "the path"), Given(predict_net, "the net")->def);
+  });
+}
+
+doppio_status doppio_predictor_set_threads(doppio_predictor* predictor, int threads) {
+  return Guarded([&] { Given(predictor, "the predictor")->SetThreads(threads); });
+}
+
+doppio_status doppio_predictor_run(doppio_predictor* predictor, const doppio_tensor* inputs,
+                                   size_t input_count, doppio_results** results) {
+  return Create(results, [&] {
+    std::map<std::string, Tensor> borrowed;
+    for (const auto& [name, view] : InputsOf(inputs, input_count))
+      borrowed[name] = internal::Borrowed(view, name);
+    doppio_results made = {Given(predictor, "the predictor")->output_names(),
+                           predictor->RunByName(std::move(borrowed))};
+    for (size_t i = 0; i < made.values.size(); ++i)
+      made.tensors.push_back(Described(made.names[i].c_str(), made.values[i]));
+    return made;
+  });
+}
+
+doppio_status doppio_predictor_run_into(doppio_predictor* predictor, const doppio_tensor* inputs,
+                                        size_t input_count, const doppio_tensor* outputs,
+                                        size_t output_count) {
+  return Guarded([&] {
+    std::vector<MutableTensorView> into;
+    for (const doppio_tensor& output : ListOf(outputs, output_count))
+      into.push_back(ViewOf(output));
+    Given(predictor, "the predictor")->RunInto(InputsOf(inputs, input_count), into);
+  });
+}
+
+void doppio_predictor_free(doppio_predictor* predictor) { delete predictor; }
+
+doppio_status doppio_workspace_create(doppio_workspace** workspace) {
+  return Create(workspace, [] { return Workspace(); });
+}
+
+doppio_status doppio_workspace_set_threads(doppio_workspace* workspace, int threads) {
+  return Guarded([&] { Given(workspace, "the workspace")->SetThreads(threads); });
+}
+
+doppio_status doppio_workspace_feed(doppio_workspace* workspace, const doppio_tensor* tensor) {
+  return Guarded([&] {
+    const char* name = NameOf(tensor);
+    const Tensor value = internal::Borrowed(ViewOf(*tensor), name);
+    Given(workspace, "the workspace")->FeedBlob(name, value);
+  });
+}
+
+doppio_status doppio_workspace_bind(doppio_workspace* workspace, const doppio_tensor* tensor) {
+  return Guarded([&] {
+    const char* name = NameOf(tensor);
+    Given(workspace, "the workspace")->BindBlob(name, ViewOf(*tensor));
+  });
+}
+
+doppio_status doppio_workspace_peek(doppio_workspace* workspace, const char* name,
+                                    doppio_tensor* tensor) {
+  return Guarded([&] {
+    *Given(tensor, "the tensor") =
+        Described(name, Given(workspace, "the workspace")->PeekBlob(Given(name, "the name")));
+  });
+}
+
+doppio_status doppio_workspace_run_net_once(doppio_workspace* workspace, const doppio_net* net) {
+  return Guarded(
+      [&] { Given(workspace, "the workspace")->RunNetOnce(Given(net, "the net")->def); });
+}
+
+doppio_status doppio_workspace_create_net(doppio_workspace* workspace, const char* name,
+                                          const doppio_net* net) {
+  return Guarded([&] {
+    NetDef named = Given(net, "the net")->def;
+    named.set_name(Given(name, "the name"));
+    Given(workspace, "the workspace")->CreateNet(named, /*overwrite=*/true);
+  });
+}
+
+doppio_status doppio_workspace_run_net(doppio_workspace* workspace, const char* name) {
+  return Guarded([&] { Given(workspace, "the workspace")->RunNet(Given(name, "the name")); });
+}
+
+void doppio_workspace_free(doppio_workspace* workspace) { delete workspace; }
+
+}  // extern "C"
+}  // namespace doppio::c_api
