@@ -22,6 +22,8 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${DOPPIO_WARNINGS_AS_ERRORS})
 set(options -Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition
             -ffunction-sections)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${options}>")
+# `omp simd` is a hint, which need not work for every type or under a sanitizer.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-pass-failed>)
 
 if(DOPPIO_SANITIZERS)
   add_compile_options(-fsanitize=${DOPPIO_SANITIZERS} -fno-sanitize-recover=all

@@ -23,8 +23,9 @@ class Program {
 
   Program(const PlanDef& plan, Environment& environment) {
     for (const NetDef& net : plan.network()) {
-      const auto [entry, added] = nets.try_emplace(net.name(), &net);
+      const auto [entry, added] = nets.try_emplace(net.name());
       Require(added, "the plan has two nets named '{}'", net.name());
+      entry->second.def = &net;
       Claim& claim = entry->second.claim;
       for (const OperatorDef& op : net.op()) {
         claim.reads.insert(op.input().begin(), op.input().end());

@@ -96,7 +96,7 @@ def test_internal_names_are_not_exported(installed):
         assert not [line for line in names.splitlines() if line[18:].startswith(hidden)]
 
 
-slow = pytest.mark.skipif("DOPPIO_SLOW_TESTS" not in os.environ, reason="scripts/test --large")
+slow = pytest.mark.skipif("DOPPIO_LARGE_TESTS" not in os.environ, reason="scripts/test --large")
 
 
 @slow
