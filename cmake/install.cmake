@@ -10,7 +10,7 @@ foreach(header
     runtime/profile/findings runtime/profile/observer runtime/profile/profile
     runtime/tensor/device runtime/tensor/dtype runtime/tensor/half runtime/tensor/memory
     runtime/tensor/memory_limit runtime/tensor/shape runtime/tensor/tensor runtime/tensor/view
-    workspace/bitmask_tensor workspace/c_api workspace/checkpoint
+    workspace/bitmask_tensor workspace/c_api workspace/checkpoint workspace/data_parallel
     workspace/gradients workspace/operators workspace/predictor workspace/weights
     workspace/workspace)
   cmake_path(GET header PARENT_PATH folder)

@@ -2,6 +2,7 @@
 
     apt-get install dataset-fashion-mnist
     python examples/fashion_mnist.py
+    mpirun -n 2 python examples/fashion_mnist.py
 
 Stop it at any time. Run again, it goes on from the last whole epoch.
 """
@@ -11,13 +12,14 @@ from __future__ import annotations
 import argparse
 import gzip
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from doppio import brew, core, model_helper, optimizer, workspace
+from doppio import brew, core, data_parallel, model_helper, optimizer, workspace
 from doppio.predictor import mobile_exporter
 
 BATCH = 128
@@ -62,37 +64,44 @@ def training_model() -> model_helper.ModelHelper:
     return model
 
 
-def show_progress(epoch: int, done: int, steps: int, loss: float) -> None:
+def show_progress(epoch: int, done: int, steps: int, loss: float, seconds: float) -> None:
     bar = "#" * (30 * done // steps)
     if sys.stdout.isatty() or done == steps:
         start, end = "\r" * sys.stdout.isatty(), "\n" * (done == steps)
-        print(
-            f"{start}epoch {epoch} [{bar:30}] {done}/{steps}  loss {loss:.3f}", end=end, flush=True
-        )
+        figures = f"loss {loss:.3f}  {done * BATCH / seconds:.0f} images/s"
+        print(f"{start}epoch {epoch} [{bar:30}] {done}/{steps}  {figures}", end=end, flush=True)
 
 
 def train(model: model_helper.ModelHelper, data: Dataset, epochs: int) -> None:
-    workspace.RunNetOnce(model.param_init_net)
-    state = workspace.Blobs()  # The weights, the moments and the count of steps.
-    if Path(workspace.RootFolder(), CHECKPOINT).exists():
-        workspace.RunOperatorOnce(core.CreateOperator("Load", [], state, db=CHECKPOINT))
+    rank, ranks = data_parallel.rank(), data_parallel.rank_count()
+    if BATCH % ranks:
+        sys.exit(f"{ranks} ranks cannot share a batch of {BATCH} evenly")
+    init_net = model.param_init_net
+    # The weights, the moments and the count of steps.
+    state = sorted({name for op in init_net.Proto().op for name in op.output})
+    if rank == 0 and Path(workspace.RootFolder(), CHECKPOINT).exists():
+        init_net.Load([], state, db=CHECKPOINT)
+    data_parallel.make_data_parallel(init_net, model.net)
+    workspace.RunNetOnce(init_net)
     workspace.CreateNet(model.net, input_blobs=["data", "label"])
 
     images, labels = data
     steps = len(images) // BATCH
     done = int(workspace.FetchBlob("optimizer_iteration")[0]) // steps
-    if done:
+    if done and rank == 0:
         print(f"going on after epoch {done}")
     for epoch in range(done + 1, epochs + 1):
         order = np.random.default_rng(epoch).permutation(len(images))
-        total = 0.0
-        for step, batch in enumerate(order[: steps * BATCH].reshape(steps, BATCH), start=1):
+        shares = order[: steps * BATCH].reshape(steps, ranks, -1)
+        total, start = 0.0, time.perf_counter()
+        for step, batch in enumerate(shares[:, rank], start=1):
             workspace.FeedBlob("data", images[batch])
             workspace.FeedBlob("label", labels[batch])
             workspace.RunNet(model.net)
             total += float(workspace.FetchBlob("loss"))
-            show_progress(epoch, step, steps, total / step)
-        workspace.RunOperatorOnce(core.CreateOperator("Save", state, [], db=CHECKPOINT))
+            if rank == 0:
+                show_progress(epoch, step, steps, total / step, time.perf_counter() - start)
+        workspace.RunOperatorOnce(core.CreateOperator("Save", state, [], db=CHECKPOINT, rank=0))
 
 
 def export(model: model_helper.ModelHelper, folder: Path) -> tuple[Any, Any]:
@@ -119,6 +128,8 @@ def main() -> None:
     workspace.ResetWorkspace(args.folder)
     model = training_model()
     train(model, training, args.epochs)
+    if data_parallel.rank() != 0:
+        return
     predictor = workspace.Predictor(*export(model, args.folder))
     batches = np.split(images, range(BATCH, len(images), BATCH))
     guesses = np.concatenate([predictor.run([batch])[0].argmax(axis=1) for batch in batches])

@@ -28,7 +28,7 @@ add_custom_command(OUTPUT ${package}/proto/doppio_pb2.py DEPENDS ../proto/doppio
           --pyi_out=${package}/.. doppio/proto/doppio.proto)
 add_custom_target(doppio_python_sources ALL DEPENDS ${staged})
 
-if(TARGET doppio_cuda)
+if(TARGET doppio_cuda OR TARGET doppio_mpi)
   file(MAKE_DIRECTORY ${package})
   file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)
 endif()
@@ -41,6 +41,9 @@ if(SKBUILD)
     set_target_properties(doppio_cuda PROPERTIES
       INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cudnn/lib")
     install(TARGETS doppio_cuda DESTINATION doppio/lib)
+  endif()
+  if(TARGET doppio_mpi)
+    install(TARGETS doppio_mpi DESTINATION doppio/lib)
   endif()
   install(TARGETS _native DESTINATION doppio)
   install(TARGETS benchmark_net DESTINATION doppio/bin)

@@ -1,11 +1,12 @@
 target_sources(doppio PRIVATE
-  cpu/limits.cc cpu/machine.cc cpu/threads.cc
+  cpu/limits.cc cpu/machine.cc cpu/team.cc cpu/threads.cc
   gradient/differentiate.cc
   gpu/backend.cc
   graph/arena.cc graph/form.cc graph/graph.cc graph/optimized_net.cc graph/passes.cc
   graph/weights.cc
-  net/blob_table.cc net/dataflow.cc net/net.cc net/packed_pool.cc net/placement.cc
-  net/shape_inference.cc net/step.cc net/streams.cc
+  mpi/group.cc mpi/traffic.cc
+  net/blob_table.cc net/dag.cc net/dataflow.cc net/net.cc net/packed_pool.cc net/placement.cc
+  net/shape_inference.cc net/step.cc net/streams.cc net/task_graph.cc
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
   plan/crew.cc plan/plan.cc plan/turns.cc
   profile/benchmark.cc profile/compare.cc profile/describe.cc profile/exports.cc

@@ -5,8 +5,8 @@ add_executable(doppio_tests
   support/optimized.cc
   base/files_test.cc base/text_test.cc
   proto/io_test.cc
-  runtime/arguments_test.cc runtime/executor_test.cc runtime/findings_test.cc
-  runtime/gradient_test.cc
+  runtime/arguments_test.cc runtime/dag_test.cc runtime/executor_test.cc
+  runtime/findings_test.cc runtime/gradient_test.cc
   runtime/half_test.cc runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
   operators/binary_test.cc operators/bitmask_test.cc operators/caffe2_bugs_test.cc
   operators/combinations_test.cc operators/conv_test.cc operators/conv_transpose_test.cc
@@ -20,7 +20,8 @@ add_executable(doppio_tests
   gpu/devices_test.cc gpu/kernels_test.cc
   fuzz/net_from_choices.cc fuzz/replay_test.cc fuzz/targets.cc
   large/large_test.cc
-  workspace/c_api_test.cc workspace/checkpoint_test.cc workspace/control_test.cc
+  workspace/c_api_test.cc workspace/checkpoint_test.cc workspace/collectives_test.cc
+  workspace/control_test.cc
   workspace/limits_test.cc workspace/predictor_test.cc workspace/random_graphs_test.cc
   workspace/threads_test.cc workspace/views_test.cc workspace/weights_test.cc
   workspace/workspace_test.cc)
@@ -35,9 +36,9 @@ gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 T
 
 # Only what has threads, so that TSan's build is short.
 add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
-  support/array.cc support/main.cc support/nets.cc workspace/control_test.cc
-  workspace/threads_test.cc)
-target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest)
+  support/array.cc support/main.cc support/nets.cc runtime/dag_test.cc
+  workspace/control_test.cc workspace/threads_test.cc)
+target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest nlohmann_json::nlohmann_json)
 
 # scripts/fuzz builds it, with Clang.
 add_executable(doppio_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/net_from_choices.cc fuzz/targets.cc)

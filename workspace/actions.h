@@ -11,5 +11,7 @@ namespace doppio::internal {
 std::span<const OpEntry> FileActions();
 // If and Print.
 std::span<const OpEntry> ControlActions();
+// Allreduce and its like.
+std::span<const OpEntry> CollectiveActions();
 
 }  // namespace doppio::internal

@@ -49,6 +49,7 @@ struct Save : FileArgs {
       "Writes blobs to a file. If that fails, a file that was there is left whole.";
   Literal blob_name_overrides;
   int64_t chunk_size = -1;
+  std::optional<int64_t> rank;
 
   void Describe(Schema& op) {
     op.AnyInputs("blobs", kAnyType, "Those to save.");
@@ -57,9 +58,14 @@ struct Save : FileArgs {
     op.Arg("chunk_size", chunk_size,
            "The elements in a record of a minidb; -1 for a million, and 0 for all.")
         .AtLeast(-1);
+    op.Arg("rank", rank, "In an MPI job, the only one that writes.").AtLeast(0);
   }
 
   Action Prepare(const ActionSite& site) const {
+    if (rank) {
+      Require(*rank < TheGroup().size(), "rank is {}, but there are {}", *rank, TheGroup().size());
+      if (*rank != TheGroup().rank()) return [] {};
+    }
     Names keys = site.names.inputs;
     for (std::string& key : keys) key = Stripped(key);
     keys = OtherNames(blob_name_overrides, "blob_name_overrides", keys).value_or(keys);

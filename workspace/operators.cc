@@ -18,7 +18,7 @@ using internal::GlobalRegistry;
 internal::Registry& internal::GlobalRegistry() {
   static Registry registry([] {
     std::vector<OpEntry> entries = ops::BuiltinOperators();
-    for (const auto actions : {FileActions(), ControlActions()})
+    for (const auto actions : {FileActions(), ControlActions(), CollectiveActions()})
       entries.insert(entries.end(), actions.begin(), actions.end());
     return entries;
   }());

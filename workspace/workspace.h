@@ -9,8 +9,9 @@
 //   const doppio::Tensor result = workspace.FetchBlob("prob");
 //
 // Errors: bad input throws doppio::Error, and the workspace stays usable. When a run fails, the
-// operators before the failing one have run, and that one's outputs are unspecified. A GPU
-// reports a bad value late, so there the later operators' outputs are unspecified too.
+// operators before the failing one have run, and that one's outputs are unspecified. In a "dag"
+// net only those that it depends on are sure to have run. A GPU reports a bad value late, so there
+// the later operators' outputs are unspecified too.
 //
 // Devices: a blob lives where it was last fed or written, and is copied to any other device that
 // reads it. A call returns when its work on GPUs is complete.

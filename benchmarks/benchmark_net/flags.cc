@@ -36,6 +36,7 @@ DEFINE_int64(iter, 0, "Timed runs. Without it, about a second's worth.");
 DEFINE_int64(warmup, 0, "Untimed runs, at least one. Without it, a tenth of a second's worth.");
 DEFINE_bool(run_individual, true, "Time each operator too.");
 DEFINE_int32(threads, 0, "Threads to use. Without it, OMP_NUM_THREADS or all cores.");
+DEFINE_bool(data_parallel, false, "Under mpirun, average the gradients and time each rank.");
 DEFINE_uint32(memory_limit, 0, "MiB that all tensors may take. Without it, the machine's memory.");
 DEFINE_bool(wipe_cache, false, "Empty the CPU's caches before each timed run.");
 DEFINE_double(sleep_before_run, 0, "Seconds to pause before the first run.");
@@ -230,6 +231,8 @@ Settings CurrentSettings() {
                              "vs", "verify", "json", "csv", "trace", "html"})
       Require(!IsGiven(flag), "--{} is for a net, and does not go with --plan", flag);
   }
+  for (const char* flag : {"plan", "opt", "sweep_threads", "sweep_batch", "vs", "verify"})
+    Require(!FLAGS_data_parallel || !IsGiven(flag), "--{} does not go with --data_parallel", flag);
   Require(!FLAGS_net.empty() || !FLAGS_plan.empty() || FLAGS_list_ops || IsGiven("describe"),
           "name the net to time with --net FILE; --help lists the flags");
   Require(FLAGS_opt >= 0, "--opt is {}, but must be 0 or 1", FLAGS_opt);
@@ -251,6 +254,7 @@ Settings CurrentSettings() {
       .weights = FLAGS_weights,
       .compress_weights = FLAGS_compress_weights,
       .backward = FLAGS_backward,
+      .data_parallel = FLAGS_data_parallel,
       .optimize = FLAGS_opt > 0,
       .print_net = FLAGS_print_net,
       .engine = Engine(),

@@ -32,6 +32,7 @@ struct Settings {
   std::string weights;
   bool compress_weights;
   bool backward;
+  bool data_parallel;
   bool optimize;
   bool print_net;
   std::optional<std::string> engine;

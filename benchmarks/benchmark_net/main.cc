@@ -11,6 +11,7 @@
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/plan.h"
 #include "doppio/benchmarks/benchmark_net/subject.h"
+#include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
 
 namespace doppio::benchmark_net {
@@ -88,6 +89,7 @@ int Benchmark(const Settings& settings) {
 
   Profile profile = subject.Measure(rival ? &*rival : nullptr);
   rival.reset();
+  if (settings.data_parallel && Rank() != 0) return 0;
   if (baseline) profile.comparison = Compare(profile, *baseline);
   if (profile.comparison) profile.comparison->against = baseline ? settings.baseline : settings.vs;
   blob_files.Write(subject.workspace());

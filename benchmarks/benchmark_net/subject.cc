@@ -2,8 +2,11 @@
 
 #include "doppio/base/lists.h"
 #include "doppio/benchmarks/benchmark_net/nets.h"
+#include "doppio/benchmarks/benchmark_net/ranks.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/placement.h"
+#include "doppio/workspace/averaging.h"
+#include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/weights.h"
 
 namespace doppio::benchmark_net {
@@ -22,7 +25,7 @@ auto Subject::Advised(const Action& action) const {
 
 Subject::Subject(const Settings& settings)
     : settings_(settings),
-      random_(settings.seed),
+      random_(settings.seed + (settings.data_parallel ? Rank() : 0)),
       weights_(*EnvironmentOf(workspace_).blobs),
       between_(settings, inputs_, workspace_) {
   const internal::Stopwatch stopwatch;
@@ -58,6 +61,7 @@ void Subject::Prepare() {
       if (settings_.verify && !Contains(outputs_, gradient)) outputs_.push_back(gradient);
     }
   }
+  if (settings_.data_parallel) ExchangeGradients();
   plain_.emplace(net_, environment);
   if (settings_.verify) {
     const internal::Stopwatch not_loading;
@@ -73,6 +77,20 @@ void Subject::Prepare() {
   plain_.reset();
   optimized_.emplace(net_, settings_.inputs, outputs_, environment, weights_,
                      internal::StandardOptimizer());
+}
+
+// The ranks have the same seed and files, so their weights need no broadcast.
+void Subject::ExchangeGradients() {
+  const std::vector<std::string> updated = internal::OverwrittenInputs(net_);
+  if (internal::ExchangeBeforeUpdates(net_, {updated.begin(), updated.end()})) return;
+  std::set<std::string> gradients;
+  for (const std::string& name : internal::FreeInputs(net_)) {
+    if (!Contains(settings_.inputs, name)) gradients.insert(name + "_grad");
+  }
+  const int before = net_.op_size();
+  internal::AverageGradients(net_, gradients);
+  Require(net_.op_size() > before,
+          "--data_parallel found no gradient of a weight; give a training net, or add --backward");
 }
 
 void Subject::FeedInputs() {
@@ -96,6 +114,7 @@ const Tensor& Subject::Output(size_t index) const {
 
 Profile Subject::Measure(Subject* rival) {
   Profile profile = Advised([&] {
+    if (settings_.data_parallel) return BenchmarkRanks(ToTarget());
     return rival != nullptr ? internal::BenchmarkAgainst(ToTarget(), rival->ToTarget())
                             : internal::Benchmark(ToTarget());
   });
@@ -152,7 +171,7 @@ std::string Subject::Advice() const {
                           });
   const std::vector<std::string> overwritten = internal::OverwrittenInputs(net_);
   const bool trains =
-      any_op([](const OperatorDef& op) { return op.type().ends_with("Gradient"); }) ||
+      any_op(internal::IsGradientOperator) ||
       std::any_of(overwritten.begin(), overwritten.end(),
                   [&](const std::string& name) { return !Contains(settings_.inputs, name); });
   if (optimized_ || !has_layers || trains) return "";

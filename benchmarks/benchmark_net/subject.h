@@ -36,6 +36,7 @@ class Subject {
  private:
   void Load();
   void Prepare();
+  void ExchangeGradients();
   void FeedInputs();
   internal::Target ToTarget();
   const Tensor& Output(size_t index) const;

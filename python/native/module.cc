@@ -10,6 +10,7 @@
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/registry.h"
 #include "doppio/workspace/workspace.h"
@@ -64,6 +65,13 @@ auto GradientOperators(const nb::bytes& bytes,
   return std::tuple(BytesOf(backward.SerializeAsString()), gradients.dense, slices);
 }
 
+std::pair<nb::bytes, nb::bytes> DataParallelNets(const nb::bytes& init, const nb::bytes& train) {
+  NetDef init_net = NetFrom(init);
+  NetDef train_net = NetFrom(train);
+  MakeDataParallel(init_net, train_net);
+  return {BytesOf(init_net.SerializeAsString()), BytesOf(train_net.SerializeAsString())};
+}
+
 int64_t RequiredOutputs(std::string_view type) {
   internal::Signature signature;
   Schema schema(signature, std::nullopt);
@@ -92,6 +100,9 @@ NB_MODULE(_native, module) {
   module.def("describe_operator", DescribeOperator);
   module.def("required_outputs", RequiredOutputs);
   module.def("gradient_operators", GradientOperators);
+  module.def("data_parallel_nets", DataParallelNets);
+  module.def("rank", Rank);
+  module.def("rank_count", RankCount);
   module.def("cuda_device_count", CudaDeviceCount);
   module.def("set_threads", SetThreads);
   module.def("threads", [] { return internal::ScopedThreads(run_threads).count(); });

@@ -31,6 +31,11 @@ BlobNames NestedBlobs(const OperatorDef& op) {
   return nested;
 }
 
+// Nets written by hand rarely set the flag.
+bool IsGradientOperator(const OperatorDef& op) {
+  return op.is_gradient_op() || (op.type().ends_with("Gradient") && op.type() != "StopGradient");
+}
+
 std::vector<std::string> FreeInputs(const NetDef& net) {
   std::vector<std::string> free;
   std::unordered_set<std::string> seen;

@@ -19,6 +19,9 @@ struct BlobNames {
 // What the nets among an operator's arguments read from outside, and all that they write.
 BlobNames NestedBlobs(const OperatorDef& op);
 
+// Whether it belongs to a backward pass.
+bool IsGradientOperator(const OperatorDef& op);
+
 // Read before any operator has written them: the data and the weights.
 std::vector<std::string> FreeInputs(const NetDef& net);
 

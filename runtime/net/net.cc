@@ -3,6 +3,7 @@
 #include <deque>
 #include <unordered_set>
 
+#include "doppio/base/lists.h"
 #include "doppio/base/log.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
@@ -24,6 +25,12 @@ bool AllowsTf32(const NetDef& net) {
   return std::any_of(net.arg().begin(), net.arg().end(), [](const Argument& arg) {
     return arg.name() == "allow_tf32" && arg.i() != 0;
   });
+}
+
+bool WantsBranchesAtOnce(const NetDef& net) {
+  constexpr std::string_view kTypes[] = {"dag", "async_scheduling", "async_dag", "prof_dag",
+                                         "parallel"};
+  return Contains(kTypes, net.type());
 }
 
 void WarnOnce(const std::string& warning, Environment& environment) {
@@ -104,6 +111,13 @@ Net::Net(const NetDef& def, Environment& environment)
     : name_(def.name()), environment_(environment), allow_tf32_(AllowsTf32(def)) {
   std::vector<ParsedOp> ops = ParseAndCheck(def, environment);
   AddSteps(def, std::move(ops), OriginsOf(def, environment));
+  if (!WantsBranchesAtOnce(def)) return;
+  graph_.emplace(def, steps_, *environment.blobs);
+  most_workers_ = std::max(def.num_workers(), 0);
+  // A GPU has one stream for the net, so its steps keep their order.
+  const auto on_gpu = [](const Step& step) { return step.device().is_cuda(); };
+  if (graph_->branches() && std::none_of(steps_.begin(), steps_.end(), on_gpu))
+    dag_.emplace(*graph_, steps_);
 }
 
 Net::Net(const NetDef& def, std::span<const Origin> origins, Environment& environment)
@@ -124,27 +138,28 @@ void Net::AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const
     for (const std::string& name : NestedBlobs(op).outputs) {
       if (!origins[i].names) environment_.blobs->FindOrAdd(name);
     }
-    // Nets written by hand rarely set the flag.
-    is_gradient_.push_back(op.is_gradient_op() || op.type().ends_with("Gradient"));
+    is_gradient_.push_back(IsGradientOperator(op));
   }
   for (const std::string& name : OverwrittenInputs(def)) {
     if (Blob* blob = environment_.blobs->Find(name)) overwritten_inputs_.push_back(blob);
   }
 }
 
-template <class RunStep>
-void Net::RunSteps(const RunStep& run_step) {
+int Net::workers() const {
+  if (!dag_) return 1;
+  const int threads = ScopedThreads(environment_.threads).count();
+  return most_workers_ > 0 ? std::min(most_workers_, threads) : threads;
+}
+
+template <class RunAll>
+void Net::RunWith(const RunAll& run_all) {
   const ScopedThreads threads(environment_.threads);
   RunContext context = {{threads.count()},    allow_tf32_,          *environment_.blobs,
                         environment_.scratch, environment_.mirrors, streams_,
                         environment_};
-  const std::function<bool()>& cancelled = environment_.cancelled;
   has_run_ = false;
   try {
-    for (Step& step : steps_) {
-      if (cancelled && cancelled()) throw Cancelled("the run was cancelled");
-      run_step(step, context);
-    }
+    run_all(context);
   } catch (...) {
     streams_.Finish();  // A fault on the GPU came first, and is the better explanation.
     throw;
@@ -153,11 +168,24 @@ void Net::RunSteps(const RunStep& run_step) {
   has_run_ = true;
 }
 
+template <class RunStep>
+void Net::RunSteps(const RunStep& run_step) {
+  RunWith([&](RunContext& context) {
+    for (Step& step : steps_) {
+      environment_.ThrowIfCancelled();
+      run_step(step, context);
+    }
+  });
+}
+
 void Net::Run() {
+  if (workers() > 1) return RunTimed({});
   RunSteps([](Step& step, RunContext& context) { step.Run(context, [] {}); });
 }
 
 void Net::RunTimed(std::span<StepTime> times) {
+  if (const int count = workers(); count > 1)
+    return RunWith([&](RunContext& context) { dag_->Run(context, count, times); });
   StepTimer timer(times, streams_);
   RunSteps([&](Step& step, RunContext& context) {
     timer.Start(step);

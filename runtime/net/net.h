@@ -1,4 +1,4 @@
-// Internal: the sequential executor.
+// Internal: a net that is ready to run, in sequence or through its Dag.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "doppio/base/file_policy.h"
-#include "doppio/runtime/net/step_timer.h"
+#include "doppio/runtime/mpi/traffic.h"
+#include "doppio/runtime/net/dag.h"
 
 namespace doppio {
 class NetDef;
@@ -28,6 +29,13 @@ struct Environment {
   std::map<Device, Memory> scratch;
   Mirrors mirrors;
   FilePolicy files;
+  // For a Dag's workers, from the second on.
+  std::deque<std::map<Device, Memory>> workers_scratch;
+  Traffic traffic;
+
+  void ThrowIfCancelled() const {
+    if (cancelled && cancelled()) throw Cancelled("the run was cancelled");
+  }
 
   // One with the same settings, seeds of its own, and these blobs.
   Environment Beside(std::shared_ptr<BlobTable> table);
@@ -62,7 +70,7 @@ class Net {
   // As CheckNet. If it throws, no blob has been created.
   Net(const NetDef& def, Environment& environment);
 
-  // For operators that stand for those of a net that has been checked.
+  // For operators that stand for those of a net that has been checked. They run in sequence.
   Net(const NetDef& def, std::span<const Origin> origins, Environment& environment);
 
   // Its work on GPUs is complete afterwards, unless it follows the application's stream.
@@ -73,6 +81,11 @@ class Net {
 
   // Calls `inspect(step, after)` before and after each step, with no work pending on any GPU.
   void RunInspected(const std::function<void(size_t step, bool after)>& inspect);
+
+  // Null unless the net's type asks for branches to run at once.
+  const TaskGraph* graph() const { return graph_ ? &*graph_ : nullptr; }
+  // How many steps a run may have in progress.
+  int workers() const;
 
   bool has_run() const { return has_run_; }
 
@@ -95,6 +108,8 @@ class Net {
  private:
   void AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const Origin> origins);
 
+  template <class RunAll>
+  void RunWith(const RunAll& run_all);
   template <class RunStep>
   void RunSteps(const RunStep& run_step);
 
@@ -107,6 +122,9 @@ class Net {
   std::vector<StepLabel> labels_;
   std::vector<bool> is_gradient_;
   std::vector<Blob*> overwritten_inputs_;
+  std::optional<TaskGraph> graph_;
+  std::optional<Dag> dag_;
+  int most_workers_ = 0;  // 0 for one on each thread.
 };
 
 }  // namespace doppio::internal

@@ -79,6 +79,7 @@ void Step::Bind(RunContext& context) {
   if (prepared.input_values.empty() && !prepared.reshapes_in_place)
     bound_epoch_ = context.blobs.epoch();
   bound_cpu_ = context.cpu;
+  bound_scratch_ = &context.scratch;
 }
 
 bool Step::TouchesAGpu() const {
@@ -156,11 +157,32 @@ Cost Step::LastCost() const {
   return cost;
 }
 
+std::optional<Cost> Step::CostOnCpu() const try {
+  if (op_->acts() || device_.is_cuda() || TouchesAGpu()) return std::nullopt;
+  if (current_ != nullptr && HasSpecsOf(*current_)) return current_->cost;
+  std::vector<InferredInput> inputs = CurrentInputs();
+  return op_->Infer(inputs).cost;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+std::vector<InferredInput> Step::CurrentInputs() const {
+  std::vector<InferredInput> inputs;
+  inputs.reserve(inputs_.size());
+  for (const Blob* blob : inputs_) inputs.push_back({{blob->tensor().spec()}, &blob->tensor()});
+  return inputs;
+}
+
 // Compares dimensions rather than a count of resizes, since nets reuse a blob at several shapes.
-bool Step::Fits(const Prepared& prepared, RunContext& context) const {
+bool Step::HasSpecsOf(const Prepared& prepared) const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i]->tensor().spec() != prepared.inputs[i]) return false;
   }
+  return true;
+}
+
+bool Step::Fits(const Prepared& prepared, RunContext& context) const {
+  if (!HasSpecsOf(prepared)) return false;
   for (const auto& [index, values] : prepared.input_values) {
     if (context.mirrors.Read(*inputs_[index], {}) != values) return false;
   }
@@ -183,11 +205,8 @@ void Step::Select(RunContext& context) {
 
 Prepared Step::Prepare(RunContext& context) const {
   Prepared prepared{context.cpu};
-  std::vector<InferredInput> inputs;
-  for (const Blob* blob : inputs_) {
-    prepared.inputs.push_back(blob->tensor().spec());
-    inputs.push_back({{blob->tensor().spec()}, &blob->tensor()});
-  }
+  for (const Blob* blob : inputs_) prepared.inputs.push_back(blob->tensor().spec());
+  std::vector<InferredInput> inputs = CurrentInputs();
   const Inference inference = op_->Infer(inputs);
   prepared.cost = inference.cost;
 

@@ -72,6 +72,9 @@ class Step final : LateOutputs {
   // For weights that never change, and that other nets pack too.
   void SharePacked(std::shared_ptr<PackedPool> pool) { pool_ = std::move(pool); }
 
+  // Of a run on the inputs as they are now. Nothing if it would fail, or would involve a GPU.
+  std::optional<Cost> CostOnCpu() const;
+
   const ParsedOp& op() const { return *op_; }
   std::span<Blob* const> inputs() const { return inputs_; }
   std::span<Blob* const> outputs() const { return outputs_; }
@@ -95,7 +98,8 @@ class Step final : LateOutputs {
   void RunHere(RunContext& context, Stream* stream, const InputsReady& inputs_ready) {
     copied_bytes_ = 0;
     // While no blob has changed its shape or place, all that Bind found still holds.
-    if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu) [[unlikely]] {
+    if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu ||
+        bound_scratch_ != &context.scratch) [[unlikely]] {
       if (op_->acts()) return Act(context, inputs_ready);
       Bind(context);
     }
@@ -118,6 +122,8 @@ class Step final : LateOutputs {
   void MoveInPlaceInputs();
   const void* BindInput(int index, Mirrors& mirrors);
   void Import(RunContext& context);
+  bool HasSpecsOf(const Prepared& prepared) const;
+  std::vector<InferredInput> CurrentInputs() const;
   bool Fits(const Prepared& prepared, RunContext& context) const;
   void Select(RunContext& context);
   Prepared Prepare(RunContext& context) const;
@@ -129,6 +135,7 @@ class Step final : LateOutputs {
 
   uint64_t bound_epoch_ = kUnbound;
   CpuDevice bound_cpu_;
+  const std::map<Device, Memory>* bound_scratch_ = nullptr;
   const Prepared* current_ = nullptr;
   std::vector<Blob*> outputs_;
   std::vector<const void*> input_data_;

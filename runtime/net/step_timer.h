@@ -12,6 +12,7 @@ namespace doppio::internal {
 struct StepTime {
   double kernel_ms = 0;
   double copy_ms = 0;  // Of inputs from other devices.
+  OperatorProfile::Slot slot;
 };
 
 // Each step must have run before.

@@ -130,8 +130,7 @@ class Lane {
                            : step.only_once() ? 1
                                               : std::numeric_limits<int64_t>::max();
     for (int64_t pass = 0; pass < passes && !reporters.stopped(); ++pass) {
-      if (environment_.cancelled && environment_.cancelled())
-        throw Cancelled("the run was cancelled");
+      environment_.ThrowIfCancelled();
       const bool concurrent = step.num_concurrent_instances() > 1 ||
                               (step.concurrent_substeps() && step.substep_size() > 1);
       if (concurrent ? RunAtOnce(step) : RunInTurn(step)) break;

@@ -5,6 +5,7 @@
 
 #include "doppio/runtime/cpu/machine.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/profile/report.h"
 #include "doppio/runtime/profile/timing.h"
 
 namespace doppio::internal {
@@ -52,6 +53,7 @@ OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> t
   for (size_t i = index; i < times.size(); i += net.steps().size()) {
     op.samples.push_back(std::max(times[i].kernel_ms - clock_ms, kLeastMs));
     copies.push_back(times[i].copy_ms);
+    if (op.slots.size() < kTracedRuns && net.workers() > 1) op.slots.push_back(times[i].slot);
   }
   if (std::any_of(copies.begin(), copies.end(), [](double ms) { return ms > 0; })) {
     op.copy_time = Summarize(std::move(copies));
@@ -103,7 +105,18 @@ Footprint FootprintOf(Net& net) {
   if (arena_end > 0) memory.activations += arena_end - arena_begin;
   for (const auto& [device, scratch] : net.environment().scratch)
     memory.scratch += scratch.capacity();
+  for (const auto& of_worker : net.environment().workers_scratch) {
+    for (const auto& [device, scratch] : of_worker) memory.scratch += scratch.capacity();
+  }
   return memory;
+}
+
+Schedule ScheduleOf(const Net& net, const std::vector<OperatorProfile>& operators) {
+  std::vector<double> medians(operators.size());
+  for (size_t i = 0; i < medians.size(); ++i) medians[i] = operators[i].time.median;
+  Schedule schedule = {net.workers(), net.graph()->CriticalPath(medians)};
+  for (const int step : schedule.critical_path) schedule.critical_path_ms += medians[step];
+  return schedule;
 }
 
 std::string WarningFor(const Timing& latency, const std::vector<double>& samples) {
@@ -139,6 +152,8 @@ Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTi
     profile.operators.push_back(DescribeStep(net, i, steps));
   }
   SummarizeSamples(profile);
+  if (net.graph() != nullptr && !steps.empty())
+    profile.schedule = ScheduleOf(net, profile.operators);
   return profile;
 }
 

@@ -1,5 +1,6 @@
 // The profile for other programs: spreadsheets, Perfetto and browsers.
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "doppio/runtime/profile/report.h"
 
@@ -23,9 +24,10 @@ std::string CsvText(const std::string& text) {
   return cell + '"';
 }
 
-Json Event(const std::string& name, const std::string& category, double start_ms, double ms) {
-  return {{"name", name}, {"cat", category},      {"ph", "X"},      {"pid", 1},
-          {"tid", 1},     {"ts", 1e3 * start_ms}, {"dur", 1e3 * ms}};
+Json Event(const std::string& name, const std::string& category, double start_ms, double ms,
+           int worker = 0) {
+  return {{"name", name},      {"cat", category},      {"ph", "X"},      {"pid", 1},
+          {"tid", worker + 1}, {"ts", 1e3 * start_ms}, {"dur", 1e3 * ms}};
 }
 
 }  // namespace
@@ -49,23 +51,27 @@ std::string ToCsv(const Profile& profile) {
 
 // A profile that was read from JSON has only medians, which make one run.
 std::string ToTrace(const Profile& profile) {
-  constexpr size_t kMaxRuns = 10;
   // Keeps rounding from making neighbours overlap, which a viewer would drop.
   constexpr double kGapMs = 2e-6;
   const size_t sampled = profile.operators.empty() ? 0 : profile.operators[0].samples.size();
   Json events = Json::array(
       {{{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", profile.net}}}}});
+  std::set<int> lanes;
   double now = 0;
-  for (size_t run = 0; run < std::clamp<size_t>(sampled, 1, kMaxRuns); ++run) {
+  for (size_t run = 0; run < std::clamp<size_t>(sampled, 1, internal::kTracedRuns); ++run) {
     const size_t whole = events.size();
     const double start = now;
     events.push_back(nullptr);
-    const auto add = [&](const std::string& name, const std::string& category, double ms) -> Json& {
-      events.push_back(Event(name, category, now + kGapMs, ms));
-      now += ms + kGapMs;
-      return events.back();
-    };
     for (const OperatorProfile& op : profile.operators) {
+      const auto add = [&](const std::string& name, const std::string& category,
+                           double ms) -> Json& {
+        const bool placed = run < op.slots.size();
+        const double begin = kGapMs + (placed ? start + op.slots[run].start_ms : now);
+        events.push_back(Event(name, category, begin, ms, placed ? op.slots[run].worker : 0));
+        if (placed) lanes.insert(op.slots[run].worker);
+        now = std::max(now, begin + ms);
+        return events.back();
+      };
       if (op.copy_time) add(op.name, "(copies)", op.copy_time->median);
       add(op.type + " " + op.name, op.type,
           run < op.samples.size() ? op.samples[run] : op.time.median)["args"] = {
@@ -79,6 +85,13 @@ std::string ToTrace(const Profile& profile) {
     now += profile.operators.empty() ? profile.latency.median : kGapMs;
     events[whole] = Event(fmt::format("run {}", run + 1), "net", start, now - start);
     now += kGapMs;
+  }
+  for (const int worker : lanes) {
+    events.push_back({{"name", "thread_name"},
+                      {"ph", "M"},
+                      {"pid", 1},
+                      {"tid", worker + 1},
+                      {"args", {{"name", fmt::format("worker {}", worker)}}}});
   }
   return Json({{"traceEvents", events}, {"displayTimeUnit", "ms"}})
              .dump(-1, ' ', false, Json::error_handler_t::replace) +

@@ -95,6 +95,25 @@ struct Accuracy {
   bool random = false;
 };
 
+struct Schedule {
+  int workers = 1;
+  // The positions of the chain of operators that takes longest, and the sum of their medians.
+  std::vector<int> critical_path;
+  double critical_path_ms = 0;
+};
+
+// Means over the runs of one rank. The first three add up to its latency.
+struct RankTime {
+  double computation_ms = 0;
+  // Copying gradients, and standing still while they travel.
+  double communication_ms = 0;
+  // Standing still until the other ranks have come as far.
+  double waiting_ms = 0;
+  // Travel that went on beside the computation.
+  double hidden_ms = 0;
+  double bytes = 0;
+};
+
 struct SweepPoint {
   int threads = 0;
   int64_t batch = 0;

@@ -102,6 +102,12 @@ Profile ProfileOf(const Json& json) {
   for (const Json& op : json.at("operators")) profile.operators.push_back(OperatorOf(op));
   for (const Json& limits : json.value("limits", Json::array()))
     profile.limits.push_back(LimitsOf(limits));
+  if (const std::optional<Json> s = ValueAt<Json>(json, "schedule"))
+    profile.schedule = {s->at("workers"), s->at("critical_path"), s->at("critical_path_ms")};
+  for (const Json& rank : json.value("ranks", Json::array())) {
+    profile.ranks.push_back({rank.at("computation_ms"), rank.at("communication_ms"),
+                             rank.at("waiting_ms"), rank.at("hidden_ms"), rank.at("bytes")});
+  }
   return profile;
 }
 

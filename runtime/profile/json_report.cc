@@ -115,6 +115,18 @@ void AddWholePicture(const Profile& profile, Json& json) {
   if (profile.accuracy) json["accuracy"] = AccuracyJson(*profile.accuracy);
   for (const auto& [threads, batch, ms] : profile.sweep)
     json["sweep"].push_back({{"threads", threads}, {"batch", batch}, {"median_ms", ms}});
+  if (const std::optional<Schedule>& s = profile.schedule) {
+    json["schedule"] = {{"workers", s->workers},
+                        {"critical_path", s->critical_path},
+                        {"critical_path_ms", s->critical_path_ms}};
+  }
+  for (const RankTime& rank : profile.ranks) {
+    json["ranks"].push_back({{"computation_ms", rank.computation_ms},
+                             {"communication_ms", rank.communication_ms},
+                             {"waiting_ms", rank.waiting_ms},
+                             {"hidden_ms", rank.hidden_ms},
+                             {"bytes", rank.bytes}});
+  }
 }
 
 }  // namespace

@@ -49,6 +49,12 @@ struct OperatorProfile {
     TensorSpec spec;
   };
 
+  // Where and when it ran, from the start of the run.
+  struct Slot {
+    int worker = 0;
+    double start_ms = 0;
+  };
+
   std::string type;
   // The operator's name, or else that of its first output.
   std::string name;
@@ -73,6 +79,8 @@ struct OperatorProfile {
   std::optional<Roofline> roofline = {};
   // Its time in each run. JSON leaves them out.
   std::vector<double> samples = {};
+  // In the first runs of a net with several workers. JSON leaves them out too.
+  std::vector<Slot> slots = {};
 };
 
 struct Profile {
@@ -110,6 +118,10 @@ struct Profile {
   std::optional<Comparison> comparison = {};
   std::optional<Accuracy> accuracy = {};
   std::vector<SweepPoint> sweep = {};
+  // Of a net whose type is "dag" or the like.
+  std::optional<Schedule> schedule = {};
+  // From benchmark_net --data_parallel.
+  std::vector<RankTime> ranks = {};
 };
 
 // Sets each operator against the hardware's limits. Measuring those takes all the profile's threads

@@ -8,6 +8,9 @@ namespace doppio::internal {
 // Raised only when a field changes its meaning or goes; new fields keep it.
 constexpr int kJsonVersion = 1;
 
+// The runs that a trace shows.
+constexpr size_t kTracedRuns = 10;
+
 // The sum of the operators' medians, with their copies.
 inline double OperatorsMs(const Profile& profile) {
   double ms = 0;
@@ -26,7 +29,7 @@ std::string ShapesText(const std::vector<OperatorProfile::Blob>& blobs, size_t a
 // With at least three significant digits.
 std::string MillisecondsText(double ms);
 
-// The sections of the text report for a comparison, accuracy and a sweep, if it has them.
+// The sections of the text report for a comparison, accuracy, a sweep and ranks, if it has them.
 std::string FindingsText(const Profile& profile);
 
 }  // namespace doppio::internal

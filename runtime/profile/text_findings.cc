@@ -80,10 +80,23 @@ std::string SweepText(const std::vector<SweepPoint>& sweep) {
   return "\n" + table.ToString();
 }
 
+std::string RanksText(const std::vector<RankTime>& ranks) {
+  TextTable table({{"rank"}, {"computation"}, {"communication"}, {"waiting"}, {"hidden"}, {"MiB"}});
+  int number = 0;
+  for (const RankTime& rank : ranks) {
+    table.AddRow({std::to_string(number++), MillisecondsText(rank.computation_ms),
+                  MillisecondsText(rank.communication_ms), MillisecondsText(rank.waiting_ms),
+                  MillisecondsText(rank.hidden_ms), fmt::format("{:.2f}", rank.bytes / (1 << 20))});
+  }
+  return "\nThe mean run of each rank, in ms; `hidden` is communication beside the computation:\n" +
+         table.ToString();
+}
+
 }  // namespace
 
 std::string FindingsText(const Profile& profile) {
-  return (profile.sweep.empty() ? "" : SweepText(profile.sweep)) +
+  return (profile.ranks.empty() ? "" : RanksText(profile.ranks)) +
+         (profile.sweep.empty() ? "" : SweepText(profile.sweep)) +
          (profile.accuracy ? AccuracyText(*profile.accuracy) : "") +
          (profile.comparison ? ComparisonText(*profile.comparison) : "");
 }

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -154,14 +156,25 @@ std::string Mebibytes(size_t bytes) {
   return fmt::format("{:.1f}", static_cast<double>(bytes) / (1 << 20));
 }
 
+std::string CriticalPathLine(const Schedule& schedule) {
+  const std::string line = fmt::format(
+      "critical  path {} ms through {} operators: {}", MillisecondsText(schedule.critical_path_ms),
+      schedule.critical_path.size(), fmt::join(schedule.critical_path, " "));
+  return internal::Shortened(line, internal::kLineWidth) + "\n";
+}
+
 std::string WholePicture(const Profile& profile) {
   const double ms = profile.latency.median;
   std::string text = "\n";
-  if (!profile.operators.empty() && ms > 0) {
-    const double sum = internal::OperatorsMs(profile);
+  const double sum = internal::OperatorsMs(profile);
+  if (profile.schedule && profile.schedule->workers > 1) {
+    text += fmt::format("operators {} ms on {} workers, in a run of {}\n", MillisecondsText(sum),
+                        profile.schedule->workers, MillisecondsText(ms));
+  } else if (!profile.operators.empty() && ms > 0) {
     text += fmt::format("operators {} ms of {}; the rest, {:.1f}%, is overhead and noise\n",
                         MillisecondsText(sum), MillisecondsText(ms), 100 * (1 - sum / ms));
   }
+  if (profile.schedule) text += CriticalPathLine(*profile.schedule);
   text += fmt::format("rate      {:.1f} items/s at a batch of {}",
                       internal::ItemsPerSecond(profile.batch, ms), profile.batch);
   if (profile.load_ms) text += fmt::format("   loading {} ms", MillisecondsText(*profile.load_ms));

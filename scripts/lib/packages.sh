@@ -7,7 +7,8 @@
   BUILD_PACKAGES=(g++ cmake ninja-build ccache libprotobuf-dev protobuf-compiler libgflags-dev
     libgoogle-glog-dev libunwind-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev libfmt-dev
     nlohmann-json3-dev)
-  TEST_PACKAGES=(libgtest-dev libboost-context-dev python3 python3-dev python3-venv pkgconf locales)
+  TEST_PACKAGES=(libgtest-dev libboost-context-dev python3 python3-dev python3-venv pkgconf locales
+    libopenmpi-dev openmpi-bin)
   FUZZ_PACKAGES=(clang libclang-rt-dev libomp-dev)
   # For the tests of the profile's page.
   BROWSER_PACKAGES=(chromium)

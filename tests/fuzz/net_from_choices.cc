@@ -144,7 +144,11 @@ class NetChooser {
   }
 
   void AddOperator() {
-    static const std::vector<std::string> types = ListOperators();
+    static const std::vector<std::string> types = [] {
+      std::vector<std::string> all = ListOperators();
+      std::erase_if(all, [](const std::string& type) { return type.starts_with("Test"); });
+      return all;
+    }();
     const size_t high = Below(256);
     // The graph passes have most to do around these.
     const std::string type =

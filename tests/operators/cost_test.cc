@@ -255,7 +255,10 @@ std::vector<Count> Counts() {
 }
 
 TEST(Cost, OfEveryOperator) {
-  std::set<std::string> counted = {"If", "Load", "Print", "Save"};  // These count nothing.
+  // Actions count nothing.
+  std::set<std::string> counted = {"Allgather",     "Allreduce",   "Barrier", "Broadcast",
+                                   "FinishAverage", "If",          "Load",    "Print",
+                                   "Save",          "StartAverage"};
   for (const auto& [line, flops, elements] : Counts()) {
     const OperatorProfile op = CostOf(line);
     EXPECT_EQ(op.flops, flops) << line;

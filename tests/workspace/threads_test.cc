@@ -78,8 +78,8 @@ TEST(Threads, EightShareAPredictor) {
 }
 
 // Every call waits inside the net for all the others, which proves that they run at once.
-struct Rendezvous {
-  static constexpr std::string_view kName = "Rendezvous";
+struct TestRendezvous {
+  static constexpr std::string_view kName = "TestRendezvous";
   static constexpr std::string_view kDoc = "Waits for the other threads.";
   static inline std::latch* latch = nullptr;
 
@@ -91,11 +91,11 @@ struct Rendezvous {
 };
 
 TEST(Threads, CallsRunAtOnceOverOneCopyOfTheWeights) {
-  if (!IsOperator(Rendezvous::kName)) RegisterOperator<Rendezvous>();
+  if (!IsOperator(TestRendezvous::kName)) RegisterOperator<TestRendezvous>();
   std::latch all_inside(8);
-  Rendezvous::latch = &all_inside;
+  TestRendezvous::latch = &all_inside;
   const size_t before = internal::CurrentMemoryUse().bytes;
-  NetDef net = Net({"FC x,w -> y", "Rendezvous y"});
+  NetDef net = Net({"FC x,w -> y", "TestRendezvous y"});
   net.add_external_output("y");
   Predictor predictor(Net({"ConstantFill -> w shape=[1024,1024] value=1.0"}), net);
   predictor.SetThreads(1);

@@ -13,6 +13,7 @@ function showSummary() {
     p99: ms(latency.p99),
     [`at a batch of ${profile.batch}`]: `${figure(profile.items_per_second)} /s`,
     "operators' sum": operators.length ? ms(latency.median - profile.overhead_ms) : null,
+    "critical path": profile.schedule ? ms(profile.schedule.critical_path_ms) : null,
     loading: ms(profile.load_ms),
     "first run": ms(profile.first_run_ms),
     "weights and inputs": mebibytes(memory.weights),

@@ -1,0 +1,57 @@
+#include "doppio/benchmarks/benchmark_net/ranks.h"
+
+#include <cstring>
+
+namespace doppio::benchmark_net {
+namespace {
+
+using internal::Collective;
+
+constexpr std::array kCounted = {&RankTime::communication_ms, &RankTime::waiting_ms,
+                                 &RankTime::hidden_ms, &RankTime::bytes};
+
+std::vector<RankTime> OfAllRanks(const RankTime& own, internal::Traffic& traffic) {
+  const auto times = std::make_shared<Collective>();
+  times->kind = Collective::Kind::kGather;
+  times->description = "has finished timing\n";
+  const std::span bytes = std::as_bytes(std::span(&own, 1));
+  times->bytes.assign(bytes.begin(), bytes.end());
+  internal::TheGroup().Start(times);
+  traffic.Finish(*times, [] {});
+  std::vector<RankTime> all(times->bytes.size() / sizeof(RankTime));
+  std::memcpy(static_cast<void*>(all.data()), times->bytes.data(), times->bytes.size());
+  return all;
+}
+
+}  // namespace
+
+Profile BenchmarkRanks(internal::Target target) {
+  using Phase = BenchmarkOptions::Phase;
+  internal::Traffic& traffic = target.net.environment().traffic;
+  // All must run equally often, so no clock decides.
+  BenchmarkOptions& options = target.options;
+  options.warmup = options.warmup.value_or(5);
+  options.iterations = options.iterations.value_or(30);
+
+  // Only the runs behind the latency count.
+  RankTime own;
+  Phase last = Phase::kWarmup;
+  const auto settle = [&] {
+    const RankTime spent = std::exchange(traffic.spent, {});
+    if (last != Phase::kNet) return;
+    for (const auto field : kCounted)
+      own.*field += spent.*field / static_cast<double>(*options.iterations);
+  };
+  options.before_run = [&, usual = options.before_run](Phase phase, int64_t run) {
+    settle();
+    last = phase;
+    usual(phase, run);
+  };
+  Profile profile = internal::Benchmark(target);
+  settle();
+  own.computation_ms = profile.latency.mean - own.communication_ms - own.waiting_ms;
+  profile.ranks = OfAllRanks(own, traffic);
+  return profile;
+}
+
+}  // namespace doppio::benchmark_net

@@ -1,0 +1,11 @@
+// --data_parallel: where the time of each rank goes.
+#pragma once
+
+#include "doppio/runtime/profile/benchmark.h"
+
+namespace doppio::benchmark_net {
+
+// Every rank calls it, and gets its own profile with the times of all.
+Profile BenchmarkRanks(internal::Target target);
+
+}  // namespace doppio::benchmark_net

@@ -1,0 +1,80 @@
+#include "doppio/runtime/mpi/traffic.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "doppio/runtime/profile/timing.h"
+
+namespace doppio::internal {
+namespace {
+
+double TimeoutSeconds() {
+  const char* text = std::getenv("DOPPIO_MPI_TIMEOUT");
+  if (text == nullptr) return 300;
+  const char* end = text + std::strlen(text);
+  double seconds = 0;
+  Require(std::from_chars(text, end, seconds).ptr == end && seconds > 0,
+          "DOPPIO_MPI_TIMEOUT is '{}', but must be a number of seconds", text);
+  return seconds;
+}
+
+double MillisecondsBetween(Collective::Clock::time_point from, Collective::Clock::time_point to) {
+  return std::max(std::chrono::duration<double, std::milli>(to - from).count(), 0.0);
+}
+
+void SendOff(Traffic::Bucket& bucket) {
+  if (!std::exchange(bucket.started, true)) TheGroup().Start(bucket.sum);
+}
+
+}  // namespace
+
+void Traffic::Finish(const Collective& collective, const std::function<void()>& poll) {
+  static const double timeout = TimeoutSeconds();
+  Group& group = TheGroup();
+  const Collective::Clock::time_point since = Collective::Clock::now();
+  while (!group.Await(collective)) {
+    poll();
+    Require(MillisecondsBetween(since, Collective::Clock::now()) < 1e3 * timeout,
+            "rank {} has waited {:g} s for the others, of which one hangs or is out of reach; "
+            "DOPPIO_MPI_TIMEOUT sets that time",
+            group.rank(), timeout);
+  }
+  if (!collective.error.empty()) throw Error(collective.error);
+  const double waiting_ms = MillisecondsBetween(since, collective.agreed);
+  spent.waiting_ms += waiting_ms;
+  spent.communication_ms -= waiting_ms;
+  spent.hidden_ms += MillisecondsBetween(collective.agreed, std::min(since, collective.finished));
+  spent.bytes += static_cast<double>(collective.bytes.size());
+}
+
+void Traffic::Add(std::string_view name, const Tensor& gradient, size_t bucket_bytes) {
+  if (used_ > 0 && buckets_[used_ - 1].sum->dtype != gradient.dtype()) SendOff(buckets_[used_ - 1]);
+  if (used_ == 0 || buckets_[used_ - 1].started) {
+    if (++used_ > buckets_.size()) buckets_.emplace_back();
+    buckets_[used_ - 1].sum->kind = Collective::Kind::kSum;
+    buckets_[used_ - 1].sum->dtype = gradient.dtype();
+  }
+  Bucket& bucket = buckets_[used_ - 1];
+  std::vector<std::byte>& bytes = bucket.sum->bytes;
+  const auto* data = static_cast<const std::byte*>(gradient.data());
+  bytes.insert(bytes.end(), data, data + gradient.spec().bytes());
+  bucket.specs.push_back(gradient.spec());
+  bucket.sum->description += fmt::format("averages '{}' {}\n", name, gradient.spec());
+  if (bytes.size() >= bucket_bytes) SendOff(bucket);
+}
+
+std::span<const Traffic::Bucket> Traffic::Flush() {
+  if (used_ > 0) SendOff(buckets_[used_ - 1]);
+  return {buckets_.data(), used_};
+}
+
+void Traffic::Clear() {
+  for (Bucket& bucket : std::span(buckets_).first(std::exchange(used_, 0))) {
+    Bucket next;
+    if (bucket.sum->done) next.sum->bytes = std::move(bucket.sum->bytes);
+    next.sum->bytes.clear();
+    bucket = std::move(next);
+  }
+}
+
+}  // namespace doppio::internal

@@ -1,0 +1,117 @@
+"""What the ranks of a test do: ranks.py FUNCTION [ARGUMENT...]"""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import doppio
+from doppio import brew, core, data_parallel, model_helper, optimizer, workspace
+
+RANK, RANKS = data_parallel.rank(), data_parallel.rank_count()
+STEPS, BATCH = 8, 12
+
+
+def run(kind, value, **args):
+    workspace.FeedBlob("x", value)
+    workspace.RunOperatorOnce(core.CreateOperator(kind, "x", "y", **args))
+    return workspace.FetchBlob("y")
+
+
+def barrier():
+    workspace.RunOperatorOnce(core.CreateOperator("Barrier", [], []))
+
+
+def operators():
+    for dtype in (np.float32, np.float64, np.int32, np.int64):
+        for size in (0, 1, 100_003):
+            ramp = np.arange(size, dtype=dtype)
+            total = ramp * RANKS + sum(range(RANKS))
+            np.testing.assert_array_equal(run("Allreduce", ramp + RANK), total)
+    assert run("Allreduce", np.float32([RANK]), average=1) == (RANKS - 1) / 2
+    assert run("Broadcast", np.uint8([RANK]), root=RANKS - 1) == RANKS - 1
+    assert run("Broadcast", np.array([b"a" * (RANK + 1)], object), root=1)[0] == b"aa"
+    rows = [np.full((rank, 2), rank, np.int16) for rank in range(RANKS)]
+    np.testing.assert_array_equal(run("Allgather", rows[RANK]), np.concatenate(rows))
+    assert list(run("Allgather", np.array(RANK))) == list(range(RANKS))
+
+    if RANK == 1:
+        time.sleep(0.1)
+        Path("arrived").touch()
+    barrier()
+    assert Path("arrived").exists()
+
+    # A disagreement leaves them in step.
+    try:
+        run("Allreduce", np.zeros(RANK + 1, np.float32))
+    except doppio.Error:
+        assert run("Allreduce", np.int32([1])) == RANKS
+        Path(f"passed{RANK}").touch()
+
+
+def training_model(kind):
+    """Has a shared weight, a sparse gradient, and a layer that fills a bucket by itself."""
+    model = model_helper.ModelHelper("model")
+    model.net.Proto().type = "dag" if kind == "adam" else "simple"
+    table = model.create_param("table", [9, 5], ("XavierFill", {}))
+    words = model.net.Flatten(model.net.Gather([table, "ids"], "rows"), "words")
+    image = brew.conv(model, "data", "conv", 1, 3, 3)
+    x, _ = model.net.Concat([model.net.Flatten(image, "flat"), words], ["joined", "parts"])
+    x = model.net.Tanh(brew.fc(model, x, "wide", 3 * 4 * 4 + 10, 520), "first")
+    x = model.net.Tanh(brew.fc(model, x, "square", 520, 520), "second")
+    x = brew.fc(model, model.net.FC([x, "square_w"], "again"), "logits", 520, 4)
+    _, loss = model.SoftmaxWithLoss([x, "label"], ["prob", "loss"])
+    model.AddGradientOperators([loss])
+    if kind == "adam":
+        optimizer.build_adam(model, 0.002, epsilon=1e-3)
+    else:
+        optimizer.build_sgd(model, 0.1, max_gradient_norm=1.0)
+    return model
+
+
+def train(kind, result, fatal_step="-1"):
+    model = training_model(kind)
+    init_net = model.param_init_net
+    init_net.Proto().device_option.random_seed = RANK + 1  # Only the broadcast makes them alike.
+    state = sorted({name for op in init_net.Proto().op for name in op.output})
+    if RANK == 0 and Path(f"{result}.minidb").exists():
+        init_net.Load([], state, db=f"{result}.minidb")
+    model.net.Save(state, [], db=f"{result}.minidb")
+    if RANKS > 1:
+        data_parallel.make_data_parallel(init_net, model.net)
+    workspace.RunNetOnce(init_net)
+    workspace.CreateNet(model.net, input_blobs=["data", "ids", "label"])
+
+    first = int(workspace.FetchBlob("optimizer_iteration")[0])
+    for step in range(first, STEPS):
+        random = np.random.default_rng(step)
+        batch = {
+            "data": random.standard_normal((BATCH, 1, 6, 6), np.float32),
+            "ids": random.integers(9, size=(BATCH, 2)),
+            "label": random.integers(4, size=BATCH, dtype=np.int32),
+        }
+        for name, value in batch.items():
+            workspace.FeedBlob(name, np.split(value, RANKS)[RANK])
+        if step == int(fatal_step) and RANK == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        workspace.RunNet(model.net)
+    weights = {str(name): workspace.FetchBlob(name) for name in model.params}
+    np.savez(f"{result}{RANK}", first=first, **weights)
+
+
+def misbehave(how):
+    if RANK == 1:
+        if how == "ends":
+            return
+        if how == "fails":
+            raise ValueError("rank 1 has a fault")
+        if how == "hangs":
+            time.sleep(600)
+    run("Allreduce", np.zeros(2 + RANK, np.float32))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

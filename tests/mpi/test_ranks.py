@@ -1,0 +1,91 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BENCHMARK_NET = Path(os.environ.get("BENCHMARK_NET", ROOT / "build/release/bin/benchmark_net"))
+SCRIPT = [sys.executable, Path(__file__).with_name("ranks.py")]
+# On this host alone, as any user, and on however few cores.
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+MPIRUN += ["--mca", "btl", "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none"]
+MPIRUN += ["--mca", "plm_rsh_agent", "false", "--mca", "oob_tcp_if_include", "lo"]
+
+
+@pytest.fixture
+def launch(tmp_path):
+    def run(ranks, *command, succeeds=True, **variables):
+        result = subprocess.run(
+            [*MPIRUN, "-n", str(ranks), *command] if ranks > 1 else command,
+            cwd=tmp_path,
+            env=os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"} | variables,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert (result.returncode == 0) == succeeds, result.stderr
+        return result
+
+    return run
+
+
+def assert_same_weights(path, expected_path, tolerance):
+    weights, expected = np.load(path), np.load(expected_path)
+    for name in set(expected) - {"first"}:
+        np.testing.assert_allclose(weights[name], expected[name], 0, tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_the_operators(launch, tmp_path, ranks):
+    launch(ranks, *SCRIPT, "operators")
+    assert len(list(tmp_path.glob("passed*"))) == ranks
+
+
+@pytest.mark.parametrize("kind", ["sgd", "adam"])
+def test_ranks_train_as_one_process_does_on_the_whole_batch(launch, tmp_path, kind):
+    launch(1, *SCRIPT, "train", kind, "one")
+    for ranks, name in [(2, "two"), (4, "four")]:
+        launch(ranks, *SCRIPT, "train", kind, name)
+        assert_same_weights(tmp_path / f"{name}0.npz", tmp_path / "one0.npz", 2e-6)
+        assert_same_weights(tmp_path / f"{name}{ranks - 1}.npz", tmp_path / f"{name}0.npz", 0)
+
+
+def test_a_killed_rank_ends_the_job_which_then_resumes(launch, tmp_path):
+    launch(2, *SCRIPT, "train", "adam", "whole")
+    killed = launch(2, *SCRIPT, "train", "adam", "cut", "5", succeeds=False)
+    assert "signal 9" in killed.stdout + killed.stderr
+    launch(2, *SCRIPT, "train", "adam", "cut")
+    # Rank 0 may have been stopped while it saved the fifth step.
+    assert np.load(tmp_path / "cut1.npz")["first"] in (4, 5)
+    assert_same_weights(tmp_path / "cut1.npz", tmp_path / "whole0.npz", 0)
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ("differs", "rank 0 sums 'x' float32[2], but rank 1 sums 'x' float32[3]"),
+        ("ends", "but rank 1 has ended"),
+        ("fails", "rank 1 has a fault"),
+        ("hangs", "rank 0 has waited 1 s"),
+    ],
+)
+def test_a_rank_that_misbehaves_ends_the_job(launch, how, message):
+    timeout = {"DOPPIO_MPI_TIMEOUT": "1"} if how == "hangs" else {}
+    assert message in launch(2, *SCRIPT, "misbehave", how, succeeds=False, **timeout).stderr
+
+
+def test_benchmark_net_times_each_rank(launch):
+    command = [BENCHMARK_NET.resolve(), "--net", ROOT / "benchmarks/nets/small_cnn.pbtxt"]
+    command += ["--data_parallel", "--iter=2", "--warmup=0", "--noroofline"]
+    assert "add --backward" in launch(1, *command, succeeds=False).stderr
+    assert launch(2, *command, "--backward").stdout.count("computation  communication") == 1
+    profile = json.loads(launch(2, *command, "--backward", "--json=-").stdout)
+    first, second = profile["ranks"]
+    assert first["bytes"] == second["bytes"] > 0
+    parts = [first[f"{part}_ms"] for part in ("computation", "communication", "waiting")]
+    assert min(parts) >= 0
+    assert sum(parts) == pytest.approx(profile["latency_ms"]["mean"])
