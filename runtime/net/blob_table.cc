@@ -4,6 +4,13 @@
 
 namespace doppio::internal {
 
+void Blob::CountStrings() {
+  if (tensor_.dtype() != DType::kString) return;
+  size_t bytes = tensor_.spec().bytes();
+  for (const std::string& text : tensor_.values<std::string>()) bytes += text.size();
+  ballast_.Reserve(bytes);
+}
+
 Blob* BlobTable::Find(std::string_view name) {
   if (const auto found = blobs_.find(name); found != blobs_.end()) return &found->second;
   return parent_ ? parent_->Find(name) : nullptr;

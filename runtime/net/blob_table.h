@@ -36,6 +36,7 @@ class Blob {
     change(tensor_);
     if (tensor_.data() != data || tensor_.spec() != spec || tensor_.device() != device) {
       bound_ = false;
+      ballast_ = {};
       ++table_epoch_;
     }
   }
@@ -63,10 +64,15 @@ class Blob {
     return tensor_.data();
   }
 
+  // Strings are on the heap, where the memory limit does not see them. This sets their size aside,
+  // in memory that is never touched.
+  void CountStrings();
+
  private:
   uint64_t writes_ = 0;
   bool bound_ = false;
   Tensor tensor_;
+  Memory ballast_;
   std::atomic<uint64_t>& table_epoch_;
 };
 

@@ -234,7 +234,8 @@ Prepared Step::Prepare(RunContext& context) const {
   }
   const Kernel nothing = {"empty", [](const Buffers&) {}};
   std::optional<Kernel> on_gpu;
-  if (device_.is_cuda() && !HasStrings(prepared)) {
+  prepared.has_strings = HasStrings(prepared);
+  if (device_.is_cuda() && !prepared.has_strings) {
     const CudaDevice gpu = {*context.streams.busy(), context.allow_tf32};
     on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.plan, gpu) : nothing;
   }
@@ -245,6 +246,25 @@ Prepared Step::Prepare(RunContext& context) const {
     prepared.kernel = has_work ? op_->entry().cpu(inference.plan, context.cpu) : nothing;
   }
   return prepared;
+}
+
+// Shapes do not tell how much memory strings take. At worst the longest is repeated throughout.
+void Step::RunOnStrings(const Buffers& buffers) {
+  size_t longest = 0;
+  for (const Blob* input : inputs_) {
+    if (input->tensor().dtype() != DType::kString) continue;
+    for (const std::string& text : input->tensor().values<std::string>())
+      longest = std::max(longest, text.size());
+  }
+  double worst = 0;
+  for (const TensorSpec& output : current_->outputs) {
+    if (output.dtype == DType::kString)
+      worst += static_cast<double>(output.shape.elements()) * static_cast<double>(longest);
+  }
+  RequireWithinMemoryCap(static_cast<size_t>(std::min(worst, 1e19)));
+  current_->kernel.run(buffers);
+  CopyStagedOutputs();
+  for (Blob* output : outputs_) output->CountStrings();
 }
 
 void Step::CopyStagedOutputs() {

@@ -37,6 +37,7 @@ struct Prepared {
   std::vector<int> late_outputs;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
   bool reshapes_in_place = false;
+  bool has_strings = false;
   Kernel kernel;
 
   Device InputDevice(int index) const;
@@ -112,6 +113,8 @@ class Step final : LateOutputs {
     if (kernel.packing) Pack(buffers);
     if (stream != nullptr && kernel.gpu.explain) context.streams.Watch(*this);
     for (Blob* output : outputs_) output->CountWrite();
+    if (current_->has_strings) [[unlikely]]
+      return RunOnStrings(buffers);
     kernel.run(buffers);
     if (!current_->staged_outputs.empty()) CopyStagedOutputs();
   }
@@ -128,6 +131,7 @@ class Step final : LateOutputs {
   void Select(RunContext& context);
   Prepared Prepare(RunContext& context) const;
   void Pack(Buffers& buffers);
+  void RunOnStrings(const Buffers& buffers);
   void CopyStagedOutputs();
   void* ResizeOutput(int index, const TensorSpec& spec);
   std::span<std::byte> Room(int index) override;

@@ -18,6 +18,23 @@ TEST(Limits, HugeShapesAreRefused) {
   }
 }
 
+TEST(Limits, StringsCountByTheirCharacters) {
+  const std::string text(2000, 'a');
+  SetMemoryLimit(1 << 20);
+  Workspace workspace;
+  workspace.FeedBlob("s", Tensor::Of<std::string>({1}, {text}));
+  const auto run = [&](const std::vector<std::string>& lines) {
+    return [&, lines] { workspace.RunNetOnce(Net(lines)); };
+  };
+  EXPECT_TRUE(Throws(run({"Tile s -> a tiles=1000 axis=0"}), {"the limit is"}));
+  EXPECT_TRUE(Throws(run({"ConstantFill -> a shape=[1000] value=" + text}), {"the limit is"}));
+  EXPECT_TRUE(Throws(run({"Tile s -> a tiles=200 axis=0", "Copy a -> b", "Copy a -> c"}),
+                     {"op 2", "the limit is"}));
+  workspace.ClearBlob("b");
+  run({"Copy a -> c"})();
+  SetMemoryLimit(0);
+}
+
 TEST(Limits, NetsThatWereNestedByHand) {
   NetDef net;
   net.set_name("net");
