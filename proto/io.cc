@@ -142,6 +142,9 @@ void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& 
   }
   if (text_error) {
     ImproveUnknownField(text, *text_error);
+    if (text_error->message.starts_with("Interpreting non ascii"))
+      text_error->message =
+          "outside quotes all must be ASCII; is it a curly quote or a no-break space?";
     Fail("{}:{}:{}: {}", source, text_error->line, text_error->column, text_error->message);
   }
   if (fit == Fit::kPartial) return;  // From a version of Caffe2 with more fields.

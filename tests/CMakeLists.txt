@@ -36,8 +36,8 @@ gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 T
 
 # Only what has threads, so that TSan's build is short.
 add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
-  support/array.cc support/main.cc support/nets.cc runtime/dag_test.cc
-  workspace/control_test.cc workspace/threads_test.cc)
+  support/array.cc support/main.cc support/nets.cc support/optimized.cc
+  runtime/dag_test.cc workspace/control_test.cc workspace/threads_test.cc)
 target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest nlohmann_json::nlohmann_json)
 
 # scripts/fuzz builds it, with Clang.

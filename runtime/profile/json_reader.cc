@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "doppio/runtime/profile/report.h"
 
@@ -7,11 +8,36 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// The library would cast any number, whether or not it fits.
+template <class T>
+T IntegerOf(const Json& json) {
+  const bool fits = json.is_number_unsigned()
+                        ? std::in_range<T>(json.get<uint64_t>())
+                        : json.is_number_integer() && std::in_range<T>(json.get<int64_t>());
+  Require(fits, "it has {} where a count belongs",
+          json.is_number() ? json.dump() : json.type_name());
+  return json.get<T>();
+}
+
+template <class T>
+std::vector<T> IntegersOf(const Json& list) {
+  std::vector<T> integers;
+  for (const Json& item : list) integers.push_back(IntegerOf<T>(item));
+  return integers;
+}
+
 // A field that the first release did not write may be missing.
 
 Timing TimingOf(const Json& json) {
-  return {json.at("runs"), json.at("min"), json.at("p25"),  json.at("median"),     json.at("p75"),
-          json.at("p99"),  json.at("max"), json.at("mean"), json.value("p90", 0.0)};
+  return {IntegerOf<int64_t>(json.at("runs")),
+          json.at("min"),
+          json.at("p25"),
+          json.at("median"),
+          json.at("p75"),
+          json.at("p99"),
+          json.at("max"),
+          json.at("mean"),
+          json.value("p90", 0.0)};
 }
 
 std::optional<Timing> TimingAt(const Json& json, const char* key) {
@@ -41,28 +67,28 @@ DType DTypeOf(const std::string& name) {
 std::vector<OperatorProfile::Blob> BlobsOf(const Json& list) {
   std::vector<OperatorProfile::Blob> blobs;
   for (const Json& blob : list) {
-    blobs.push_back(
-        {blob.at("name"),
-         {DTypeOf(blob.at("dtype")), Shape(blob.at("shape").get<std::vector<int64_t>>())}});
+    blobs.push_back({blob.at("name"),
+                     {DTypeOf(blob.at("dtype")), Shape(IntegersOf<int64_t>(blob.at("shape")))}});
   }
   return blobs;
 }
 
 OperatorProfile OperatorOf(const Json& json) {
-  OperatorProfile op = {json.at("type"),
-                        json.at("name"),
-                        json.at("kernel"),
-                        json.at("is_gradient"),
-                        BlobsOf(json.at("inputs")),
-                        BlobsOf(json.at("outputs")),
-                        json.at("flops"),
-                        json.at("bytes"),
-                        TimingOf(json.at("time_ms")),
-                        DeviceOf(json),
-                        json.value("fell_back", false),
-                        TimingAt(json, "copy_ms"),
-                        ValueAt<std::vector<int>>(json, "holds"),
-                        json.value("saved_flops", 0.0)};
+  OperatorProfile op = {
+      json.at("type"),
+      json.at("name"),
+      json.at("kernel"),
+      json.at("is_gradient"),
+      BlobsOf(json.at("inputs")),
+      BlobsOf(json.at("outputs")),
+      json.at("flops"),
+      json.at("bytes"),
+      TimingOf(json.at("time_ms")),
+      DeviceOf(json),
+      json.value("fell_back", false),
+      TimingAt(json, "copy_ms"),
+      json.contains("holds") ? std::optional(IntegersOf<int>(json["holds"])) : std::nullopt,
+      json.value("saved_flops", 0.0)};
   if (const std::optional<Json> r = ValueAt<Json>(json, "roofline"))
     op.roofline = {r->at("limit"), r->at("share"), r->at("gain_ms"), r->at("reason")};
   return op;
@@ -79,12 +105,12 @@ Limits LimitsOf(const Json& json) {
 
 Profile ProfileOf(const Json& json) {
   Require(json.is_object() && json.contains("format_version"), "it has no format_version");
-  const int version = json["format_version"];
+  const int version = IntegerOf<int>(json["format_version"]);
   Require(version <= internal::kJsonVersion, "its format, {}, is that of a later release", version);
   Profile profile = {.net = json.at("net"),
                      .cpu = json.at("cpu"),
                      .simd = json.at("simd"),
-                     .threads = json.at("threads"),
+                     .threads = IntegerOf<int>(json.at("threads")),
                      .latency = TimingOf(json.at("latency_ms")),
                      .forward = TimingAt(json, "forward_ms"),
                      .backward = TimingAt(json, "backward_ms"),
@@ -94,16 +120,18 @@ Profile ProfileOf(const Json& json) {
                      .profiled_latency = TimingAt(json, "profiled_latency_ms"),
                      .load_ms = ValueAt<double>(json, "load_ms"),
                      .first_run_ms = ValueAt<double>(json, "first_run_ms"),
-                     .batch = json.value("batch", int64_t{1}),
+                     .batch = IntegerOf<int64_t>(json.value("batch", Json(1))),
                      .warning = json.value("warning", "")};
   if (const std::optional<Json> m = ValueAt<Json>(json, "memory_bytes"))
-    profile.memory = {m->at("weights"), m->at("activations"), m->at("scratch"),
-                      m->at("process_peak")};
+    profile.memory = {IntegerOf<size_t>(m->at("weights")), IntegerOf<size_t>(m->at("activations")),
+                      IntegerOf<size_t>(m->at("scratch")),
+                      IntegerOf<size_t>(m->at("process_peak"))};
   for (const Json& op : json.at("operators")) profile.operators.push_back(OperatorOf(op));
   for (const Json& limits : json.value("limits", Json::array()))
     profile.limits.push_back(LimitsOf(limits));
   if (const std::optional<Json> s = ValueAt<Json>(json, "schedule"))
-    profile.schedule = {s->at("workers"), s->at("critical_path"), s->at("critical_path_ms")};
+    profile.schedule = {IntegerOf<int>(s->at("workers")), IntegersOf<int>(s->at("critical_path")),
+                        s->at("critical_path_ms")};
   for (const Json& rank : json.value("ranks", Json::array())) {
     profile.ranks.push_back({rank.at("computation_ms"), rank.at("communication_ms"),
                              rank.at("waiting_ms"), rank.at("hidden_ms"), rank.at("bytes")});

@@ -79,6 +79,7 @@ TEST(NetFiles, AnUnknownFieldIsAnErrorWithItsPlace) {
 TEST(NetFiles, SyntaxErrorsHaveTheirPlace) {
   EXPECT_TRUE(Refuses("op {\n  type: Relu\n}", {"f:2:9:", "Expected string"}));
   EXPECT_TRUE(Refuses("op {\n  type: 'Relu'\n", {"f:3:1:"}));
+  EXPECT_TRUE(Refuses("name: “n”", {"f:1:7:", "curly quote"}));
 }
 
 TEST(NetFiles, OtherFormatsAreNamed) {

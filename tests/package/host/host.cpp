@@ -31,7 +31,8 @@ int main(int argc, char** argv) {
   doppio::NetDef named = net;
   named.set_name("net");
   workspace.CreateNet(named);
-  const doppio::Profile profile = workspace.BenchmarkNet("net", {.iterations = 1, .roofline = false});
+  const doppio::Profile profile =
+      workspace.BenchmarkNet("net", {.iterations = 1, .roofline = false});
   CHECK_EQ(doppio::ProfileFromJson(doppio::ToJson(profile)).latency.median, profile.latency.median);
 
   LOG(INFO) << "the host's " << own.GetTypeName() << " " << own.name();
