@@ -7,33 +7,32 @@
 namespace doppio::internal {
 namespace {
 
+using Work = std::function<void(int)>;
+
 // OpenMP orders the start and the end of a team, but TSan cannot see that. So they go through
 // this count as well, and only the few lines that hand over a pointer are left unchecked.
-struct Team {
-  std::atomic<int> passages;
-  const std::function<void(int)>& work;
+[[gnu::noinline]] void Pass() {
+  static std::atomic<unsigned> passages;
+  passages.fetch_add(1, std::memory_order_acq_rel);
+}
 
-  [[gnu::noinline]] void Pass() { passages.fetch_add(1, std::memory_order_acq_rel); }
+[[gnu::noinline]] void Serve(const Work* work, int thread) {
+  Pass();
+  (*work)(thread);
+  Pass();
+}
 
-  [[gnu::noinline]] void Serve(int thread) {
-    Pass();
-    work(thread);
-    Pass();
-  }
-};
-
-[[gnu::noinline]] __attribute__((no_sanitize("thread"))) void Launch(Team* team) {
-#pragma omp parallel firstprivate(team)
-  team->Serve(omp_get_thread_num());
+[[gnu::noinline]] __attribute__((no_sanitize("thread"))) void Launch(const Work* work) {
+#pragma omp parallel firstprivate(work)
+  Serve(work, omp_get_thread_num());
 }
 
 }  // namespace
 
-void RunOnEachThread(const std::function<void(int)>& work) {
-  Team team = {0, work};
-  team.Pass();
-  Launch(&team);
-  team.Pass();
+void RunOnEachThread(const Work& work) {
+  Pass();
+  Launch(&work);
+  Pass();
 }
 
 }  // namespace doppio::internal
