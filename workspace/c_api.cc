@@ -159,7 +159,7 @@ doppio_status doppio_predictor_run(doppio_predictor* predictor, const doppio_ten
     for (const auto& [name, view] : InputsOf(inputs, input_count))
       borrowed[name] = internal::Borrowed(view, name);
     doppio_results made = {Given(predictor, "the predictor")->output_names(),
-                           predictor->RunByName(std::move(borrowed))};
+                           predictor->RunByName(borrowed)};
     for (size_t i = 0; i < made.values.size(); ++i)
       made.tensors.push_back(Described(made.names[i].c_str(), made.values[i]));
     return made;

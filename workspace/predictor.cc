@@ -170,7 +170,7 @@ Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
-std::vector<Tensor> Predictor::RunByName(std::map<std::string, Tensor> inputs) {
+std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& inputs) {
   const Runners::Lease optimized = state_->Run(ViewsOf(inputs));
   std::vector<Tensor> outputs(state_->outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = optimized->Output(i).To({});
@@ -197,12 +197,12 @@ std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
           inputs.size(), names.size(), internal::Join(names, ", "));
   std::map<std::string, Tensor> named;
   for (size_t i = 0; i < inputs.size(); ++i) named[names[i]] = std::move(inputs[i]);
-  return RunByName(std::move(named));
+  return RunByName(named);
 }
 
 const std::vector<std::string>& Predictor::output_names() const { return state_->outputs; }
 
-Profile Predictor::Benchmark(std::map<std::string, Tensor> inputs,
+Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
                              const BenchmarkOptions& options) {
   const Runners::Inputs views = ViewsOf(inputs);
   state_->Check(views);

@@ -38,7 +38,7 @@ class Predictor {
 
   // Returns the outputs, which no later call changes. Whatever the net reads and `inputs` does not
   // give is a weight: it has the init net's value, and the net must not write to it.
-  std::vector<Tensor> RunByName(std::map<std::string, Tensor> inputs);
+  std::vector<Tensor> RunByName(const std::map<std::string, Tensor>& inputs);
 
   // The inputs go, in the order of external_input, to the blobs that the init net leaves unset. If
   // it sets them all, as exporters do with placeholders, they go to the first ones listed. Throws
@@ -55,7 +55,8 @@ class Predictor {
   const std::vector<std::string>& output_names() const;
 
   // As for a Workspace.
-  Profile Benchmark(std::map<std::string, Tensor> inputs, const BenchmarkOptions& options = {});
+  Profile Benchmark(const std::map<std::string, Tensor>& inputs,
+                    const BenchmarkOptions& options = {});
   void Observe(std::shared_ptr<Observer> observer);
   void SetThreads(int threads);
   void SetCancelCallback(std::function<bool()> cancelled);

@@ -234,8 +234,8 @@ void BindPredictor(nb::module_& module) {
            [](SharedPredictor& self, const nb::dict& arrays) {
              std::forward_list<BorrowedArray> borrowed;
              std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
-             return ToNumpy(self.Use(
-                 [&](Predictor& predictor) { return predictor.RunByName(std::move(inputs)); }));
+             return ToNumpy(
+                 self.Use([&](Predictor& predictor) { return predictor.RunByName(inputs); }));
            })
       .def(
           "profile",
@@ -244,7 +244,7 @@ void BindPredictor(nb::module_& module) {
             std::forward_list<BorrowedArray> borrowed;
             std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
             return self.Use([&](Predictor& predictor) {
-              return predictor.Benchmark(std::move(inputs), {warmup, runs});
+              return predictor.Benchmark(inputs, {warmup, runs});
             });
           },
           nb::arg(), nb::arg().none(), nb::arg().none())

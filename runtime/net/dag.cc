@@ -19,6 +19,7 @@ void Dag::Run(RunContext& context, int workers, std::span<StepTime> times) {
   // Large steps go first, which leaves more small ones to share.
   while (!large_.empty() || open_chains_ > 0) {
     if (large_.empty()) {
+      context.environment.ThrowIfCancelled();
       RunOnEachThread([this](int worker) { Work(worker); });
       if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
       continue;

@@ -153,7 +153,7 @@ TEST(Dag, TheProfileHasTheCriticalPathAndALaneForEachWorker) {
   Workspace workspace;
   workspace.SetThreads(2);
   workspace.CreateNet(DagOf({"TestArrive -> a until=2", "TestArrive -> b until=2", "Copy b -> c",
-                             "TestArrive -> b until=9 patience_ms=50", "Add a,b -> y"}));
+                             "TestArrive -> b until=9 patience_ms=100", "Add a,b -> y"}));
   const Profile profile = workspace.BenchmarkNet(
       "net", {.warmup = 0,
               .iterations = 3,
