@@ -25,6 +25,12 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 # `omp simd` is a hint, which need not work for every type or under a sanitizer.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-pass-failed>)
 
+# Highway's NEON target asks for the crypto extension, and g++ inlines nothing across that difference.
+# No kernel uses those instructions.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND NOT CMAKE_CXX_FLAGS MATCHES "-m(arch|cpu)=")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-march=armv8-a+crypto;-Wno-psabi>")
+endif()
+
 if(DOPPIO_SANITIZERS)
   add_compile_options(-fsanitize=${DOPPIO_SANITIZERS} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
