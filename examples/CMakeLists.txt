@@ -1,5 +1,5 @@
 # A project of its own, as an application's would be:
-#   cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=<where doppio is installed>
+#   cmake -GNinja -S examples -B build/examples -DCMAKE_PREFIX_PATH=<where doppio is installed>
 cmake_minimum_required(VERSION 3.25)
 project(doppio_examples LANGUAGES C CXX)
 
