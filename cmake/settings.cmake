@@ -53,7 +53,8 @@ endforeach()
 # Says which targets to keep, because newer Highways have ones that older ones cannot name.
 set(kept_targets ${DOPPIO_SIMD_TARGETS} EMU128 SCALAR)
 list(JOIN kept_targets "|HWY_" kept_targets)
-set(DOPPIO_SIMD_DEFINITION "HWY_DISABLED_TARGETS=(~(HWY_${kept_targets}))")
+# The portable one is always SCALAR, since EMU128 makes 0 of a float that is divided by 0.
+set(DOPPIO_SIMD_DEFINITION "HWY_DISABLED_TARGETS=(~(HWY_${kept_targets}))" HWY_BROKEN_EMU128=1)
 
 # Programs are built again for a new release: it keeps the interface, but not the layout of structs.
 set(DOPPIO_ABI_VERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
