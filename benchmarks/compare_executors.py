@@ -21,7 +21,7 @@ def towers(count: int, depth: int, batch: int, width: int) -> core.Net:
         for layer in range(depth):
             name = f"{tower}_{layer}"
             workspace.FeedBlob(
-                f"w{name}", random.standard_normal((width, width), np.float32) / width
+                f"w{name}", random.standard_normal((width, width), np.float32) / width**0.5
             )
             x = net.Tanh(net.FC([x, f"w{name}"], f"h{name}"), f"h{name}")
         tops.append(x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import time
 from collections.abc import Callable
 
@@ -10,7 +11,7 @@ import numpy as np
 from doppio import core, workspace
 
 X = np.ones((1, 4), np.float32)
-ROUNDS = 5
+ROUNDS = 7
 
 
 def residual_blocks(operators: int) -> tuple[core.Net, core.Net]:
@@ -43,8 +44,10 @@ def measure(operators: int) -> list[float]:
 
 
 def main() -> None:
-    rounds = np.array([[measure(10_000), measure(100_000)] for _ in range(ROUNDS)])
-    small, large = np.median(rounds, axis=0)
+    # A process each: on the heap that a large net has left, a small one is slower.
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        times = pool.map(measure, [10_000, 100_000] * ROUNDS, chunksize=1)
+    small, large = np.median(times[0::2], axis=0), np.median(times[1::2], axis=0)
     print("               10,000  100,000  ratio")
     names = ["create", "optimise", "differentiate", "all three"]
     for name, a, b in zip(names, [*small, small.sum()], [*large, large.sum()]):

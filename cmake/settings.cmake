@@ -66,7 +66,7 @@ function(doppio_configure_library target)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${DOPPIO_INCLUDE_DIR}>)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${DOPPIO_GENERATED_DIR}>)
   target_link_libraries(${target}
-    PUBLIC fmt::fmt protobuf::libprotobuf
+    PUBLIC fmt::fmt protobuf::libprotobuf $<BUILD_INTERFACE:tsl::ordered_map>
     PRIVATE DNNL::dnnl hwy::hwy $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenMP::OpenMP_CXX
             ${CMAKE_DL_LIBS})
 endfunction()

@@ -167,9 +167,12 @@ void Workspace::Observe(std::string_view name, std::shared_ptr<Observer> observe
 
 std::map<std::string, TensorSpec> Workspace::InferShapes(
     const NetDef& net, const std::map<std::string, TensorSpec>& given) const {
-  const internal::SpecsByName specs =
-      internal::InferShapes(net, given, state_->blobs(), state_->environment.registry);
-  return {specs.begin(), specs.end()};
+  std::map<std::string, TensorSpec> known;
+  for (const auto& [name, spec] :
+       internal::InferShapes(net, given, state_->blobs(), state_->environment.registry)) {
+    if (spec.dtype != DType::kUndefined) known[name] = spec;
+  }
+  return known;
 }
 
 void Workspace::SetThreads(int threads) {

@@ -117,7 +117,7 @@ class Twins {
   }
 
   Graph& graph_;
-  std::unordered_map<std::string, Twin> twins_;
+  internal::NameMap<Twin> twins_;
 };
 
 }  // namespace

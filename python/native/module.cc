@@ -61,7 +61,8 @@ auto GradientOperators(const nb::bytes& bytes,
   std::map<std::string, std::pair<std::string, std::string>> slices;
   for (const auto& [blob, slice] : gradients.sparse) slices[blob] = {slice.indices, slice.values};
   NetDef backward;
-  backward.mutable_op()->Add(net.op().begin() + forward, net.op().end());
+  backward.mutable_op()->Swap(net.mutable_op());
+  backward.mutable_op()->DeleteSubrange(0, forward);
   return std::tuple(BytesOf(backward.SerializeAsString()), gradients.dense, slices);
 }
 

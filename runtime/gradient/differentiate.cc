@@ -1,9 +1,7 @@
 #include "doppio/runtime/gradient/differentiate.h"
 
-#include <unordered_map>
-#include <unordered_set>
-
 #include "doppio/base/lists.h"
+#include "doppio/base/name_map.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/op/arguments.h"
 #include "doppio/runtime/op/parsed_op.h"
@@ -45,8 +43,8 @@ class NameMaker {
   }
 
  private:
-  std::unordered_set<std::string> taken_;
-  std::unordered_map<std::string, int> next_number_;
+  NameSet<> taken_;
+  NameMap<int> next_number_;
 };
 
 // The forward operators, by index, after which a blob has lost its values and perhaps its shape.
@@ -286,13 +284,13 @@ class BackwardPass {
   const GradientGlue& glue_;
   NameMaker names_;
   // The operator that last writes each blob, or else the first that reads it.
-  std::unordered_map<std::string_view, const OperatorDef*> homes_;
+  NameMap<const OperatorDef*, std::string_view> homes_;
   // The shares, not yet summed, of the gradient of each blob's current version.
   std::map<std::string, std::vector<std::string>> contributions_;
   std::map<std::string, std::vector<GradientSlice>> slices_;
   // Gradients that belong to the caller or to several blobs, and so must not be written to.
-  std::unordered_set<std::string> shared_;
-  std::unordered_map<std::string, Overwrite> overwrites_;
+  NameSet<> shared_;
+  NameMap<Overwrite> overwrites_;
   std::vector<OperatorDef> emitted_;
   Gradients gradients_;
 };

@@ -1,6 +1,7 @@
 #include "doppio/runtime/graph/arena.h"
 
 #include <set>
+#include <unordered_map>
 
 namespace doppio::internal {
 namespace {
@@ -55,6 +56,10 @@ class Gaps {
   size_t end_ = 0;
 };
 
+bool NeedsPlace(const TensorSpec& spec) {
+  return spec.dtype != DType::kUndefined && spec.dtype != DType::kString && spec.bytes() > 0;
+}
+
 bool MayOverwrite(const ParsedOp& op, int output, const std::string& value) {
   for (int i = 0; i < std::ssize(op.inputs()); ++i) {
     if (op.inputs()[i] == value && !op.signature().RunsInPlace(output, i)) return false;
@@ -66,7 +71,7 @@ bool MayOverwrite(const ParsedOp& op, int output, const std::string& value) {
 
 ArenaPlan PlanArena(std::span<const ParsedOp* const> ops, const SpecsByName& specs,
                     std::span<const std::string> outputs) {
-  std::unordered_map<std::string_view, const ParsedOp*> last_use;
+  NameMap<const ParsedOp*, std::string_view> last_use;
   for (const ParsedOp* op : ops) {
     for (const std::string& value : op->inputs()) last_use[value] = op;
     for (const std::string& value : op->outputs()) last_use[value] = op;
@@ -83,8 +88,7 @@ ArenaPlan PlanArena(std::span<const ParsedOp* const> ops, const SpecsByName& spe
     for (int i = 0; i < std::ssize(op->outputs()); ++i) {
       const std::string& value = op->outputs()[i];
       const auto spec = specs.find(value);
-      if (spec == specs.end() || spec->second.dtype == DType::kString || spec->second.bytes() == 0)
-        continue;
+      if (spec == specs.end() || !NeedsPlace(spec->second)) continue;
       const auto donor =
           std::find_if(op->inputs().begin(), op->inputs().end(), [&](const std::string& input) {
             return dies(input) && specs.at(input) == spec->second && MayOverwrite(*op, i, input);

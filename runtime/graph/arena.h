@@ -11,10 +11,10 @@ namespace doppio::internal {
 struct ArenaPlan {
   size_t bytes = 0;
   // The names are the operators' own.
-  std::unordered_map<std::string_view, size_t> offsets;
+  NameMap<size_t, std::string_view> offsets;
 };
 
-// Each value is written once. Those that `specs` lacks, strings and empty ones get no place, and
+// Each value is written once. Those of unknown spec, strings and empty ones get no place, and
 // `outputs` last to the end. An operator that can work in place takes over an input that dies.
 ArenaPlan PlanArena(std::span<const ParsedOp* const> ops, const SpecsByName& specs,
                     std::span<const std::string> outputs);

@@ -28,7 +28,7 @@ struct Form {
   std::vector<Origin> origins;
   std::vector<StepLabel> labels;
   // Those that are not the host's blobs. One that an operator writes has no constant.
-  std::unordered_map<std::string, Constant> values;
+  NameMap<Constant> values;
   Names outputs;
   bool on_cpu = true;
   std::shared_ptr<PackedPool> packed = std::make_shared<PackedPool>();

@@ -36,7 +36,7 @@ Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Envir
              Weights& weights, const Registry& registry)
     : host_(host), weights_(weights), registry_(registry) {
   const std::unordered_set<std::string_view> fed(inputs.begin(), inputs.end());
-  std::unordered_map<std::string, std::string> latest;
+  NameMap<std::string> latest;
   const auto take_from_host = [&](const std::string& name) {
     const Blob* blob = host.blobs->Find(name);
     if (blob == nullptr) return;
@@ -84,7 +84,7 @@ void Graph::Rewrite(const std::function<bool(const Node&)>& rewrite) {
   for (present_ = nodes_.begin(); present_ != nodes_.end();) {
     OperatorDef& def = present_->def_;
     const auto substituted = [&](const std::string& name) { return substitutes_.contains(name); };
-    if (std::any_of(def.input().begin(), def.input().end(), substituted)) {
+    if (!substitutes_.empty() && std::any_of(def.input().begin(), def.input().end(), substituted)) {
       for (std::string& name : *def.mutable_input()) {
         if (substituted(name)) name = substitutes_.at(name);
       }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <list>
-#include <unordered_map>
 
 #include "doppio/proto/io.h"
 #include "doppio/runtime/graph/weights.h"
@@ -114,9 +113,9 @@ class Graph {
   const Registry& registry_;
   std::list<Node> nodes_;
   std::list<Node>::iterator present_ = nodes_.end();
-  std::unordered_map<std::string, Value> values_;
-  std::unordered_map<std::string, int> versions_;
-  std::unordered_map<std::string, std::string> substitutes_;
+  NameMap<Value> values_;
+  NameMap<int> versions_;
+  NameMap<std::string> substitutes_;
   Names outputs_;
 };
 

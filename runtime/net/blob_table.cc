@@ -12,7 +12,7 @@ void Blob::CountStrings() {
 }
 
 Blob* BlobTable::Find(std::string_view name) {
-  if (const auto found = blobs_.find(name); found != blobs_.end()) return &found->second;
+  if (auto found = blobs_.find(name); found != blobs_.end()) return &found.value();
   return parent_ ? parent_->Find(name) : nullptr;
 }
 
@@ -22,7 +22,7 @@ Blob& BlobTable::FindOrAdd(std::string_view name) {
 }
 
 Blob& BlobTable::Own(std::string_view name) {
-  return blobs_.try_emplace(std::string(name), epoch_).first->second;
+  return blobs_.try_emplace(std::string(name), epoch_).first.value();
 }
 
 std::vector<std::string> BlobTable::Names() const {
@@ -34,11 +34,10 @@ std::vector<std::string> BlobTable::Names() const {
 }
 
 std::string BlobTable::MissingMessage(std::string_view name,
-                                      const std::unordered_set<std::string_view>& upcoming) const {
+                                      std::vector<std::string_view> upcoming) const {
   const std::vector<std::string> names = Names();
-  std::vector<std::string_view> known(names.begin(), names.end());
-  known.insert(known.end(), upcoming.begin(), upcoming.end());
-  return fmt::format("blob '{}' does not exist{}", name, Suggestion(name, known));
+  upcoming.insert(upcoming.begin(), names.begin(), names.end());
+  return fmt::format("blob '{}' does not exist{}", name, Suggestion(name, upcoming));
 }
 
 }  // namespace doppio::internal

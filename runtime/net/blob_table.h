@@ -2,14 +2,13 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_set>
 #include <vector>
 
+#include "doppio/base/name_map.h"
 #include "doppio/runtime/tensor/view.h"
 
 namespace doppio::internal {
@@ -101,12 +100,12 @@ class BlobTable {
 
   // "blob 'dta' does not exist; did you mean 'data'?" `upcoming` may be suggested too.
   std::string MissingMessage(std::string_view name,
-                             const std::unordered_set<std::string_view>& upcoming = {}) const;
+                             std::vector<std::string_view> upcoming = {}) const;
 
  private:
   std::atomic<uint64_t> epoch_ = 0;  // A plan's threads write different blobs at once.
   std::shared_ptr<BlobTable> parent_;
-  std::map<std::string, Blob, std::less<>> blobs_;
+  NameMap<Blob> blobs_;
 };
 
 }  // namespace doppio::internal

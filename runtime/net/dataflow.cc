@@ -3,9 +3,34 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "doppio/base/name_map.h"
 #include "doppio/proto/io.h"
 
 namespace doppio::internal {
+namespace {
+
+struct Use {
+  bool read_first = false;
+  bool written = false;
+};
+
+Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
+  NameMap<Use> uses;
+  for (const OperatorDef& op : net.op()) {
+    const BlobNames nested = NestedBlobs(op);
+    for (const std::string& name : op.input()) uses.try_emplace(name, Use{.read_first = true});
+    for (const std::string& name : nested.inputs) uses.try_emplace(name, Use{.read_first = true});
+    for (const std::string& name : op.output()) uses[name].written = true;
+    for (const std::string& name : nested.outputs) uses[name].written = true;
+  }
+  Names names;
+  for (const auto& [name, use] : uses) {
+    if (wanted(use)) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
 
 BlobNames NestedBlobs(const OperatorDef& op) {
   RequireShallow(op);
@@ -37,30 +62,11 @@ bool IsGradientOperator(const OperatorDef& op) {
 }
 
 std::vector<std::string> FreeInputs(const NetDef& net) {
-  std::vector<std::string> free;
-  std::unordered_set<std::string> seen;
-  for (const OperatorDef& op : net.op()) {
-    const BlobNames nested = NestedBlobs(op);
-    const auto read = [&](const std::string& input) {
-      if (seen.insert(input).second) free.push_back(input);
-    };
-    std::for_each(op.input().begin(), op.input().end(), read);
-    std::for_each(nested.inputs.begin(), nested.inputs.end(), read);
-    seen.insert(op.output().begin(), op.output().end());
-    seen.insert(nested.outputs.begin(), nested.outputs.end());
-  }
-  return free;
+  return BlobsWhere(net, [](Use use) { return use.read_first; });
 }
 
 std::vector<std::string> OverwrittenInputs(const NetDef& net) {
-  std::unordered_set<std::string> written;
-  for (const OperatorDef& op : net.op()) {
-    written.insert(op.output().begin(), op.output().end());
-    for (std::string& name : NestedBlobs(op).outputs) written.insert(std::move(name));
-  }
-  std::vector<std::string> inputs = FreeInputs(net);
-  std::erase_if(inputs, [&](const std::string& input) { return !written.contains(input); });
-  return inputs;
+  return BlobsWhere(net, [](Use use) { return use.read_first && use.written; });
 }
 
 std::vector<std::string> UnreadOutputs(const NetDef& net) {

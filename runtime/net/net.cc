@@ -1,7 +1,6 @@
 #include "doppio/runtime/net/net.h"
 
 #include <deque>
-#include <unordered_set>
 
 #include "doppio/base/lists.h"
 #include "doppio/base/log.h"
@@ -61,13 +60,16 @@ std::vector<ParsedOp> Parse(const NetDef& def, Environment& environment) {
 std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment) {
   std::vector<ParsedOp> ops = Parse(def, environment);
   std::deque<BlobNames> nested;
-  std::unordered_set<std::string_view> written;
+  NameSet<std::string_view> written;
   const auto exists = [&](const std::string& blob) {
     return written.contains(blob) || environment.blobs->Find(blob) != nullptr;
   };
+  const auto missing = [&](const std::string& blob) {
+    return environment.blobs->MissingMessage(blob, {written.begin(), written.end()});
+  };
   for (const ParsedOp& op : ops) {
     for (const std::string& input : op.inputs()) {
-      if (!exists(input)) op.Fail("input " + environment.blobs->MissingMessage(input, written));
+      if (!exists(input)) op.Fail("input " + missing(input));
     }
     written.insert(op.outputs().begin(), op.outputs().end());
     if (!op.acts()) continue;
@@ -75,7 +77,7 @@ std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment)
     written.insert(more.begin(), more.end());
   }
   for (const std::string& output : def.external_output()) {
-    if (!exists(output)) Fail("output {}", environment.blobs->MissingMessage(output, written));
+    if (!exists(output)) Fail("output {}", missing(output));
   }
   return ops;
 }

@@ -43,7 +43,7 @@ class Knowledge {
     std::vector<InferredInput> inputs;
     for (const std::string& name : op.inputs()) {
       const auto spec = specs_.find(name);
-      if (spec == specs_.end()) return {};
+      if (spec == specs_.end() || spec->second.dtype == DType::kUndefined) return {};
       const auto values = values_.find(name);
       inputs.push_back({{spec->second}, values != values_.end() ? values->second : nullptr});
     }
@@ -53,12 +53,12 @@ class Knowledge {
   }
 
   void Forget(const std::string& name) {
-    specs_.erase(name);
-    values_.erase(name);
+    specs_[name] = {};
+    if (auto found = values_.find(name); found != values_.end()) found.value() = nullptr;
   }
 
   SpecsByName specs_;
-  std::unordered_map<std::string, const Tensor*> values_;
+  NameMap<const Tensor*> values_;
   std::deque<Tensor> constants_;
 };
 

@@ -3,7 +3,6 @@
 
 #include <map>
 #include <string>
-#include <unordered_map>
 
 #include "doppio/proto/doppio.pb.h"
 #include "doppio/runtime/net/blob_table.h"
@@ -11,7 +10,8 @@
 
 namespace doppio::internal {
 
-using SpecsByName = std::unordered_map<std::string, TensorSpec>;
+// What is not known is missing, or has the dtype kUndefined.
+using SpecsByName = NameMap<TensorSpec>;
 
 // The contract is that of Workspace::InferShapes.
 SpecsByName InferShapes(const NetDef& net, const std::map<std::string, TensorSpec>& given,

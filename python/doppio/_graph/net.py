@@ -68,10 +68,7 @@ class Net:
         return self._proto
 
     def BlobIsDefined(self, blob: Blob) -> bool:
-        if self._defined_at != self._lengths():
-            self._defined = {name for op in self._proto.op for name in op.output}
-            self._define(self._proto.external_input)
-        return name_of(blob) in self._defined
+        return name_of(blob) in self._defined_names()
 
     def NextName(self, prefix: str | None = None) -> str:
         """A name that no blob of the net has."""
@@ -145,8 +142,7 @@ class Net:
         backward, dense, sparse = _native.gradient_operators(
             forward.SerializeToString(), seeds, True
         )
-        for op in caffe2_pb2.NetDef.FromString(backward).op:
-            self._append(op)
+        self._append(*caffe2_pb2.NetDef.FromString(backward).op)
         blob = partial(BlobReference, net=self)
         gradients: dict[Any, Any] = {blob(x): blob(dx) for x, dx in dense.items()}
         return gradients | {blob(x): GradientSlice(*map(blob, dx)) for x, dx in sparse.items()}
@@ -175,12 +171,22 @@ class Net:
         references = tuple(BlobReference(name, self) for name in op.output)
         return references[0] if len(references) == 1 else references or None
 
-    def _append(self, op: caffe2_pb2.OperatorDef) -> None:
-        self.AddExternalInput(*[name for name in op.input if not self.BlobIsDefined(name)])
-        current = self._defined_at == self._lengths()
-        self._proto.op.append(op)
-        if current:  # Or else the next look-up reads the whole net again.
-            self._define(op.output)
+    def _append(self, *ops: caffe2_pb2.OperatorDef) -> None:
+        defined = self._defined_names()
+        for op in ops:
+            for name in op.input:
+                if name not in defined:
+                    self._proto.external_input.append(name)
+                    defined.add(name)
+            defined.update(op.output)
+        self._proto.op.extend(ops)
+        self._defined_at = self._lengths()
+
+    def _defined_names(self) -> set[str]:
+        if self._defined_at != self._lengths():  # The proto has been edited directly.
+            self._defined = {name for op in self._proto.op for name in op.output}
+            self._define(self._proto.external_input)
+        return self._defined
 
     def _lengths(self) -> tuple[int, int]:
         return len(self._proto.op), len(self._proto.external_input)
