@@ -20,6 +20,8 @@ BURST_SECONDS = 0.08
 # A workload stops early once its rounds have taken this long.
 PATIENCE_SECONDS = 60
 VARIANT_PATIENCE_SECONDS = 8
+# On a shared machine a contender can take several times as long as its best, for whole rounds.
+STALLED = 2
 
 
 def require_same_results(workload: Workload, results: dict[str, list[list[float]]]) -> None:
@@ -55,6 +57,14 @@ def race(workload: Workload, workers: list[Worker], rounds: int) -> dict[str, An
     return {name: summarize(own, bursts[OURS]) for name, own in bursts.items()}
 
 
+def calm_ratios(own: list[Any], ours: list[Any]) -> Any:
+    """Of the rounds in which neither stalled, if there are any."""
+    times = np.array([[np.median(burst.sum(1)) for burst in bursts] for bursts in (own, ours)])
+    calm = (times < STALLED * times.min(axis=1, keepdims=True)).all(axis=0)
+    ratios = times[0] / times[1]
+    return ratios[calm] if calm.any() else ratios
+
+
 def summarize(own: list[Any], ours: list[Any]) -> dict[str, Any]:
     def quartiles(values: Any) -> list[float]:
         return [float(q) for q in np.percentile(values, [25, 50, 75])]
@@ -64,7 +74,7 @@ def summarize(own: list[Any], ours: list[Any]) -> dict[str, Any]:
         "total": quartiles(samples.sum(1)),
         "forward": quartiles(samples[:, 0]),
         "backward": quartiles(samples[:, 1]),
-        "ratio": quartiles([np.median(a.sum(1)) / np.median(b.sum(1)) for a, b in zip(own, ours)]),
+        "ratio": quartiles(calm_ratios(own, ours)),
     }
 
 
