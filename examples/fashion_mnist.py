@@ -66,7 +66,9 @@ def training_model() -> model_helper.ModelHelper:
 
 def show_progress(epoch: int, done: int, steps: int, loss: float, seconds: float) -> None:
     bar = "#" * (30 * done // steps)
-    if sys.stdout.isatty() or done == steps:
+    # mpirun gives its ranks a terminal, even when its own output goes to a file.
+    live = sys.stdout.isatty() and (data_parallel.rank_count() == 1 or done % 50 == 0)
+    if live or done == steps:
         start, end = "\r" * sys.stdout.isatty(), "\n" * (done == steps)
         figures = f"loss {loss:.3f}  {done * BATCH / seconds:.0f} images/s"
         print(f"{start}epoch {epoch} [{bar:30}] {done}/{steps}  {figures}", end=end, flush=True)
