@@ -42,7 +42,6 @@ ParsedOp::ParsedOp(const OperatorDef& def, int index, const Registry& registry)
     FindAliases();
     if (signature_.engine != nullptr) *signature_.engine = def.engine();
     warnings_ = ParseArguments(def, signature_);
-    signature_.args = std::vector<ArgInfo>();  // They have served, and a large net has many.
   });
   // A gradient operator inherits arguments that were not meant for it.
   if (def.is_gradient_op()) warnings_.clear();
