@@ -7,15 +7,17 @@
 namespace doppio::internal {
 
 // Call it in each round of a loop that waits. After a while it lets other threads have the core.
-class Patience {
+class SpinBackoff {
  public:
   void operator()() {
-    if (rounds_ == kEagerRounds) return std::this_thread::yield();
+    if (yields()) return std::this_thread::yield();
     ++rounds_;
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
   }
+
+  bool yields() const { return rounds_ == kEagerRounds; }
 
  private:
   static constexpr int kEagerRounds = 256;
@@ -25,7 +27,7 @@ class Patience {
 class SpinLock {
  public:
   void lock() {
-    for (Patience wait; taken_.exchange(true, std::memory_order_acquire);) wait();
+    for (SpinBackoff wait; taken_.exchange(true, std::memory_order_acquire);) wait();
   }
   void unlock() { taken_.store(false, std::memory_order_release); }
 

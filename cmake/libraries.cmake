@@ -5,7 +5,8 @@ set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 add_library(doppio_shared SHARED $<TARGET_OBJECTS:doppio>)
 add_dependencies(doppio_shared doppio)
 doppio_configure_library(doppio_shared)
-target_link_options(doppio_shared PRIVATE LINKER:--version-script=${exports})
+# The helper threads never end, so their code must never be unloaded.
+target_link_options(doppio_shared PRIVATE LINKER:--version-script=${exports},-z,nodelete)
 set_target_properties(doppio_shared PROPERTIES
   OUTPUT_NAME doppio EXPORT_NAME shared LINK_DEPENDS ${exports} LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION} SOVERSION ${DOPPIO_ABI_VERSION}

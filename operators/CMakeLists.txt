@@ -3,7 +3,8 @@ target_sources(doppio PRIVATE
   bitmask/bitmask_cpu.cc bitmask/bitmask_fc.cc bitmask/bitmask_fc_cpu.cc bitmask/layout.cc
   bitmask/layout_cpu.cc
   common/bytes_cpu.cc common/chain.cc common/in_float32_cpu.cc common/walk.cc common/window.cc
-  conv/conv.cc conv/conv_cpu.cc conv/direct_cpu.cc conv/transposed.cc
+  conv/conv.cc conv/conv_cpu.cc conv/direct_cpu.cc conv/direct_filter_gradient_cpu.cc
+  conv/direct_input_gradient_cpu.cc conv/staging_cpu.cc conv/transposed.cc
   elementwise/activations.cc elementwise/binary_cpu.cc elementwise/binary_gradient.cc
   elementwise/binary_gradient_cpu.cc elementwise/broadcast.cc elementwise/casts.cc
   elementwise/combinations.cc elementwise/comparisons.cc elementwise/pointwise_cpu.cc
@@ -21,13 +22,12 @@ target_sources(doppio PRIVATE
   movement/transpose_cpu.cc
   norm/batch_norm.cc norm/lrn_cpu.cc norm/normalization.cc norm/sample_norms.cc norm/softmax_cpu.cc
   norm/vector_norms.cc
-  onednn/primitive.cc
   optimizer/dense.cc optimizer/row_update_cpu.cc optimizer/schedule.cc optimizer/sparse.cc
   passes/chain_elementwise.cc passes/channels_last.cc passes/epilogues.cc passes/join_layers.cc
   passes/pack_weights.cc passes/passes.cc passes/simplify.cc
   pool/pool.cc pool/pool_cpu.cc pool/pool_gradient_cpu.cc pool/sliding.cc
   reduce/ends.cc reduce/norms.cc reduce/reduce.cc reduce/reduction_cpu.cc reduce/reduction_walk.cc
-  strips/filters.cc strips/multiply_cpu.cc strips/strips.cc
+  strips/by_column_cpu.cc strips/filters.cc strips/grid.cc strips/multiply_cpu.cc strips/pack_cpu.cc
   toolkit/loop_cpu.cc toolkit/map_cpu.cc toolkit/recipe.cc toolkit/sum_cpu.cc
   winograd/cost.cc winograd/filter_gradient.cc winograd/forward.cc winograd/patches_cpu.cc
   winograd/tiling.cc winograd/transforms_cpu.cc winograd/winograd.cc)

@@ -1,5 +1,5 @@
 target_sources(doppio PRIVATE
-  cpu/limits.cc cpu/machine.cc cpu/team.cc cpu/threads.cc
+  cpu/cores.cc cpu/limits.cc cpu/machine.cc cpu/thread_pool.cc cpu/threads.cc
   gradient/differentiate.cc
   gpu/backend.cc
   graph/arena.cc graph/form.cc graph/graph.cc graph/optimized_net.cc graph/passes.cc

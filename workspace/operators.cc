@@ -35,8 +35,16 @@ void LoadOperators(const std::string& path) {
   Require(dlopen(shared.c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr ||
               internal::ReadFile(path).find(shared) == std::string::npos,
           "{} is linked to libdoppio.so; link it to doppio::plugin instead", path);
-  GlobalRegistry().AddAll(*internal::EnterPlugin<const std::span<const internal::OpEntry>>(
-      std::filesystem::absolute(path), "DoppioOperators", "library of operators"));
+  const std::string file = std::filesystem::absolute(path);
+  constexpr const char* kWhat = "library of operators";
+  const auto* entries = internal::EnterPlugin<const std::span<const internal::OpEntry>>(
+      file, "DoppioOperators", kWhat);
+  const auto use_threads = reinterpret_cast<void (*)(internal::LoopRunner)>(
+      internal::PluginSymbol(file, "DoppioUseThreads", kWhat));
+  Require(use_threads != nullptr, "{} was built for another release of doppio; build it again",
+          path);
+  use_threads(internal::run_loop);
+  GlobalRegistry().AddAll(*entries);
 }
 
 bool IsOperator(std::string_view name) { return GlobalRegistry().Has(name); }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/op/operator.h"
 
 namespace doppio {
@@ -39,6 +40,10 @@ void LoadOperators(const std::string& path);
   extern "C" [[gnu::visibility("default")]] const std::span<const doppio::internal::OpEntry>* \
   DoppioOperators(const char* version) {                                                      \
     return doppio::internal::Exported<__VA_ARGS__>(version);                                  \
+  }                                                                                           \
+  extern "C" [[gnu::visibility("default")]] void DoppioUseThreads(                            \
+      doppio::internal::LoopRunner hosts) {                                                   \
+    doppio::internal::run_loop = hosts;                                                       \
   }
 
 bool IsOperator(std::string_view name);

@@ -1,6 +1,7 @@
 #include "doppio/workspace/workspace.h"
 
 #include "doppio/base/text.h"
+#include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/net.h"
 #include "doppio/runtime/net/shape_inference.h"
@@ -176,7 +177,7 @@ std::map<std::string, TensorSpec> Workspace::InferShapes(
 }
 
 void Workspace::SetThreads(int threads) {
-  constexpr int kMaxThreads = 1024;  // OpenMP ends the process when it cannot start a thread.
+  using internal::kMaxThreads;
   Require(threads >= 0 && threads <= kMaxThreads, "the thread count is {}, but must be 0 to {}",
           threads, kMaxThreads);
   state_->environment.threads = threads;

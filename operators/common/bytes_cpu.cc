@@ -11,11 +11,11 @@ template <class Body>
 void ForByteRanges(size_t bytes, const Body& body) {
   constexpr size_t kLine = internal::kAlignment;
   if (bytes == 0) return;
-  ParallelFor(static_cast<int64_t>(internal::AlignUp(bytes) / kLine), kLine / sizeof(float),
-              [&](Share share) {
-                const size_t begin = share.begin * kLine;
-                body(begin, std::min(share.end * kLine, bytes) - begin);
-              });
+  ParallelForDynamic(static_cast<int64_t>(internal::AlignUp(bytes) / kLine), kLine / sizeof(float),
+                     [&](Share share) {
+                       const size_t begin = share.begin * kLine;
+                       body(begin, std::min(share.end * kLine, bytes) - begin);
+                     });
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ void ForRuns(std::span<const WalkAxis> outer, const WalkAxis& row, const Body& b
   int64_t elements = row.size;
   for (const WalkAxis& axis : outer) elements *= axis.size;
   if (elements == 0) return;
-  ParallelFor(elements, parallel ? 1 : 0, [&, row](Share share) {
+  ParallelForDynamic(elements, parallel ? 1 : 0, [&, row](Share share) {
     Odometer at(outer, share.begin / row.size);
     int64_t skipped = share.begin % row.size;
     for (int64_t position = share.begin; position < share.end; at.Advance(), skipped = 0) {

@@ -1,166 +1,210 @@
-// Direct convolution through oneDNN. It picks its own layouts, so activations are reordered on the
-// way in and out, and filters are packed once for each time they are written.
-#include "doppio/operators/conv/algorithms.h"
-#include "doppio/operators/onednn/primitive.h"
+// The forward pass: a row of the product is a window, and a column is a filter.
+#include "doppio/operators/common/chain.h"
+#include "doppio/operators/conv/direct.h"
+#include "doppio/operators/conv/staging.h"
+#include "doppio/operators/strips/grid.h"
 
 namespace doppio::ops {
 namespace {
 
-using onednn::AnyLayout;
-using onednn::Desc;
-using onednn::Dims;
+using internal::CeilDiv;
 
-constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-
-// A tensor as oneDNN counts its axes, [leading..., channels, spatial...], in the blob's layout.
-struct Image {
-  Image(Dims leading, int64_t channels, const Shape& spatial, bool channels_last)
-      : dims(std::move(leading)) {
-    const size_t channel_axis = dims.size();
-    dims.push_back(channels);
-    dims.insert(dims.end(), spatial.begin(), spatial.end());
-
-    Dims strides(dims.size(), 1);
-    int64_t stride = channels_last ? channels : 1;
-    for (size_t axis = dims.size(); axis-- > 0;) {
-      if (channels_last && axis == channel_axis) continue;
-      strides[axis] = stride;
-      stride *= dims[axis];
-    }
-    plain = onednn::Strided(dims, strides);
-  }
-
-  Dims dims;
-  Desc plain;
-};
-
-class Problem {
+class DirectForward {
  public:
-  explicit Problem(const Convolution& conv)
-      : x({conv.window.batch}, conv.window.channels, conv.window.Dims(&Extent::in),
-          conv.window.channels_last),
-        w(conv.groups > 1 ? Dims{conv.groups, conv.filters / conv.groups} : Dims{conv.filters},
-          conv.window.channels / conv.groups, conv.window.Dims(&Extent::kernel),
-          conv.window.channels_last),
-        y({conv.window.batch}, conv.filters, conv.window.Dims(&Extent::out),
-          conv.window.channels_last) {
-    for (const Extent& extent : conv.window.extents) {
-      strides_.push_back(extent.stride);
-      gaps_.push_back(extent.dilation - 1);
-      pads_begin_.push_back(extent.pad_begin);
-      pads_end_.push_back(extent.pad_end);
-    }
+  DirectForward(const Convolution& conv, const OutputStrides& y, Clamp clamp, int threads)
+      : staged_(conv.window),
+        layout_(PackedLayoutOf(conv)),
+        y_(y),
+        clamp_(clamp),
+        depthwise_(IsDepthwise(conv)),
+        batch_(conv.window.batch),
+        x_elements_(conv.window.channels * conv.window.Product(&Extent::in)),
+        pixels_(conv.window.Product(&Extent::out)),
+        threads_(threads),
+        multiply_(depthwise_ ? ChooseMultiplyByColumn() : ChooseMultiply()) {
+    DivideBatch();
+    FindAxes();
+    FindSegments(conv);
   }
 
-  auto Forward(dnnl::prop_kind kind, const Desc& bias) const {
-    return onednn::Choose<dnnl::convolution_forward>(kind, kDirect, AnyLayout(x.dims),
-                                                     AnyLayout(w.dims), bias, AnyLayout(y.dims),
-                                                     strides_, gaps_, pads_begin_, pads_end_);
+  Kernel ToKernel() const {
+    return {depthwise_ ? "depthwise" : "direct", *this,
+            (own_images_ ? threads_ : 1) * staged_.BufferBytes(images_)};
   }
 
-  template <class Primitive>
-  auto Backward() const {
-    return onednn::ChooseBackward<Primitive>(
-        Forward(dnnl::prop_kind::forward_training, Desc()), kDirect, AnyLayout(x.dims),
-        AnyLayout(w.dims), AnyLayout(y.dims), strides_, gaps_, pads_begin_, pads_end_);
+  void operator()(const Buffers& io) const {
+    const int64_t parts = CeilDiv(batch_, images_);
+    ParallelForDynamic(parts, own_images_ ? internal::kElementsPerThread : 0, [&](Share share) {
+      std::byte* buffer = io.scratch + share.worker * staged_.BufferBytes(images_);
+      for (int64_t part = share.begin; part < share.end; ++part) {
+        const int64_t first = part * images_;
+        Convolve(io, first, std::min(images_, batch_ - first), reinterpret_cast<float*>(buffer));
+      }
+    });
   }
-
-  Image x;
-  Image w;
-  Image y;
 
  private:
-  Dims strides_;
-  Dims gaps_;
-  Dims pads_begin_;
-  Dims pads_end_;
-};
+  using RowOffsets = std::array<int64_t, kBlockRows>;
 
-// Adds primitives to a chain, with the reorders that they need around them.
-struct Stages {
-  Chain chain;
-
-  Slot Read(Slot slot, const Image& image, const Desc& wanted) {
-    if (wanted == image.plain) return slot;
-    const Slot reordered = chain.Temporary(wanted.get_size());
-    chain.Add(onednn::PrepareReorder(image.plain, wanted), {slot}, {reordered});
-    return reordered;
+  // The batch is staged a few images at a time, which stay in the cache. Given enough of them, each
+  // thread stages its own.
+  void DivideBatch() {
+    constexpr int64_t kOwnElements = 128 << 10;
+    constexpr int64_t kSharedElements = 512 << 10;
+    const int64_t image = staged_.image_elements();
+    const int64_t own = std::max(kOwnElements / image, CeilDiv(kBlockRows, pixels_));
+    own_images_ =
+        !staged_.in_place() && batch_ >= own * 4 * threads_ && image <= kSharedElements / own;
+    const int64_t most = staged_.in_place() ? batch_
+                         : own_images_      ? own
+                                            : std::max<int64_t>(kSharedElements / image, 1);
+    images_ = CeilDiv(batch_, CeilDiv(batch_, most));
   }
 
-  Slot ReadFilters(const Image& filters, const Desc& wanted, int input = 1) {
-    if (wanted == filters.plain) return Chain::In(input);
-    return chain.Packed(input, wanted.get_size(), onednn::PrepareReorder(filters.plain, wanted));
+  // Merged wherever both X and Y allow it, so that a 1x1 convolution has a single one.
+  void FindAxes() {
+    std::array<WalkAxis, 4> all = staged_.WindowAxes(images_);
+    int64_t next_step = 0;
+    rows_in_place_ = y_.channel == 1;
+    for (size_t i = all.size(); i-- > 0;) {
+      const WalkAxis axis = {all[i].size, all[i].stride_a, y_.pixels[i]};
+      if (axis.size == 1) continue;
+      const bool follows = !axes_.empty() && axis.stride_b == next_step;
+      rows_in_place_ = rows_in_place_ && (axes_.empty() || follows);
+      next_step = axis.size * axis.stride_b;
+      if (follows && axis.stride_a == axes_.front().size * axes_.front().stride_a) {
+        axes_.front().size *= axis.size;
+      } else {
+        axes_.insert(axes_.begin(), axis);
+      }
+    }
+    if (axes_.empty()) axes_.push_back({1, 0, 0});
   }
 
-  // `result` is what the primitive writes; it ends up as `image` in `output`.
-  std::string Compute(const dnnl::primitive_desc_base& chosen,
-                      std::vector<onednn::Argument> arguments, std::vector<Slot> inputs,
-                      const onednn::Argument& result, const Image& image, Slot output) {
-    const bool plain = result.desc == image.plain;
-    const Slot target = plain ? output : chain.Temporary(result.desc.get_size());
-    const Kernel kernel = onednn::PreparePrimitive(chosen, std::move(arguments), {result});
-    chain.Add(kernel, std::move(inputs), {target});
-    if (!plain) chain.Add(onednn::PrepareReorder(result.desc, image.plain), {target}, {output});
-    return kernel.name;
+  // A segment is a pixel of the window, or a whole row of it if that is evenly spaced in memory.
+  void FindSegments(const Convolution& conv) {
+    const std::vector<int64_t> taps = staged_.TapOffsets();
+    const int64_t width = conv.window.extents.back().kernel;
+    const int64_t spacing = width > 1 ? taps[1] : layout_.channels;
+    const bool whole_rows = depthwise_ || spacing == layout_.channels;
+    step_ = depthwise_ ? spacing : 1;
+    for (size_t tap = 0; tap < taps.size(); tap += whole_rows ? width : 1)
+      segments_.push_back(taps[tap]);
   }
 
-  std::string ComputeInputGradient(const auto& chosen, Slot dy, Slot w, const Image& x,
-                                   Slot output) {
-    return Compute(
-        chosen,
-        {{DNNL_ARG_DIFF_DST, chosen.diff_dst_desc()}, {DNNL_ARG_WEIGHTS, chosen.weights_desc()}},
-        {dy, w}, {DNNL_ARG_DIFF_SRC, chosen.diff_src_desc()}, x, output);
+  void Convolve(const Buffers& io, int64_t first, int64_t images, float* buffer) const {
+    const float* x = staged_.Stage(io.in<float>(0) + first * x_elements_, images, buffer);
+    const Epilogue epilogue = {io.in<float>(2), io.in<float>(3), io.in<float>(4), clamp_};
+    const ProductSize size = {layout_.groups, images * pixels_, layout_.filters, layout_.depth()};
+    ProductGrid::Fine(size, own_images_ ? 1 : threads_)
+        .ForEachPart([&](const ProductPart& part, int) {
+          RowOffsets windows;
+          RowOffsets results;
+          Odometer pixel(axes_, part.rows.begin);
+          for (int64_t i = 0; i < part.rows.size(); ++i, pixel.Advance()) {
+            windows[i] = pixel.a();
+            results[i] = pixel.b();
+          }
+          const int64_t filter = part.product * layout_.filters + part.columns.begin;
+          const int64_t start = first * y_.pixels[0] + filter * y_.channel;
+          const StripProduct product = {
+              part.rows.size(),
+              part.columns.size(),
+              {x + (depthwise_ ? filter : part.product * layout_.channels),
+               layout_.depth() / std::ssize(segments_), 0, windows.data(), step_, segments_},
+              io.in<float>(1) + part.product * layout_.packed_group() +
+                  part.columns.begin * layout_.depth(),
+              io.out<float>(0) + start + results[0],
+              axes_.back().stride_b,
+              epilogue.From(filter, start + results[0])};
+          rows_in_place_ ? multiply_(product)
+                         : MultiplyAndScatter(product, results, io.out<float>(0) + start);
+        });
   }
+
+  void MultiplyAndScatter(const StripProduct& product, const RowOffsets& results, float* y) const {
+    alignas(64) float sums[kBlockRows * kMaxPanelColumns];
+    for (int64_t column = 0; column < product.columns; column += kMaxPanelColumns) {
+      StripProduct panel = product.Part(
+          {0, product.rows}, {column, std::min(column + kMaxPanelColumns, product.columns)});
+      if (depthwise_) panel.a.first += column;
+      panel.c = sums;
+      panel.c_stride = kMaxPanelColumns;
+      multiply_(panel);
+      Scatter(sums, std::span(results).first(panel.rows), panel.columns, y + column * y_.channel);
+    }
+  }
+
+  void Scatter(const float* sums, std::span<const int64_t> results, int64_t columns,
+               float* y) const {
+    const int64_t rows = std::ssize(results);
+    if (y_.channel == 1) {
+      for (int64_t i = 0; i < rows; ++i)
+        std::copy_n(sums + i * kMaxPanelColumns, columns, y + results[i]);
+    } else if (axes_.back().stride_b == 1) {
+      for (int64_t i = 0, end = 1; i < rows; i = end++) {
+        while (end < rows && results[end] == results[end - 1] + 1) ++end;
+        transpose_(sums + i * kMaxPanelColumns, kMaxPanelColumns, end - i, columns, y + results[i],
+                   y_.channel);
+      }
+    } else {
+      for (int64_t column = 0; column < columns; ++column, y += y_.channel) {
+        for (int64_t i = 0; i < rows; ++i) y[results[i]] = sums[i * kMaxPanelColumns + column];
+      }
+    }
+  }
+
+  StagedImages staged_;
+  FilterLayout layout_;
+  OutputStrides y_;
+  Clamp clamp_;
+  bool depthwise_;
+  int64_t batch_;
+  // Of one image.
+  int64_t x_elements_;
+  int64_t pixels_;
+  int threads_;
+  // How many images are staged together, and whether each thread has its own.
+  int64_t images_;
+  bool own_images_;
+  // Over the pixels of those images, with a window's start and its result as the two operands.
+  std::vector<WalkAxis> axes_;
+  // Whether the results are evenly spaced rows, which the product can write.
+  bool rows_in_place_;
+  std::vector<int64_t> segments_;
+  int64_t step_;
+  MultiplyFunction multiply_;
+  TransposeFunction transpose_ = ChooseTranspose();
 };
 
 }  // namespace
 
-Kernel PrepareDirectGradients(const Convolution& conv, bool with_dx) {
-  Stages stages;
-  const Problem problem(conv);
-  const auto for_w = problem.Backward<dnnl::convolution_backward_weights>();
-  const Slot x = stages.Read(Chain::In(0), problem.x, for_w.src_desc());
-  Slot dy = stages.Read(Chain::In(2), problem.y, for_w.diff_dst_desc());
-  const std::string name = stages.Compute(
-      for_w, {{DNNL_ARG_SRC, for_w.src_desc()}, {DNNL_ARG_DIFF_DST, for_w.diff_dst_desc()}},
-      {x, dy}, {DNNL_ARG_DIFF_WEIGHTS, for_w.diff_weights_desc()}, problem.w, Chain::Out(0));
-  if (!with_dx) return stages.chain.Finish(name);
-
-  const auto for_x = problem.Backward<dnnl::convolution_backward_data>();
-  if (for_x.diff_dst_desc() != for_w.diff_dst_desc()) {
-    dy = stages.Read(Chain::In(2), problem.y, for_x.diff_dst_desc());
-  }
-  const Slot w = stages.ReadFilters(problem.w, for_x.weights_desc());
-  stages.ComputeInputGradient(for_x, dy, w, problem.x, Chain::Out(1));
-  return stages.chain.Finish(name);
+OutputStrides OutputStrides::Of(const Window& window, int64_t channels, int64_t Extent::*size) {
+  const std::array<Extent, 3> extents = window.ThreeExtents();
+  const int64_t area = window.Product(size);
+  OutputStrides strides = {{channels * area}, window.channels_last ? 1 : area};
+  int64_t stride = window.channels_last ? channels : 1;
+  for (size_t i = extents.size(); i-- > 0; stride *= extents[i].*size)
+    strides.pixels[i + 1] = stride;
+  return strides;
 }
 
-Kernel PrepareDirectInputGradient(const Convolution& conv) {
-  Stages stages;
-  const Problem problem(conv);
-  const auto chosen = problem.Backward<dnnl::convolution_backward_data>();
-  const Slot dy = stages.Read(Chain::In(1), problem.y, chosen.diff_dst_desc());
-  const Slot w = stages.ReadFilters(problem.w, chosen.weights_desc(), 0);
-  return stages.chain.Finish(stages.ComputeInputGradient(chosen, dy, w, problem.x, Chain::Out(0)));
+Kernel PrepareDirect(const Convolution& conv, const OutputStrides& y, Clamp clamp,
+                     const CpuDevice& cpu) {
+  return DirectForward(conv, y, clamp, cpu.threads).ToKernel();
 }
 
-Kernel PrepareDirect(const Conv::Plan& plan) {
-  const Problem problem(plan.conv);
-  const Desc bias = plan.bias ? onednn::Strided({plan.conv.filters}, {1}) : Desc();
-  const auto chosen = problem.Forward(dnnl::prop_kind::forward_inference, bias);
-
-  Stages stages;
-  std::vector<onednn::Argument> arguments = {{DNNL_ARG_SRC, chosen.src_desc()},
-                                             {DNNL_ARG_WEIGHTS, chosen.weights_desc()}};
-  std::vector<Slot> inputs = {stages.Read(Chain::In(0), problem.x, chosen.src_desc()),
-                              stages.ReadFilters(problem.w, chosen.weights_desc())};
-  if (plan.bias) {
-    arguments.push_back({DNNL_ARG_BIAS, bias});
-    inputs.push_back(Chain::In(2));
-  }
-  const std::string name = stages.Compute(
-      chosen, arguments, inputs, {DNNL_ARG_DST, chosen.dst_desc()}, problem.y, Chain::Out(0));
-  return stages.chain.Finish(name);
+Kernel PrepareDirectConv(const Convolution& conv, const CpuDevice& cpu) {
+  const FilterLayout layout = PackedLayoutOf(conv);
+  const Kernel pack = {"pack", [layout](const Buffers& io) {
+                         PackFilters(layout, io.in<float>(0), io.out<float>(0));
+                       }};
+  const Kernel direct =
+      PrepareDirect(conv, OutputStrides::Of(conv.window, conv.filters, &Extent::out), Clamp(), cpu);
+  Chain chain;
+  const Slot filters = chain.Packed(1, layout.packed_elements() * sizeof(float), pack);
+  chain.Add(direct, {Chain::In(0), filters, Chain::None(), Chain::In(2)}, {Chain::Out(0)});
+  return chain.Finish(direct.name);
 }
 
 }  // namespace doppio::ops

@@ -16,12 +16,6 @@ void PackedLayer::SetResult(Specs& io, const Shape& shape) {
   io.SetOutput(0, DType::kFloat32, shape);
 }
 
-FilterLayout PackedLayoutOf(const Convolution& conv) {
-  FilterLayout layout = conv.Filters();
-  if (IsDepthwise(conv)) std::swap(layout.groups, layout.filters);
-  return layout;
-}
-
 // The filters are [strips, height, width, channels, kStrip].
 Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs& io, int filters) {
   InputSpec w = io.input(filters);

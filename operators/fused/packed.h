@@ -1,7 +1,7 @@
 // Conv and FC as the passes leave them: with packed weights, channels last, and an Epilogue.
 #pragma once
 
-#include "doppio/operators/conv/conv.h"
+#include "doppio/operators/conv/direct.h"
 #include "doppio/operators/linear/gemm.h"
 
 namespace doppio::ops {
@@ -15,13 +15,6 @@ struct PackedLayer {
   void DescribeEpilogue(Schema& op);
   static void SetResult(Specs& io, const Shape& shape);
 };
-
-// One filter for each channel. They are packed as a single group with one channel.
-inline bool IsDepthwise(const Convolution& conv) {
-  return conv.groups > 1 && conv.groups == conv.filters && conv.groups == conv.window.channels;
-}
-
-FilterLayout PackedLayoutOf(const Convolution& conv);
 
 // The convolution of `x` with the packed filters at position `filters`, whose scale comes next.
 Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs& io, int filters);

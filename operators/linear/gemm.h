@@ -46,10 +46,13 @@ struct Submatrix {
   int64_t stride;
 };
 
-// c = a * b + beta * c for the sizes and transposes of `gemm`, at once. Inside a ParallelFor it
-// stays on the calling thread. False if it ran out of memory.
+// c = a * b + beta * c for the sizes and transposes of `gemm`, on the calling thread. False if it
+// ran out of memory.
 [[nodiscard]] bool MultiplyInto(const Gemm& gemm, Submatrix<const float> a,
                                 Submatrix<const float> b, float beta, Submatrix<float> c);
+
+// `terms` has up to three inputs, and writes [parts, elements]. This writes the sum of the parts.
+Kernel SummingParts(const Kernel& terms, int64_t parts, int64_t elements, const CpuDevice& cpu);
 
 enum class Side : uint8_t { kA, kB };
 

@@ -1,166 +1,184 @@
-// Chooses among oneDNN's ways to multiply matrices, by shape alone.
+// Each thread takes parts of C. It packs what they need of B, a block at a time, and multiplies
+// with our own kernel. Where B is used too few times to repay that, oneDNN reads it where it lies.
+#include <omp.h>
+#include <oneapi/dnnl/dnnl.h>
+
+#include <atomic>
+
 #include "doppio/operators/common/walk.h"
 #include "doppio/operators/linear/gemm.h"
-#include "doppio/operators/onednn/primitive.h"
-#include "doppio/runtime/cpu/threads.h"
+#include "doppio/operators/strips/grid.h"
 
 namespace doppio::ops {
 namespace {
 
 using internal::CeilDiv;
-using onednn::Desc;
-using onednn::Dims;
 
-Desc Matrices(Dims dims, int64_t rows, int64_t columns, bool transposed) {
-  Dims strides(dims.size());
-  int64_t stride = rows * columns;
-  for (size_t i = dims.size(); i-- > 0; stride *= dims[i]) strides[i] = stride;
-  dims.insert(dims.end(), {rows, columns});
-  strides.insert(strides.end(), {transposed ? 1 : columns, transposed ? rows : 1});
-  return onednn::Strided(dims, strides);
-}
-
-struct Operands {
-  explicit Operands(const Gemm& gemm) {
-    Dims batch_a;
-    Dims batch_b;
-    Dims batch_c;
-    for (const WalkAxis& axis : MergedAxes(gemm.batch_c, gemm.batch_a, gemm.batch_b)) {
-      batch_a.push_back(axis.stride_a == 0 ? 1 : axis.size);
-      batch_b.push_back(axis.stride_b == 0 ? 1 : axis.size);
-      batch_c.push_back(axis.size);
-    }
-    a = Matrices(batch_a, gemm.m, gemm.k, gemm.transpose_a);
-    b = Matrices(batch_b, gemm.k, gemm.n, gemm.transpose_b);
-    c = Matrices(batch_c, gemm.m, gemm.n, false);
-    if (gemm.bias) bias = Matrices(Dims(batch_c.size(), 1), 1, gemm.n, false);
-  }
-
-  dnnl::matmul::primitive_desc Choose() const {
-    return onednn::Choose<dnnl::matmul>(a, b, bias, c);
-  }
-
-  Kernel Prepare() const {
-    std::vector<onednn::Argument> inputs = {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}};
-    if (!bias.is_zero()) inputs.push_back({DNNL_ARG_BIAS, bias});
-    return onednn::PreparePrimitive(Choose(), inputs, {{DNNL_ARG_DST, c}});
-  }
-
-  Desc a;
-  Desc b;
-  Desc bias;
-  Desc c;
+// One part of a Gemm, with all pointers moved to its start.
+struct GemmPart {
+  int64_t m;
+  int64_t k;
+  int64_t n;
+  StridedMatrix a;
+  StridedMatrix b;
+  const float* bias;
+  Submatrix<float> c;
 };
 
-// Only the BLAS interface has a kernel for a matrix times a vector, and it is the cheaper to call.
+// (A, B, bias) -> (C). `multiply(part, scratch)` returns false if it ran out of memory.
+template <class Multiply>
+Kernel PrepareParts(std::string name, const Gemm& g, const ProductGrid& grid, size_t worker_bytes,
+                    const CpuDevice& cpu, const Multiply& multiply) {
+  const auto run = [=, batch = MergedAxes(g.batch_c, g.batch_a, g.batch_b),
+                    c_elements = g.c_elements()](const Buffers& io) {
+    std::atomic<bool> failed = false;
+    grid.ForEachPart([&](const ProductPart& part, int worker) {
+      const Odometer at(batch, part.product);
+      const auto a =
+          StridedMatrix::Of(io.in<float>(0) + at.a() * g.m * g.k, g.m, g.k, g.transpose_a);
+      const auto b =
+          StridedMatrix::Of(io.in<float>(1) + at.b() * g.k * g.n, g.k, g.n, g.transpose_b);
+      float* c = io.out<float>(0) + part.depth_part * c_elements + part.product * g.m * g.n;
+      const GemmPart own = {
+          part.rows.size(),
+          part.depth.size(),
+          part.columns.size(),
+          a.From(part.rows.begin, part.depth.begin),
+          b.From(part.depth.begin, part.columns.begin),
+          g.bias && part.depth_part == 0 ? io.in<float>(2) + part.columns.begin : nullptr,
+          {c + part.rows.begin * g.n + part.columns.begin, g.n}};
+      if (!multiply(own, reinterpret_cast<float*>(io.scratch + worker * worker_bytes)))
+        failed = true;
+    });
+    Require(!failed, "out of memory");
+  };
+  return SummingParts({std::move(name), run, grid.workers(cpu.threads) * worker_bytes},
+                      grid.depth_parts(), g.c_elements(), cpu);
+}
+
+ProductSize SizeOf(const Gemm& g) { return {g.batch_c.elements(), g.m, g.n, g.k}; }
+
 bool SuitsBlas(const Gemm& g) {
-  constexpr double kTinyFlops = 1 << 19;
-  return g.m == 1 || g.n == 1 || g.Flops() <= kTinyFlops;
-}
-
-void WriteBias(const Gemm& g, const Buffers& io, float* c) {
-  for (int64_t row = 0; g.bias && row < g.m; ++row)
-    std::copy_n(io.in<float>(2), g.n, c + row * g.n);
-}
-
-// c = the product over `count` inner positions from `first` on, plus beta * c.
-void Sgemm(const Gemm& g, const Buffers& io, int64_t first, int64_t count, float beta, float* c) {
-  const float* a = io.in<float>(0) + (g.transpose_a ? first * g.m : first);
-  const float* b = io.in<float>(1) + (g.transpose_b ? first : first * g.n);
-  Require(
-      MultiplyInto({g.m, count, g.n, g.transpose_a, g.transpose_b}, {a, g.transpose_a ? g.m : g.k},
-                   {b, g.transpose_b ? g.k : g.n}, beta, {c, g.n}),
-      "out of memory");
-}
-
-// The vector kernels keep one float32 sum for the whole inner axis, which drifts when that is
-// long. So a long one is multiplied in parts, and those are summed accurately.
-Kernel PrepareBlasInParts(const Gemm& g, int64_t part_length, const CpuDevice& cpu) {
-  const int64_t parts = CeilDiv(g.k, part_length);
-  const Shape terms = {parts + (g.bias ? 1 : 0), g.m, g.n};
-  const Kernel products = {"oneDNN sgemm", [=](const Buffers& io) {
-                             float* term = io.out<float>(0);
-                             for (int64_t first = 0; first < g.k;
-                                  first += part_length, term += g.m * g.n) {
-                               Sgemm(g, io, first, std::min(part_length, g.k - first), 0, term);
-                             }
-                             WriteBias(g, io, term);
-                           }};
-  Chain chain;
-  const Slot partial = chain.Temporary(terms.elements() * sizeof(float));
-  chain.Add(products, {Chain::In(0), Chain::In(1), Chain::In(2)}, {partial});
-  chain.Add(PrepareReduction({Reducer::kSum, DType::kFloat32, terms, {g.m, g.n}}, cpu), {partial},
-            {Chain::Out(0)});
-  return chain.Finish(products.name);
+  constexpr int64_t kMostRows = 4;
+  constexpr int64_t kFewestElements = 4096;  // Of the large operand, to repay the call.
+  return (g.m <= kMostRows || g.n == 1) && g.k * std::max(g.m, g.n) >= kFewestElements;
 }
 
 Kernel PrepareBlas(const Gemm& g, const CpuDevice& cpu) {
-  constexpr int64_t kLongestSum = 1 << 14;
-  if (g.k > kLongestSum) return PrepareBlasInParts(g, kLongestSum, cpu);
-  return {"oneDNN sgemm", [g](const Buffers& io) {
-            WriteBias(g, io, io.out<float>(0));
-            Sgemm(g, io, 0, g.k, g.bias ? 1 : 0, io.out<float>(0));
-          }};
+  // oneDNN keeps one float32 sum for the whole depth, or one in each lane where the large operand
+  // is contiguous along it. A longer sum would miss the promised accuracy.
+  const bool along_depth = g.n == 1 ? !g.transpose_a : g.transpose_b;
+  const ProductSize most =
+      along_depth ? ProductSize{0, 256, 256, 4096} : ProductSize{0, 4096, 4096, 512};
+  const auto multiply = [ta = g.transpose_a, tb = g.transpose_b](const GemmPart& part, float*) {
+    for (int64_t row = 0; part.bias != nullptr && row < part.m; ++row)
+      std::copy_n(part.bias, part.n, part.c.first + row * part.c.stride);
+    const auto stored = [](const StridedMatrix& matrix, bool transposed) {
+      return Submatrix<const float>{matrix.first,
+                                    transposed ? matrix.column_stride : matrix.row_stride};
+    };
+    return MultiplyInto({part.m, part.k, part.n, ta, tb}, stored(part.a, ta), stored(part.b, tb),
+                        part.bias != nullptr ? 1 : 0, part.c);
+  };
+  return PrepareParts("oneDNN sgemm", g, ProductGrid::Coarse(SizeOf(g), most, cpu.threads), 0, cpu,
+                      multiply);
 }
 
-// oneDNN's AVX-512 kernels are fastest with B in panels of 64 columns, padded to 16 rows.
-constexpr auto kPanelLayout = dnnl::memory::format_tag::BA16a64b;
-constexpr int64_t kPanelColumns = 64;
-constexpr int64_t kPanelRows = 16;
+class PackingMultiplier {
+ public:
+  PackingMultiplier(const Gemm& g, int64_t columns, int64_t block_depth)
+      : block_depth_(std::min(block_depth, g.k)),
+        b_elements_(block_depth_ * columns),
+        packs_a_(g.transpose_a && g.m > kBlockRows) {
+    for (int64_t row = 0; packs_a_ && row < kBlockRows; ++row)
+      packed_rows_.push_back(row / kStrip * block_depth_ * kStrip + row % kStrip);
+  }
 
-// (B) -> (panels). oneDNN's own reorder goes down each panel, which reads a large B with a stride
-// that no prefetcher follows and takes several times as long as going along the rows.
-Kernel PreparePanels(int64_t k, int64_t n) {
-  return {"panels", [k, n](const Buffers& io) {
-            const int64_t rows = CeilDiv(k, kPanelRows) * kPanelRows;
-            ParallelFor(rows, n, [&](Share share) {
-              for (int64_t row = share.begin; row < share.end; ++row) {
-                for (int64_t column = 0; column < n; column += kPanelColumns) {
-                  float* to = io.out<float>(0) + column * rows + row * kPanelColumns;
-                  const int64_t count = row < k ? std::min(kPanelColumns, n - column) : 0;
-                  if (count > 0) std::copy_n(io.in<float>(0) + row * n + column, count, to);
-                  std::fill(to + count, to + kPanelColumns, 0.0F);
-                }
-              }
-            });
-          }};
-}
+  size_t worker_bytes() const {
+    return (b_elements_ + (packs_a_ ? block_depth_ * kBlockRows : 0)) * sizeof(float);
+  }
 
-// oneDNN copies a transposed B into panels by itself, but reads a plain one where it lies. That
-// costs a fifth of the speed once enough rows of A pass over it.
-std::optional<Kernel> PrepareWithPanels(const Gemm& gemm) {
-  constexpr int64_t kMinRows = 128;
-  if (gemm.transpose_b || gemm.m < kMinRows || gemm.n <= kPanelColumns) return std::nullopt;
-  Operands operands(gemm);
-  operands.b = onednn::AnyLayout({gemm.k, gemm.n});
-  operands.b = operands.Choose().weights_desc();
-  if (operands.b != Desc({gemm.k, gemm.n}, dnnl::memory::data_type::f32, kPanelLayout))
-    return std::nullopt;
+  bool operator()(const GemmPart& part, float* scratch) const {
+    const int64_t blocks = CeilDiv(part.k, block_depth_);
+    for (int64_t i = 0, first = 0; i < blocks; ++i) {
+      const int64_t depth = (part.k - first) / (blocks - i);
+      pack_(part.b.From(first, 0), depth, part.n, scratch, depth * kStrip);
+      const StridedMatrix a = part.a.From(0, first);
+      const StripProduct product = {
+          part.m,
+          part.n,
+          {a.first, depth, a.row_stride, nullptr, a.column_stride},
+          scratch,
+          part.c.first,
+          part.c.stride,
+          i == 0 ? Epilogue{.shift = part.bias} : Epilogue{.residual = part.c.first}};
+      packs_a_ ? MultiplyWithPackedRows(product, scratch + b_elements_) : multiply_(product);
+      first += depth;
+    }
+    return true;
+  }
 
-  Chain chain;
-  const Slot panels = chain.Temporary(operands.b.get_size());
-  chain.Add(PreparePanels(gemm.k, gemm.n), {Chain::In(1)}, {panels});
-  const Kernel product = operands.Prepare();
-  chain.Add(product, {Chain::In(0), panels, Chain::In(2)}, {Chain::Out(0)});
-  return chain.Finish(product.name);
+ private:
+  // The elements of a row of a transposed A lie far apart, often all in one set of the cache.
+  void MultiplyWithPackedRows(const StripProduct& product, float* packed) const {
+    for (int64_t row = 0; row < product.rows; row += kBlockRows) {
+      StripProduct block =
+          product.Part({row, std::min(row + kBlockRows, product.rows)}, {0, product.columns});
+      pack_({block.a.first, block.a.step, 1}, block.a.depth(), block.rows, packed,
+            block_depth_ * kStrip);
+      block.a = {packed, block.a.depth(), 0, packed_rows_.data(), kStrip};
+      multiply_(block);
+    }
+  }
+
+  int64_t block_depth_;
+  int64_t b_elements_;
+  bool packs_a_;
+  std::vector<int64_t> packed_rows_;
+  PackFunction pack_ = ChoosePack();
+  MultiplyFunction multiply_ = ChooseMultiply();
+};
+
+Kernel PreparePacking(const Gemm& g, const CpuDevice& cpu) {
+  // A block of B takes half of a second-level cache. With few rows, reading B is most of the work,
+  // so the block is long in the direction in which B is contiguous.
+  const bool few_rows = g.m <= kBlockRows;
+  const int64_t columns = !few_rows ? (g.transpose_a ? 512 : 256) : g.transpose_b ? 64 : 512;
+  const int64_t block_depth =
+      (few_rows ? kPackedBlockElements / 2 : kPackedBlockElements) / columns;
+  const ProductGrid grid =
+      ProductGrid::Coarse(SizeOf(g), {0, 1024, columns, kBlocksPerSum * block_depth}, cpu.threads);
+  const PackingMultiplier multiplier(g, grid.most_columns(), block_depth);
+  return PrepareParts("packing", g, grid, multiplier.worker_bytes(), cpu, multiplier);
 }
 
 }  // namespace
 
+// oneDNN's own threads are OpenMP's, which wait for each other, so it gets none.
 bool MultiplyInto(const Gemm& gemm, Submatrix<const float> a, Submatrix<const float> b, float beta,
                   Submatrix<float> c) {
-  return dnnl_sgemm(gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', gemm.m, gemm.n,
-                    gemm.k, 1, a.first, a.stride, b.first, b.stride, beta, c.first,
-                    c.stride) == dnnl_success;
+  const int hosts_threads = omp_get_max_threads();
+  omp_set_num_threads(1);
+  const dnnl_status_t status =
+      dnnl_sgemm(gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', gemm.m, gemm.n, gemm.k,
+                 1, a.first, a.stride, b.first, b.stride, beta, c.first, c.stride);
+  omp_set_num_threads(hosts_threads);
+  return status == dnnl_success;
+}
+
+Kernel SummingParts(const Kernel& terms, int64_t parts, int64_t elements, const CpuDevice& cpu) {
+  if (parts == 1) return terms;
+  Chain chain;
+  const Slot all = chain.Temporary(parts * elements * sizeof(float));
+  chain.Add(terms, {Chain::In(0), Chain::In(1), Chain::In(2)}, {all});
+  chain.Add(PrepareReduction({Reducer::kSum, DType::kFloat32, {parts, elements}, {elements}}, cpu),
+            {all}, {Chain::Out(0)});
+  return chain.Finish(terms.name);
 }
 
 Kernel PrepareGemm(const Gemm& gemm, const CpuDevice& cpu) {
   if (gemm.k == 0 || gemm.c_elements() == 0) return PrepareGemmStart(gemm, cpu);
-  if (gemm.batch_c.elements() == 1) {
-    if (SuitsBlas(gemm)) return PrepareBlas(gemm, cpu);
-    if (std::optional<Kernel> kernel = PrepareWithPanels(gemm)) return *kernel;
-  }
-  return Operands(gemm).Prepare();
+  return SuitsBlas(gemm) ? PrepareBlas(gemm, cpu) : PreparePacking(gemm, cpu);
 }
 
 }  // namespace doppio::ops

@@ -93,7 +93,7 @@ void Reduce(const ReductionWalk& walk, double scale, typename Fold::Element* out
   auto* partials = reinterpret_cast<Total*>(scratch);
 
   const int64_t tasks = walk.task_count();
-  ParallelFor(tasks, walk.elements / tasks, [&](Share share) HWY_ATTR {
+  ParallelForDynamic(tasks, walk.elements / tasks, [&](Share share) HWY_ATTR {
     HWY_ALIGN std::array<Total, ReductionWalk::kMaxTile> totals;
     for (int64_t index = share.begin; index < share.end; ++index) {
       const ReductionWalk::Task task = walk.task(index);

@@ -21,7 +21,7 @@ namespace doppio::ops::HWY_NAMESPACE {
 template <class Range>
 HWY_INLINE void ForAlignedRanges(int64_t count, const Range& range) {
   constexpr int64_t kBlock = 64;
-  ParallelFor(internal::CeilDiv(count, kBlock), kBlock, [&](Share share) HWY_ATTR {
+  ParallelForDynamic(internal::CeilDiv(count, kBlock), kBlock, [&](Share share) HWY_ATTR {
     range(share.begin * kBlock, std::min(share.end * kBlock, count));
   });
 }

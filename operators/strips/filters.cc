@@ -9,7 +9,7 @@ namespace {
 template <class Visit>
 void ForEachStrip(const FilterLayout& layout, const Visit& visit) {
   const int64_t strips = StripsOf(layout.filters);
-  ParallelFor(layout.groups * strips, kStrip * layout.depth(), [&](Share share) {
+  ParallelForDynamic(layout.groups * strips, kStrip * layout.depth(), [&](Share share) {
     for (int64_t strip = share.begin; strip < share.end; ++strip) {
       const int64_t filter = strip % strips * kStrip;
       visit(layout.first + strip / strips * layout.filters * layout.depth() +
@@ -35,15 +35,24 @@ void ForEachElement(const FilterLayout layout, int64_t filters, const Visit& vis
 
 void PackFilters(const FilterLayout& layout, const float* plain, float* packed) {
   const TransposeFunction transpose = ChooseTranspose();
-  const bool in_rows =
-      layout.channel_stride == 1 && (layout.taps == 1 || layout.tap_stride == layout.channels);
+  const PackFunction pack = ChoosePack();
+  const int64_t tap_elements = layout.channels * kStrip;
   ForEachStrip(layout, [&](int64_t from, int64_t to, int64_t filters) {
+    if (layout.channel_stride == 1 || layout.filter_stride == 1) {
+      for (int64_t tap = 0; tap < layout.taps; ++tap) {
+        pack({plain + from + tap * layout.tap_stride, layout.channel_stride, layout.filter_stride},
+             layout.channels, filters, packed + to + tap * tap_elements, 0);
+      }
+      return;
+    }
+    // The taps are neighbours, though in reversed filters the last comes first.
     if (filters < kStrip) std::fill_n(packed + to, kStrip * layout.depth(), 0.0F);
-    if (in_rows)
-      return transpose(plain + from, layout.filter_stride, filters, layout.depth(), packed + to,
-                       kStrip);
-    ForEachElement(layout, filters,
-                   [=](int64_t i, int64_t j) { packed[to + j] = plain[from + i]; });
+    const int64_t lowest = layout.tap_stride < 0 ? layout.taps - 1 : 0;
+    for (int64_t c = 0; c < layout.channels; ++c) {
+      transpose(plain + from + c * layout.channel_stride - lowest, layout.filter_stride, filters,
+                layout.taps, packed + to + c * kStrip + lowest * tap_elements,
+                layout.tap_stride * tap_elements);
+    }
   });
 }
 

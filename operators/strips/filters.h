@@ -22,10 +22,16 @@ struct FilterLayout {
   int64_t packed_group() const { return InWholeStrips(filters) * depth(); }
   int64_t packed_elements() const { return groups * packed_group(); }
 
+  // With the last tap first.
+  FilterLayout Flipped() const {
+    return {groups,        filters,        channels,    taps,
+            filter_stride, channel_stride, -tap_stride, first + (taps - 1) * tap_stride};
+  }
   // The filters that take a convolution's gradient back to its input.
   FilterLayout Reversed() const {
-    return {groups,         channels,      filters,     taps,
-            channel_stride, filter_stride, -tap_stride, first + (taps - 1) * tap_stride};
+    return FilterLayout{groups,         channels,      filters,    taps,
+                        channel_stride, filter_stride, tap_stride, first}
+        .Flipped();
   }
 };
 

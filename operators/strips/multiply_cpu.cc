@@ -18,7 +18,6 @@ constexpr int64_t kTileRows = std::clamp<int64_t>(12 / kVectorsPerStrip, 1, 6);
 constexpr int64_t kPanelColumns = kPanelStrips * kStrip;
 // A block's rows pass over a piece of a panel while that is in a cache. Summing the pieces apart
 // also keeps a long sum accurate.
-constexpr int64_t kBlockRows = 96;
 constexpr int64_t kPieceDepth = 256;
 
 struct Tile {
@@ -143,11 +142,7 @@ class Block {
         groups_(std::ssize(product.a.segments),
                 std::max<int64_t>(kPieceDepth / product.a.segment_length, 1)),
         cuts_(product.a.segment_length, kPieceDepth) {
-    const LeftFactor& a = product.a;
-    for (int64_t i = 0; i < rows; ++i) {
-      const int64_t row = first_row + i;
-      starts_[i] = a.first + (a.row_offsets != nullptr ? a.row_offsets[row] : row * a.row_stride);
-    }
+    for (int64_t i = 0; i < rows; ++i) starts_[i] = product.a.Row(first_row + i);
   }
 
   // `next` is where the panel after this one starts in B.
@@ -162,12 +157,21 @@ class Block {
                  .c = sums_,
                  .c_stride = kPanelColumns,
                  .rows_ahead = a.depth() < kPieceDepth / 2 ? 2 * kTileRows : 0};
-    for (int64_t group = 0; group < groups_.parts; ++group) {
+    for (int64_t group = 0, pieces = 0; group < groups_.parts; ++group) {
       tile.segments = a.segments.subspan(groups_.Start(group), groups_.Size(group));
       for (int64_t cut = 0; cut < cuts_.parts; ++cut) {
         tile.start = cuts_.Start(cut);
         tile.length = cuts_.Size(cut);
         const bool last = group + 1 == groups_.parts && cut + 1 == cuts_.parts;
+        if (pieces > 0 && pieces % kBlocksPerSum == 0) {
+          MoveSumsToTotals(pieces == kBlocksPerSum, strips);
+          tile.earlier = nullptr;
+        }
+        if (last && pieces >= kBlocksPerSum) {
+          if (tile.earlier != nullptr) MoveSumsToTotals(false, strips);
+          tile.earlier = totals_;
+        }
+        ++pieces;
         if (last && columns == strips * kStrip) {
           tile.c = product_.c + offset;
           tile.c_stride = product_.c_stride;
@@ -204,6 +208,17 @@ class Block {
     }
   }
 
+  // A very deep product has a third level of sums.
+  HWY_FLATTEN void MoveSumsToTotals(bool first, int64_t strips) {
+    for (int64_t row = 0; row < rows_; ++row) {
+      for (int64_t column = 0; column < strips * kStrip; column += kLanes<float>) {
+        const Whole<float> lanes = {row * kPanelColumns + column};
+        lanes.Store(first ? lanes.Load(sums_) : Add(lanes.Load(sums_), lanes.Load(totals_)),
+                    totals_);
+      }
+    }
+  }
+
   HWY_FLATTEN void FinishRaggedPanel(int64_t columns, const Epilogue epilogue, float* c) const {
     for (int64_t row = 0; row < rows_; ++row) {
       const int64_t offset = row * product_.c_stride;
@@ -223,6 +238,7 @@ class Block {
   EvenParts cuts_;
   const float* starts_[kBlockRows];
   HWY_ALIGN_MAX float sums_[kBlockRows * kPanelColumns];
+  HWY_ALIGN_MAX float totals_[kBlockRows * kPanelColumns];
 };
 
 void MultiplyStrips(const StripProduct& product) {

@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "doppio/runtime/cpu/team.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/net.h"
 
@@ -20,7 +19,7 @@ void Dag::Run(RunContext& context, int workers, std::span<StepTime> times) {
   while (!large_.empty() || open_chains_ > 0) {
     if (large_.empty()) {
       context.environment.ThrowIfCancelled();
-      RunOnEachThread([this](int worker) { Work(worker); });
+      RunRound();
       if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
       continue;
     }
@@ -85,7 +84,11 @@ void Dag::Post(int step) {
     return large_.push(step);
   }
   ++open_chains_;
-  Queue& queue = queues_[graph_.nodes()[step].seat % queues_.size()];
+  Enqueue(step, graph_.nodes()[step].seat);
+}
+
+void Dag::Enqueue(int step, int seat) {
+  Queue& queue = queues_[seat % queues_.size()];
   const std::scoped_lock lock(queue.lock);
   queue.steps.push_back(step);
   queue.has_steps.store(true, std::memory_order_relaxed);
@@ -114,21 +117,47 @@ void Dag::RunStep(int step, int worker, RunContext& context) {
     times_[step] = {.kernel_ms = clock_.Elapsed() - start_ms, .slot = {worker, start_ms}};
 }
 
-// Goes straight on to a small step that this one has released, and leaves others to the queues.
-void Dag::RunChain(int step, int worker, RunContext& context) {
-  while (step >= 0 && !stopped_.load(std::memory_order_relaxed)) {
-    RunStep(step, worker, context);
-    for (const int next : graph_.nodes()[std::exchange(step, -1)].after) {
-      if (!Releases(next)) continue;
-      step < 0 && IsSmall(next) ? void(step = next) : Post(next);
-    }
+// Returns a small step that this one has released, to go straight on to. It queues the others.
+std::optional<int> Dag::Advance(int step) {
+  std::optional<int> own;
+  for (const int next : graph_.nodes()[step].after) {
+    if (!Releases(next)) continue;
+    !own&& IsSmall(next) ? void(own = next) : Post(next);
   }
-  --open_chains_;
+  if (!own) --open_chains_;
+  return own;
 }
 
+// Nothing, if no step comes within the time of a small one. A worker must not linger: the round
+// waits for it, and a thread that spins for long loses its core.
+std::optional<int> Dag::WaitForStep(int worker) {
+  constexpr double kLongestWaitMs = 0.04;
+  if (const std::optional<int> step = Take(worker)) return step;
+  for (const Stopwatch waited; open_chains_ > 0 && waited.Elapsed() < kLongestWaitMs;) {
+    if (const std::optional<int> step = Take(worker)) return step;
+  }
+  return std::nullopt;
+}
+
+bool Dag::AnyQueued() const {
+  return std::any_of(queues_.begin(), queues_.end(), [](const Queue& queue) {
+    return queue.has_steps.load(std::memory_order_relaxed);
+  });
+}
+
+void Dag::RunRound() {
+  const ScopedThreads threads(static_cast<int>(queues_.size()));
+  worker_has_left_ = false;
+  ParallelForDynamic(threads.count(), kElementsPerThread, [this](Share share) {
+    Work(share.worker);
+    worker_has_left_ = true;
+  });
+}
+
+// Once a worker has left and steps are queued, the others leave too, and a new round calls them all
+// back. Rounds are short, because only between them can a helper give up its core at no cost.
 void Dag::Work(int worker) try {
-  if (worker >= std::ssize(queues_)) return;
-  const ScopedThreads alone(1);
+  constexpr int kMaxStepsPerRound = 64;
   Environment& environment = context_->environment;
   RunContext context = {{1},
                         context_->allow_tf32,
@@ -137,14 +166,15 @@ void Dag::Work(int worker) try {
                         context_->mirrors,
                         context_->streams,
                         environment};
-  for (Patience wait; !stopped_.load(std::memory_order_relaxed);) {
-    if (const std::optional<int> step = Take(worker)) {
-      RunChain(*step, worker, context);
-      wait = {};
-    } else if (open_chains_ == 0) {
+  std::optional<int> step;
+  for (int steps = 1; !stopped_.load(std::memory_order_relaxed); ++steps) {
+    if (!step) step = WaitForStep(worker);
+    if (!step) return;
+    RunStep(*step, worker, context);
+    step = Advance(*step);
+    if ((worker > 0 && steps == kMaxStepsPerRound) || (worker_has_left_ && AnyQueued())) {
+      if (step) Enqueue(*step, worker);
       return;
-    } else {
-      wait();
     }
   }
 } catch (...) {

@@ -41,9 +41,13 @@ class Dag {
   bool IsSmall(int step);
   bool Releases(int step);
   void Post(int step);
+  void Enqueue(int step, int seat);
+  bool AnyQueued() const;
   std::optional<int> Take(int worker);
+  std::optional<int> WaitForStep(int worker);
   void RunStep(int step, int worker, RunContext& context);
-  void RunChain(int step, int worker, RunContext& context);
+  std::optional<int> Advance(int step);
+  void RunRound();
   void Work(int worker);
 
   const TaskGraph& graph_;
@@ -56,6 +60,7 @@ class Dag {
   std::span<StepTime> times_;
   Stopwatch clock_;
   std::atomic<bool> stopped_ = false;
+  std::atomic<bool> worker_has_left_ = false;  // In this round of small steps.
 
   alignas(kAlignment) std::atomic<int> open_chains_ = 0;  // Queued or running.
   SpinLock lock_;                                         // For the two below.

@@ -1,5 +1,3 @@
-#include <omp.h>
-
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/tests/support/array.h"
@@ -28,7 +26,8 @@ struct Probe {
   }
   static Kernel Cpu(int, const CpuDevice&) {
     ++prepared;
-    return {"probe", [](const Buffers& io) { *io.out<int32_t>(0) = omp_get_max_threads(); }, 0,
+    return {"probe",
+            [](const Buffers& io) { *io.out<int32_t>(0) = internal::ScopedThreads(0).count(); }, 0,
             Kernel::Packing{0, 64, [](const Buffers&) { ++packed; }}};
   }
 };
@@ -76,12 +75,12 @@ TEST_F(Executor, ABenchmarkOfGradientsPacksAtEveryRun) {
 }
 
 TEST_F(Executor, SetsTheThreadCountOnlyForTheRun) {
-  const int hosts = omp_get_max_threads();
+  const int hosts = internal::ScopedThreads(0).count();
   workspace_.SetThreads(hosts + 1);
   workspace_.RunNet("net");
   EXPECT_EQ(workspace_.FetchBlob("threads").values<int32_t>()[0], hosts + 1);
   EXPECT_TRUE(Throws([&] { workspace_.RunOperatorOnce(Op("Softmax X -> Y")); }, {}));
-  EXPECT_EQ(omp_get_max_threads(), hosts);
+  EXPECT_EQ(internal::ScopedThreads(0).count(), hosts);
   EXPECT_TRUE(Throws([&] { workspace_.SetThreads(-1); }, {"thread count"}));
 }
 

@@ -1,0 +1,134 @@
+// dX is a convolution of dY with the reversed filters. With a stride, a pixel of dX meets only some
+// of the taps, and which ones depends on its phase: its position modulo the stride. Each phase is a
+// convolution of its own at stride 1.
+#include <numeric>
+
+#include "doppio/operators/common/bytes.h"
+#include "doppio/operators/common/chain.h"
+#include "doppio/operators/conv/direct.h"
+
+namespace doppio::ops {
+namespace {
+
+struct AxisPhase {
+  int64_t phase;
+  // Of the reversed filter.
+  int64_t first_tap;
+  int64_t tap_step;
+  Extent extent;  // From dY to the phase's pixels.
+};
+
+// Those that meet any tap.
+std::vector<AxisPhase> PhasesOf(const Extent& e) {
+  const int64_t common = std::gcd(e.stride, e.dilation);
+  const int64_t tap_step = e.stride / common;
+  std::vector<AxisPhase> phases;
+  for (int64_t tap = 0; tap < std::min(tap_step, e.kernel); ++tap) {
+    // The pixel of dX that this tap links with the first one of dY.
+    const int64_t origin = (e.kernel - 1 - tap) * e.dilation - e.pad_begin;
+    const int64_t phase = (origin % e.stride + e.stride) % e.stride;
+    if (phase >= e.in) continue;
+    phases.push_back({phase,
+                      tap,
+                      tap_step,
+                      {.in = e.out,
+                       .out = internal::CeilDiv(e.in - phase, e.stride),
+                       .kernel = internal::CeilDiv(e.kernel - tap, tap_step),
+                       .dilation = e.dilation / common,
+                       .pad_begin = (origin - phase) / e.stride}});
+  }
+  return phases;
+}
+
+struct Phase {
+  Convolution conv;
+  int64_t first_pixel;  // As an offset into dX.
+  std::vector<int64_t> taps;
+};
+
+std::vector<Phase> PhasesOf(const Convolution& conv, const OutputStrides& dx) {
+  const Window dy = {conv.window.channels_last, conv.window.batch, conv.filters, {}};
+  std::vector<Phase> phases = {{{dy, conv.window.channels, conv.groups}, 0, {0}}};
+  const std::array<Extent, 3> extents = conv.window.ThreeExtents();
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    std::vector<Phase> longer;
+    for (const Phase& so_far : phases) {
+      for (const AxisPhase& next : PhasesOf(extents[axis])) {
+        Phase& phase = longer.emplace_back(
+            Phase{so_far.conv, so_far.first_pixel + next.phase * dx.pixels[axis + 1], {}});
+        phase.conv.window.extents.push_back(next.extent);
+        for (const int64_t outer : so_far.taps) {
+          for (int64_t tap = next.first_tap; tap < extents[axis].kernel; tap += next.tap_step)
+            phase.taps.push_back(outer * extents[axis].kernel + tap);
+        }
+      }
+    }
+    phases = std::move(longer);
+  }
+  return phases;
+}
+
+// (W) -> (the packed filters of one phase after another)
+Kernel PreparePhaseFilters(const FilterLayout& layout, const std::vector<Phase>& phases) {
+  if (phases.size() == 1 && std::ssize(phases[0].taps) == layout.taps) {
+    return {"pack", [layout](const Buffers& io) {
+              PackFilters(layout, io.in<float>(0), io.out<float>(0));
+            }};
+  }
+  const auto run = [layout, phases](const Buffers& io) {
+    auto* const all = reinterpret_cast<float*>(io.scratch);
+    PackFilters(layout, io.in<float>(0), all);
+    const int64_t strips = layout.groups * StripsOf(layout.filters);
+    const int64_t tap_elements = layout.channels * kStrip;
+    ParallelForDynamic(strips, layout.taps * tap_elements, [&](Share share) {
+      float* first = io.out<float>(0);
+      for (const Phase& phase : phases) {
+        float* to = first + share.begin * std::ssize(phase.taps) * tap_elements;
+        for (int64_t strip = share.begin; strip < share.end; ++strip) {
+          for (const int64_t tap : phase.taps)
+            to = std::copy_n(all + (strip * layout.taps + tap) * tap_elements, tap_elements, to);
+        }
+        first += strips * std::ssize(phase.taps) * tap_elements;
+      }
+    });
+  };
+  return {"pack", run, layout.packed_elements() * sizeof(float)};
+}
+
+// `kernel`, writing `offset` elements further on.
+Kernel WritingFrom(int64_t offset, Kernel kernel) {
+  kernel.run = [offset, run = std::move(kernel.run)](const Buffers& io) {
+    run({io.inputs, std::array<void*, 1>{io.out<float>(0) + offset}, io.scratch});
+  };
+  return kernel;
+}
+
+}  // namespace
+
+Kernel PrepareDirectInputGradient(const Convolution& conv, const CpuDevice& cpu) {
+  OutputStrides dx = OutputStrides::Of(conv.window, conv.window.channels, &Extent::in);
+  const std::vector<Phase> phases = PhasesOf(conv, dx);
+  int64_t all_phases = 1;
+  const std::array<Extent, 3> extents = conv.window.ThreeExtents();
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const int64_t stride = std::min(extents[axis].stride, extents[axis].in);
+    all_phases *= stride;
+    dx.pixels[axis + 1] *= stride;
+  }
+
+  Chain chain;
+  if (std::ssize(phases) < all_phases)
+    chain.Add(PrepareZeros(conv.input().elements() * sizeof(float), cpu), {}, {Chain::Out(0)});
+  const FilterLayout layout =
+      IsDepthwise(conv) ? PackedLayoutOf(conv).Flipped() : conv.Filters().Reversed();
+  Slot filters = chain.Packed(0, layout.packed_elements() * sizeof(float),
+                              PreparePhaseFilters(layout, phases));
+  for (const Phase& phase : phases) {
+    chain.Add(WritingFrom(phase.first_pixel, PrepareDirect(phase.conv, dx, Clamp(), cpu)),
+              {Chain::In(1), filters}, {Chain::Out(0)});
+    filters.position += PackedLayoutOf(phase.conv).packed_elements() * sizeof(float);
+  }
+  return chain.Finish(IsDepthwise(conv) ? "depthwise" : "direct");
+}
+
+}  // namespace doppio::ops

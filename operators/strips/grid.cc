@@ -1,0 +1,105 @@
+#include "doppio/operators/strips/grid.h"
+
+#include <utility>
+
+namespace doppio::ops {
+namespace {
+
+using internal::CeilDiv;
+
+// The threads form a grid over C. Each reads all of its rows of A and of its columns of B.
+int64_t ThreadsAcross(const ProductSize& size, int threads) {
+  // In multiply-adds. Rows cost more, as another core has written them, and will read those of C.
+  constexpr int64_t kReadA = 48;
+  constexpr int64_t kReadB = 16;
+  const auto cost = [&](int64_t parts) {
+    const int64_t rows = CeilDiv(size.rows, threads / parts);
+    const int64_t columns = CeilDiv(StripsOf(size.columns), parts) * kStrip;
+    return rows * columns + kReadA * rows + kReadB * columns;
+  };
+  int64_t best = 1;
+  for (int64_t parts = 2; parts <= threads; ++parts) {
+    if (threads % parts == 0 && cost(parts) < cost(best)) best = parts;
+  }
+  return best;
+}
+
+}  // namespace
+
+ProductGrid ProductGrid::Fine(const ProductSize& size, int threads) {
+  ProductGrid grid(size);
+  const int sharing = size.count >= threads || grid.Work() < 2 * internal::kElementsPerThread
+                          ? 1
+                          : static_cast<int>(CeilDiv(threads, size.count));
+  grid.column_parts_ = ThreadsAcross(size, sharing);
+  const int64_t down = sharing / grid.column_parts_;
+  grid.row_parts_ = down * CeilDiv(size.rows, down * kBlockRows);
+  grid.panels_ = CeilDiv(grid.most_columns(), kMaxPanelColumns);
+  return grid;
+}
+
+ProductGrid ProductGrid::Coarse(const ProductSize& size, const ProductSize& most, int threads,
+                                int64_t depth_unit) {
+  ProductGrid grid(size);
+  grid.depth_unit_ = depth_unit;
+  grid.row_parts_ = CeilDiv(size.rows, most.rows);
+  grid.column_parts_ = CeilDiv(size.columns, most.columns);
+  grid.depth_parts_ = CeilDiv(size.depth / depth_unit, most.depth / depth_unit);
+
+  // Until the threads have equal work, cut once more where that costs least. Across the rows it
+  // packs B again, across the columns it reads A again, and across the depth it adds another C.
+  struct Axis {
+    int64_t* parts;
+    int64_t length;
+    int64_t unit;
+    int64_t cost;
+
+    int64_t Gain() const { return CeilDiv(length, unit) > *parts ? 1 + length / *parts / cost : 0; }
+  };
+  const Axis axes[] = {{&grid.column_parts_, size.columns, kStrip, 3},
+                       {&grid.row_parts_, size.rows, 8, 6},
+                       {&grid.depth_parts_, size.depth, depth_unit, 48}};
+  const int64_t most_cells =
+      std::min(int64_t{8} * threads, grid.Work() / internal::kElementsPerThread);
+  while (grid.cells() % threads != 0 && grid.cells() < most_cells) {
+    const Axis& best = *std::ranges::max_element(axes, {}, &Axis::Gain);
+    if (best.Gain() == 0) break;
+    ++*best.parts;
+  }
+  return grid;
+}
+
+// A product of few rows takes as long as it takes to read B.
+int64_t ProductGrid::Work() const {
+  return size_.count * std::max<int64_t>(size_.rows, 8) * strips_ * size_.depth;
+}
+
+ProductPart ProductGrid::PartAt(int64_t cell, int64_t panels) const {
+  const auto take_digit = [&](int64_t base) {
+    return base == 1 ? 0 : std::exchange(cell, cell / base) % base;
+  };
+  const auto cut = [](int64_t length, int64_t parts, int64_t first, int64_t count) {
+    return parts == 1 ? Interval{0, length}
+                      : Interval{length * first / parts, length * (first + count) / parts};
+  };
+  const int64_t panel = take_digit(panels_);
+  const Interval rows = cut(size_.rows, row_parts_, take_digit(row_parts_), 1);
+  const Interval strips =
+      cut(strips_, column_parts_ * panels_, take_digit(column_parts_) * panels_ + panel, panels);
+  const int64_t depth_part = take_digit(depth_parts_);
+  const Interval units = cut(size_.depth / depth_unit_, depth_parts_, depth_part, 1);
+  return {cell,
+          rows,
+          {strips.begin * kStrip, std::min(strips.end * kStrip, size_.columns)},
+          depth_part,
+          {units.begin * depth_unit_, units.end * depth_unit_}};
+}
+
+void MultiplyInParallel(MultiplyFunction multiply, const StripProduct& product, int threads) {
+  const ProductSize size = {1, product.rows, product.columns, product.a.depth()};
+  ProductGrid::Fine(size, threads).ForEachPart([&](const ProductPart& part, int) {
+    multiply(product.Part(part.rows, part.columns));
+  });
+}
+
+}  // namespace doppio::ops
