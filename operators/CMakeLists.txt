@@ -29,5 +29,6 @@ target_sources(doppio PRIVATE
   reduce/ends.cc reduce/norms.cc reduce/reduce.cc reduce/reduction_cpu.cc reduce/reduction_walk.cc
   strips/by_column_cpu.cc strips/filters.cc strips/grid.cc strips/multiply_cpu.cc strips/pack_cpu.cc
   toolkit/loop_cpu.cc toolkit/map_cpu.cc toolkit/recipe.cc toolkit/sum_cpu.cc
-  winograd/cost.cc winograd/filter_gradient.cc winograd/forward.cc winograd/patches_cpu.cc
+  winograd/cost.cc winograd/filter_gradient.cc winograd/forward.cc winograd/gradient_guard.cc
+  winograd/magnitudes_cpu.cc winograd/output_guard.cc winograd/patches_cpu.cc
   winograd/tiling.cc winograd/transforms_cpu.cc winograd/winograd.cc)

@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 
+#include "doppio/base/lists.h"
 #include "doppio/operators/cuda/host.h"
 
 namespace doppio::ops {
@@ -108,13 +109,17 @@ class Descriptors {
 };
 
 // The three passes have the same calls, on the descriptors of their two inputs and their output.
+// kDirect are the algorithms that sum each result's own products in a fixed order. Those with an
+// FFT or Winograd's transform spread a NaN and leave noise where the result is zero.
 struct Forward {
   using Rating = cudnnConvolutionFwdAlgoPerf_t;
   static constexpr const char* kName = "cudnnConvolutionForward";
   static constexpr auto kRate = cudnnGetConvolutionForwardAlgorithm_v7;
   static constexpr auto kSize = cudnnGetConvolutionForwardWorkspaceSize;
   static constexpr auto kRun = cudnnConvolutionForward;
-  static constexpr auto kLargeTiles = CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
+  static constexpr std::array kDirect = {
+      CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+      CUDNN_CONVOLUTION_FWD_ALGO_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_DIRECT};
   static constexpr std::array kAlgorithms = {
       "implicit GEMM", "precomputed GEMM", "GEMM",     "direct",
       "FFT",           "tiled FFT",        "Winograd", "unfused Winograd"};
@@ -127,7 +132,7 @@ struct FilterGradient {
   static constexpr auto kRate = cudnnGetConvolutionBackwardFilterAlgorithm_v7;
   static constexpr auto kSize = cudnnGetConvolutionBackwardFilterWorkspaceSize;
   static constexpr auto kRun = cudnnConvolutionBackwardFilter;
-  static constexpr auto kLargeTiles = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED;
+  static constexpr std::array kDirect = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
   static constexpr std::array kAlgorithms = {
       "atomic GEMM", "implicit GEMM",    "FFT",      "atomic indexed GEMM",
       "Winograd",    "unfused Winograd", "tiled FFT"};
@@ -140,7 +145,7 @@ struct InputGradient {
   static constexpr auto kRate = cudnnGetConvolutionBackwardDataAlgorithm_v7;
   static constexpr auto kSize = cudnnGetConvolutionBackwardDataWorkspaceSize;
   static constexpr auto kRun = cudnnConvolutionBackwardData;
-  static constexpr auto kLargeTiles = CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED;
+  static constexpr std::array kDirect = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
   static constexpr std::array kAlgorithms = {"atomic GEMM", "implicit GEMM", "FFT",
                                              "tiled FFT",   "Winograd",      "unfused Winograd"};
   static auto Operands(const Descriptors& d) { return std::tuple(d.w(), d.y(), d.x()); }
@@ -167,13 +172,10 @@ std::optional<Kernel> Choose(const Convolution& conv, const CudaDevice& gpu) {
                    "choosing a cuDNN algorithm")) {
     return std::nullopt;
   }
-  // Beyond 3x3, the tiles of the unfused Winograd are too large for the promised accuracy.
-  const bool small_filter = std::all_of(conv.window.extents.begin(), conv.window.extents.end(),
-                                        [](const Extent& e) { return e.kernel <= 3; });
   for (const auto& rating : std::span(ratings).first(count)) {
     const bool exact = rating.mathType == CUDNN_FMA_MATH || rating.mathType == CUDNN_DEFAULT_MATH;
     if (rating.status != CUDNN_STATUS_SUCCESS || rating.determinism != CUDNN_DETERMINISTIC ||
-        !(exact || gpu.allow_tf32) || (rating.algo == Pass::kLargeTiles && !small_filter)) {
+        !(exact || gpu.allow_tf32) || !internal::Contains(Pass::kDirect, rating.algo)) {
       continue;
     }
     size_t bytes = 0;

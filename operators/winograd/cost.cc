@@ -14,7 +14,7 @@ constexpr double kFilterFromMemory = 16;
 // For one channel of a tile, to find its pixels and to move them.
 constexpr double kTile = 450;
 constexpr double kTileOfPlanes = 700;
-// For one channel of a pixel: oneDNN's direct kernels want their own layout.
+// For one channel of a pixel: the direct kernels turn planes on the way in and out.
 constexpr double kReorder = 30;
 
 // Of the transformed filters, or of their gradient's sums.

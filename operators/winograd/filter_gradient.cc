@@ -1,5 +1,6 @@
 // For each point, dW is transpose(X) * dY over all tiles.
-#include "doppio/operators/winograd/tiling.h"
+#include "doppio/operators/conv/direct.h"
+#include "doppio/operators/winograd/gradient_guard.h"
 #include "doppio/operators/winograd/winograd.h"
 
 namespace doppio::ops {
@@ -12,7 +13,8 @@ class FilterGradient {
   FilterGradient(const Convolution& conv, int64_t points, int threads)
       : tiling_(conv, points),
         layout_(conv.Filters()),
-        kernel_side_(conv.window.extents[0].kernel),
+        guard_(tiling_, layout_),
+        direct_(PrepareDirectFilterGradient(conv, {threads})),
         channels_(InWholeStrips(layout_.channels)),
         columns_(InWholeStrips(layout_.filters)),
         sum_point_(Staggered(layout_.channels * columns_)) {
@@ -29,8 +31,11 @@ class FilterGradient {
   }
 
   Kernel ToKernel() const {
+    const size_t results = (layout_.packed_elements() + guard_.noise_elements()) * sizeof(float);
+    const size_t work =
+        std::max(workers_ * WorkerElements() * sizeof(float), guard_.scratch_bytes());
     return {tiling_.name(), [*this](const Buffers& io) { Run(io); },
-            (layout_.packed_elements() + workers_ * WorkerElements()) * sizeof(float)};
+            std::max(results + work, direct_.scratch_bytes)};
   }
 
  private:
@@ -44,7 +49,8 @@ class FilterGradient {
 
   void Run(const Buffers& io) const {
     auto* const packed = reinterpret_cast<float*>(io.scratch);
-    float* const sums = packed + layout_.packed_elements();
+    float* const noise = packed + layout_.packed_elements();
+    float* const sums = noise + guard_.noise_elements();
     const int64_t rounds = CeilDiv(tiling_.tiles(), workers_ * block_ * kBlocksPerSum);
     for (int64_t g = 0; g < layout_.groups; ++g) {
       const float* x = io.in<float>(0) + g * layout_.channels * tiling_.x().channel_stride;
@@ -61,8 +67,13 @@ class FilterGradient {
             }
           }
         });
-        Gather(sums, round == 0, packed + g * layout_.packed_group());
+        Gather(sums, round == 0, packed + g * layout_.packed_group(),
+               noise + g * layout_.channels * columns_);
       }
+    }
+    if (!guard_.Repair(io.in<float>(0), io.in<float>(1), noise, packed,
+                       reinterpret_cast<std::byte*>(sums))) {
+      return direct_.run(io);
     }
     UnpackFilters(layout_, packed, io.out<float>(0));
   }
@@ -73,14 +84,12 @@ class FilterGradient {
                         block_ * kStrip};
     const Spectra out = {in.first + tiling_.points() * in.point, Staggered(block_ * columns_),
                          kStrip, tiles.size() * kStrip};
-    const int64_t shared = workers_ == 1 ? 1 : 0;  // Work of no size stays on its thread.
-    ParallelFor(tiles.size(), shared * tiling_.points() * (channels_ + columns_) * 4,
-                [&](Share share) {
-                  const Interval own = {tiles.begin + share.begin, tiles.begin + share.end};
-                  tiling_.ReadInput(x, own, in.From(share.begin));
-                  tiling_.ReadOutputGradient(dy, own, out.From(share.begin));
-                });
-    ParallelFor(tiling_.points(), shared * tiles.size() * channels_ * columns_, [&](Share share) {
+    ParallelFor(tiles.size(), tiling_.points() * (channels_ + columns_) * 4, [&](Share share) {
+      const Interval own = {tiles.begin + share.begin, tiles.begin + share.end};
+      tiling_.ReadInput(x, own, in.From(share.begin));
+      tiling_.ReadOutputGradient(dy, own, out.From(share.begin));
+    });
+    ParallelForDynamic(tiling_.points(), tiles.size() * channels_ * columns_ / 4, [&](Share share) {
       for (int64_t p = share.begin; p < share.end; ++p) {
         float* const sum = sums + p * sum_point_;
         const LeftFactor a = {in.first + p * in.point, tiles.size(), 0, row_offsets_.data(),
@@ -97,7 +106,7 @@ class FilterGradient {
   }
 
   // Transforms each worker's sums back, and adds them to the packed gradient.
-  void Gather(const float* sums, bool first, float* packed) const {
+  void Gather(const float* sums, bool first, float* packed, float* noise) const {
     ParallelFor(layout_.channels, tiling_.points() * columns_, [&](Share share) {
       alignas(64) float taps[5 * 5][kStrip];
       for (int64_t worker = 0; worker < workers_; ++worker) {
@@ -106,10 +115,14 @@ class FilterGradient {
           float* to = packed + strip % columns_ * layout_.depth() + strip / columns_ * kStrip;
           const int64_t tap_stride = layout_.channels * kStrip;
           const bool adds = !first || worker > 0;
+          float* own_noise =
+              noise + strip % columns_ * layout_.channels + strip / columns_ * kStrip;
+          if (!adds) std::fill_n(own_noise, kStrip, 0.0F);
+          guard_.AddNoise(sums + worker * WorkerElements() + strip, sum_point_, own_noise);
           tiling_.transforms().filter.gather(
               tiling_.GridAt(sums + worker * WorkerElements() + strip, sum_point_),
-              adds ? StripGrid<float>{taps[0], kernel_side_ * kStrip, kStrip}
-                   : StripGrid<float>{to, kernel_side_ * tap_stride, tap_stride});
+              adds ? StripGrid<float>{taps[0], tiling_.kernel() * kStrip, kStrip}
+                   : StripGrid<float>{to, tiling_.kernel() * tap_stride, tap_stride});
           for (int64_t tap = 0; adds && tap < layout_.taps; ++tap, to += tap_stride) {
             for (int64_t i = 0; i < kStrip; ++i) taps[tap][i] += to[i];
             std::copy_n(taps[tap], kStrip, to);
@@ -121,7 +134,8 @@ class FilterGradient {
 
   Tiling tiling_;
   FilterLayout layout_;
-  int64_t kernel_side_;
+  GradientGuard guard_;
+  Kernel direct_;
   // In whole strips.
   int64_t channels_;
   int64_t columns_;

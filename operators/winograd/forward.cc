@@ -1,6 +1,6 @@
 // A block of tiles goes from the input's transform, through one product for each point, to the
 // output's transform while it is in the cache.
-#include "doppio/operators/winograd/tiling.h"
+#include "doppio/operators/winograd/output_guard.h"
 #include "doppio/operators/winograd/winograd.h"
 
 namespace doppio::ops {
@@ -13,8 +13,8 @@ class Forward {
   Forward(const Convolution& conv, int64_t points, const WinogradFilters& filters, Clamp clamp,
           int threads)
       : tiling_(conv, points),
+        guard_(tiling_),
         filters_(filters),
-        kernel_side_(conv.window.extents[0].kernel),
         clamp_(clamp),
         channels_(InWholeStrips(tiling_.x().channels)),
         columns_(InWholeStrips(tiling_.y().channels)),
@@ -23,49 +23,69 @@ class Forward {
     const int64_t tiles = tiling_.BlockTiles(1);
     const bool fit = threads * tiles * tiling_.TileElements() <= 2 * kMaxBlockElements;
     workers_ = fit && tiling_.tiles() >= threads * tiles / 3 ? threads : 1;
-    const int64_t own = CeilDiv(tiling_.tiles(), workers_);
-    block_ = CeilDiv(own, CeilDiv(own, tiles));
+    blocks_ = workers_ * CeilDiv(tiling_.tiles(), workers_ * tiles);
+    block_ = CeilDiv(tiling_.tiles(), blocks_);
   }
 
   Kernel ToKernel() const {
-    const int64_t packing = filters_.plain ? filters_.layout.packed_elements() : 0;
-    return {tiling_.name(), [*this](const Buffers& io) { Run(io); },
-            std::max(workers_ * BlockElements(), packing) * sizeof(float),
-            Kernel::Packing{
-                1, filters_.layout.groups * tiling_.points() * filter_point_ * sizeof(float),
-                [*this](const Buffers& io) { TransformFilters(io); }}};
+    const int64_t plain = filters_.plain ? filters_.layout.packed_elements() : 0;
+    return {tiling_.name(), [*this](const Buffers& io) { Run(io); }, workers_ * BlockBytes(),
+            Kernel::Packing{1, CheckBytes() + (TransformedElements() + plain) * sizeof(float),
+                            [*this](const Buffers& io) { TransformFilters(io); }}};
   }
 
  private:
+  // The parts of Buffers::packed. The guard needs the untransformed filters too.
+  struct Filters {
+    FilterCheck* checks;  // One for each strip.
+    float* transformed;   // [groups, points, strips, channels, kStrip]
+    const float* untransformed;
+  };
+
   struct Group {
     const float* x;
-    const float* filters;
+    Filters filters;
     Epilogue epilogue;
     float* y;
   };
 
+  int64_t Strips() const { return columns_ / kStrip; }
+  size_t CheckBytes() const { return filters_.layout.groups * Strips() * sizeof(FilterCheck); }
+  int64_t TransformedElements() const {
+    return filters_.layout.groups * tiling_.points() * filter_point_;
+  }
+  Filters FiltersOf(const Buffers& io, int64_t group) const {
+    auto* const transformed = reinterpret_cast<float*>(io.packed + CheckBytes());
+    const float* untransformed =
+        filters_.plain ? transformed + TransformedElements() : io.in<float>(1);
+    return {reinterpret_cast<FilterCheck*>(io.packed) + group * Strips(),
+            transformed + group * tiling_.points() * filter_point_,
+            untransformed + group * filters_.layout.packed_group()};
+  }
+
   Spectra SpectraAt(float* first, int64_t width) const {
     return {first, Staggered(block_ * width), width, kStrip};
   }
-  int64_t BlockElements() const {
-    return tiling_.points() * (Staggered(block_ * channels_) + Staggered(block_ * columns_));
+  size_t BlockBytes() const {
+    return block_ * sizeof(TileCheck) +
+           tiling_.points() * (Staggered(block_ * channels_) + Staggered(block_ * columns_)) *
+               sizeof(float);
   }
 
-  // To [groups, points, strips, channels, kStrip].
   void TransformFilters(const Buffers& io) const {
     const FilterLayout& layout = filters_.layout;
-    auto* const scratch = reinterpret_cast<float*>(io.scratch);
-    if (filters_.plain) PackFilters(layout, io.in<float>(1), scratch);
-    const float* packed = filters_.plain ? scratch : io.in<float>(1);
-    const int64_t strips = columns_ / kStrip;
+    if (filters_.plain)
+      PackFilters(layout, io.in<float>(1), FiltersOf(io, 0).transformed + TransformedElements());
     const int64_t tap = layout.channels * kStrip;
-    ParallelFor(layout.groups * strips, tap * tiling_.points(), [&](Share share) {
-      for (int64_t strip = share.begin; strip < share.end; ++strip) {
-        const float* from = packed + strip * layout.taps * tap;
-        float* to = reinterpret_cast<float*>(io.packed) +
-                    strip / strips * tiling_.points() * filter_point_ + strip % strips * tap;
+    ParallelForDynamic(layout.groups * Strips(), tap * tiling_.points(), [&](Share share) {
+      for (int64_t index = share.begin; index < share.end; ++index) {
+        const auto [group, strip] = std::div(index, Strips());
+        const Filters filters = FiltersOf(io, group);
+        const float* from = filters.untransformed + strip * layout.taps * tap;
+        float* to = filters.transformed + strip * tap;
+        filters.checks[strip] = guard_.CheckFilters(from);
         for (int64_t i = 0; i < tap; i += kStrip) {
-          tiling_.transforms().filter.evaluate({from + i, kernel_side_ * tap, tap},
+          tiling_.transforms().filter.evaluate({from + i, tiling_.kernel() * tap, tap},
                                                tiling_.GridAt(to + i, filter_point_));
         }
       }
@@ -78,47 +98,58 @@ class Forward {
     const Planes& y = tiling_.y();
     for (int64_t g = 0; g < filters_.layout.groups; ++g) {
       const int64_t offset = g * y.channels * y.channel_stride;
-      const Group group = {
-          io.in<float>(0) + g * x.channels * x.channel_stride,
-          reinterpret_cast<const float*>(io.packed) + g * tiling_.points() * filter_point_,
-          epilogue.From(g * y.channels, offset), io.out<float>(0) + offset};
-      ParallelFor(workers_, internal::kElementsPerThread, [&](Share share) {
-        float* scratch = reinterpret_cast<float*>(io.scratch) + share.worker * BlockElements();
-        const int64_t end = tiling_.tiles() * share.end / workers_;
-        for (int64_t first = tiling_.tiles() * share.begin / workers_; first < end;
-             first += block_) {
-          RunBlock(group, first, std::min(block_, end - first), scratch);
-        }
-      });
+      const Group group = {io.in<float>(0) + g * x.channels * x.channel_stride, FiltersOf(io, g),
+                           epilogue.From(g * y.channels, offset), io.out<float>(0) + offset};
+      // Either this loop has the threads, or those inside a block do.
+      ParallelForDynamic(blocks_, workers_ > 1 ? internal::kElementsPerThread : 0,
+                         [&](Share share) {
+                           for (int64_t i = share.begin; i < share.end; ++i) {
+                             const Interval tiles = {tiling_.tiles() * i / blocks_,
+                                                     tiling_.tiles() * (i + 1) / blocks_};
+                             if (tiles.size() > 0)
+                               RunBlock(group, tiles, io.scratch + share.worker * BlockBytes());
+                           }
+                         });
     }
   }
 
-  void RunBlock(const Group& group, int64_t first, int64_t tiles, float* scratch) const {
-    const Spectra in = SpectraAt(scratch, channels_);
-    const Spectra out = SpectraAt(scratch + tiling_.points() * in.point, columns_);
-    const int64_t shared = workers_ == 1 ? 1 : 0;  // Work of no size stays on its thread.
-    ParallelFor(tiles, shared * tiling_.points() * channels_ * 4, [&](Share share) {
-      tiling_.ReadInput(group.x, {first + share.begin, first + share.end}, in.From(share.begin));
+  void RunBlock(const Group& group, Interval tiles, std::byte* scratch) const {
+    auto* const checks = reinterpret_cast<TileCheck*>(scratch);
+    const Spectra in = SpectraAt(reinterpret_cast<float*>(checks + block_), channels_);
+    const Spectra out = SpectraAt(in.first + tiling_.points() * in.point, columns_);
+    const auto tiles_of = [&](Share share) {
+      return Interval{tiles.begin + share.begin, tiles.begin + share.end};
+    };
+    ParallelFor(tiles.size(), tiling_.points() * channels_ * 4, [&](Share share) {
+      tiling_.ReadInput(group.x, tiles_of(share), in.From(share.begin),
+                        [&](int64_t tile, const Patch& patch, StripGrid<const float> values) {
+                          guard_.CheckInput(group.x, patch, values, checks[share.begin + tile]);
+                        });
     });
-    ParallelFor(tiling_.points(), shared * tiles * channels_ * columns_, [&](Share share) {
+    ParallelForDynamic(tiling_.points(), tiles.size() * channels_ * columns_ / 4, [&](Share share) {
       for (int64_t p = share.begin; p < share.end; ++p) {
-        multiply_({tiles,
+        multiply_({tiles.size(),
                    columns_,
                    {in.first + p * in.point, tiling_.x().channels, channels_},
-                   group.filters + p * filter_point_,
+                   group.filters.transformed + p * filter_point_,
                    out.first + p * out.point,
                    columns_});
       }
     });
-    ParallelFor(tiles, shared * tiling_.points() * columns_ * 4, [&](Share share) {
-      tiling_.WriteOutput(out.From(share.begin), {first + share.begin, first + share.end},
-                          group.epilogue, group.y);
+    ParallelFor(tiles.size(), tiling_.points() * columns_ * 4, [&](Share share) {
+      tiling_.WriteOutput(
+          out.From(share.begin), tiles_of(share), group.epilogue, group.y,
+          [&](int64_t tile, const Patch& patch, StripGrid<float> results) {
+            guard_.Repair(group.x, patch, checks[share.begin + tile],
+                          group.filters.untransformed + patch.channel * filters_.layout.depth(),
+                          group.filters.checks[patch.channel / kStrip], results);
+          });
     });
   }
 
   Tiling tiling_;
+  OutputGuard guard_;
   WinogradFilters filters_;
-  int64_t kernel_side_;
   Clamp clamp_;
   // In whole strips.
   int64_t channels_;
@@ -126,7 +157,8 @@ class Forward {
   int64_t filter_point_;
   // Those that have blocks of their own.
   int64_t workers_;
-  int64_t block_;
+  int64_t blocks_;
+  int64_t block_;  // The most tiles in one.
   MultiplyFunction multiply_ = ChooseMultiply();
 };
 

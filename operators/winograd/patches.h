@@ -16,7 +16,21 @@ struct Planes {
   // The dilation: from one row or column of a patch to the next.
   int64_t down;
   int64_t across;
+
+  int64_t Offset(int64_t image, int64_t row, int64_t column) const {
+    return image * image_stride + (row * width + column) * pixel_stride;
+  }
 };
+
+// Those i below `count` for which start + i * step lies in [0, size).
+inline Interval Inside(int64_t start, int64_t count, int64_t step, int64_t size) {
+  const auto steps_to = [&](int64_t position) {
+    if (position <= start) return int64_t{0};
+    if (position > start + (count - 1) * step) return count;
+    return step == 1 ? position - start : internal::CeilDiv(position - start, step);
+  };
+  return {steps_to(0), steps_to(size)};
+}
 
 // A rectangle of pixels that may overhang the image, and the strip of channels from `channel` on.
 struct Patch {

@@ -1,4 +1,3 @@
-#include "doppio/operators/common/extent.h"
 #include "doppio/operators/winograd/patches.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,16 +10,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-// Those i below `count` for which start + i * step lies in [0, size).
-HWY_INLINE Interval Inside(int64_t start, int64_t count, int64_t step, int64_t size) {
-  const auto steps_to = [&](int64_t position) {
-    if (position <= start) return int64_t{0};
-    if (position > start + (count - 1) * step) return count;
-    return step == 1 ? position - start : internal::CeilDiv(position - start, step);
-  };
-  return {steps_to(0), steps_to(size)};
-}
-
 // The part of a patch that the image has.
 struct Overlap {
   HWY_INLINE Overlap(const Planes& planes, const Patch& patch)
@@ -29,8 +18,8 @@ struct Overlap {
         channels(std::min(kStrip, planes.channels - patch.channel)),
         row_stride(planes.down * planes.width * planes.pixel_stride),
         column_stride(planes.across * planes.pixel_stride),
-        first(patch.image * planes.image_stride + patch.channel * planes.channel_stride +
-              (patch.top * planes.width + patch.left) * planes.pixel_stride),
+        first(planes.Offset(patch.image, patch.top, patch.left) +
+              patch.channel * planes.channel_stride),
         whole(rows.size() == patch.rows && columns.size() == patch.columns && channels == kStrip) {
     if (columns.size() == 0) rows = {};
   }

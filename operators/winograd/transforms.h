@@ -5,6 +5,9 @@
 
 namespace doppio::ops {
 
+// Along a side of a tile.
+constexpr int64_t kMaxPoints = 8;
+
 // Strips in rows and columns.
 template <class T>
 struct StripGrid {

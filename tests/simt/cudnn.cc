@@ -24,7 +24,8 @@ namespace {
 
 constexpr int kMaxRank = 5;
 constexpr size_t kWorkspaceBytes = 1000;
-// Every pass has algorithms of these numbers. The others are rated as unfit, and rated first.
+// Every pass has algorithms of these numbers. The others are rated first, but are unfit: 0 is not
+// deterministic, 2 is not supported, and 4 and 5 use an FFT or Winograd's transform.
 constexpr int kFitAlgorithm = 1;
 
 using Ints = std::array<int, kMaxRank>;
@@ -130,7 +131,7 @@ cudnnStatus_t Run(cudnnHandle_t handle, const Convolution& conv, std::array<cons
                   Operand result, int algorithm, void* workspace, size_t workspace_bytes,
                   const void* alpha, const void* beta) {
   const auto lock = Lock();
-  if (algorithm != kFitAlgorithm) Abort("an algorithm that cuDNN had rated as unfit");
+  if (algorithm != kFitAlgorithm) Abort("an algorithm that is unfit");
   if (*static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0) {
     Abort("a convolution that scales or accumulates");
   }
@@ -167,6 +168,8 @@ cudnnStatus_t Rate(int room, int* count, Rating* ratings) {
   };
   const std::array all = {rated(0, CUDNN_STATUS_SUCCESS, CUDNN_NON_DETERMINISTIC),
                           rated(2, CUDNN_STATUS_NOT_SUPPORTED, CUDNN_DETERMINISTIC),
+                          rated(4, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
+                          rated(5, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
                           rated(kFitAlgorithm, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC)};
   *count = std::min<int>(room, all.size());
   std::copy_n(all.begin(), *count, ratings);

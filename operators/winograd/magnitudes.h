@@ -1,0 +1,59 @@
+// The vector loops behind Winograd's checks. Each works on one strip of channels or of filters.
+#pragma once
+
+#include "doppio/operators/winograd/patches.h"
+
+namespace doppio::ops {
+
+// The bits of a float's absolute value. They order as the values do, with NaN above infinity.
+using Magnitude = int32_t;
+
+struct alignas(64) StripMagnitudes {
+  Magnitude lanes[kStrip];
+};
+
+// Of each filter in a strip.
+struct FilterNorms {
+  float sum[kStrip];
+  float largest_tap_sum[kStrip];  // In magnitude.
+  float absolute_sum[kStrip];
+  float square_sum[kStrip];
+  float least[kStrip];
+  // The least and the greatest, over the taps, of a tap's largest weight.
+  float weakest_tap[kStrip];
+  float strongest_tap[kStrip];
+};
+
+// One window of one group, which may overhang the image, and a strip of packed filters.
+struct PixelWindow {
+  const Planes& planes;
+  const float* x;
+  Patch window;
+  const float* filters;
+};
+
+struct MagnitudeFunctions {
+  // Raises peaks[0] to the largest magnitude in a square of `side`, and peaks[1 + i] to that of the
+  // pixel at offsets[i].
+  void (*raise)(StripGrid<const float> square, int64_t side, std::span<const int64_t> offsets,
+                StripMagnitudes* peaks);
+  Magnitude (*largest)(const StripMagnitudes& magnitudes);
+
+  // Bit row * 8 + column is set if a result there is below its filter's noise + ratio * largest,
+  // where `largest` is over the square. Filters without noise are left out.
+  uint64_t (*find_small)(StripGrid<const float> results, int64_t side, const float* noise,
+                         float noise_scale, float ratio);
+
+  FilterNorms (*filter_norms)(const float* filters, int64_t taps, int64_t channels);
+
+  // Adds the sum of weights[i] * |points[i * stride]| to `sums`.
+  void (*add_weighted)(const float* points, int64_t stride, std::span<const float> weights,
+                       float* sums);
+
+  // The direct algorithm.
+  void (*convolve)(const PixelWindow& pixel, float* sums);
+};
+
+MagnitudeFunctions ChooseMagnitudeFunctions();
+
+}  // namespace doppio::ops

@@ -1,0 +1,182 @@
+#include "doppio/operators/winograd/magnitudes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "doppio/operators/winograd/magnitudes_cpu.cc"
+#include <hwy/foreach_target.h>
+
+#include "doppio/operators/strips/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+template <class Body>
+HWY_INLINE void ForEachLanesOfStrip(const Body& body) {
+  for (int64_t lane = 0; lane < kStrip; lane += kLanes<float>) body(Whole<float>{lane});
+}
+
+HWY_INLINE Vec<Magnitude> MagnitudesAt(Whole<float> lanes, const float* strip) {
+  return BitCast(Tag<Magnitude>(), Abs(lanes.Load(strip)));
+}
+
+// Every side is even.
+HWY_INLINE Vec<Magnitude> LargestInSquare(Whole<float> lanes, StripGrid<const float> square,
+                                          int64_t side) {
+  Vec<Magnitude> even = Splat<Magnitude>(0);
+  Vec<Magnitude> odd = even;
+  for (int64_t row = 0; row < side; ++row) {
+    const float* pixel = square.first + row * square.row_stride;
+    for (int64_t column = 0; column < side; column += 2, pixel += 2 * square.column_stride) {
+      even = Max(even, MagnitudesAt(lanes, pixel));
+      odd = Max(odd, MagnitudesAt(lanes, pixel + square.column_stride));
+    }
+  }
+  return Max(even, odd);
+}
+
+HWY_FLATTEN void RaisePeaks(StripGrid<const float> square, int64_t side,
+                            std::span<const int64_t> offsets, StripMagnitudes* peaks) {
+  ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
+    const auto raise = [own = Whole<Magnitude>{lanes.index}](StripMagnitudes& peak, auto to)
+                           HWY_ATTR { own.Store(Max(own.Load(peak.lanes), to), peak.lanes); };
+    raise(peaks[0], LargestInSquare(lanes, square, side));
+    for (size_t i = 0; i < offsets.size(); ++i)
+      raise(peaks[1 + i], MagnitudesAt(lanes, square.first + offsets[i]));
+  });
+}
+
+HWY_FLATTEN Magnitude LargestMagnitude(const StripMagnitudes& magnitudes) {
+  Vec<Magnitude> largest = Splat<Magnitude>(0);
+  ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
+    largest = Max(largest, Whole<Magnitude>{lanes.index}.Load(magnitudes.lanes));
+  });
+  return GetLane(MaxOfLanes(Tag<Magnitude>(), largest));
+}
+
+HWY_FLATTEN uint64_t FindSmall(StripGrid<const float> results, int64_t side, const float* noise,
+                               float noise_scale, float ratio) {
+  uint64_t small = 0;
+  ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
+    const V largest = BitCast(Tag<float>(), LargestInSquare(lanes, results, side));
+    const V own = lanes.Load(noise);
+    const V bound =
+        IfThenElseZero(own > All(0), MulAdd(own, All(noise_scale), largest * All(ratio)));
+    for (int64_t row = 0; row < side; ++row) {
+      for (int64_t column = 0; column < side; ++column) {
+        const V result =
+            lanes.Load(results.first + row * results.row_stride + column * results.column_stride);
+        if (!AllFalse(Tag<float>(), Abs(result) < bound))
+          small |= uint64_t{1} << (row * 8 + column);
+      }
+    }
+  });
+  return small;
+}
+
+HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps, int64_t channels) {
+  FilterNorms norms;
+  ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
+    V sum = All(0);
+    V largest_tap_sum = All(0);
+    V absolute_sum = All(0);
+    V square_sum = All(0);
+    V least = All(kInfinity);
+    V weakest_tap = All(kInfinity);
+    V strongest_tap = All(0);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      V tap_sum = All(0);
+      V tap_absolute_sum = All(0);
+      V largest = All(0);
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const V weight = lanes.Load(filters + (tap * channels + channel) * kStrip);
+        tap_sum = tap_sum + weight;
+        tap_absolute_sum = tap_absolute_sum + Abs(weight);
+        square_sum = MulAdd(weight, weight, square_sum);
+        least = Min(least, Abs(weight));
+        largest = Max(largest, Abs(weight));
+      }
+      sum = sum + tap_sum;
+      largest_tap_sum = Max(largest_tap_sum, Abs(tap_sum));
+      absolute_sum = absolute_sum + tap_absolute_sum;
+      weakest_tap = Min(weakest_tap, largest);
+      strongest_tap = Max(strongest_tap, largest);
+    }
+    lanes.Store(sum, norms.sum);
+    lanes.Store(largest_tap_sum, norms.largest_tap_sum);
+    lanes.Store(absolute_sum, norms.absolute_sum);
+    lanes.Store(square_sum, norms.square_sum);
+    lanes.Store(least, norms.least);
+    lanes.Store(weakest_tap, norms.weakest_tap);
+    lanes.Store(strongest_tap, norms.strongest_tap);
+  });
+  return norms;
+}
+
+// There is an even number of points.
+HWY_FLATTEN void AddWeighted(const float* points, int64_t stride, std::span<const float> weights,
+                             float* sums) {
+  ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
+    V even = lanes.Load(sums);
+    V odd = All(0);
+    for (size_t i = 0; i < weights.size(); i += 2) {
+      even = MulAdd(Abs(lanes.Load(points + i * stride)), All(weights[i]), even);
+      odd = MulAdd(Abs(lanes.Load(points + (i + 1) * stride)), All(weights[i + 1]), odd);
+    }
+    lanes.Store(even + odd, sums);
+  });
+}
+
+HWY_INLINE V SumOverChannels(Whole<float> lanes, const float* x, const Planes& planes,
+                             const float* filters) {
+  constexpr int64_t kChains = 4;
+  const auto add = [&](int64_t channel, V sum) HWY_ATTR {
+    return MulAdd(All(x[channel * planes.channel_stride]), lanes.Load(filters + channel * kStrip),
+                  sum);
+  };
+  std::array<V, kChains> sums = {All(0), All(0), All(0), All(0)};
+  int64_t channel = 0;
+  for (; channel + kChains <= planes.channels; channel += kChains) {
+    DOPPIO_UNROLL
+    for (int64_t i = 0; i < kChains; ++i) sums[i] = add(channel + i, sums[i]);
+  }
+  for (; channel < planes.channels; ++channel) sums[0] = add(channel, sums[0]);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+HWY_FLATTEN void ConvolvePixel(const PixelWindow& pixel, float* sums) {
+  const Planes planes = pixel.planes;
+  const Patch window = pixel.window;
+  const Interval rows = Inside(window.top, window.rows, planes.down, planes.height);
+  const Interval columns = Inside(window.left, window.columns, planes.across, planes.width);
+  ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
+    V total = All(0);
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      for (int64_t j = columns.begin; j < columns.end; ++j) {
+        const float* x = pixel.x + planes.Offset(window.image, window.top + i * planes.down,
+                                                 window.left + j * planes.across);
+        const float* tap = pixel.filters + (i * window.columns + j) * planes.channels * kStrip;
+        total = total + SumOverChannels(lanes, x, planes, tap);
+      }
+    }
+    lanes.Store(total, sums);
+  });
+}
+
+MagnitudeFunctions GetMagnitudeFunctions() {
+  return {&RaisePeaks,     &LargestMagnitude, &FindSmall,
+          &NormsOfFilters, &AddWeighted,      &ConvolvePixel};
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace doppio::ops {
+
+HWY_EXPORT(GetMagnitudeFunctions);
+
+MagnitudeFunctions ChooseMagnitudeFunctions() {
+  return HWY_DYNAMIC_DISPATCH(GetMagnitudeFunctions)();
+}
+
+}  // namespace doppio::ops
+#endif
