@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from race import report
-from race.peers import CONTENDERS, ENVIRONMENTS, OURS, Worker
+from race.peers import ENVIRONMENTS, OURS, Worker, install_all
 from race.workloads import WORKLOADS, Workload
 
 BURST_SECONDS = 0.08
@@ -89,12 +89,9 @@ def main() -> None:
     if unknown := [name for name in args.names if name not in WORKLOADS]:
         parser.error(f"there is no workload {', '.join(unknown)}")
 
-    installed = [(contender, python) for contender in CONTENDERS if (python := contender.install())]
+    installed = install_all()
     if args.install_only:
         return
-    # doppio borrows PyTorch's environment, for doppio.torch.
-    with_torch = next((python for peer, python in installed if peer.name == "PyTorch"), None)
-    installed = [(c, with_torch if with_torch and c.name == OURS else p) for c, p in installed]
     # A run of a few workloads updates their rows, and keeps the others from this checkout's last.
     store = ENVIRONMENTS / "results.json"
     results = json.loads(store.read_text()) if store.exists() else {"versions": {}, "threads": {}}

@@ -34,6 +34,15 @@ def resnet50() -> Graph:
     return _classify(g, x, channels)
 
 
+def small_net() -> Graph:
+    g = Graph()
+    x, channels = "data", 3
+    for width in (8, 16, 24, 32, 48):
+        for stride in (2, 1, 1, 1):
+            x, channels = g.add("Relu", g.conv_bn(x, channels, width, 3, stride)), width
+    return _classify(g, x, channels)
+
+
 def alexnet() -> Graph:
     g = Graph()
     x = _halve(g, _lrn(g, g.conv_relu("data", 3, 96, 11, stride=4, pad=0)))
@@ -127,5 +136,5 @@ def adds() -> Graph:
 
 GRAPHS = {
     model.__name__: model
-    for model in (resnet50, alexnet, inception_v1, squeezenet, mobilenet_v2, vgg16, adds)
+    for model in (resnet50, small_net, alexnet, inception_v1, squeezenet, mobilenet_v2, vgg16, adds)
 }

@@ -80,6 +80,14 @@ def fair_environment(threads: int) -> dict[str, str]:
     return variables
 
 
+def install_all() -> list[tuple[Contender, Path]]:
+    """Returns those that can be had, with their interpreters."""
+    installed = [(contender, python) for contender in CONTENDERS if (python := contender.install())]
+    # doppio borrows PyTorch's environment, for doppio.torch.
+    with_torch = next((python for peer, python in installed if peer.name == "PyTorch"), None)
+    return [(c, with_torch if with_torch and c.name == OURS else p) for c, p in installed]
+
+
 class Worker:
     """A contender's process. Between requests it is stopped, so its idle threads cannot spin."""
 
@@ -96,20 +104,23 @@ class Worker:
             text=True,
             bufsize=1,
         )
-        self.version: str = self._answer()
+        self.version: str = self.answer()
 
     def ask(self, **request: Any) -> Any:
+        self.send(**request)
+        return self.answer()
+
+    def send(self, **request: Any) -> None:
         self._process.send_signal(signal.SIGCONT)
         with suppress(BrokenPipeError):  # It has died, which the missing answer reports.
             print(json.dumps(request), file=self._process.stdin)
-        return self._answer()
 
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
         self._log.close()
 
-    def _answer(self) -> Any:
+    def answer(self) -> Any:
         assert self._process.stdout
         line = self._process.stdout.readline()
         if not line:

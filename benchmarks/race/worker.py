@@ -49,6 +49,16 @@ def burst(step: Step, seconds: float, least: int) -> list[tuple[float, float]]:
     return samples
 
 
+def mean_seconds(steps: list[Step], seconds: float) -> float:
+    """Of calling each in turn. All of the time counts, so no stall can hide."""
+    start, turns = perf_counter(), 0
+    while perf_counter() < start + seconds:
+        for step in steps:
+            step.forward()
+        turns += 1
+    return (perf_counter() - start) / turns
+
+
 def main() -> None:
     # The libraries print to standard output, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
@@ -57,6 +67,7 @@ def main() -> None:
     print(json.dumps(contender.VERSION), file=answers)
 
     step: Step | None = None
+    kept: list[Step] = []
     for line in sys.stdin:
         request = json.loads(line)
         answer: Any
@@ -65,6 +76,10 @@ def main() -> None:
             prepare = getattr(contender, workload.kind, None)
             step = prepare(workload.inputs(), **workload.options) if prepare else None
             answer = step and [sampled(result) for result in step.compute()]
+            if step and request.get("keep"):
+                kept.append(step)
+        elif "mean_of" in request:
+            answer = mean_seconds([kept[i] for i in request["mean_of"]], request["seconds"])
         elif "operator" in request:
             step = step_for(request["operator"], contender.NETS)
             answer = step.compute()

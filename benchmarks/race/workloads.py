@@ -210,6 +210,7 @@ WORKLOADS = {
         _fc("fc/last_axis", (1000, 4, 2, 3, 1000), axis=4),
         *_convs(),
         _model("resnet50", 1),
+        _model("small_net", 1),
         *[
             _model(name, batch, 227 if name == "squeezenet" else 224)
             for name in ("alexnet", "inception_v1", "squeezenet", "mobilenet_v2")
