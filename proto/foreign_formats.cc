@@ -21,7 +21,7 @@ bool HasField(const UnknownFieldSet& fields, int number, UnknownField::Type type
 
 }  // namespace
 
-std::optional<std::string_view> ForeignTextFormat(std::string_view text) {
+std::optional<std::string_view> ForeignTextFormat(std::string_view text, bool expects_plan) {
   if (text.starts_with("version https://git-lfs")) {
     return "a Git LFS pointer; run `git lfs pull` to fetch the real file";
   }
@@ -37,7 +37,7 @@ std::optional<std::string_view> ForeignTextFormat(std::string_view text) {
       return "a Caffe prototxt, which has layers where Caffe2 has operators";
     }
     if (token == "ir_version") return kOnnx;
-    if (token == "execution_step") return "a PlanDef";
+    if (token == "execution_step" && !expects_plan) return "a PlanDef";
   }
   return std::nullopt;
 }

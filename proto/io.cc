@@ -66,14 +66,6 @@ Fit ParseBinary(std::string_view bytes, pb::Message& message) {
   return known.empty() ? Fit::kNone : Fit::kPartial;
 }
 
-// The tags and lengths of a binary message are control characters, and they come early.
-bool LooksLikeText(std::string_view bytes) {
-  const std::string_view start = bytes.substr(0, 512);
-  return std::none_of(start.begin(), start.end(), [](unsigned char c) {
-    return c < ' ' && c != '\n' && c != '\r' && c != '\t';
-  });
-}
-
 std::string_view LineOf(std::string_view text, int number) {
   for (; number > 1 && !text.empty(); --number)
     text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
@@ -93,8 +85,15 @@ void ImproveUnknownField(std::string_view text, TextError& error) {
   for (int i = 0; i < type->field_count(); ++i) fields.emplace_back(type->field(i)->name());
   error.message = fmt::format("{} has no field '{}'{}", std::string(type->name()), name,
                               Suggestion(name, fields));
-  const size_t start = LineOf(text, error.line).rfind(name, error.column - 1);
-  if (start != std::string_view::npos) error.column = static_cast<int>(start) + 1;
+  // The name may be on an earlier line than what follows it.
+  const std::string_view line = LineOf(text, error.line);
+  const size_t reported =
+      line.data() - text.data() + std::min<size_t>(std::max(error.column - 1, 0), line.size());
+  const size_t start = text.substr(0, reported).rfind(name);
+  if (start == std::string_view::npos) return;
+  const std::string_view before = text.substr(0, start);
+  error.line = static_cast<int>(std::ranges::count(before, '\n')) + 1;
+  error.column = static_cast<int>(start - (before.rfind('\n') + 1)) + 1;
 }
 
 std::string_view WithoutByteOrderMark(std::string_view text) {
@@ -137,16 +136,18 @@ void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& 
   const Fit fit = ParseBinary(bytes, message);
   if (fit == Fit::kExact) return;
 
-  if (const auto format = text_error ? ForeignTextFormat(text) : ForeignBinaryFormat(bytes)) {
-    Fail("{} is not a Caffe2 {} but {}", source, type, *format);
-  }
   if (text_error) {
+    const bool is_plan = message.GetDescriptor() == PlanDef::descriptor();
     ImproveUnknownField(text, *text_error);
     if (text_error->message.starts_with("Interpreting non ascii"))
       text_error->message =
           "outside quotes all must be ASCII; is it a curly quote or a no-break space?";
+    if (const auto format = ForeignTextFormat(text, is_plan))
+      text_error->message = fmt::format("this is not a Caffe2 {} but {}", type, *format);
     Fail("{}:{}:{}: {}", source, text_error->line, text_error->column, text_error->message);
   }
+  if (const auto format = ForeignBinaryFormat(bytes))
+    Fail("{} is not a Caffe2 {} but {}", source, type, *format);
   if (fit == Fit::kPartial) return;  // From a version of Caffe2 with more fields.
   Fail(
       "{} is neither text nor a whole binary {}; it may be cut short, of another format, or nested "

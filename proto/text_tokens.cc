@@ -31,6 +31,13 @@ std::string_view TextTokens::Next() {
   return {};
 }
 
+// The tags and lengths of a binary message are control characters, and they come early.
+bool LooksLikeText(std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, 512);
+  return std::none_of(start.begin(), start.end(),
+                      [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); });
+}
+
 std::string WithCurrentFieldNames(std::string_view text) {
   std::string updated(text);
   // Every new spelling is shorter than the old one, so blanks keep the columns.

@@ -19,6 +19,9 @@ class TextTokens {
   std::string_view rest_;
 };
 
+// Whether bytes may be protobuf text rather than a binary message.
+bool LooksLikeText(std::string_view bytes);
+
 // Rewrites the fields that older Caffe2s wrote. Every other token keeps its line and column.
 std::string WithCurrentFieldNames(std::string_view text);
 

@@ -65,7 +65,7 @@ Shape ParseDims(std::string text) {
 std::vector<Tensor> ReadTensors(const std::string& path) {
   const std::string bytes = internal::ReadFile(path);
   try {
-    return internal::ParseTensors(bytes);
+    return internal::ParseTensors(bytes, path);
   } catch (const Error& error) {
     Fail("cannot use {} as an input (.npy, BlobProto or TensorProtos): {}", path, error.what());
   }

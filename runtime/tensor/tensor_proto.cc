@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "doppio/proto/io.h"
+#include "doppio/proto/text_tokens.h"
 #include "doppio/runtime/tensor/npy.h"
 
 namespace doppio::internal {
@@ -74,6 +75,15 @@ Tensor FromBfloat16(const Shape& shape, const std::string& bytes) {
   return tensor;
 }
 
+// Whether text was meant as a TensorProtos, so that a mistake in it is reported as one in that.
+bool MentionsProtos(std::string_view text) {
+  TextTokens tokens(text);
+  for (std::string_view token = tokens.Next(); !token.empty(); token = tokens.Next()) {
+    if (token == "protos") return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Tensor TensorFromProto(const TensorProto& proto) {
@@ -97,7 +107,7 @@ TensorProto TensorToProto(const Tensor& tensor) {
   return proto;
 }
 
-std::vector<Tensor> ParseTensors(std::string_view bytes) {
+std::vector<Tensor> ParseTensors(std::string_view bytes, std::string_view source) {
   std::vector<Tensor> tensors;
   if (IsNpy(bytes)) {
     tensors.push_back(TensorFromNpy(bytes));
@@ -106,8 +116,9 @@ std::vector<Tensor> ParseTensors(std::string_view bytes) {
   // A TensorProtos also parses as a BlobProto, but then has no tensor.
   BlobProto blob;
   try {
-    ParseMessage(bytes, "the file", blob);
+    ParseMessage(bytes, source, blob);
   } catch (const Error&) {
+    if (LooksLikeText(bytes) && !MentionsProtos(bytes)) throw;
     blob.Clear();
   }
   if (blob.has_tensor()) {
@@ -116,7 +127,7 @@ std::vector<Tensor> ParseTensors(std::string_view bytes) {
   }
   Require(blob.type().empty(), "it holds a blob of type '{}', not a tensor", blob.type());
   TensorProtos protos;
-  ParseMessage(bytes, "the file", protos);
+  ParseMessage(bytes, source, protos);
   for (const TensorProto& proto : protos.protos()) tensors.push_back(TensorFromProto(proto));
   Require(!tensors.empty(), "it holds no tensor");
   return tensors;

@@ -12,6 +12,7 @@ Tensor TensorFromProto(const TensorProto& proto);
 TensorProto TensorToProto(const Tensor& tensor);
 
 // The content of an .npy file, or of a BlobProto or a TensorProtos in text or binary. At least one.
-std::vector<Tensor> ParseTensors(std::string_view bytes);
+// `source` is what errors call the bytes.
+std::vector<Tensor> ParseTensors(std::string_view bytes, std::string_view source = "the file");
 
 }  // namespace doppio::internal

@@ -82,6 +82,16 @@ TEST(NetFiles, SyntaxErrorsHaveTheirPlace) {
   EXPECT_TRUE(Refuses("name: “n”", {"f:1:7:", "curly quote"}));
 }
 
+TEST(NetFiles, ATypoIsLocatedWhateverFollowsIt) {
+  EXPECT_TRUE(Refuses("name: 'n'\n  opp\n{ }", {"f:2:3: NetDef has no field 'opp'"}));
+  EXPECT_TRUE(Refuses("op { }\f\n\topp { }", {"f:2:2:"}));
+  EXPECT_TRUE(Refuses("op { }\nlayer { }", {"f:2:1:", "Caffe prototxt"}));
+  PlanDef plan;
+  EXPECT_TRUE(Throws(
+      [&] { internal::ParseMessage("network { }\nexecution_step { num_itr: 3 }", "f", plan); },
+      {"f:2:18: ExecutionStep has no field 'num_itr'; did you mean 'num_iter'?"}));
+}
+
 TEST(NetFiles, OtherFormatsAreNamed) {
   EXPECT_TRUE(
       Refuses("version https://git-lfs.github.com/spec/v1\noid sha256:00\n", {"Git LFS pointer"}));

@@ -53,6 +53,13 @@ TEST(TensorProto, Errors) {
   EXPECT_TRUE(Throws([] { FromText("data_format: 9 float_data: 1"); }, {"data_format 9"}));
 }
 
+TEST(TensorProto, ATypoInTextIsLocated) {
+  EXPECT_TRUE(Throws([] { internal::ParseTensors("name: 'x'\ntensor { dim: 1 }", "f"); },
+                     {"f:2:10: TensorProto has no field 'dim'"}));
+  EXPECT_TRUE(Throws([] { internal::ParseTensors("protos { }\nprotos { dim: 1 }", "f"); },
+                     {"f:2:10: TensorProto has no field 'dim'"}));
+}
+
 TEST(Npy, RoundTripsEveryTypeButStrings) {
   for (const Tensor& tensor : OneOfEachType()) {
     if (tensor.dtype() == DType::kString) {
