@@ -11,28 +11,45 @@ namespace fs = std::filesystem;
 
 namespace {
 
+// One pass is not enough: it makes "link/file" of "missing/../link/file", and leaves that link.
 fs::path Followed(const fs::path& path) {
-  std::error_code error;
-  const fs::path followed = fs::weakly_canonical(fs::absolute(FollowLinks(path.string())), error);
-  Require(!error, "cannot follow {}: {}", path.string(), error.message());
-  return followed;
+  constexpr int kMostPasses = 40;
+  fs::path current = path;
+  for (int pass = 0; pass < kMostPasses; ++pass) {
+    std::error_code error;
+    fs::path next = fs::weakly_canonical(fs::absolute(FollowLinks(current.string())), error);
+    Require(!error, "cannot follow {}: {}", path.string(), error.message());
+    if (next == current) return next;
+    current = std::move(next);
+  }
+  Fail("cannot follow {}: its links go round in a circle", path.string());
+}
+
+bool IsUnder(const fs::path& file, const fs::path& folder) {
+  const fs::path inside = file.lexically_relative(folder);
+  return !inside.empty() && *inside.begin() != "..";
 }
 
 }  // namespace
+
+bool IsWithin(const std::string& file, const std::string& place) try {
+  return file == place || IsUnder(Followed(file), Followed(place));
+} catch (const Error&) {
+  return false;
+}
 
 std::string FilePolicy::Resolve(const std::string& path, bool as_given, Use use) const {
   Require(!path.empty() && path.find('\0') == std::string::npos, "'{}' is no path",
           Printable(path));
   Require(writable || use == Use::kRead, "a Predictor's nets write no files, so not {}", path);
-  if (as_given && anywhere) return path;
+  if (as_given && (anywhere || (allows_outside && allows_outside(path, use)))) return path;
   const fs::path folder = Followed(root);
   const fs::path file =
       Followed(as_given ? fs::path(path) : folder / fs::path(path).relative_path());
-  const fs::path inside = file.lexically_relative(folder);
-  Require(!inside.empty() && *inside.begin() != "..", "{} is outside the root folder {}; {}", path,
-          folder.string(),
-          anywhere ? "set absolute_path: 1 to allow it" : "only the application can allow that");
-  return file.string();
+  if (IsUnder(file, folder)) return file.string();
+  const bool could_leave = anywhere || (allows_outside && allows_outside(file.string(), use));
+  Fail("{} is outside the root folder {}; {}", path, folder.string(),
+       could_leave ? "set absolute_path: 1 to allow it" : remedy);
 }
 
 }  // namespace doppio::internal
