@@ -68,5 +68,5 @@ function(doppio_configure_library target)
   target_link_libraries(${target}
     PUBLIC fmt::fmt protobuf::libprotobuf $<BUILD_INTERFACE:tsl::ordered_map>
     PRIVATE DNNL::dnnl hwy::hwy $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenMP::OpenMP_CXX
-            ${CMAKE_DL_LIBS})
+            ZLIB::ZLIB ${CMAKE_DL_LIBS})
 endfunction()

@@ -1,7 +1,9 @@
 #include <deque>
 #include <filesystem>
 
+#include "doppio/base/text.h"
 #include "doppio/workspace/blob_files.h"
+#include "doppio/workspace/minidb_records.h"
 
 namespace doppio::internal {
 namespace {
@@ -11,15 +13,21 @@ constexpr std::string_view kMutexKey = "doppio.mutex.";
 
 }  // namespace
 
-Safetensors ReadBlobs(const std::string& path, const Wanted& wanted) {
+StoredBlobs ReadBlobs(const std::string& path, const Wanted& wanted) {
   std::error_code error;
   Require(std::filesystem::file_size(path, error) != 0, "cannot read {}: the file is empty", path);
-  if (LooksLikeMinidb(path)) return {ReadMinidb(path, wanted)};
+  if (LooksLikeMinidb(path)) return ReadMinidb(path, wanted);
   Safetensors file = ReadSafetensors(path);
   for (const auto& [key, value] : file.metadata) {
     if (key.starts_with(kMutexKey)) file.tensors[key.substr(kMutexKey.size())] = NewMutex();
   }
-  return file;
+  return {.tensors = std::move(file.tensors), .metadata = std::move(file.metadata)};
+}
+
+std::string UnsupportedMessage(const std::string& path, const std::string& name,
+                               const std::string& type) {
+  return fmt::format("'{}' in {} is a {}, which cannot be loaded", Printable(name), path,
+                     Printable(type));
 }
 
 void WriteBlobs(const std::string& path, FileFormat format,

@@ -59,25 +59,34 @@ std::vector<std::string> SparsePrefixes(const std::map<std::string, Tensor>& ten
 
 }  // namespace
 
-Checkpoint ReadCheckpoint(const std::string& path) {
-  internal::Safetensors file = internal::ReadBlobs(path, [](const std::string&) { return true; });
+Checkpoint internal::ToCheckpoint(StoredBlobs blobs, const std::string& path) {
   Checkpoint checkpoint;
-  for (const std::string& prefix : SparsePrefixes(file.tensors)) {
+  for (const std::string& prefix : SparsePrefixes(blobs.tensors)) {
     std::string name = prefix.ends_with(kWeight) ? prefix : Key(prefix, kWeight);
-    if (const auto own = file.metadata.find(Key(kNameOf, prefix)); own != file.metadata.end()) {
+    if (const auto own = blobs.metadata.find(Key(kNameOf, prefix)); own != blobs.metadata.end()) {
       name = own->second;
     }
     try {
-      BitmaskTensor tensor = TakeParts(prefix, file.tensors);
-      Require(!file.tensors.contains(name) && !checkpoint.sparse.contains(name),
+      BitmaskTensor tensor = TakeParts(prefix, blobs.tensors);
+      Require(!blobs.tensors.contains(name) && !checkpoint.sparse.contains(name),
               "it is there twice");
       checkpoint.sparse[name] = std::move(tensor);
     } catch (const Error& error) {
       Fail("cannot read {}: sparse tensor '{}': {}", path, name, error.what());
     }
   }
-  checkpoint.dense = std::move(file.tensors);
+  checkpoint.dense = std::move(blobs.tensors);
   return checkpoint;
+}
+
+Checkpoint ReadCheckpoint(const std::string& path) {
+  internal::StoredBlobs blobs = internal::ReadBlobs(path, [](const std::string&) { return true; });
+  if (!blobs.unsupported.empty()) {
+    const auto& [name, type] = *blobs.unsupported.begin();
+    Fail("{}; LoadWeights and the operator Load can leave it out",
+         internal::UnsupportedMessage(path, name, type));
+  }
+  return internal::ToCheckpoint(std::move(blobs), path);
 }
 
 void WriteCheckpoint(const std::string& path, const Checkpoint& checkpoint, SparseKeys keys) {

@@ -1,3 +1,4 @@
+#include "doppio/base/log.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/net/action.h"
 #include "doppio/workspace/actions.h"
@@ -49,6 +50,8 @@ struct Save : FileArgs {
       "Writes blobs to a file. If that fails, a file that was there is left whole.";
   Literal blob_name_overrides;
   int64_t chunk_size = -1;
+  std::string options;
+  std::string db_options;
   std::optional<int64_t> rank;
 
   void Describe(Schema& op) {
@@ -58,10 +61,18 @@ struct Save : FileArgs {
     op.Arg("chunk_size", chunk_size,
            "The elements in a record of a minidb; -1 for a million, and 0 for all.")
         .AtLeast(-1);
+    op.Arg("options", options,
+           "Refused: every blob keeps all its bits, and `chunk_size` is for all.");
+    op.Arg("db_options", db_options, "No matter: as in Caffe2, a minidb has none.");
     op.Arg("rank", rank, "In an MPI job, the only one that writes.").AtLeast(0);
   }
 
   Action Prepare(const ActionSite& site) const {
+    Require(options.empty(),
+            "argument 'options' is not supported: every blob keeps all its bits, and chunk_size "
+            "cuts them all alike");
+    Require(strip_prefix.empty() || StringsOf(blob_name_overrides, "blob_name_overrides").empty(),
+            "strip_prefix and blob_name_overrides cannot both be given");
     if (rank) {
       Require(*rank < TheGroup().size(), "rank is {}, but there are {}", *rank, TheGroup().size());
       if (*rank != TheGroup().rank()) return [] {};
@@ -107,7 +118,9 @@ struct Load : FileArgs {
     op.Arg("load_all", load_all, "Loads all that the file has.");
     op.Arg("add_prefix", add_prefix, "Put before each of the file's names, after `strip_prefix`.");
     op.Arg("source_blob_names", source_blob_names, "What the file calls the outputs.");
-    op.Arg("allow_incomplete", allow_incomplete, "Leaves an output that the file lacks as it is.");
+    op.Arg("allow_incomplete", allow_incomplete,
+           "Leaves an output that the file lacks as it is, and skips blobs of types that cannot "
+           "be loaded.");
     op.Arg("keep_device", keep_device,
            "No matter: blobs go to the operator's device, and from there wherever they are read.");
   }
@@ -123,7 +136,13 @@ struct Load : FileArgs {
     for (const std::string& path : paths) {
       const std::string file =
           site.environment.files.Resolve(path, absolute_path, FilePolicy::Use::kRead);
-      for (auto& [name, tensor] : ReadBlobs(file, wanted).tensors) {
+      StoredBlobs blobs = ReadBlobs(file, wanted);
+      for (const auto& [name, type] : blobs.unsupported) {
+        const std::string message = UnsupportedMessage(file, name, type);
+        Require(allow_incomplete, "{}; allow_incomplete=1 skips it", message);
+        Warn(message);
+      }
+      for (auto& [name, tensor] : blobs.tensors) {
         if (!wanted(name)) continue;
         if (site.device.is_cuda() && tensor.dtype() != DType::kString)
           tensor = tensor.To(site.device);

@@ -1,29 +1,23 @@
-#include <bit>
-#include <filesystem>
-#include <fstream>
 #include <optional>
 #include <set>
 
-#include "doppio/base/files.h"
-#include "doppio/base/log.h"
 #include "doppio/base/text.h"
 #include "doppio/operators/optimizer/mutex.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/workspace/minidb.h"
+#include "doppio/workspace/minidb_records.h"
 
 namespace doppio::internal {
 namespace {
 
 constexpr std::string_view kTensorType = "Tensor";
 constexpr std::string_view kStringType = "std::string";
+constexpr std::string_view kCounterType = "std::unique_ptr<Counter<int64_t>>";
 constexpr std::string_view kChunkMark = "#%";
 // Our first record. Its content is a TensorProto with the keys of all the others as strings.
 constexpr std::string_view kContents = "doppio.contents";
-
-struct Lengths {
-  int32_t key;
-  int32_t value;
-};
+// That TensorProto's name, if the records were written with checksums.
+constexpr std::string_view kWithChecksums = "crc32";
 
 std::string NameOf(const std::string& key) {
   const size_t mark = key.rfind(kChunkMark);
@@ -33,56 +27,32 @@ std::string NameOf(const std::string& key) {
   return chunk ? key.substr(0, mark) : key;
 }
 
-class Records {
+// The records that a file's list of contents says are still to come.
+class Contents {
  public:
-  explicit Records(const std::string& path) : file_(path, std::ios::binary) {
-    std::error_code error;
-    size_ = static_cast<int64_t>(std::filesystem::file_size(path, error));
-    Require(!error && file_, "{}",
-            (error ? error : std::error_code(errno, std::generic_category())).message());
-    Require(size_ > 0, "the file is empty");
+  // Caffe2 loads the list as a blob, and may save it again in a file that it does not describe.
+  // There it has lost its checksum or, if it never had one, most likely its place.
+  void Read(const RecordReader::Value& value, bool is_first_record) {
+    TensorProto list;
+    Require(list.ParsePartialFromString(value.blob.content()), "it is damaged");
+    if (!value.has_checksum && (list.name() == kWithChecksums || !is_first_record)) return;
+    for (const std::string& key : list.string_data()) has_checksum_[key] = value.has_checksum;
   }
 
-  int64_t size() const { return size_; }
-
-  // Nothing at the end of the file.
-  std::optional<std::string> NextKey() {
-    if (next_ == size_) return std::nullopt;
-    const auto require_room = [&](int64_t bytes) {
-      Require(bytes <= size_ - next_,
-              "the file is cut short in the record at byte {}, or is no minidb", next_);
-    };
-    require_room(sizeof(Lengths));
-    file_.seekg(next_);
-    Read(&lengths_, sizeof(lengths_));
-    Require(lengths_.key > 0 && lengths_.value > 0, "there is no minidb record at byte {}", next_);
-    const int64_t bytes = int64_t{sizeof(Lengths)} + lengths_.key + lengths_.value;
-    require_room(bytes);
-    next_ += bytes;
-    return ReadText(lengths_.key);
+  // Returns whether that record must have a checksum.
+  bool CheckOff(const std::string& key) {
+    const auto node = has_checksum_.extract(key);
+    return !node.empty() && node.mapped();
   }
 
-  BlobProto Value() {
-    BlobProto blob;
-    Require(blob.ParseFromString(ReadText(lengths_.value)), "its record is no BlobProto");
-    return blob;
+  void RequireAllSeen() const {
+    if (has_checksum_.empty()) return;
+    Fail("the file is cut short or damaged: it lacks the record '{}'",
+         Printable(has_checksum_.begin()->first));
   }
 
  private:
-  void Read(void* to, int64_t bytes) {
-    Require(!file_.read(static_cast<char*>(to), bytes).fail(), "reading failed");
-  }
-
-  std::string ReadText(int32_t bytes) {
-    std::string text(bytes, '\0');
-    Read(text.data(), bytes);
-    return text;
-  }
-
-  std::ifstream file_;
-  int64_t size_;
-  int64_t next_ = 0;
-  Lengths lengths_ = {};
+  std::map<std::string, bool> has_checksum_;
 };
 
 // A tensor whose chunks come in any order.
@@ -129,7 +99,8 @@ class Assembly {
 
 // Caffe2's other types, such as its readers, hold no numbers that a net could use here.
 std::optional<TensorProto> TensorOf(BlobProto blob) {
-  if (blob.type() == kTensorType) return std::move(*blob.mutable_tensor());
+  if (blob.type() == kTensorType || blob.type() == kCounterType)
+    return std::move(*blob.mutable_tensor());
   if (blob.type() == ops::kMutex) return TensorToProto(NewMutex());
   if (blob.type() != kStringType || blob.content_num_chunks() > 1) return std::nullopt;
   return TensorToProto(Tensor::Of<std::string>({}, {blob.content()}));
@@ -140,18 +111,6 @@ void About(const std::string& name, const Action& action) try {
   action();
 } catch (const Error& error) {
   Fail("'{}': {}", Printable(name), error.what());
-}
-
-void AppendRecord(Replacement& file, std::string_view key, const BlobProto& blob) {
-  const size_t bytes = blob.ByteSizeLong();
-  Require(bytes <= std::numeric_limits<int32_t>::max(),
-          "a record of '{}' would take {} bytes, and the limit is 2 GiB; lower chunk_size",
-          blob.name(), bytes);
-  const auto lengths = std::bit_cast<std::array<char, sizeof(Lengths)>>(
-      Lengths{static_cast<int32_t>(key.size()), static_cast<int32_t>(bytes)});
-  file.Append({lengths.data(), lengths.size()});
-  file.Append(key);
-  file.Append(blob.SerializeAsString());
 }
 
 BlobProto BlobOf(std::string_view name, std::string_view type) {
@@ -195,45 +154,30 @@ bool IsMutex(const Tensor& tensor) {
          tensor.values<std::string>()[0] == ops::kMutex;
 }
 
-// There the second number is the upper half of the header's length, which is 0.
-bool LooksLikeMinidb(const std::string& path) {
-  constexpr int32_t kLongestKey = 1 << 16;
-  Lengths lengths = {};
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(path, error)) return false;
-  std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(&lengths), sizeof(lengths));
-  return lengths.key > 0 && lengths.key < kLongestKey && lengths.value > 0;
-}
-
-NamedTensors ReadMinidb(const std::string& path, const Wanted& wanted) try {
-  Records records(path);
-  int64_t room = records.size();
-  std::set<std::string> to_come;
+StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted) try {
+  RecordReader records(path);
+  int64_t room = records.file_size();
+  Contents contents;
   std::map<std::string, Assembly> assemblies;
-  while (const std::optional<std::string> key = records.NextKey()) {
+  StoredBlobs blobs;
+  for (bool first = true; const std::optional<std::string> key = records.NextKey(); first = false) {
     const std::string name = NameOf(*key);
-    to_come.erase(*key);
+    const bool needs_checksum = contents.CheckOff(*key);
+    if (*key != kContents && !wanted(name)) continue;
     About(name, [&] {
-      if (*key == kContents) {
-        TensorProto keys;
-        Require(keys.ParseFromString(records.Value().content()), "it is damaged");
-        to_come.insert(keys.string_data().begin(), keys.string_data().end());
-      } else if (wanted(name)) {
-        BlobProto blob = records.Value();
-        const std::string type = blob.type();
-        if (std::optional<TensorProto> tensor = TensorOf(std::move(blob)))
-          return assemblies[name].Add(std::move(*tensor), room);
-        Warn(fmt::format("'{}' in {} is a {}, which cannot be loaded", Printable(name), path,
-                         Printable(type)));
-      }
+      RecordReader::Value value = records.ReadValue();
+      Require(value.has_checksum || !needs_checksum, "its record is damaged: it has no checksum");
+      if (*key == kContents) return contents.Read(value, first);
+      const std::string type = value.blob.type();
+      if (std::optional<TensorProto> tensor = TensorOf(std::move(value.blob)))
+        return assemblies[name].Add(std::move(*tensor), room);
+      blobs.unsupported[name] = type;
     });
   }
-  if (!to_come.empty())
-    Fail("the file is cut short: it lacks the record '{}'", Printable(*to_come.begin()));
-  NamedTensors tensors;
+  contents.RequireAllSeen();
   for (auto& named : assemblies)
-    About(named.first, [&] { tensors[named.first] = named.second.Finish(); });
-  return tensors;
+    About(named.first, [&] { blobs.tensors[named.first] = named.second.Finish(); });
+  return blobs;
 } catch (const Error& error) {
   Fail("cannot read {}: {}", path, error.what());
 }
@@ -241,6 +185,7 @@ NamedTensors ReadMinidb(const std::string& path, const Wanted& wanted) try {
 void WriteMinidb(const std::string& path, const std::map<std::string, const Tensor*>& tensors,
                  int64_t chunk) {
   TensorProto keys;
+  keys.set_name(std::string(kWithChecksums));
   ForRecords(tensors, chunk,
              [&](const std::string& key, const auto&...) { keys.add_string_data(key); });
   BlobProto contents = BlobOf(kContents, kStringType);

@@ -12,16 +12,21 @@ namespace doppio::internal {
 using NamedTensors = std::map<std::string, Tensor>;
 using Wanted = std::function<bool(const std::string& name)>;
 
+struct StoredBlobs {
+  NamedTensors tensors;
+  // The type of each of Caffe2's blobs that no tensor can stand for, such as a reader.
+  std::map<std::string, std::string> unsupported;
+  // Of a safetensors file.
+  std::map<std::string, std::string> metadata;
+};
+
 constexpr int64_t kMinidbChunk = 1'000'000;
 
 bool IsMutex(const Tensor& tensor);
 Tensor NewMutex();
 
-// Tells it from a safetensors file by its first bytes.
-bool LooksLikeMinidb(const std::string& path);
-
-// Throws unless every wanted tensor is whole, and a file of ours has all its records.
-NamedTensors ReadMinidb(const std::string& path, const Wanted& wanted);
+// Throws unless every wanted tensor is whole and undamaged, and a file of ours has all its records.
+StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted);
 
 // Cuts the tensors, which are on the CPU, into records of `chunk` elements.
 void WriteMinidb(const std::string& path, const std::map<std::string, const Tensor*>& tensors,

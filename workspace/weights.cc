@@ -2,12 +2,14 @@
 
 #include <set>
 
+#include "doppio/base/lists.h"
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
 #include "doppio/operators/common/in_float32.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/net.h"
 #include "doppio/runtime/op/parsed_op.h"
-#include "doppio/workspace/checkpoint.h"
+#include "doppio/workspace/blob_files.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio {
@@ -36,7 +38,12 @@ Tensor Widened(const Tensor& halves) {
 // Hands out a checkpoint's tensors under the names that a net has for them.
 class Supply {
  public:
-  explicit Supply(Checkpoint checkpoint) : checkpoint_(std::move(checkpoint)) {
+  explicit Supply(const std::string& path) {
+    internal::StoredBlobs blobs =
+        internal::ReadBlobs(path, [](const std::string&) { return true; });
+    unsupported_ = blobs.unsupported;
+    checkpoint_ = internal::ToCheckpoint(std::move(blobs), path);
+    for (const auto& [name, type] : unsupported_) unused_.insert(name);
     for (const auto& [name, tensor] : checkpoint_.dense) unused_.insert(name);
     for (const auto& [name, tensor] : checkpoint_.sparse) unused_.insert(name);
   }
@@ -44,6 +51,8 @@ class Supply {
   const std::set<std::string>& unused() const { return unused_; }
 
   std::optional<Tensor> Take(const std::string& blob) {
+    if (const auto found = unsupported_.find(blob); found != unsupported_.end())
+      Fail("it is a {}, not a tensor", internal::Printable(found->second));
     if (const auto node = checkpoint_.dense.extract(blob)) {
       unused_.erase(blob);
       return std::move(node.mapped());
@@ -72,21 +81,73 @@ class Supply {
   }
 
   Checkpoint checkpoint_;
+  std::map<std::string, std::string> unsupported_;
   std::set<std::string> unused_;
 };
+
+// For each blob, whether its first reader takes it where data goes. Operators take their data first
+// and their weights after it, but a lookup starts with its table.
+void FindDataOperands(const NetDef& net, std::map<std::string, bool>& is_data) {
+  for (const OperatorDef& op : net.op()) {
+    const bool looks_up = op.type().ends_with("Gather") || op.type().starts_with("SparseLengths");
+    for (int i = 0; i < op.input_size(); ++i) is_data.try_emplace(op.input(i), i == 0 && !looks_up);
+    for (const Argument& arg : op.arg()) FindDataOperands(arg.n(), is_data);
+  }
+}
+
+// "'a', 'b', 'c' and 2 more"
+std::string FirstFew(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 3;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), kShown); ++i)
+    text += fmt::format("{}'{}'", i > 0 ? ", " : "", internal::Printable(names[i]));
+  return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
+}
+
+// `lacking` are the net's inputs that the file does not have. One with no value stops the net when
+// it runs. One with a value would go unnoticed.
+void RequireNoStaleWeights(const std::vector<std::string>& lacking, const std::string& path,
+                           const NetDef& net, Workspace& workspace, const LoadOptions& options) {
+  std::map<std::string, bool> is_data;
+  FindDataOperands(net, is_data);
+  const std::vector<std::string> overwritten = internal::OverwrittenInputs(net);
+  std::vector<std::string> weights;
+  std::vector<std::string> taken_for_data;
+  for (const std::string& name : lacking) {
+    const internal::Blob* blob = internal::EnvironmentOf(workspace).blobs->Find(name);
+    const DType dtype = blob != nullptr ? blob->tensor().dtype() : DType::kUndefined;
+    if (dtype == DType::kUndefined || internal::Contains(options.inputs, name)) continue;
+    if ((kAnyFloat.kMask >> static_cast<int>(dtype) & 1) != 0) {
+      (is_data[name] ? taken_for_data : weights).push_back(name);
+    } else if (internal::Contains(overwritten, name)) {
+      weights.push_back(name);  // A counter. Integers that are only read are labels or indices.
+    }
+  }
+  Require(weights.empty(),
+          "{} lacks {}, which the net reads and which would keep an earlier value; if that is "
+          "meant, set allow_incomplete",
+          path, FirstFew(weights));
+  // A net has some data, but of several such blobs one may be a weight.
+  if (taken_for_data.size() > (options.inputs.empty() ? 1 : 0))
+    internal::Warn(fmt::format("{} lacks {}, taken to be data", path, FirstFew(taken_for_data)));
+}
 
 }  // namespace
 
 std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
-                                     Workspace& workspace) {
+                                     Workspace& workspace, const LoadOptions& options) {
   const std::map<std::string, uint32_t> accepted = AcceptedTypes(net);
   const std::vector<std::string> inputs = internal::FreeInputs(net);
-  Supply supply(ReadCheckpoint(path));
+  Supply supply(path);
+  std::vector<std::string> lacking;
   std::vector<std::string> names;
   std::vector<Tensor> tensors;
   for (const std::string& name : inputs) try {
       std::optional<Tensor> tensor = supply.Take(name);
-      if (!tensor) continue;
+      if (!tensor) {
+        lacking.push_back(name);
+        continue;
+      }
       const bool taken_as_it_is = !accepted.contains(name) ||
                                   (accepted.at(name) >> static_cast<int>(tensor->dtype()) & 1) != 0;
       names.push_back(name);
@@ -105,6 +166,7 @@ std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
                                path, example));
   }
   Require(!names.empty(), "{} holds no tensors", path);
+  if (!options.allow_incomplete) RequireNoStaleWeights(lacking, path, net, workspace, options);
   for (size_t i = 0; i < names.size(); ++i) workspace.FeedBlob(names[i], std::move(tensors[i]));
   return names;
 }

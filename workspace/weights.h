@@ -8,13 +8,23 @@
 
 namespace doppio {
 
+struct LoadOptions {
+  // Blobs that are the net's data, so that the file need not have them.
+  std::vector<std::string> inputs;
+  // Lets any blob that the file lacks keep its value, as when the weights are in several files.
+  bool allow_incomplete = false;
+};
+
 // Feeds the blobs that `net` reads and the safetensors or minidb file has, and returns their names.
 // A "layer.weight" comes dense to a net that reads that name, and compressed to one that reads
 // "layer.compressed" or "layer.weight.compressed" and the other parts. A 16-bit tensor is
 // widened to float32 where an operator needs that. Warns of tensors that the net does not read,
-// and throws if it reads none. If it throws, no blob has changed.
+// and throws if it reads none.
+//
+// It also throws if the file lacks a weight that has a value, such as a random one from the init
+// net; docs/checkpoints.md says how weights are told from data. If it throws, no blob has changed.
 std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
-                                     Workspace& workspace);
+                                     Workspace& workspace, const LoadOptions& options = {});
 
 struct Compression {
   std::vector<std::string> weights;

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "doppio/base/checksum.h"
 #include "doppio/base/files.h"
 
 namespace doppio::internal {
@@ -18,6 +19,45 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kMetadataKey = "__metadata__";
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+
+// Our headers end with the metadata, and that with the checksum of all that comes before it and of
+// the data. The safetensors package writes the metadata first. So if it copies ours to a file with
+// other tensors, the checksum is no longer at the end, and no longer counts.
+constexpr std::string_view kChecksumStart = R"("doppio.crc32":")";
+
+std::string HeaderEnd(uint32_t crc) { return fmt::format(R"({}{:08x}"}}}})", kChecksumStart, crc); }
+
+// Checks the data, as it is read, against a header that ends with a checksum.
+class ChecksumReader {
+ public:
+  explicit ChecksumReader(std::string_view header) {
+    header = header.substr(0, header.find_last_not_of(' ') + 1);
+    const size_t start = header.size() - std::min(header.size(), HeaderEnd(0).size());
+    if (!header.substr(start).starts_with(kChecksumStart)) return;
+    stored_ = header.substr(start);
+    crc_ = Crc32(header.substr(0, start));
+  }
+
+  void Add(std::string_view data) {
+    if (!stored_.empty()) crc_ = Crc32(data, crc_);
+  }
+
+  void Finish() const {
+    Require(stored_.empty() || stored_ == HeaderEnd(crc_),
+            "it is damaged: its checksum does not match");
+  }
+
+ private:
+  std::string stored_;
+  uint32_t crc_ = 0;
+};
+
+// The text of a JSON object, ready for one more member.
+std::string Unclosed(const Json& object) {
+  std::string text = object.dump();
+  text.pop_back();
+  return object.empty() ? text : text + ',';
+}
 
 struct TypeName {
   std::string_view name;
@@ -103,7 +143,7 @@ void ReadBytes(std::ifstream& file, void* to, uint64_t count) {
   Require(file.good(), "it cannot be read to its end");
 }
 
-Json ReadHeader(std::ifstream& file, uint64_t& bytes_left) {
+std::string ReadHeader(std::ifstream& file, uint64_t& bytes_left) {
   std::array<char, sizeof(uint64_t)> start;
   Require(bytes_left >= start.size(), "it has only {} bytes", bytes_left);
   ReadBytes(file, start.data(), start.size());
@@ -115,7 +155,7 @@ Json ReadHeader(std::ifstream& file, uint64_t& bytes_left) {
   std::string text(length, ' ');
   ReadBytes(file, text.data(), length);
   bytes_left -= length;
-  return ParseHeader(text);
+  return text;
 }
 
 // Sorts them, and checks that they fill the data with no gap and no overlap.
@@ -141,7 +181,9 @@ Safetensors ReadSafetensors(const std::string& path) try {
   Require(!error, "{}", error.message());
   std::ifstream file(path, std::ios::binary);
   if (!file) Fail("{}", std::generic_category().message(errno));
-  const Json header = ReadHeader(file, bytes_left);
+  const std::string text = ReadHeader(file, bytes_left);
+  const Json header = ParseHeader(text);
+  ChecksumReader checksum(text);
 
   Safetensors content;
   std::vector<StoredTensor> entries;
@@ -159,11 +201,13 @@ Safetensors ReadSafetensors(const std::string& path) try {
     Tensor& tensor = content.tensors[entry.name];
     tensor.Resize(entry.spec);
     ReadBytes(file, tensor.data(), entry.spec.bytes());
+    checksum.Add({static_cast<const char*>(tensor.data()), entry.spec.bytes()});
     if (entry.spec.dtype != DType::kBool) continue;
     for (uint8_t& byte : std::span(static_cast<uint8_t*>(tensor.data()), entry.spec.bytes())) {
       byte = byte != 0 ? 1 : 0;
     }
   }
+  checksum.Finish();
   return content;
 } catch (const Error& error) {
   Fail("cannot read {}: {}", path, error.what());
@@ -176,7 +220,7 @@ void WriteSafetensors(const std::string& path, const std::map<std::string, const
   std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
     return SizeOf(a.second->dtype()) > SizeOf(b.second->dtype());
   });
-  Json header = {{kMetadataKey, metadata}};
+  Json header = Json::object();
   std::vector<std::string_view> pieces(2);  // The header's length and the header.
   uint64_t end = 0;
   for (const auto& [name, tensor] : ordered) {
@@ -195,10 +239,13 @@ void WriteSafetensors(const std::string& path, const std::map<std::string, const
   }
   std::string text;
   try {
-    text = header.dump();
+    text = fmt::format(R"({}"{}":{})", Unclosed(header), kMetadataKey, Unclosed(metadata));
   } catch (const Json::type_error&) {
     Fail("the names in a safetensors file must be UTF-8");
   }
+  uint32_t crc = Crc32(text);
+  for (const std::string_view data : pieces) crc = Crc32(data, crc);
+  text += HeaderEnd(crc);
   text.resize(AlignUp(text.size(), sizeof(uint64_t)), ' ');
   const auto length = std::bit_cast<std::array<char, sizeof(uint64_t)>>(uint64_t{text.size()});
   pieces[0] = {length.data(), length.size()};

@@ -15,7 +15,7 @@ struct Safetensors {
   Metadata metadata;
 };
 
-// Reads straight into the tensors. Errors name the file.
+// Reads straight into the tensors. Errors name the file. Its checksum, if it has ours, must match.
 Safetensors ReadSafetensors(const std::string& path);
 
 // Replaces the file only once the new one is whole.

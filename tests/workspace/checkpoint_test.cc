@@ -4,8 +4,11 @@
 #include <fstream>
 
 #include "doppio/base/files.h"
+#include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/tests/support/folder.h"
 #include "doppio/tests/support/nets.h"
+#include "doppio/workspace/checkpoint.h"
+#include "doppio/workspace/minidb_records.h"
 #include "doppio/workspace/predictor.h"
 #include "doppio/workspace/weights.h"
 
@@ -97,6 +100,8 @@ TEST_F(Checkpoints, Names) {
   Run("Load -> z,b db=g allow_incomplete=1");
   EXPECT_EQ(workspace_.FetchBlob("b"), Tensor::Of<int64_t>({}, {7}));
   EXPECT_TRUE(Refuses("Save a db=f db_type=leveldb", {"leveldb", "minidb"}));
+  EXPECT_TRUE(Refuses("Save a db=f options=x", {"'options'"}));
+  EXPECT_TRUE(Refuses("Save a db=f strip_prefix=a blob_name_overrides=z", {"cannot both"}));
 }
 
 TEST_F(Checkpoints, Caffe2sChunksComeInAnyOrderButMustAllBeThere) {
@@ -116,16 +121,90 @@ TEST_F(Checkpoints, Caffe2sChunksComeInAnyOrderButMustAllBeThere) {
   EXPECT_TRUE(Throws(load(Chunk("x", 1, 0, 2)), {"outside"}));
   EXPECT_TRUE(Throws(load(Chunk("x", int64_t{1} << 40, 0, 2)), {"too short"}));
   EXPECT_TRUE(Throws(load(""), {"empty"}));
+}
 
+TEST_F(Checkpoints, NoneOfCaffe2sBlobsIsDroppedUnasked) {
   BlobProto text;
   text.set_type("std::string");
   text.set_content("note");
+  BlobProto counter;
+  counter.set_type("std::unique_ptr<Counter<int64_t>>");
+  *counter.mutable_tensor() = internal::TensorToProto(Tensor::Of<int64_t>({1}, {5}));
   BlobProto reader;
   reader.set_type("DBReader");
+  WriteFile(folder_ / "f",
+            Record("text", text) + Record("steps", counter) + Record("reader", reader));
+
+  const std::vector<std::string> words = {"'reader'", "DBReader"};
+  EXPECT_TRUE(Refuses("Load db=f load_all=1", words));
+  EXPECT_TRUE(Refuses("Load -> reader db=f", words));
+  EXPECT_TRUE(Throws([&] { ReadCheckpoint(folder_ / "f"); }, words));
+  EXPECT_TRUE(Throws(
+      [&] { LoadWeights(folder_ / "f", Net({"Sum steps,reader -> y"}), workspace_); }, words));
+  EXPECT_FALSE(workspace_.HasBlob("text"));
+
   const Warnings warnings;
-  load(Record("text", text) + Record("reader", reader))();
+  Run("Load -> steps db=f");
+  EXPECT_EQ(workspace_.FetchBlob("steps"), Tensor::Of<int64_t>({1}, {5}));
+  EXPECT_TRUE(warnings.all.empty());
+  Run("Load db=f load_all=1 allow_incomplete=1");
   EXPECT_EQ(workspace_.FetchBlob("text"), Tensor::Of<std::string>({}, {"note"}));
   EXPECT_EQ(warnings.all.size(), 1);
+  EXPECT_EQ(LoadWeights(folder_ / "f", Net({"Copy steps -> y"}), workspace_).size(), 1);
+}
+
+TEST_F(Checkpoints, AFlippedBitIsRefusedOrHarmless) {
+  Run("CreateMutex -> mutex");
+  workspace_.FeedBlob("empty", Zeros({0}));
+  workspace_.FeedBlob("flags", Tensor::Of<bool>({2}, {true, false}));
+  for (const std::string format : {"minidb", "safetensors"}) {
+    Run("Save a,b,mutex,empty,flags db=whole chunk_size=2 db_type=" + format);
+    const std::string whole = ReadFile(folder_ / "whole");
+    const Checkpoint expected = ReadCheckpoint(folder_ / "whole");
+    ASSERT_EQ(expected.dense.size(), 5);
+    std::fstream file(folder_ / "whole", std::ios::in | std::ios::out | std::ios::binary);
+    for (size_t at = 0; at < whole.size(); ++at) {
+      const auto put = [&](int byte) {
+        file.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(byte)).flush();
+      };
+      for (int bit = 0; bit < 8; ++bit) {
+        put(whole[at] ^ (1 << bit));
+        try {
+          ASSERT_EQ(ReadCheckpoint(folder_ / "whole").dense, expected.dense) << format << " " << at;
+        } catch (const Error& error) {
+          ASSERT_TRUE(std::string(error.what()).starts_with("cannot read")) << error.what();
+        }
+      }
+      put(whole[at]);
+    }
+  }
+}
+
+TEST_F(Checkpoints, AListOfContentsThatCaffe2SavedAgainIsNotHeeded) {
+  Run("Save a,b db=ours");
+  internal::RecordReader records(folder_ / "ours");
+  const std::string key = records.NextKey().value();
+  BlobProto contents = records.ReadValue().blob;
+  contents.DiscardUnknownFields();
+  WriteFile(folder_ / "f", Record(key, contents) + Chunk("x", 2, 0, 2));
+  EXPECT_EQ(ReadCheckpoint(folder_ / "f").dense.size(), 1);
+}
+
+TEST_F(Checkpoints, FilesWithoutChecksumsOpenWhole) {
+  if (OnGpu()) GTEST_SKIP() << "those suites run in another folder";
+  const std::filesystem::path data = "tests/workspace/data";
+  for (const char* file : {"first_release.minidb", "first_release.safetensors"}) {
+    Workspace other;
+    other.SetRootFolder(data);
+    other.RunOperatorOnce(Op(std::string("Load load_all=1 db=") + file));
+    EXPECT_EQ(other.Blobs(), (std::vector<std::string>{"empty", "mutex", "steps", "w"}));
+    EXPECT_EQ(other.FetchBlob("w"), Floats({2, 3}, {0, 1, 2, 3, 4, 5}));
+    EXPECT_EQ(other.FetchBlob("steps"), Tensor::Of<int64_t>({1}, {41}));
+    EXPECT_EQ(other.FetchBlob("empty"), Zeros({0, 3}));
+  }
+  const std::string whole = ReadFile(data / "first_release.minidb");
+  WriteFile(folder_ / "cut", whole.substr(0, whole.rfind("w#%1") - 8));
+  EXPECT_TRUE(Refuses("Load -> steps db=cut", {"lacks the record 'w#%1'"}));
 }
 
 TEST_F(Checkpoints, AFileOfOursThatIsCutAnywhereIsRefusedAndChangesNothing) {
@@ -174,7 +253,8 @@ TEST_F(Checkpoints, PathsStayUnderTheRootFolder) {
   std::filesystem::create_directory_symlink(outside.path(), folder_ / "door");
   std::filesystem::create_symlink(outside / "new", folder_ / "dangling");
   for (const char* line : {"Save a", "Load -> a"}) {
-    for (const char* path : {"../f", "door/f", "dangling", "sub/../../f"})
+    for (const char* path :
+         {"../f", "door/f", "dangling", "sub/../../f", "sub/../door/f", "sub/../dangling"})
       EXPECT_TRUE(Throws([&] { RunWithPath(line, path); }, {"outside the root folder"})) << path;
   }
   EXPECT_TRUE(Throws([&] { RunWithPath("Save a absolute_path=1", outside / "f"); },

@@ -133,6 +133,29 @@ TEST_F(Weights, NamesThatDoNotMatchAreReported) {
   EXPECT_NE(warnings.all[0].find("'fc.bias'"), std::string::npos);
 }
 
+TEST_F(Weights, OneThatTheFileLacksDoesNotKeepItsValueUnasked) {
+  WriteCheckpoint(path_, {{{"w", Zeros({1, 1})}}});
+  workspace_.RunNetOnce(Net({"GaussianFill -> x shape=[1,1]", "GaussianFill -> b shape=[1]"}));
+  workspace_.FeedBlob("ids", Tensor::Of<int64_t>({1}, {0}));
+  const auto load = [&](const NetDef& net, const LoadOptions& options = {}) {
+    return [=, this] { LoadWeights(path_, net, workspace_, options); };
+  };
+  const NetDef layer = Net({"FC x,w,b -> y"});
+  EXPECT_TRUE(Throws(load(layer), {path_, "lacks 'b', which"}));
+  EXPECT_TRUE(Throws(load(Net({"Gather x,ids -> y", "FC y,w -> z"})), {"lacks 'x', which"}));
+  EXPECT_TRUE(Throws(load(Net({"Iter ids -> ids", "FC x,w -> y"})), {"lacks 'ids', which"}));
+  EXPECT_FALSE(workspace_.HasBlob("w"));
+
+  const Warnings warnings;
+  load(layer, {.allow_incomplete = true})();
+  load(layer, {.inputs = {"x", "b"}})();
+  load(Net({"FC x,w -> y", "SoftmaxWithLoss y,ids -> p,loss"}))();
+  EXPECT_TRUE(warnings.all.empty());
+  load(Net({"FC x,w -> y", "Mul b,y -> z"}))();
+  ASSERT_EQ(warnings.all.size(), 1);
+  EXPECT_NE(warnings.all[0].find("'x', 'b'"), std::string::npos);
+}
+
 TEST_F(Weights, AFailedLoadChangesNoBlob) {
   BitmaskTensor broken = BitmaskTensor::FromDense(Pruned({2, 8}, 2));
   broken.values = Zeros({1});
