@@ -14,6 +14,7 @@ from typing import Any, Union
 from numpy.typing import NDArray
 
 from doppio import _native
+from doppio._file_policy import AllowWrites
 from doppio._graph.blobs import Blob, as_list, name_of
 from doppio._graph.net import Net
 from doppio._graph.plans import ExecutionStep, Plan
@@ -23,6 +24,7 @@ from doppio.core import DataType, GlobalInit
 from doppio.proto import caffe2_pb2
 
 __all__ = [
+    "AllowWrites",
     "BenchmarkNet",
     "Blobs",
     "CompressPrunedLayers",
@@ -128,7 +130,7 @@ def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
 
 
 def RootFolder() -> str:
-    """What the paths of Save and Load are under, unless they have `absolute_path=1`."""
+    """What the paths of Save and Load are under; see AllowWrites for `absolute_path=1`."""
     return _root_folders.get(_current_name, ".")
 
 

@@ -11,6 +11,7 @@
 #include <forward_list>
 
 #include "doppio/python/native/arrays.h"
+#include "doppio/python/native/file_policy.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/workspace/predictor.h"
 #include "doppio/workspace/weights.h"
@@ -152,12 +153,13 @@ auto Compress(SharedWorkspace& self, const nb::bytes& bytes, const std::vector<s
 }  // namespace
 
 void BindWorkspace(nb::module_& module) {
+  BindFilePolicy(module);
   nb::class_<SharedWorkspace>(module, "Workspace")
       .def("__init__",
            [](SharedWorkspace* self, const nb::bytes& root) {
              Workspace workspace;
              workspace.SetRootFolder(TextOf(root));
-             workspace.AllowAbsolutePaths(true);
+             ApplyFilePolicy(workspace);
              new (self) SharedWorkspace(std::move(workspace));
            })
       .def("feed", Feed, nb::arg(), nb::arg().none(), nb::arg().none())

@@ -1,0 +1,60 @@
+"""Where nets may write, and checksums beside the safetensors package."""
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import doppio
+from doppio import core, utils, workspace
+from doppio.proto import caffe2_pb2
+
+W = np.arange(6, dtype=np.float32)
+
+
+@pytest.fixture
+def outside(tmp_path):
+    workspace.ResetWorkspace(tmp_path / "root")
+    workspace.FeedBlob("w", W)
+    yield tmp_path / "outside"
+    workspace.ResetWorkspace(".")
+
+
+def parsed_save(path):
+    """A net as it comes from a file."""
+    args = [utils.MakeArgument("db", str(path)), utils.MakeArgument("absolute_path", 1)]
+    return caffe2_pb2.NetDef(op=[caffe2_pb2.OperatorDef(type="Save", input=["w"], arg=args)])
+
+
+def test_a_parsed_net_writes_only_where_it_is_allowed(outside):
+    net = parsed_save(outside)
+    for run in [
+        lambda: workspace.RunNetOnce(net),
+        lambda: workspace.RunNetOnce(net.SerializeToString()),
+        lambda: workspace.RunOperatorOnce(net.op[0]),
+        lambda: workspace.RunOperatorOnce(core.CreateOperator("Save", "w", [], arg=net.op[0].arg)),
+        lambda: workspace.RunPlan(core.execution_step("step", core.Net(net))),
+    ]:
+        with pytest.raises(doppio.Error, match="AllowWrites"):
+            run()
+    assert not outside.exists()
+
+    outside.mkdir()
+    workspace.AllowWrites(outside)
+    workspace.RunNetOnce(parsed_save(outside / "w"))
+    assert doppio.load_safetensors(outside / "w")["w"].tolist() == W.tolist()
+    with pytest.raises(doppio.Error, match="outside the root folder"):
+        workspace.RunNetOnce(parsed_save(outside / "../beside"))
+
+
+def test_a_checksum_neither_stops_the_package_nor_outlives_its_file(tmp_path):
+    path = tmp_path / "file"
+    doppio.save_safetensors(path, {"w": W})
+    with safetensors.safe_open(path, "np") as file:
+        w, metadata = file.get_tensor("w"), file.metadata()
+    assert w.tolist() == W.tolist()
+    path.write_bytes(path.read_bytes()[:-1] + b"\0")
+    with pytest.raises(doppio.Error, match="checksum"):
+        doppio.load_safetensors(path)
+
+    safetensors.numpy.save_file({"w": -w}, path, {"doppio.crc32": metadata["doppio.crc32"]})
+    assert doppio.load_safetensors(path)["w"].tolist() == (-W).tolist()
