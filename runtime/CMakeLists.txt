@@ -12,7 +12,7 @@ target_sources(doppio PRIVATE
   profile/benchmark.cc profile/compare.cc profile/describe.cc profile/exports.cc
   profile/json_reader.cc profile/json_report.cc profile/observer.cc profile/roofline.cc
   profile/text_findings.cc profile/text_report.cc profile/text_table.cc profile/timing.cc
-  profile/verify.cc
+  profile/contention.cc profile/verify.cc
   tensor/device.cc tensor/dtype.cc tensor/memory.cc tensor/npy.cc tensor/safetensors.cc
   tensor/shape.cc tensor/tensor.cc tensor/tensor_proto.cc tensor/view.cc)
 

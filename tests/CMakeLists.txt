@@ -6,7 +6,7 @@ add_executable(doppio_tests
   base/files_test.cc base/text_test.cc
   proto/io_test.cc
   runtime/arguments_test.cc runtime/dag_test.cc runtime/executor_test.cc
-  runtime/findings_test.cc runtime/gradient_test.cc
+  runtime/contention_test.cc runtime/findings_test.cc runtime/gradient_test.cc
   runtime/half_test.cc runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
   operators/binary_test.cc operators/bitmask_test.cc operators/caffe2_bugs_test.cc
   operators/combinations_test.cc operators/conv_test.cc operators/conv_transpose_test.cc

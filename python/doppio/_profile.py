@@ -18,9 +18,12 @@ class Profile:
     def from_json(cls, text: str | bytes) -> Profile:
         return cls(_native.Profile.from_json(text.encode() if isinstance(text, str) else text))
 
-    def compared_with(self, baseline: Profile) -> Profile:
-        """This profile, with a comparison against one that was taken at another time."""
-        return Profile(self._native.compared_with(baseline._native))
+    def compared_with(self, baseline: Profile, *, force: bool = False) -> Profile:
+        """This profile, with a comparison against one that was taken at another time.
+
+        Their shapes, thread counts and machines must be the same, unless `force`.
+        """
+        return Profile(self._native.compared_with(baseline._native, force))
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of the JSON."""

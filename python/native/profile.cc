@@ -11,8 +11,8 @@ void BindProfile(nb::module_& module) {
       .def("csv", [](const Profile& self) { return BytesOf(ToCsv(self)); })
       .def("trace", [](const Profile& self) { return BytesOf(ToTrace(self)); })
       .def("html", [](const Profile& self) { return BytesOf(ToHtml(self)); })
-      .def("compared_with", [](Profile self, const Profile& baseline) {
-        self.comparison = Compare(self, baseline);
+      .def("compared_with", [](Profile self, const Profile& baseline, bool force) {
+        self.comparison = Compare(self, baseline, force);
         return self;
       });
   nb::class_<SharedSampler>(module, "Sampler")

@@ -1,6 +1,7 @@
 #include "doppio/runtime/profile/benchmark.h"
 
 #include "doppio/runtime/profile/compare.h"
+#include "doppio/runtime/profile/contention.h"
 #include "doppio/runtime/profile/describe.h"
 #include "doppio/runtime/profile/timing.h"
 
@@ -91,17 +92,25 @@ class Measurement {
   std::vector<StepTime> times_;
 };
 
+void NoteContention(const std::optional<std::string>& warning, Profile& profile) {
+  profile.contended = warning.has_value();
+  profile.warning = warning.value_or(profile.warning);
+}
+
 }  // namespace
 
 Profile Benchmark(const Target& target) {
   Measurement measurement(target);
   measurement.WarmUp();
   const std::optional<int64_t> count = target.options.iterations;
+  const ContentionMonitor monitor;
   const Stopwatch stopwatch;
   do {
     measurement.Measure();
   } while (count ? measurement.runs() < *count : stopwatch.Elapsed() < kMeasureMs);
+  const SchedulerStats stats = monitor.Stats();
   Profile profile = measurement.Finish();
+  NoteContention(ContentionWarning(stats, profile.threads), profile);
   if (target.options.roofline) AddRoofline(profile);
   return profile;
 }
@@ -116,6 +125,7 @@ Profile BenchmarkAgainst(const Target& target, const Target& other) {
   const std::optional<int64_t> count = target.options.iterations;
   const auto turn = static_cast<int64_t>(std::clamp(kTurnMs / run_ms, 1.0, 1000.0));
 
+  const ContentionMonitor monitor;
   const Stopwatch stopwatch;
   for (int round = 0; count ? sides[0].runs() < *count
                             : sides[0].runs() < kFewestRuns || stopwatch.Elapsed() < 2 * kMeasureMs;
@@ -126,8 +136,11 @@ Profile BenchmarkAgainst(const Target& target, const Target& other) {
       for (int64_t run = 0; run < runs; ++run) sides[i].Measure();
     }
   }
+  const SchedulerStats stats = monitor.Stats();
   Profile profile = sides[0].Finish();
-  profile.comparison = CompareInterleaved(profile, sides[1].Finish());
+  const Profile rival = sides[1].Finish();
+  NoteContention(ContentionWarning(stats, std::max(profile.threads, rival.threads)), profile);
+  profile.comparison = CompareInterleaved(profile, rival);
   if (target.options.roofline) AddRoofline(profile);
   return profile;
 }

@@ -4,6 +4,8 @@
 #include <deque>
 #include <map>
 
+#include "doppio/base/log.h"
+#include "doppio/base/text.h"
 #include "doppio/runtime/profile/timing.h"
 
 namespace doppio {
@@ -73,7 +75,57 @@ double DriftBetween(const Profile& a, const Profile& b) {
               : 0);
 }
 
+std::string MachineOf(const Profile& profile) {
+  std::vector<std::string> parts = profile.gpus;
+  parts.insert(parts.end(), {profile.cpu, profile.simd});
+  return Printable(Join(parts, ", "));
+}
+
+template <class T>
+std::string Differs(std::string_view what, const T& here, const T& there) {
+  return fmt::format("{} is {} here and {} there", what, here, there);
+}
+
+// Of the net's inputs, and of those that it fills itself.
+std::map<std::string, TensorSpec> SpecsByName(const Profile& profile) {
+  std::map<std::string, TensorSpec> specs;
+  // Without the layout, which JSON does not keep. How weights are packed is the kernels' choice.
+  const auto add = [&](const OperatorProfile::Blob& blob) {
+    if (blob.name.find("/packed") != std::string::npos) return;
+    specs.try_emplace(blob.name, blob.spec.dtype, blob.spec.shape);
+  };
+  for (const OperatorProfile::Blob& blob : profile.inputs) add(blob);
+  for (const OperatorProfile& op : profile.operators) {
+    if (!op.inputs.empty()) continue;
+    for (const OperatorProfile::Blob& blob : op.outputs) add(blob);
+  }
+  return specs;
+}
+
 }  // namespace
+
+std::string Mismatch(const Profile& profile, const Profile& baseline) {
+  if (MachineOf(profile) != MachineOf(baseline))
+    return Differs("the machine", MachineOf(profile), MachineOf(baseline));
+  if (profile.threads != baseline.threads)
+    return Differs("the thread count", profile.threads, baseline.threads);
+  const std::map<std::string, TensorSpec> others = SpecsByName(baseline);
+  bool any_in_common = false;
+  for (const auto& [name, spec] : SpecsByName(profile)) {
+    const auto other = others.find(name);
+    if (other == others.end()) continue;
+    if (other->second != spec)
+      return Differs(fmt::format("'{}'", Printable(name)), spec, other->second);
+    any_in_common = true;
+  }
+  // The first input is the data, whatever its name.
+  if (!profile.inputs.empty() && !baseline.inputs.empty() &&
+      !others.contains(profile.inputs[0].name) && profile.inputs[0].spec != baseline.inputs[0].spec)
+    return Differs("the first input", profile.inputs[0].spec, baseline.inputs[0].spec);
+  if (!any_in_common && profile.batch != baseline.batch)
+    return Differs("the batch", profile.batch, baseline.batch);
+  return "";
+}
 
 Change PairedChange(std::span<const double> after, std::span<const double> before) {
   const auto median = [](std::span<const double> part) {
@@ -116,9 +168,14 @@ Comparison CompareInterleaved(const Profile& profile, const Profile& other) {
 
 }  // namespace internal
 
-Comparison Compare(const Profile& profile, const Profile& baseline) {
+Comparison Compare(const Profile& profile, const Profile& baseline, bool force) {
   Require(profile.latency.median > 0 && baseline.latency.median > 0,
           "a profile with no times cannot be compared");
+  const std::string mismatch = internal::Mismatch(profile, baseline);
+  Require(force || mismatch.empty(), "cannot compare with the baseline unless forced: {}",
+          mismatch);
+  if (baseline.contended)
+    internal::Warn("the baseline did not have its cores, so its times may hide a slowdown");
   const double drift = internal::DriftBetween(profile, baseline);
   return {baseline.net, false, internal::UnpairedChange(profile.latency, baseline.latency, drift),
           internal::Matched(profile, baseline,

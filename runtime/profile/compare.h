@@ -13,6 +13,10 @@ Change PairedChange(std::span<const double> after, std::span<const double> befor
 // For timings that were not. `drift` is by how much the machine's own speed may have differed.
 Change UnpairedChange(const Timing& after, const Timing& before, double drift);
 
+// The first difference in machine, thread count or shapes, such as "the thread count is 2 here and
+// 1 there". Empty if there is none.
+std::string Mismatch(const Profile& profile, const Profile& baseline);
+
 Comparison CompareInterleaved(const Profile& profile, const Profile& other);
 
 }  // namespace doppio::internal

@@ -79,6 +79,20 @@ int64_t BatchOf(Net& net) {
   return 1;
 }
 
+std::vector<OperatorProfile::Blob> InputsOf(Net& net) {
+  std::vector<OperatorProfile::Blob> inputs;
+  std::unordered_set<std::string_view> seen;
+  for (const Step& step : net.steps()) {
+    const std::vector<TensorSpec>& specs = step.prepared().inputs;
+    for (size_t i = 0; i < specs.size(); ++i) {
+      const std::string& name = step.op().inputs()[i];
+      if (seen.insert(name).second) inputs.push_back({name, specs[i]});
+    }
+    seen.insert(step.op().outputs().begin(), step.op().outputs().end());
+  }
+  return inputs;
+}
+
 Footprint FootprintOf(Net& net) {
   Footprint memory = {.process_peak = PeakOfProcess()};
   std::unordered_set<std::string_view> seen;
@@ -147,7 +161,8 @@ Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTi
                      .build = BuildName(),
                      .samples = std::move(latencies),
                      .batch = BatchOf(net),
-                     .memory = FootprintOf(net)};
+                     .memory = FootprintOf(net),
+                     .inputs = InputsOf(net)};
   for (size_t i = 0; !steps.empty() && i < net.steps().size(); ++i) {
     profile.operators.push_back(DescribeStep(net, i, steps));
   }

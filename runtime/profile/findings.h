@@ -33,7 +33,7 @@ struct Roofline {
   // The least time that the limit allows, over the time taken.
   double share = 0;
   double gain_ms = 0;
-  // Why the share is above 1, if it is.
+  // If the share is above 1: why, or that this is not known.
   std::string reason;
 };
 
@@ -118,6 +118,8 @@ struct SweepPoint {
   int threads = 0;
   int64_t batch = 0;
   double median_ms = 0;
+  // Whether it did not have its cores.
+  bool contended = false;
 };
 
 }  // namespace doppio

@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
 #include "doppio/runtime/profile/report.h"
@@ -57,6 +58,7 @@ Device DeviceOf(const Json& json) {
 }
 
 DType DTypeOf(const std::string& name) {
+  if (name == ToString(DType::kUndefined)) return DType::kUndefined;  // An action's blobs may be.
   for (int number = 0; number < 32; ++number) {
     const auto dtype = static_cast<DType>(number);
     if ((kAnyType.kMask >> number & 1) != 0 && ToString(dtype) == name) return dtype;
@@ -94,6 +96,18 @@ OperatorProfile OperatorOf(const Json& json) {
   return op;
 }
 
+std::vector<OperatorProfile::Blob> InputsOf(const std::vector<OperatorProfile>& operators) {
+  std::vector<OperatorProfile::Blob> inputs;
+  std::set<std::string_view> seen;
+  for (const OperatorProfile& op : operators) {
+    for (const OperatorProfile::Blob& blob : op.inputs) {
+      if (seen.insert(blob.name).second) inputs.push_back(blob);
+    }
+    for (const OperatorProfile::Blob& blob : op.outputs) seen.insert(blob.name);
+  }
+  return inputs;
+}
+
 Limits LimitsOf(const Json& json) {
   Limits limits = {DeviceOf(json), json.at("flops_per_second")};
   for (const Json& level : json.at("levels"))
@@ -121,12 +135,15 @@ Profile ProfileOf(const Json& json) {
                      .load_ms = ValueAt<double>(json, "load_ms"),
                      .first_run_ms = ValueAt<double>(json, "first_run_ms"),
                      .batch = IntegerOf<int64_t>(json.value("batch", Json(1))),
-                     .warning = json.value("warning", "")};
+                     .warning = json.value("warning", ""),
+                     .contended = json.value("contended", false),
+                     .why_no_roofline = json.value("why_no_roofline", "")};
   if (const std::optional<Json> m = ValueAt<Json>(json, "memory_bytes"))
     profile.memory = {IntegerOf<size_t>(m->at("weights")), IntegerOf<size_t>(m->at("activations")),
                       IntegerOf<size_t>(m->at("scratch")),
                       IntegerOf<size_t>(m->at("process_peak"))};
   for (const Json& op : json.at("operators")) profile.operators.push_back(OperatorOf(op));
+  profile.inputs = json.contains("inputs") ? BlobsOf(json["inputs"]) : InputsOf(profile.operators);
   for (const Json& limits : json.value("limits", Json::array()))
     profile.limits.push_back(LimitsOf(limits));
   if (const std::optional<Json> s = ValueAt<Json>(json, "schedule"))

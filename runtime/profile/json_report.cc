@@ -108,13 +108,16 @@ void AddWholePicture(const Profile& profile, Json& json) {
          {"activations", memory.activations},
          {"scratch", memory.scratch},
          {"process_peak", memory.process_peak}}},
-       {"warning", profile.warning},
+       {"inputs", BlobsJson(profile.inputs)},
+       {"why_no_roofline", profile.why_no_roofline},
        {"limits", Json::array()}});
   for (const Limits& limits : profile.limits) json["limits"].push_back(LimitsJson(limits));
   if (profile.comparison) json["comparison"] = ComparisonJson(*profile.comparison);
   if (profile.accuracy) json["accuracy"] = AccuracyJson(*profile.accuracy);
-  for (const auto& [threads, batch, ms] : profile.sweep)
-    json["sweep"].push_back({{"threads", threads}, {"batch", batch}, {"median_ms", ms}});
+  for (const auto& [threads, batch, ms, contended] : profile.sweep) {
+    json["sweep"].push_back(
+        {{"threads", threads}, {"batch", batch}, {"median_ms", ms}, {"contended", contended}});
+  }
   if (const std::optional<Schedule>& s = profile.schedule) {
     json["schedule"] = {{"workers", s->workers},
                         {"critical_path", s->critical_path},
@@ -133,6 +136,8 @@ void AddWholePicture(const Profile& profile, Json& json) {
 
 std::string ToJson(const Profile& profile) {
   Json json = {{"format_version", internal::kJsonVersion},
+               {"warning", profile.warning},
+               {"contended", profile.contended},
                {"doppio_version", DOPPIO_VERSION},
                {"build", profile.build},
                {"net", profile.net},

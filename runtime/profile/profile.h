@@ -122,14 +122,23 @@ struct Profile {
   std::optional<Schedule> schedule = {};
   // From benchmark_net --data_parallel.
   std::vector<RankTime> ranks = {};
+
+  // What the net reads before it writes it: the data and the weights.
+  std::vector<OperatorProfile::Blob> inputs = {};
+  // Whether the run did not have its cores. The warning then says why.
+  bool contended = false;
+  // Why AddRoofline gave no limits, if so.
+  std::string why_no_roofline = {};
 };
 
 // Sets each operator against the hardware's limits. Measuring those takes all the profile's threads
-// for a fraction of a second, once in a process.
+// for a fraction of a second, once in a process. There is no roofline if the run or that
+// measurement did not have its cores.
 void AddRoofline(Profile& profile);
 
 // For profiles that were taken at different times. Workspace::BenchmarkAgainst is much sharper.
-Comparison Compare(const Profile& profile, const Profile& baseline);
+// Throws if their shapes, thread counts or machines differ, unless `force`.
+Comparison Compare(const Profile& profile, const Profile& baseline, bool force = false);
 
 // For people, in 100 columns; the layout may change. Of a long net it lists the slowest operators.
 std::string ToText(const Profile& profile);

@@ -1,12 +1,11 @@
 #include "doppio/runtime/profile/roofline.h"
 
-#include <map>
-#include <mutex>
 #include <set>
 #include <unordered_set>
 
 #include "doppio/runtime/cpu/limits.h"
 #include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/profile/contention.h"
 
 namespace doppio {
 namespace internal {
@@ -15,17 +14,11 @@ namespace {
 // By this much the probes may have met a slower moment of the machine than an operator did.
 constexpr double kNoise = 1.35;
 
-Limits MeasuredLimits(Device device, int threads) {
-  static std::mutex mutex;
-  static std::map<std::pair<Device, int>, Limits> measured;
-  const std::scoped_lock lock(mutex);
-  const std::pair key(device, device.is_cuda() ? 0 : threads);
-  if (!measured.contains(key)) {
-    Limits limits =
-        device.is_cuda() ? Cuda().MeasureLimits(device.index) : MeasureCpuLimits(threads);
-    measured.emplace(key, std::move(limits));
-  }
-  return measured.at(key);
+std::optional<Limits> ProbeIfUndisturbed(Device device, int threads) {
+  if (device.is_cuda()) return Cuda().MeasureLimits(device.index);  // It is timed on the GPU.
+  const ContentionMonitor monitor;
+  Limits limits = MeasureCpuLimits(threads);
+  return monitor.Warning(threads) ? std::nullopt : std::optional(std::move(limits));
 }
 
 size_t LevelFor(const Limits& limits, double bytes) {
@@ -67,11 +60,13 @@ Bound BoundOf(const Demand& demand, double footprint, double ms, Limits& limits)
   }
 }
 
+// Only what the profile proves is given as a reason.
 std::string ReasonFor(const OperatorProfile& op, const Bound& bound) {
-  if (op.kernel.ends_with("TF32")) return "TF32 runs on the tensor cores";
-  if (bound.name == "FLOP") return "it skips counted work, such as that on the padding";
-  return op.device.is_cuda() ? "its data is in the GPU's cache, or it skips some"
-                             : "it skips counted bytes, as in place or with a stride";
+  if (bound.name == "FLOP" && op.kernel.ends_with("TF32")) return "TF32 runs on the tensor cores";
+  if (op.kernel == "copy" && op.inputs.size() == 1 && !op.outputs.empty() &&
+      op.inputs[0].name == op.outputs[0].name)
+    return "in place it has nothing to copy";
+  return "cause unknown; it skips counted work, or the limit is too low";
 }
 
 std::vector<Demand> DemandsOf(const Profile& profile) {
@@ -122,15 +117,45 @@ void ApplyLimits(Profile& profile) {
   }
 }
 
+std::optional<Limits> LimitsCache::Get(Device device, int threads) {
+  constexpr int kAttempts = 2;
+  const std::scoped_lock lock(mutex_);
+  const std::pair key(device, device.is_cuda() ? 0 : threads);
+  for (int attempt = 0; attempt < kAttempts && !known_.contains(key); ++attempt) {
+    if (std::optional<Limits> limits = probe_(device, threads)) known_[key] = std::move(*limits);
+  }
+  return known_.contains(key) ? std::optional(known_.at(key)) : std::nullopt;
+}
+
+void AddRoofline(Profile& profile, LimitsCache& cache) {
+  profile.limits.clear();
+  profile.why_no_roofline.clear();
+  std::set<Device> devices;
+  for (OperatorProfile& op : profile.operators) {
+    devices.insert(op.device);
+    op.roofline.reset();
+  }
+  if (profile.contended) {
+    profile.why_no_roofline = "the run did not have its cores";
+    return;
+  }
+  for (const Device device : devices) {
+    std::optional<Limits> limits = cache.Get(device, profile.threads);
+    if (!limits) {
+      profile.limits.clear();
+      profile.why_no_roofline = "the machine was busy while its limits were measured";
+      return;
+    }
+    profile.limits.push_back(std::move(*limits));
+  }
+  ApplyLimits(profile);
+}
+
 }  // namespace internal
 
 void AddRoofline(Profile& profile) {
-  std::set<Device> devices;
-  for (const OperatorProfile& op : profile.operators) devices.insert(op.device);
-  profile.limits.clear();
-  for (const Device device : devices)
-    profile.limits.push_back(internal::MeasuredLimits(device, profile.threads));
-  internal::ApplyLimits(profile);
+  static internal::LimitsCache cache(internal::ProbeIfUndisturbed);
+  internal::AddRoofline(profile, cache);
 }
 
 }  // namespace doppio

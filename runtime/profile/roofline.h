@@ -1,9 +1,32 @@
 // Internal: how far each operator is from the hardware's limit.
 #pragma once
 
+#include <map>
+#include <mutex>
+
 #include "doppio/runtime/profile/profile.h"
 
 namespace doppio::internal {
+
+// The limits of each device and thread count, once they have been measured undisturbed.
+class LimitsCache {
+ public:
+  // Gives nothing if it did not have its cores.
+  using Probe = std::function<std::optional<Limits>(Device device, int threads)>;
+
+  explicit LimitsCache(Probe probe) : probe_(std::move(probe)) {}
+
+  // Nothing if the machine is too busy. A later call tries again.
+  std::optional<Limits> Get(Device device, int threads);
+
+ private:
+  Probe probe_;
+  std::mutex mutex_;
+  std::map<std::pair<Device, int>, Limits> known_;
+};
+
+// As the public AddRoofline, with the limits of `cache`.
+void AddRoofline(Profile& profile, LimitsCache& cache);
 
 // Against `profile.limits`, which has every device in use. It raises them to what an operator has
 // just shown to be possible.

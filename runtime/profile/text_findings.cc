@@ -69,13 +69,13 @@ std::string AccuracyText(const Accuracy& accuracy) {
 }
 
 std::string SweepText(const std::vector<SweepPoint>& sweep) {
-  TextTable table({{"threads"}, {"batch"}, {"ms"}, {"items/s"}, {"times the first"}});
-  for (const auto& [threads, batch, ms] : sweep) {
+  TextTable table({{"threads"}, {"batch"}, {"ms"}, {"items/s"}, {"times the first"}, {"", kLeft}});
+  for (const auto& [threads, batch, ms, contended] : sweep) {
     const double rate = ItemsPerSecond(batch, ms);
-    table.AddRow(
-        {std::to_string(threads), std::to_string(batch), MillisecondsText(ms),
-         fmt::format("{:.1f}", rate),
-         fmt::format("{:.2f}", rate / ItemsPerSecond(sweep[0].batch, sweep[0].median_ms))});
+    table.AddRow({std::to_string(threads), std::to_string(batch), MillisecondsText(ms),
+                  fmt::format("{:.1f}", rate),
+                  fmt::format("{:.2f}", rate / ItemsPerSecond(sweep[0].batch, sweep[0].median_ms)),
+                  contended ? "did not have its cores" : ""});
   }
   return "\n" + table.ToString();
 }

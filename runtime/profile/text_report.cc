@@ -56,6 +56,10 @@ std::string TimingLine(std::string_view title, const Timing& timing) {
                      MillisecondsText(timing.p99), timing.runs, timing.runs == 1 ? "" : "s");
 }
 
+std::string WarningLine(const Profile& profile) {
+  return profile.warning.empty() ? "" : fmt::format("warning   {}\n", profile.warning);
+}
+
 // The positions of the `count` operators that score highest, best first.
 template <class Score>
 std::vector<size_t> Highest(const Profile& profile, size_t count, const Score& score) {
@@ -192,6 +196,8 @@ std::string WholePicture(const Profile& profile) {
       text += fmt::format("  {} {:.0f}", level.name, level.bytes_per_second / 1e9);
     text += '\n';
   }
+  if (!profile.why_no_roofline.empty())
+    text += fmt::format("limits    none, since {}\n", profile.why_no_roofline);
   return text + fmt::format("build     {}\n", profile.build);
 }
 
@@ -204,7 +210,7 @@ std::string Notes(const Profile& profile) {
           "Winograd multiplies less, so its GFLOP/s can pass the peak; its limit goes by what it "
           "does multiply.\n");
     if (op.roofline && !op.roofline->reason.empty())
-      notes.insert(fmt::format("* {} is above its limit: {}.\n", internal::Shortened(op.type, 20),
+      notes.insert(fmt::format("* {} is above its limit: {}.\n", internal::Shortened(op.type, 16),
                                op.roofline->reason));
   }
   return std::accumulate(notes.rbegin(), notes.rend(),
@@ -245,11 +251,13 @@ std::string ToText(const Profile& profile, size_t operators) {
                   profile.cpu, profile.simd, profile.threads, profile.threads == 1 ? "" : "s");
   const std::string name =
       internal::Shortened(profile.net.empty() ? "net" : internal::Printable(profile.net), 32);
-  std::string text = internal::Shortened(name + machine, internal::kLineWidth) + "\n" +
-                     TimingLine("whole net", profile.latency);
+  // Without its cores no figure can be trusted, so that comes before them all.
+  std::string text = profile.contended ? WarningLine(profile) : "";
+  text += internal::Shortened(name + machine, internal::kLineWidth) + "\n" +
+          TimingLine("whole net", profile.latency);
   if (profile.forward) text += TimingLine("forward", *profile.forward);
   if (profile.backward) text += TimingLine("backward", *profile.backward);
-  if (!profile.warning.empty()) text += fmt::format("warning   {}\n", profile.warning);
+  if (!profile.contended) text += WarningLine(profile);
 
   if (!profile.operators.empty()) {
     Work total;

@@ -72,6 +72,7 @@ Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& ho
     : outputs_(std::move(outputs)) {
   Environment own = {host.registry, std::make_shared<BlobTable>(host.blobs), host.threads,
                      host.cancelled};
+  own.next_seed = host.next_seed;
   own.warned = host.warned;
   own.files = host.files;
   CheckNet(net, own);

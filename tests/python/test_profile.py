@@ -21,12 +21,23 @@ def test_a_profile_in_every_format():
     assert fields["latency_ms"]["runs"] == 7
     assert fields["comparison"]["interleaved"]
     assert fields["accuracy"]["outputs"] == [{"name": "y", "max_error": 0, "relative_l2_error": 0}]
-    assert "Most worth working on" in str(profile)
+    # A busy machine gives no roofline, and says why.
+    assert ("Most worth working on" in str(profile)) == (not fields["why_no_roofline"])
     assert all("Relu" in text for text in (profile.to_csv(), profile.to_trace(), profile.to_html()))
     again = doppio.Profile.from_json(profile.to_json())
     assert profile.compared_with(again).to_dict()["comparison"]["latency"]["ratio"] == 1
     with pytest.raises(doppio.Error, match="not a profile"):
         doppio.Profile.from_json("[]")
+
+
+def test_profiles_of_different_shapes_are_compared_only_by_force():
+    net = created("one")
+    small = workspace.ProfileNet(net, runs=1)
+    workspace.FeedBlob("x", np.ones((4, 3), np.float32))
+    large = workspace.ProfileNet(net, runs=1)
+    with pytest.raises(doppio.Error, match=r"'x' is float32\[4, 3\] here"):
+        large.compared_with(small)
+    assert "comparison" in large.compared_with(small, force=True).to_dict()
 
 
 def test_a_sampler_watches_a_net():

@@ -54,7 +54,19 @@ TEST(Roofline, NothingIsAboveItsLimitWithoutAReason) {
   EXPECT_NEAR(a_little_faster.limits[0].flops_per_second, 1.1e11, 1);
   const Profile impossible = OnAKnownMachine({.type = "Odd", .flops = 3e8}, 1);
   ExpectRoofline(impossible, "FLOP", 3);
-  EXPECT_NE(ToText(impossible).find("* Odd is above its limit: it skips"), std::string::npos);
+  EXPECT_NE(ToText(impossible).find("* Odd is above its limit: cause unknown"), std::string::npos);
+}
+
+TEST(Roofline, AReasonIsGivenOnlyIfItIsKnown) {
+  const auto reason = [](const std::string& kernel, const std::string& output) {
+    const OperatorProfile op = {
+        .kernel = kernel, .inputs = {{"x"}}, .outputs = {{output}}, .bytes = 1e7};
+    return OnAKnownMachine(op, 1e-3).operators[0].roofline->reason;
+  };
+  EXPECT_EQ(reason("copy", "x"), "in place it has nothing to copy");
+  EXPECT_TRUE(reason("copy", "y").starts_with("cause unknown"));
+  EXPECT_TRUE(reason("elementwise", "x").starts_with("cause unknown"));
+  EXPECT_TRUE(reason("cuBLAS TF32", "y").starts_with("cause unknown"));
 }
 
 TEST(Roofline, TheMachineHasLevelsInOrder) {
@@ -125,6 +137,41 @@ TEST(Compare, MatchesOperatorsByNameAndType) {
     rows += fmt::format("{} {} {} {}; ", type, change.before_ms, change.after_ms, change.ratio);
   }
   EXPECT_EQ(rows, "Conv+Relu 2 3 1.5; Add 2 1 0.5; Add 0 4 0; Relu 5 0 0; ");
+}
+
+TEST(Compare, RefusesOtherShapesThreadsOrMachinesUnlessForced) {
+  const auto floats = [](const Shape& shape) { return TensorSpec(DType::kFloat32, shape); };
+  const Profile baseline = {
+      .cpu = "A",
+      .simd = "AVX2",
+      .threads = 2,
+      .latency = Summarize({1}),
+      .operators = {{.type = "GaussianFill", .outputs = {{"n", floats({4})}}}},
+      .inputs = {{"x", floats({1, 8})}, {"w", floats({3, 8})}}};
+  const auto refuses = [&](const std::function<void(Profile&)>& change, const std::string& words) {
+    Profile profile = baseline;
+    change(profile);
+    EXPECT_EQ(Compare(profile, baseline, /*force=*/true).latency.ratio, 1);
+    EXPECT_TRUE(Throws([&] { Compare(profile, baseline); }, {words}));
+  };
+  refuses([](Profile& p) { p.cpu = "B"; }, "the machine is B, AVX2 here and A, AVX2 there");
+  refuses([](Profile& p) { p.simd = "SSE4"; }, "the machine");
+  refuses([](Profile& p) { p.gpus = {"G"}; }, "the machine");
+  refuses([](Profile& p) { p.threads = 1; }, "the thread count is 1 here and 2 there");
+  refuses([&](Profile& p) { p.inputs[1].spec = floats({4, 8}); }, "'w' is float32[4, 8] here");
+  refuses([&](Profile& p) { p.inputs[0] = {"data", floats({1, 9})}; }, "the first input");
+  refuses([&](Profile& p) { p.operators[0].outputs[0].spec = floats({5}); }, "'n'");
+
+  std::array packed = {baseline, baseline};
+  packed[0].inputs[1] = {"w/packed", floats({1, 8, 16})};
+  packed[1].inputs[1] = {"w/packed", floats({1, 8, 32})};
+  EXPECT_NO_THROW(Compare(packed[0], packed[1]));
+
+  Profile busy = baseline;
+  busy.contended = true;
+  const Warnings warnings;
+  Compare(baseline, busy);
+  EXPECT_EQ(warnings.all.size(), 1);
 }
 
 TEST(Profile, WarnsOfNoise) {

@@ -88,7 +88,7 @@ TEST(Report, ALongNetWithLongNamesFitsTheTerminal) {
   profile.operators.resize(1000, profile.operators[1]);
   profile.limits = {{{}, 1e9, {{"DRAM", 0, 1e6}}}};
   internal::ApplyLimits(profile);
-  profile.comparison = Compare(profile, Example());
+  profile.comparison = Compare(profile, Example(), /*force=*/true);
   const std::vector<std::string> lines = internal::SplitList(ToText(profile), '\n');
   EXPECT_LT(lines.size(), 90);
   for (const std::string& line : lines) EXPECT_LE(line.size(), 100) << line;

@@ -22,10 +22,13 @@ function showSummary() {
   };
   const machine = [...profile.gpus, profile.cpu, profile.simd, `threads: ${profile.threads}`, profile.build];
   document.title = `${profile.net || "net"}: doppio profile`;
+  const warning = profile.warning ? html("p", { class: "warning" }, `Warning: ${profile.warning}.`) : null;
   fill(document.getElementById("summary"), {}, [
+    profile.contended ? warning : null,
     html("h1", {}, profile.net || "net"),
     html("p", {}, machine.join(" · ")),
-    profile.warning ? html("p", { class: "warning" }, `Warning: ${profile.warning}.`) : null,
+    profile.contended ? null : warning,
+    profile.why_no_roofline ? html("p", {}, `There is no roofline, since ${profile.why_no_roofline}.`) : null,
     html("dl", {}, Object.entries(figures).map(([name, value]) => value && html("div", {}, html("dt", {}, name), html("dd", {}, value)))),
   ]);
 }
@@ -113,6 +116,7 @@ function showSweep(points) {
     number("batch", (point) => point.batch, String),
     number("ms", (point) => point.median_ms),
     number("items/s", (point) => (1e3 * point.batch) / point.median_ms),
+    text("warning", (point) => (point.contended ? "did not have its cores" : "")),
   ];
   panel("sweep", "Sweep", "Medians of whole runs.", sortableTable(columns, points));
 }

@@ -1,0 +1,69 @@
+// Internal: whether a measurement had its cores.
+//
+// Low CPU time does not tell, since idle workers sleep. What tells is time in which a thread was
+// ready to run and did not.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "doppio/runtime/profile/timing.h"
+
+namespace doppio::internal {
+
+// What the scheduler did with the process over some time. What the system does not tell is 0.
+struct SchedulerStats {
+  double wall_ms = 0;
+  // Those that any of its threads may run on.
+  int cores = 0;
+
+  // Summed over its threads: on a core, waiting for one, and how often they were given one.
+  double running_ms = 0;
+  double waiting_ms = 0;
+  int64_t timeslices = 0;
+
+  // Of the measuring thread: its CPU time, its involuntary switches and its voluntary ones.
+  double caller_ms = 0;
+  int64_t caller_preemptions = 0;
+  int64_t caller_sleeps = 0;
+
+  // Over all the machine's cores: at work, and kept from it by the hypervisor.
+  double machine_busy_ms = 0;
+  double stolen_ms = 0;
+
+  // Held back by the quota of its cgroup, or of one above that.
+  double throttled_ms = 0;
+};
+
+// "the run did not have its cores: ...", or nothing if a run on so many threads had them.
+std::optional<std::string> ContentionWarning(const SchedulerStats& stats, int threads);
+
+// Watches from its construction on. It is used on one thread, the measuring one.
+class ContentionMonitor {
+ public:
+  ContentionMonitor();
+
+  SchedulerStats Stats() const;
+
+  std::optional<std::string> Warning(int threads) const {
+    return ContentionWarning(Stats(), threads);
+  }
+
+ private:
+  struct ThreadTimes {
+    int64_t running_ns = 0;
+    int64_t waiting_ns = 0;
+    int64_t timeslices = 0;
+  };
+
+  // By thread id, since threads come and go.
+  static std::map<int, ThreadTimes> ReadThreads();
+
+  std::map<int, ThreadTimes> threads_;
+  SchedulerStats start_;
+  Stopwatch stopwatch_;
+};
+
+}  // namespace doppio::internal
