@@ -16,6 +16,10 @@ DEFINE_string(net, "", "The net to time, in protobuf text or binary.");
 DEFINE_string(plan, "", "Or a plan to run once, with the time of each of its nets.");
 DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weights.");
 DEFINE_string(weights, "", "A file of weights: a minidb, or safetensors, dense or sparse-bitmask.");
+DEFINE_bool(allow_incomplete, false,
+            "Let weights that this file lacks keep the init net's values.");
+DEFINE_string(allow_writes, "",
+              "Files or folders outside the current one that the nets may write, between commas.");
 DEFINE_bool(compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
 DEFINE_string(load_ops, "", "Shared libraries with operators of your own, between commas.");
 DEFINE_int32(opt, 0,
@@ -49,6 +53,7 @@ DEFINE_string(sweep_threads, "", "Also time the net with these numbers of thread
 DEFINE_string(sweep_batch, "", "Also time it with these sizes of each input's first axis: 1,8,64");
 
 DEFINE_string(baseline, "", "Compare with the JSON of an earlier run.");
+DEFINE_bool(force_compare, false, "Accept a baseline with other shapes, threads or machine.");
 DEFINE_string(vs, "", "Compare, in turns, with another net's file or other flags: '--opt=0'.");
 DEFINE_string(fail_if_slower, "",
               "Exit with 2 if this is surely slower than that by more than: 5%");
@@ -252,6 +257,8 @@ Settings CurrentSettings() {
       .plan = FLAGS_plan,
       .init_net = FLAGS_init_net,
       .weights = FLAGS_weights,
+      .allow_incomplete = FLAGS_allow_incomplete,
+      .writable_places = SplitList(FLAGS_allow_writes, ','),
       .compress_weights = FLAGS_compress_weights,
       .backward = FLAGS_backward,
       .data_parallel = FLAGS_data_parallel,
@@ -278,6 +285,7 @@ Settings CurrentSettings() {
       .sweep_threads = Sizes("sweep_threads", FLAGS_sweep_threads),
       .sweep_batch = Sizes("sweep_batch", FLAGS_sweep_batch),
       .baseline = FLAGS_baseline,
+      .force_compare = FLAGS_force_compare,
       .verify = FLAGS_verify,
       .outputs = SplitList(FLAGS_output, ','),
       .write_outputs =

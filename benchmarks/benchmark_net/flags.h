@@ -30,6 +30,8 @@ struct Settings {
   std::string plan;
   std::string init_net;
   std::string weights;
+  bool allow_incomplete;
+  std::vector<std::string> writable_places;
   bool compress_weights;
   bool backward;
   bool data_parallel;
@@ -58,6 +60,7 @@ struct Settings {
   std::vector<int64_t> sweep_batch;
 
   std::string baseline;
+  bool force_compare;
   bool verify;
 
   std::vector<std::string> outputs;

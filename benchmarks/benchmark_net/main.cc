@@ -11,6 +11,7 @@
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/plan.h"
 #include "doppio/benchmarks/benchmark_net/subject.h"
+#include "doppio/runtime/profile/compare.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
 
@@ -45,6 +46,15 @@ Profile ReadBaseline(const std::string& path) {
   }
 }
 
+Comparison CompareWithBaseline(const Profile& profile, const Profile& baseline,
+                               const Settings& settings) {
+  const std::string mismatch = internal::Mismatch(profile, baseline);
+  Require(settings.force_compare || mismatch.empty(),
+          "cannot compare with {}: {}; --force_compare does so anyway", settings.baseline,
+          mismatch);
+  return Compare(profile, baseline, /*force=*/true);
+}
+
 std::string MemoryReport(const internal::MemoryUse& loaded) {
   const auto growth = [](size_t before, size_t after) {
     return fmt::format("{:.1f} MiB after loading, {:.1f} MiB after running.\n",
@@ -65,12 +75,15 @@ void Print(const Profile& profile, const Subject& subject, const Settings& setti
   Require(std::fflush(stdout) == 0, "cannot write the report to standard output");
 }
 
-int StatusFor(const Change& change, double margin) {
+int StatusFor(const Profile& profile, double margin) {
+  const Change& change = profile.comparison->latency;
   Require(std::isfinite(change.high),
           "--fail_if_slower needs at least 6 runs of each side; raise --iter");
   if (!change.IsSlowerBy(margin)) return 0;
   fmt::print(stderr, "slower by {:.1f}%, and surely by more than {:g}%\n", 100 * (change.ratio - 1),
              100 * margin);
+  if (profile.contended && !profile.comparison->interleaved)
+    fmt::print(stderr, "but {}; --vs is fair on a busy machine\n", profile.warning);
   return kSlower;
 }
 
@@ -90,13 +103,13 @@ int Benchmark(const Settings& settings) {
   Profile profile = subject.Measure(rival ? &*rival : nullptr);
   rival.reset();
   if (settings.data_parallel && Rank() != 0) return 0;
-  if (baseline) profile.comparison = Compare(profile, *baseline);
+  if (baseline) profile.comparison = CompareWithBaseline(profile, *baseline, settings);
   if (profile.comparison) profile.comparison->against = baseline ? settings.baseline : settings.vs;
   blob_files.Write(subject.workspace());
   profile.sweep = subject.Sweep();
   Print(profile, subject, settings);
   for (const auto& [path, writer] : report_files) internal::WriteFile(path, writer(profile));
-  return settings.margin ? StatusFor(profile.comparison->latency, *settings.margin) : 0;
+  return settings.margin ? StatusFor(profile, *settings.margin) : 0;
 }
 
 int Main(int argc, char** argv) {

@@ -6,13 +6,16 @@
 #include "doppio/base/text.h"
 #include "doppio/benchmarks/benchmark_net/inputs.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/net.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/op/arguments.h"
+#include "doppio/workspace/weights.h"
 
 namespace doppio::benchmark_net {
 namespace {
 
 using internal::Contains;
+using internal::FilePolicy;
 
 // A misspelt --input would otherwise leave the net running on the init net's stand-in.
 void RequireInputsAreRead(const Settings& settings, const NetDef& net) {
@@ -46,7 +49,20 @@ void Configure(const Settings& settings, Workspace& workspace) {
   if (settings.device) internal::RequireAvailable(*settings.device);
   workspace.SetThreads(settings.threads);
   workspace.SetSeed(settings.seed);
-  workspace.AllowAbsolutePaths(true);
+  FilePolicy& files = internal::EnvironmentOf(workspace).files;
+  files.allows_outside = [places = settings.writable_places](const std::string& file,
+                                                             FilePolicy::Use use) {
+    return use == FilePolicy::Use::kRead ||
+           std::any_of(places.begin(), places.end(), [&](const std::string& place) {
+             return !place.empty() && internal::IsWithin(file, place);
+           });
+  };
+  files.remedy = "--allow_writes FOLDER lets a net with absolute_path: 1 write there";
+}
+
+void ApplyWeights(const Settings& settings, const NetDef& net, Workspace& workspace) {
+  if (settings.weights.empty()) return;
+  LoadWeights(settings.weights, net, workspace, {settings.inputs, settings.allow_incomplete});
 }
 
 void RunInitNet(const NetDef& init, Workspace& workspace) try {

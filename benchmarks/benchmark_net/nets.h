@@ -14,6 +14,9 @@ void Configure(const Settings& settings, Workspace& workspace);
 
 void RunInitNet(const NetDef& init, Workspace& workspace);
 
+// Loads --weights, if that is given.
+void ApplyWeights(const Settings& settings, const NetDef& net, Workspace& workspace);
+
 struct Nets {
   // From --init_net, or else from the net's own `init_net` argument. May be empty.
   NetDef init;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "doppio/base/file_policy.h"
 #include "doppio/base/files.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/tensor/npy.h"
@@ -92,6 +93,11 @@ OutputFiles::OutputFiles(const Settings& settings, const std::vector<std::string
   std::error_code error;
   if (!folder.empty()) std::filesystem::create_directories(folder, error);
   Require(!error, "cannot make the folder {}: {}", folder.string(), error.message());
+  // The net chose the names, so it could have picked that of a link.
+  for (const auto& [path, blob] : blob_by_path_) {
+    Require(internal::IsWithin(path, folder.empty() ? "." : folder.string()),
+            "cannot write '{}': {} is a link that leads out of the folder", blob, path);
+  }
 }
 
 void OutputFiles::Write(const Workspace& workspace) const {

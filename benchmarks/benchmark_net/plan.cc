@@ -3,10 +3,11 @@
 #include "doppio/benchmarks/benchmark_net/inputs.h"
 #include "doppio/benchmarks/benchmark_net/nets.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
+#include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/plan/plan.h"
+#include "doppio/runtime/profile/contention.h"
 #include "doppio/runtime/profile/text_table.h"
 #include "doppio/runtime/profile/timing.h"
-#include "doppio/workspace/weights.h"
 
 namespace doppio::benchmark_net {
 namespace {
@@ -44,14 +45,18 @@ void TimePlan(const Settings& settings) {
     ApplyFlags(settings, init);
     RunInitNet(init, workspace);
   }
-  if (!settings.weights.empty()) LoadWeights(settings.weights, all, workspace);
+  ApplyWeights(settings, all, workspace);
   std::mt19937_64 random(settings.seed);
   for (const Input& input : LoadInputs(settings, random))
     workspace.FeedBlob(input.name, input.tensors[0]);
 
+  const internal::ContentionMonitor monitor;
   const internal::Stopwatch stopwatch;
   const auto times = internal::RunPlan(plan, internal::EnvironmentOf(workspace));
-  fmt::print("{}", Report(plan, stopwatch.Elapsed(), times));
+  const double ms = stopwatch.Elapsed();
+  if (const auto warning = monitor.Warning(internal::ScopedThreads(settings.threads).count()))
+    fmt::print("warning   {}\n", *warning);
+  fmt::print("{}", Report(plan, ms, times));
   OutputFiles(settings, OutputsOf(all, settings), workspace).Write(workspace);
 }
 

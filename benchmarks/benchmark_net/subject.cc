@@ -42,7 +42,7 @@ void Subject::Load() {
   // Fed before the init net, which may take a shape from them, and after, over its placeholders.
   FeedInputs();
   RunInitNet(std::exchange(nets.init, {}), workspace_);
-  if (!settings_.weights.empty()) LoadWeights(settings_.weights, net_, workspace_);
+  ApplyWeights(settings_, net_, workspace_);
   FeedInputs();
   if (settings_.compress_weights) {
     const Compression compression = CompressPrunedLayers(net_, workspace_, settings_.inputs);
@@ -154,7 +154,8 @@ std::vector<SweepPoint> Subject::Sweep() {
       internal::Target target = ToTarget();
       target.options.per_operator = target.options.roofline = false;
       const Profile profile = Advised([&] { return internal::Benchmark(target); });
-      sweep.push_back({profile.threads, batch > 0 ? batch : profile.batch, profile.latency.median});
+      sweep.push_back({profile.threads, batch > 0 ? batch : profile.batch, profile.latency.median,
+                       profile.contended});
     }
   }
   between_.HideProgress();

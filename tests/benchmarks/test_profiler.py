@@ -33,9 +33,25 @@ def test_the_whole_picture(program, net):
     assert min(profile["load_ms"], profile["first_run_ms"], profile["items_per_second"]) > 0
     total = sum(op["median_ms"] for op in profile["operators"]) + profile["overhead_ms"]
     assert total == pytest.approx(profile["latency_ms"]["median"])
-    assert profile["limits"][0]["levels"][-1]["name"] == "DRAM"
-    for op in profile["operators"]:
-        assert op["roofline"]["share"] <= 1 or op["roofline"]["reason"]
+    if profile["why_no_roofline"]:  # The machine that runs the tests is busy.
+        assert profile["limits"] == []
+        assert not any("roofline" in op for op in profile["operators"])
+    else:
+        assert profile["limits"][0]["levels"][-1]["name"] == "DRAM"
+        for op in profile["operators"]:
+            assert op["roofline"]["share"] <= 1 or op["roofline"]["reason"]
+
+
+def test_a_run_without_its_cores_says_so_first(program, net):
+    threads = f"--threads={os.cpu_count() + 1}"
+    report = program.run(*net, threads, "--json=p.json", "--html=p.html").stdout
+    assert report.startswith("warning   the run did not have its cores")
+    profile = json.loads((program.folder / "p.json").read_text())
+    assert (profile["contended"], profile["limits"]) == (True, [])
+    assert program.profile(*net, f"--sweep_{threads[2:]}")["sweep"][0]["contended"]
+    page = rendered(program.folder)
+    assert page.texts("", "p", "warning") == [f"Warning: {profile['warning']}."]
+    assert "roofline-cpu" not in page.sections
 
 
 def test_names_stay_text_in_csv_and_in_the_trace(program, net):
@@ -68,9 +84,22 @@ def test_the_exit_status_follows_the_baseline(program, net):
 def test_the_first_releases_json_is_a_baseline(program):
     old = program.root / "tests/benchmarks/data/profile_first_release.json"
     net = program.root / "benchmarks/nets/reduce_sum_grad.pbtxt"
-    rows = program.profile("--net", net, "--baseline", old)["comparison"]["operators"]
-    expected = [op["median_ms"] for op in json.loads(old.read_text())["operators"]]
-    assert [row["before_ms"] for row in rows] == expected
+    stored, now = json.loads(old.read_text()), program.profile("--net", net)
+    stored.update({key: now[key] for key in ("cpu", "simd", "threads")})
+    (program.folder / "old.json").write_text(json.dumps(stored))
+    rows = program.profile("--net", net, "--baseline=old.json")["comparison"]["operators"]
+    assert [row["before_ms"] for row in rows] == [op["median_ms"] for op in stored["operators"]]
+
+
+@pytest.mark.parametrize("detail", ["--run_individual", "--norun_individual"])
+def test_a_baseline_of_something_else_is_refused(program, net, detail):
+    flags = [*net, "--threads=1", "--noroofline", detail]
+    program.run(*flags, "--json=old.json")
+    flags.append("--baseline=old.json")
+    assert "comparison" in program.profile(*flags, "--opt=1")
+    for change, cause in [("--input_dims=4,51", "float32[4, 51]"), ("--threads=2", "thread count")]:
+        assert cause in program.error(*flags, change)
+        assert "comparison" in program.profile(*flags, change, "--force_compare")
 
 
 @pytest.mark.parametrize("other", ["short net", '--net "short net" --threads=1'])
@@ -151,7 +180,14 @@ def rendered(folder, then=""):
 
 
 def test_the_page(program, net):
-    program.run(*net, "--html=p.html", "--verify", "--vs=--opt=1", "--sweep_threads=1")
+    program.run(
+        *net, "--html=p.html", "--verify", "--vs=--opt=1", "--sweep_threads=1", "--noroofline"
+    )
+    # A busy machine would measure no limits, so the page is given some.
+    level = {"name": "DRAM", "capacity_bytes": 0, "bytes_per_second": 1e10}
+    limits = json.dumps([{"device": "cpu", "flops_per_second": 1e11, "levels": [level]}])
+    html = program.folder / "p.html"
+    html.write_text(html.read_text().replace('"limits": []', f'"limits": {limits}'))
     page = rendered(program.folder, "document.querySelectorAll('#operators th')[2].click()")
     assert page.texts("", "h1") == [NAMES[0]]
     assert page.texts("operators", "td", "text")[1::5] == sorted(NAMES)
