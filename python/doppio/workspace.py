@@ -263,12 +263,15 @@ def InferShapesAndTypes(
     return {b: dims for b, (_, dims) in specs.items()}, {b: t for b, (t, _) in specs.items()}
 
 
-def LoadWeights(path: str | os.PathLike[str], net: _AnyNet) -> list[str]:
+def LoadWeights(
+    path: str | os.PathLike[str], net: _AnyNet, *, allow_incomplete: bool = False
+) -> list[str]:
     """Feeds what `net` reads from a safetensors or minidb file, and returns those blobs' names.
 
-    A weight is decompressed, or widened to float32, if that is how the net reads it.
+    A weight is decompressed, or widened to float32, if that is how the net reads it. One that the
+    file lacks and that has a value is an error, unless `allow_incomplete`.
     """
-    return _current.load_weights(os.fsencode(path), _serialized(net))
+    return _current.load_weights(os.fsencode(path), _serialized(net), allow_incomplete)
 
 
 @dataclass(frozen=True)

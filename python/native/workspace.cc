@@ -135,9 +135,10 @@ PlainSpecs InferShapes(SharedWorkspace& self, const nb::bytes& bytes, const Plai
   return inferred;
 }
 
-std::vector<std::string> Load(SharedWorkspace& self, const nb::bytes& path, const nb::bytes& net) {
-  return self.Use([path = TextOf(path), net = NetFrom(net)](Workspace& workspace) {
-    return LoadWeights(path, net, workspace);
+std::vector<std::string> Load(SharedWorkspace& self, const nb::bytes& path, const nb::bytes& net,
+                              bool allow_incomplete) {
+  return self.Use([&, path = TextOf(path), net = NetFrom(net)](Workspace& workspace) {
+    return LoadWeights(path, net, workspace, {.allow_incomplete = allow_incomplete});
   });
 }
 

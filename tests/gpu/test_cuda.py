@@ -109,7 +109,8 @@ def test_benchmark_net(tmp_path, flag):
     command = [os.environ["BENCHMARK_NET"], f"--net={tmp_path / 'net'}", *feed, "--verify", flag]
     profile = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert len(profile["gpus"]) == 1
-    assert [limits["device"] for limits in profile["limits"]] == ["cuda:0"]
+    devices = [limits["device"] for limits in profile["limits"]]
+    assert devices == ([] if profile["contended"] else ["cuda:0"])
     assert profile["accuracy"]["outputs"][0]["relative_l2_error"] < 1e-6
     assert [(op["device"], "copy_ms" in op) for op in profile["operators"]] == [
         ("cuda:0", False)

@@ -46,6 +46,25 @@ def test_a_parsed_net_writes_only_where_it_is_allowed(outside):
         workspace.RunNetOnce(parsed_save(outside / "../beside"))
 
 
+def test_a_script_writes_to_the_paths_that_it_names(outside):
+    net = core.Net("save")
+    net.Save("w", [], db=str(outside), absolute_path=1)
+    workspace.RunPlan(core.execution_step("step", net.Clone("clone")))
+    assert doppio.load_safetensors(outside)["w"].tolist() == W.tolist()
+    with pytest.raises(doppio.Error, match="outside the root folder"):
+        workspace.RunNetOnce(parsed_save(outside.with_name("beside")))
+
+
+def test_a_missing_weight_keeps_its_value_only_if_asked(tmp_path):
+    doppio.save_safetensors(tmp_path / "file", {"a": W})
+    net = core.Net("net")
+    net.Add(["a", "b"], "y")
+    workspace.FeedBlob("b", W)
+    with pytest.raises(doppio.Error, match="lacks 'b'"):
+        workspace.LoadWeights(tmp_path / "file", net)
+    assert workspace.LoadWeights(tmp_path / "file", net, allow_incomplete=True) == ["a"]
+
+
 def test_a_checksum_neither_stops_the_package_nor_outlives_its_file(tmp_path):
     path = tmp_path / "file"
     doppio.save_safetensors(path, {"w": W})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
+from doppio._file_policy import allow_own_save
 from doppio._graph.blobs import BlobReference, Blobs, scoped_list
 from doppio._graph.scopes import CurrentDeviceScope
 from doppio.proto import caffe2_pb2
@@ -60,6 +61,7 @@ def CreateOperator(
     **kwargs: Any,
 ) -> caffe2_pb2.OperatorDef:
     """The other keywords become arguments, except those that are None."""
+    allow_own_save(operator_type, kwargs)
     random_seed = kwargs.pop("random_seed", None)
     op = caffe2_pb2.OperatorDef(
         type=operator_type,
