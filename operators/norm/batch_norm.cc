@@ -22,7 +22,7 @@ Kernel PrepareInference(const Toolkit& tools, const Normalization& norm) {
 Kernel PrepareTraining(const Toolkit& tools, const Normalization& norm, float momentum) {
   const auto count = static_cast<float>(norm.count());
   Chain chain;
-  const Normalization::Moments saved = {Out(3), Out(4)};
+  Normalization::Moments saved = {Out(3), Out(4)};
   const Slot variance = norm.AddMoments(tools, chain, In(0), saved);
   if (count == 0)
     chain.Add(tools.Zeros(norm.moments.elements() * sizeof(float)), {}, {saved.inverse});
@@ -67,7 +67,8 @@ struct SpatialBNGradient : BatchNormArgs {
 }  // namespace
 
 void BatchNormArgs::DescribeArgs(Schema& op) {
-  op.Arg("is_test", is_test, "Takes the given mean and variance.");
+  op.Arg("is_test", is_test,
+         "Takes the given mean and variance. A Predictor requires this argument.");
   DescribeEpsilon(op, epsilon);
   order.Describe(op);
 }

@@ -16,11 +16,20 @@ HWY_INLINE std::array<V, 2> Evaluate(formula::Deviations f, V variance) {
   const V deviation = Sqrt(variance + All(f.epsilon));
   return {All(1) / deviation, deviation};
 }
-HWY_INLINE V Evaluate(formula::Standardized, V x, V mean, V inverse) {
-  return (x - mean) * inverse;
+HWY_INLINE std::array<V, 5> Evaluate(formula::CorrectedMoments f, V rough, V residual, V squares) {
+  const V mean = rough + residual;
+  const V variance = AtLeast(NegMulAdd(residual, residual, squares), 0);
+  const std::array<V, 2> deviations = Evaluate(formula::Deviations{.epsilon = f.epsilon}, variance);
+  return {mean, rough - mean + residual, variance, deviations[0], deviations[1]};
+}
+HWY_INLINE V Evaluate(formula::Standardized, V x, V mean, V residual, V inverse) {
+  return (x - mean - residual) * inverse;
 }
 // Folding the mean into the bias would save a subtraction, but cancel badly when it is large.
-HWY_INLINE V Evaluate(formula::Normalized, V x, V mean, V inverse, V scale, V bias) {
+HWY_INLINE V Evaluate(formula::Normalized, V x, V mean, V residual, V inverse, V scale, V bias) {
+  return MulAdd(x - mean - residual, inverse * scale, bias);
+}
+HWY_INLINE V Evaluate(formula::FixedNormalized, V x, V mean, V inverse, V scale, V bias) {
   return MulAdd(x - mean, inverse * scale, bias);
 }
 HWY_INLINE std::array<V, 2> Evaluate(formula::RunningMoments f, V old_mean, V old_variance, V mean,
@@ -30,16 +39,18 @@ HWY_INLINE std::array<V, 2> Evaluate(formula::RunningMoments f, V old_mean, V ol
           MulAdd(variance * All(f.unbias), step, old_variance * All(f.momentum))};
 }
 
-HWY_INLINE std::array<V, 3> Evaluate(formula::NormShares, V dy, V centered, V inverse, V scale) {
-  return {centered * inverse, dy * scale, centered * inverse * scale};
-}
-HWY_INLINE std::array<V, 3> Evaluate(formula::ElementShares, V dy, V x, V mean, V inverse,
+HWY_INLINE std::array<V, 3> Evaluate(formula::NormShares, V dy, V centered, V residual, V inverse,
                                      V scale) {
-  return Evaluate(formula::NormShares(), dy, dy * (x - mean), inverse, scale);
+  const V dscale = NegMulAdd(dy, residual, centered) * inverse;
+  return {dscale, dy * scale, dscale * scale};
 }
-HWY_INLINE V Evaluate(formula::NormalizedGradient, V dy, V x, V mean, V inverse, V level, V tilt,
-                      V scale) {
-  return inverse * NegMulAdd((x - mean) * inverse, tilt, dy * scale - level);
+HWY_INLINE std::array<V, 3> Evaluate(formula::ElementShares, V dy, V x, V mean, V residual,
+                                     V inverse, V scale) {
+  return Evaluate(formula::NormShares(), dy, dy * (x - mean), residual, inverse, scale);
+}
+HWY_INLINE V Evaluate(formula::NormalizedGradient, V dy, V x, V mean, V residual, V inverse,
+                      V level, V tilt, V scale) {
+  return inverse * NegMulAdd((x - mean - residual) * inverse, tilt, dy * scale - level);
 }
 HWY_INLINE V Evaluate(formula::FixedNormGradient, V dy, V inverse, V scale) {
   return dy * inverse * scale;
@@ -67,6 +78,18 @@ HWY_INLINE V Evaluate(formula::LrnGradient f, V dy, V x, V scale, V nearby) {
 
 HWY_INLINE V Evaluate(formula::SquaredDeviation, V x, V mean) { return (x - mean) * (x - mean); }
 HWY_INLINE V Evaluate(formula::CenteredProduct, V dy, V x, V mean) { return dy * (x - mean); }
+
+// A mean is off by some 2e-7 of itself, so up to here that moves a result by less than 4e-6.
+constexpr float kFarDeviations = 16;
+HWY_INLINE V WhereFar(V mean, V inverse, V value) {
+  return IfThenElseZero(Abs(mean * inverse) > All(kFarDeviations), value);
+}
+HWY_INLINE V Evaluate(formula::FarMean, V mean, V inverse) {
+  return WhereFar(mean, inverse, All(1));
+}
+HWY_INLINE V Evaluate(formula::FarDeviation, V x, V mean, V inverse) {
+  return WhereFar(mean, inverse, x - mean);
+}
 
 }  // namespace doppio::ops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

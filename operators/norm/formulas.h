@@ -1,4 +1,5 @@
-// The formulas of normalisations and norms. `inverse` is one over a standard deviation.
+// The formulas of normalisations and norms. `inverse` is one over a standard deviation, and
+// `residual` is what the float32 `mean` lacks of the exact one.
 #pragma once
 
 #include "doppio/operators/elementwise/functions.h"
@@ -9,23 +10,29 @@ namespace doppio::ops::formula {
 struct Deviations : Reads<kFull> {
   float epsilon;
 };
-// (x, mean, inverse) -> y, and the same with a scale and a bias.
-struct Standardized : Reads<kFull, kA, kA> {};
-struct Normalized : Reads<kFull, kA, kA, kB, kB> {};
+// (mean, residual, variance around that mean) -> (mean, residual, variance, inverse, deviation),
+// with as much of the residual in the mean as it can hold.
+struct CorrectedMoments : Reads<kFull, kFull, kFull> {
+  float epsilon;
+};
+// (x, mean, residual, inverse) -> y, and the same with a scale and a bias.
+struct Standardized : Reads<kFull, kA, kA, kA> {};
+struct Normalized : Reads<kFull, kA, kA, kA, kB, kB> {};
+// (x, mean, inverse, scale, bias) -> y, where the moments are given.
+struct FixedNormalized : Reads<kFull, kA, kA, kB, kB> {};
 // (running mean, running variance, mean, variance) -> the first two, moved toward the others.
 struct RunningMoments : Reads<kFull, kFull, kFull, kFull> {
   float momentum;
   float unbias;
 };
 
-// Of a part of X that shares a mean and a scale. (sum of dY, sum of dY * (x - mean), inverse,
-// scale)
-// -> (its share of dscale, and those of the two means that dX needs)
-struct NormShares : Reads<kFull, kFull, kA, kB> {};
-// The same for a single element. (dY, x, mean, inverse, scale)
-struct ElementShares : Reads<kFull, kFull, kA, kA, kB> {};
-// (dY, x, mean, inverse, those two means, scale) -> dX
-struct NormalizedGradient : Reads<kFull, kFull, kA, kA, kA, kA, kB> {};
+// Of a part of X that shares a mean and a scale. (sum of dY, sum of dY * (x - mean), residual,
+// inverse, scale) -> (its share of dscale, and those of the two means that dX needs)
+struct NormShares : Reads<kFull, kFull, kA, kA, kB> {};
+// The same for a single element. (dY, x, mean, residual, inverse, scale)
+struct ElementShares : Reads<kFull, kFull, kA, kA, kA, kB> {};
+// (dY, x, mean, residual, inverse, those two means, scale) -> dX
+struct NormalizedGradient : Reads<kFull, kFull, kA, kA, kA, kA, kA, kB> {};
 // (dY, inverse, scale) -> dX, where the moments are given.
 struct FixedNormGradient : Reads<kFull, kA, kB> {};
 
@@ -43,16 +50,23 @@ struct LrnGradient : Reads<kFull, kFull, kFull, kFull> {
   float factor;
 };
 
-constexpr List<Deviations, Standardized, Normalized, RunningMoments, NormShares, ElementShares,
-               NormalizedGradient, FixedNormGradient, OverLength, OverLengthGradient, L1Gradient,
-               L2Gradient, LrnRatio, LrnGradient>
+constexpr List<Deviations, CorrectedMoments, Standardized, Normalized, FixedNormalized,
+               RunningMoments, NormShares, ElementShares, NormalizedGradient, FixedNormGradient,
+               OverLength, OverLengthGradient, L1Gradient, L2Gradient, LrnRatio, LrnGradient>
     kNorms;
 
 // (x, mean) -> (x - mean) ^ 2
 struct SquaredDeviation : Reads<kFull, kB> {};
 // (dY, x, mean) -> dY * (x - mean)
 struct CenteredProduct : Reads<kFull, kFull, kB> {};
+// (mean, inverse) -> 1 if the mean is so many deviations from 0 that its rounding shows, else 0.
+struct FarMean : Reads<kFull, kFull> {};
+// (x, mean, inverse) -> x - mean if the mean is that far, else 0.
+struct FarDeviation : Reads<kFull, kB, kB> {
+  static constexpr bool kGated = true;
+};
 
-constexpr List<SquaredDeviation, CenteredProduct, Abs, Scale, Sqr> kNormTerms;
+constexpr List<SquaredDeviation, CenteredProduct, FarMean, FarDeviation, Abs, Scale, Sqr>
+    kNormTerms;
 
 }  // namespace doppio::ops::formula

@@ -17,6 +17,8 @@ struct Normalization {
   struct Moments {
     Slot mean;
     Slot inverse;
+    // The exact mean less `mean`. It matters where the values are far from 0 and close together.
+    std::optional<Slot> residual;
   };
   struct Gradients {
     Slot dx;
@@ -32,8 +34,9 @@ struct Normalization {
     return output < outputs ? Out(output) : TemporaryFloats(chain, moments);
   }
 
-  // Returns the variance. Its pass comes after the mean's, so that nothing cancels.
-  Slot AddMoments(const Toolkit& tools, Chain& chain, Slot input, Moments to,
+  // Returns the variance, and gives `to` its residual. The variance's pass comes after the mean's,
+  // so that nothing cancels.
+  Slot AddMoments(const Toolkit& tools, Chain& chain, Slot input, Moments& to,
                   Slot deviation = Chain::None()) const;
 
   // The chain's first three inputs are X, the scale and the bias, and its first output is Y.
@@ -48,6 +51,12 @@ struct Normalization {
   // that a vector is not cut short at the end of each group.
   Shape Near() const;
   Slot Repeated(const Toolkit& tools, Chain& chain, Slot moment, const Shape& shape) const;
+  // `to_near` takes the means of a term of X that leave Near().
+  void AddMean(const Toolkit& tools, Chain& chain, const Kernel& to_near,
+               const std::vector<Slot>& inputs, Slot result) const;
+  Reduction MeanToNear() const { return {Reducer::kMean, DType::kFloat32, x, Near()}; }
+  // It reads X only if some mean is far from 0, so ordinary activations cost no third pass.
+  Slot AddResidual(const Toolkit& tools, Chain& chain, Slot input, const Moments& from) const;
 };
 
 void DescribeEpsilon(Schema& op, float& epsilon);

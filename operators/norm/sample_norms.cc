@@ -51,8 +51,8 @@ struct GroupArgs : Composed {
       io.SetOutput(i, x.dtype, {x.shape[0], group.value_or(scale.shape.elements())});
     return {PerElement(7, norm.x), [norm, outputs = io.output_count()](const Toolkit& tools) {
               Chain chain;
-              const Normalization::Moments moments = {norm.MomentSlot(chain, 1, outputs),
-                                                      norm.MomentSlot(chain, 2, outputs)};
+              Normalization::Moments moments = {norm.MomentSlot(chain, 1, outputs),
+                                                norm.MomentSlot(chain, 2, outputs)};
               norm.AddMoments(tools, chain, In(0), moments);
               norm.AddForward(tools, chain, moments);
               return chain.Finish("moments");
@@ -203,14 +203,14 @@ struct LayerNorm : LayerArgs {
     return {PerElement(7, norm.x),
             [norm, affine = elementwise_affine, outputs = io.output_count()](const Toolkit& tools) {
               Chain chain;
-              const Normalization::Moments moments = {norm.MomentSlot(chain, 1, outputs),
-                                                      TemporaryFloats(chain, norm.moments)};
+              Normalization::Moments moments = {norm.MomentSlot(chain, 1, outputs),
+                                                TemporaryFloats(chain, norm.moments)};
               norm.AddMoments(tools, chain, In(0), moments, Out(2));
               if (affine) {
                 norm.AddForward(tools, chain, moments);
               } else {
                 chain.Add(tools.Map(formula::Standardized(), {norm.x, norm.moments, norm.x}),
-                          {In(0), moments.mean, moments.inverse}, {Out(0)});
+                          {In(0), moments.mean, *moments.residual, moments.inverse}, {Out(0)});
               }
               return chain.Finish("moments");
             }};

@@ -33,6 +33,10 @@ struct Affine {
 };
 using AffineOfChannel = std::function<Affine(int64_t)>;
 
+// Folded, SpatialBN subtracts its mean after scaling, and the result keeps the rounding of that
+// product. Up to here that is about 1e-4.
+constexpr double kMostCancelled = 1024;
+
 double ValueOf(const Tensor& constant, int64_t channel) {
   return constant.values<float>()[constant.shape().elements() == 1 ? 0 : channel];
 }
@@ -55,8 +59,14 @@ AffineOfChannel AffineOf(const Graph& graph, const Node& node, int input) {
   }
   if (const SpatialBN* norm = node.As<SpatialBN>()) {
     if (!norm->is_test || !per_channel(norm->order)) return {};
-    return [others, epsilon = norm->epsilon](int64_t c) {
-      const double scale = ValueOf(*others[0], c) / std::sqrt(ValueOf(*others[3], c) + epsilon);
+    const auto scale_of = [others, epsilon = norm->epsilon](int64_t c) {
+      return ValueOf(*others[0], c) / std::sqrt(ValueOf(*others[3], c) + epsilon);
+    };
+    for (int64_t c = 0; c < others[2]->shape().elements(); ++c) {
+      if (std::abs(ValueOf(*others[2], c) * scale_of(c)) > kMostCancelled) return {};
+    }
+    return [others, scale_of](int64_t c) {
+      const double scale = scale_of(c);
       return Affine{scale, ValueOf(*others[1], c) - ValueOf(*others[2], c) * scale};
     };
   }

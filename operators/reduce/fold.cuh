@@ -27,6 +27,10 @@ struct Elements {
   const T* x;
 };
 
+// A term of a sum whose AllZero() tells when there is nothing to add.
+template <class Term>
+concept KnowsZeros = Term::kKnowsZeros;
+
 // One for each element of a pack.
 template <class Fold>
 using Totals = std::array<typename Fold::Total, kPackSize<typename Fold::Element>>;
@@ -45,6 +49,9 @@ __device__ __forceinline__ Totals<Fold> FoldSteps(const FoldPass& pass, const In
                                                   int64_t step, int64_t stride, const Term& term) {
   constexpr int kInFlight = 4;
   Totals<Fold> totals = NoTotals<Fold>();
+  if constexpr (KnowsZeros<Term>) {
+    if (term.AllZero()) return totals;
+  }
   for (; step < pass.steps; step += kInFlight * stride) {
     Pack<T> terms[kInFlight] = {};
     int counts[kInFlight] = {};

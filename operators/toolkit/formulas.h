@@ -16,4 +16,9 @@ using Formula = decltype(formula::kFunctionFormulas + formula::kCombinations + f
 using Term =
     decltype(formula::kCombinationTerms + formula::kLossTerms + formula::kNormTerms)::Variant;
 
+// A term that is usually 0 everywhere. After its operands comes one more float, the gate. If that
+// is 0, so are the sums, and the operands are not read.
+template <class F>
+concept Gated = F::kGated;
+
 }  // namespace doppio::ops

@@ -18,6 +18,12 @@ HWY_INLINE V TermAt(const F& f, const At& at, const Arrays& io, std::index_seque
 
 template <class F>
 void SumTerms(const F& f, const ReductionWalk& walk, double scale, const Buffers& buffers) {
+  if constexpr (Gated<F>) {
+    if (*buffers.in<float>(F::kOperands.size()) == 0) {
+      std::fill_n(buffers.out<float>(0), walk.outputs, 0.0F);
+      return;
+    }
+  }
   Reduce<SumFold<float>>(walk, scale, buffers.out<float>(0), buffers.scratch,
                          [f, io = Arrays::Of(buffers)](auto at)
                              HWY_ATTR { return TermAt(f, at, io, OperandIndices<F>()); });

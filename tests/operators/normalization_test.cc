@@ -101,6 +101,115 @@ TEST(Normalization, AFarMeanCostsNoDigitsOfTheVariance) {
   ExpectNear(y, Array({1, 4}, {1, -1, 1, -1}));
 }
 
+// One operator of each kind and order over [3, 6, 171] or [3, 171, 6], with how it views X.
+struct NormCase {
+  std::string op;
+  Shape x;
+  Shape view;
+  Shape moments;
+  Shape parameters;
+
+  Arrays Inputs(const Array& values, Random& random) const {
+    const Shape each = {parameters.elements()};
+    const size_t count = op.starts_with("SpatialBN") ? 5 : each[0] > 1 ? 3 : 1;
+    Arrays inputs = {values};
+    while (inputs.size() < count) inputs.push_back(random.Positive(each));
+    return inputs;
+  }
+};
+
+std::vector<NormCase> NormCases() {
+  const Shape rows = {3, 1026};
+  std::vector<NormCase> cases = {{"LayerNorm", rows, rows, {3, 1}, {1}},
+                                 {"LayerNorm elementwise_affine=1", rows, rows, {3, 1}, {1026}}};
+  for (const bool last : {false, true}) {
+    const Images im = {3, 6, 171, last};
+    const Shape x = im.Of(3, {6}, 171);
+    const Shape channels = im.Of(1, {6}, 1);
+    const std::string order = last ? " order=NHWC" : "";
+    cases.push_back({"SpatialBN" + order, x, x, channels, channels});
+    cases.push_back({"InstanceNorm" + order, x, x, im.Of(3, {6}, 1), channels});
+    cases.push_back({"GroupNorm group=2" + order, x, im.Of(3, {2, 3}, 171), im.Of(3, {2, 1}, 1),
+                     im.Of(1, {2, 3}, 1)});
+  }
+  return cases;
+}
+
+// The reference's gradients are in closed form: no difference in float32 could tell them here.
+void CheckAgainstFloat64(const NormCase& test, const Array& x, Random& random) {
+  const Arrays in = test.Inputs(x, random);
+  const Array dy = random.Values(test.view);
+  const Normalized plain({x}, test.view, test.moments, test.parameters);
+  const Array standard = Reshaped(plain.y, test.view);
+  const Array scale = in.size() > 1 ? Reshaped(in[1], test.parameters) : Array({1}, {1.0});
+  const Array level = SumTo(test.view, test.moments,
+                            [&](const Index& i) { return dy[i] * scale[i] / plain.count; });
+  const Array tilt = SumTo(test.view, test.moments, [&](const Index& i) {
+    return dy[i] * scale[i] * standard[i] / plain.count;
+  });
+  const Array dx = Tabulate(test.view, [&](const Index& i) {
+    return (dy[i] * scale[i] - level[i] - standard[i] * tilt[i]) /
+           std::sqrt(plain.variance[i] + kEpsilon);
+  });
+
+  OperatorDef op = Op(fmt::format("{} epsilon={}", test.op, kEpsilon));
+  Workspace workspace;
+  for (size_t i = 0; i < in.size(); ++i) {
+    op.add_input(fmt::format("in{}", i));
+    workspace.FeedBlob(fmt::format("in{}", i), in[i].ToTensor());
+  }
+  for (size_t i = 0; i < std::max<size_t>(in.size(), 3); ++i)
+    op.add_output(fmt::format("out{}", i));
+  workspace.FeedBlob("dy", Reshaped(dy, test.x).ToTensor());
+  NetDef net = Net({"Mul out0,dy -> loss"});
+  *net.add_op() = op;
+  net.mutable_op()->SwapElements(0, 1);
+  AddGradientOperators(net, {"loss"});
+  workspace.RunNetOnce(net);
+
+  ExpectNear(workspace.FetchBlob("out0"),
+             Normalized(in, test.view, test.moments, test.parameters).y);
+  ExpectNear(workspace.FetchBlob("in0_grad"), Reshaped(dx, test.x));
+  if (in.size() == 1) return;
+  const Array dscale =
+      SumTo(test.view, test.parameters, [&](const Index& i) { return dy[i] * standard[i]; });
+  ExpectNear(workspace.FetchBlob("in1_grad"), Reshaped(dscale, in[1].shape), 1e-5);
+}
+
+TEST(Normalization, AFarMeanCostsNoDigitsOfAnyResultOrGradient) {
+  Random random;
+  for (const NormCase& test : NormCases()) {
+    for (const auto& [mean, spread] :
+         {std::pair(12345.678, 0.0), {-654321.9, 0.0}, {1e4, 1.0}, {1e6, 0.1}}) {
+      SCOPED_TRACE(fmt::format("{} around {}", test.op, mean));
+      Array x = random.Values(test.x);
+      for (double& value : x.values) value = static_cast<float>(mean + spread * value);
+      ForEachSimdTarget([&] { CheckAgainstFloat64(test, x, random); });
+    }
+  }
+}
+
+TEST(Normalization, AConstantHasItselfAsItsMeanAndNoVariance) {
+  constexpr float kValue = 12345.678F;
+  const Tensor x = Floats({1, 1, 4099}, std::vector(4099, kValue));
+  const Tensor one = Floats({1}, {1});
+  const std::vector<Tensor> out =
+      Results("SpatialBN momentum=0.0", {x, one, Zeros({1}), one, one}, 5);
+  EXPECT_EQ(out[0], Zeros({1, 1, 4099}));
+  EXPECT_EQ(out[1], Floats({1}, {kValue}));
+  EXPECT_EQ(out[2], Zeros({1}));
+}
+
+TEST(Normalization, AFarRowLeavesTheBitsOfTheOthersAlone) {
+  Random random;
+  Array x = random.Values({2, 301});
+  const Tensor before = Results("LayerNorm", {x.ToTensor()})[0];
+  std::fill_n(x.values.begin(), 301, 1e6);
+  const Tensor after = Results("LayerNorm", {x.ToTensor()})[0];
+  EXPECT_TRUE(
+      std::ranges::equal(before.values<float>().subspan(301), after.values<float>().subspan(301)));
+}
+
 TEST(Normalization, GroupsAndInstances) {
   Random random;
   for (const Images& images : kImageShapes) {
