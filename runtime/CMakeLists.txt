@@ -8,6 +8,7 @@ target_sources(doppio PRIVATE
   net/blob_table.cc net/dag.cc net/dataflow.cc net/net.cc net/packed_pool.cc net/placement.cc
   net/shape_inference.cc net/step.cc net/streams.cc net/task_graph.cc
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
+  op/undeclared_arguments.cc
   plan/crew.cc plan/plan.cc plan/turns.cc
   profile/benchmark.cc profile/compare.cc profile/describe.cc profile/exports.cc
   profile/json_reader.cc profile/json_report.cc profile/observer.cc profile/roofline.cc

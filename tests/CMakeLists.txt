@@ -9,6 +9,7 @@ add_executable(doppio_tests
   runtime/contention_test.cc runtime/findings_test.cc runtime/gradient_test.cc
   runtime/half_test.cc runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
   operators/binary_test.cc operators/bitmask_test.cc operators/caffe2_bugs_test.cc
+  operators/caffe2_arguments_test.cc
   operators/combinations_test.cc operators/conv_test.cc operators/conv_transpose_test.cc
   operators/cost_test.cc operators/entmax_edge_test.cc operators/entmax_test.cc
   operators/fill_test.cc operators/functions_test.cc operators/index_test.cc

@@ -101,19 +101,29 @@ void WindowArgs::DescribeTransposed(Schema& op) {
 
 std::optional<Integers> WindowArgs::Spellings::Resolve(std::string_view what,
                                                        std::string_view names, size_t count) const {
-  if (list && !list->empty()) {
-    Require(list->size() == count, "{}s has {} values, but the input calls for {}", what,
-            list->size(), count);
-    return list;
+  const bool listed = list && !list->empty();
+  if (!listed && !all) {
+    Integers values;
+    for (const std::optional<int64_t>& value : named) {
+      if (value) values.push_back(*value);
+    }
+    if (values.empty()) return std::nullopt;
+    // Early versions of Caffe2 honoured a partial set and later ones ignored it, so neither is
+    // safe.
+    Require(values.size() == count, "{} go together, and are for 2-D images", names);
+    return values;
   }
-  if (all) return Integers(count, *all);
-  Integers values;
-  for (const std::optional<int64_t>& value : named) {
-    if (value) values.push_back(*value);
+
+  Integers values = listed ? *list : Integers(count, *all);
+  Require(values.size() == count, "{}s has {} values, but the input calls for {}", what,
+          values.size(), count);
+  // Caffe2 lets one spelling win without a word, though the net's author may have meant the other.
+  Require(!all || values == Integers(count, *all), "{0} and {0}s disagree; give only one of them",
+          what);
+  for (size_t i = 0; i < named.size(); ++i) {
+    Require(!named[i] || (i < count && named[i] == values[i]),
+            "{}{} disagrees with {}; give only one spelling", what, listed ? "s" : "", names);
   }
-  if (values.empty()) return std::nullopt;
-  // Early versions of Caffe2 honoured a partial set and later ones ignored it, so neither is safe.
-  Require(values.size() == count, "{} go together, and are for 2-D images", names);
   return values;
 }
 

@@ -75,7 +75,8 @@ class WindowArgs {
     std::optional<Integers> list;
     std::array<std::optional<int64_t>, 4> named;
 
-    // `count` values, or none if no spelling is used. `names` are those of `named`.
+    // `count` values, or none if no spelling is used. All that are used must agree. `names` are
+    // those of `named`.
     std::optional<Integers> Resolve(std::string_view what, std::string_view names,
                                     size_t count) const;
   };

@@ -155,7 +155,7 @@ void AffineChannel::Gradient(Backward& g) const {
 }
 
 void DropoutArgs::DescribeArgs(Schema& op) {
-  op.Arg("is_test", is_test, "Drops nothing.");
+  op.Arg("is_test", is_test, "Drops nothing. A Predictor requires this argument.");
   op.Arg("ratio", ratio, "The share that training drops, in [0, 1).");
 }
 

@@ -109,11 +109,30 @@ struct FloatToHalf : Composed {
   static constexpr std::string_view kName = "FloatToHalf";
   static constexpr std::string_view kDoc = "Rounds to the nearest float16.";
 
-  static void Describe(Schema& op) {
+  bool clip = false;
+
+  void Describe(Schema& op) {
     op.Input("X", kFloat32, "Any shape.");
     op.Output("Y", "Shaped like X.");
+    op.Arg("clip", clip, "What is too large becomes the largest finite float16, not infinity.");
   }
-  static CpuRecipe Infer(Specs& io) { return CastTo(io, DType::kFloat16); }
+
+  CpuRecipe Infer(Specs& io) const {
+    CpuRecipe narrow = CastTo(io, DType::kFloat16);
+    if (!clip) return narrow;
+    constexpr float kLargest = 65504;
+    const Shape shape = io.input(0).shape;
+    const CpuRecipe clamp =
+        OnCpu(Mapped(0, formula::Clip{.min = -kLargest, .max = kLargest}, shape));
+    return {0, [=](const CpuDevice& cpu) {
+              Chain chain;
+              const Slot clamped = TemporaryFloats(chain, shape);
+              chain.Add(clamp.build(cpu), {In(0)}, {clamped});
+              chain.Add(narrow.build(cpu), {clamped}, {Out(0)});
+              return chain.Finish("convert");
+            }};
+  }
+
   static void Gradient(Backward& g) { g.Emit("HalfToFloat", {g.GradOut(0)}, {g.GradIn(0)}); }
 };
 

@@ -101,11 +101,15 @@ struct BatchGather : GatherArgs {
   static constexpr std::string_view kName = "BatchGather";
   static constexpr std::string_view kDoc = "Gather, along the second axis by default.";
 
+  bool dense_gradient = false;
+
   void Describe(Schema& op) {
     op.Input("X", kAnyType, "One or more axes.");
     op.Input("indices", kIndices, "Any shape.");
     op.Output("Y", "X, with the axes of the indices in place of `axis`.");
     DescribeArgs(op);
+    op.Arg("dense_gradient", dense_gradient,
+           "Along the first axis too, the gradient is shaped like X.");
   }
   Recipe Infer(Specs& io) const {
     const auto [lookup, shape] = Resolve(io.input(0), io.input(1));
@@ -115,7 +119,7 @@ struct BatchGather : GatherArgs {
             static_cast<double>(2 * y.bytes() + io.input(1).bytes())};
   }
   void Gradient(Backward& g) const {
-    if (axis == 0) return g.Slice(0, g.In(1), g.GradOut(0));
+    if (axis == 0 && !dense_gradient) return g.Slice(0, g.In(1), g.GradOut(0));
     g.Emit("BatchGatherGradient", {g.In(0), g.In(1), g.GradOut(0)}, {g.GradIn(0)},
            {{"axis", axis}});
   }
@@ -150,16 +154,28 @@ struct SparseToDense : Composed {
   static constexpr std::string_view kDoc =
       "Zeros, to whose row indices[i] the row values[i] is added.";
 
-  static void Describe(Schema& op) {
+  int64_t output_first_dim = 0;
+
+  void Describe(Schema& op) {
     op.Input("indices", kIndices, "They may repeat. A negative one counts from the end.");
     op.Input("values", kFloats, "A row for each index.");
-    op.Input("like", kFloats, "Gives the number of rows, and their shape.").ShapeOnly();
+    op.OptionalInput("like", kFloats, "Gives the number of rows, and their shape.").ShapeOnly();
     op.Output("Y", "Shaped like `like`.");
+    op.Arg("output_first_dim", output_first_dim, "The number of rows, in place of `like`.")
+        .AtLeast(0);
   }
-  static CpuRecipe Infer(Specs& io) {
-    Lookup lookup = LookupOf(io.input(2), io.input(0));
+  CpuRecipe Infer(Specs& io) const {
+    const auto [indices, values, like] = io.inputs<3>();
+    Require(like.present != (output_first_dim > 0),
+            "takes the number of rows either from a third input or from output_first_dim");
+    InputSpec dense = like.present ? like : values;
+    if (!like.present) {
+      const int row_axis = std::min(indices.shape.rank(), values.shape.rank());
+      dense.shape = Shape{output_first_dim}.Append(values.shape.From(row_axis));
+    }
+    Lookup lookup = LookupOf(dense, indices);
     lookup.wraps = true;
-    return Densified(io, lookup, io.input(2), 0, 1);
+    return Densified(io, lookup, dense, 0, 1);
   }
 };
 

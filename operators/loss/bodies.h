@@ -93,7 +93,7 @@ struct CheckDistribution {
 struct WeightedShare {
   DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t row) const {
     const bool weighted = io.in(1) != nullptr;
-    const float total = weighted ? *io.in(2) : static_cast<float>(rows);
+    const float total = weighted && !by_rows ? *io.in(2) : static_cast<float>(rows);
     const float weight = weighted ? io.in(1)[row] : 1;
     io.out(0)[row] =
         total == 0 || weight == 0 ? 0 : io.in(0)[one_value ? 0 : row] * scale * weight / total;
@@ -102,6 +102,7 @@ struct WeightedShare {
   int64_t rows;
   float scale;
   bool one_value;
+  bool by_rows;  // Divides by their number, and not by the weights' sum.
 };
 
 constexpr List<Labelled<LabelLoss>, Labelled<LabelLossGradient>, Labelled<SoftmaxLoss>,

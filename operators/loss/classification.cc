@@ -120,18 +120,20 @@ struct SoftmaxLossArgs : Composed {
   int64_t axis = 1;
   float scale = 1;
   bool label_prob = false;
+  bool average_by_batch_size = false;
 
   struct Plan : Samples {
     bool label_prob;
     bool weighted;
     float scale;
+    bool by_rows;
 
     // Each row's part of the weighted mean of `values`. The weights are the chain's third input.
     Slot AddShares(const Toolkit& tools, Chain& chain, Slot values, bool one_value) const {
       const Slot shares = TemporaryFloats(chain, column());
       const Slot total = TemporaryFloats(chain, {});
       if (weighted) chain.Add(tools.Total(column(), {}), {In(2)}, {total});
-      chain.Add(tools.ForEach(body::WeightedShare{rows, scale, one_value}, {rows}),
+      chain.Add(tools.ForEach(body::WeightedShare{rows, scale, one_value, by_rows}, {rows}),
                 {values, weighted ? In(2) : Chain::None(), total}, {shares});
       return shares;
     }
@@ -144,16 +146,19 @@ struct SoftmaxLossArgs : Composed {
     op.Arg("axis", axis, "The axes from this one on form one row together.");
     op.Arg("scale", scale, "A factor for the loss.");
     op.Arg("label_prob", label_prob, "Each label is a row of probabilities.");
+    op.Arg("average_by_batch_size", average_by_batch_size,
+           "Divides by the number of rows, not by the sum of their weights.");
   }
 
   Plan Resolve(const Specs& io, bool weighted) const {
     const auto [x, labels, weights] = io.inputs<3>();
     const auto [rows, classes] = x.AsMatrix(axis);
     if (weighted) RequireElements(weights, rows, "samples");
-    if (!label_prob) return {SamplesOf(x, labels, axis), label_prob, weighted, scale};
+    if (!label_prob)
+      return {SamplesOf(x, labels, axis), label_prob, weighted, scale, average_by_batch_size};
     Require(labels.dtype == x.dtype && labels.shape.elements() == x.shape.elements(),
             "with label_prob=1, {} should be like {}", labels, x);
-    return {{rows, classes}, label_prob, weighted, scale};
+    return {{rows, classes}, label_prob, weighted, scale, average_by_batch_size};
   }
 };
 

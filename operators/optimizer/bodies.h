@@ -1,4 +1,4 @@
-// Numbers that follow from the count of iterations.
+// The single numbers that scale an optimiser's step.
 #pragma once
 
 #include <cmath>
@@ -19,6 +19,20 @@ struct AdamCorrection {
   double beta2;
 };
 
-constexpr List<AdamCorrection> kRates;
+// (the parameter's sum of squares, the gradient's, weight decay, trust, the most) -> (the factor)
+struct LarsFactor {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t) const {
+    const float norm = std::sqrt(*io.in(0));
+    const float wanted =
+        norm > 0 ? *io.in(3) / (std::sqrt(*io.in(1)) / norm + *io.in(2) + offset) : 1;
+    const float capped = wanted > *io.in(4) ? *io.in(4) : wanted;
+    *io.out(0) = capped < least ? least : capped;
+  }
+
+  float offset;
+  float least;
+};
+
+constexpr List<AdamCorrection, LarsFactor> kRates;
 
 }  // namespace doppio::ops::body

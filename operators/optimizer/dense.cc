@@ -110,8 +110,48 @@ struct RmsProp : Composed {
   Recipe Infer(Specs& io) const { return Mapped(10, update, InferUpdate(io, {3})); }
 };
 
+struct Lars : Composed {
+  static constexpr std::string_view kName = "Lars";
+  static constexpr std::string_view kDoc =
+      "A layer's factor for the learning rate: trust / (|grad| / |param| + weight_decay + offset), "
+      "or 1 if the parameter is all zeros; then held between lr_min and lr_max.";
+
+  float offset = 0.5;
+  float lr_min = 0.02F;
+
+  void Describe(Schema& op) {
+    op.Input("param", kFloat32, "Any shape.");
+    op.Input("grad", kFloat32, "The gradient, with as many elements.");
+    op.Input("weight_decay", kFloat32, "One element.");
+    op.Input("trust", kFloat32, "Likewise.");
+    op.Input("lr_max", kFloat32, "Likewise.");
+    op.Output("factor", "[1].");
+    op.Arg("offset", offset, "Keeps the divisor away from 0. Not negative.");
+    op.Arg("lr_min", lr_min, "The least factor. Not negative.");
+  }
+
+  Recipe Infer(Specs& io) const {
+    Require(offset >= 0 && lr_min >= 0,
+            "offset is {} and lr_min is {}, but neither may be negative", offset, lr_min);
+    const Shape all = {io.input(0).shape.elements()};
+    RequireElements(io.input(1), all[0], "parameters");
+    for (const int i : {2, 3, 4}) RequireScalar(io.input(i));
+    io.SetOutput(0, DType::kFloat32, {1});
+    return {PerElement(4, all),
+            [all, factor = body::LarsFactor{offset, lr_min}](const Toolkit& tools) {
+              Chain chain;
+              const std::array squares = {TemporaryFloats(chain, {}), TemporaryFloats(chain, {})};
+              for (const int i : {0, 1})
+                chain.Add(tools.Sum(formula::Sqr(), {all, {}}), {In(i)}, {squares[i]});
+              chain.Add(tools.ForEach(factor, {1}), {squares[0], squares[1], In(2), In(3), In(4)},
+                        {Out(0)});
+              return chain.Finish("norms");
+            }};
+  }
+};
+
 }  // namespace
 
-Family DenseOptimizers() { return kFamily<MomentumSGDUpdate, Adagrad, Adam, RmsProp>; }
+Family DenseOptimizers() { return kFamily<MomentumSGDUpdate, Adagrad, Adam, RmsProp, Lars>; }
 
 }  // namespace doppio::ops

@@ -14,6 +14,7 @@ std::span<const internal::Pass> Passes() {
   // A value is only fused away if it has one use, so the dead go before each round.
   // clang-format off
   static constexpr std::array kPasses = {
+      RequireIsTest,
       DropDeadOperators, DropNoOps, FoldConstants, AlignLegacyBroadcasts, PackWeights,
       KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,

@@ -10,6 +10,9 @@ using internal::Names;
 using internal::Node;
 using internal::OperatorOf;
 
+// Changes nothing. Dropout and SpatialBN train unless they are told not to, which an optimised net
+// seldom means, so here they must say which they do. Caffe2 asks that of every net.
+void RequireIsTest(Graph& graph);
 // Dropout for inference, copies, and a Sum of one term.
 void DropNoOps(Graph& graph);
 

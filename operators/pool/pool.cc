@@ -33,9 +33,12 @@ Pooling PoolArgs::Resolve(const InputSpec& x) const {
     Require(e.dilation == 1, "pooling has no dilation");
     Require(!global_pooling_ || (e.stride == 1 && e.pad_begin + e.pad_end == 0),
             "global_pooling takes no stride or padding");
-    // Only rounding up may leave a window with nothing in it, as it did in Caffe.
     Require(e.pad_begin < e.kernel && (e.pad_end < e.kernel || window_.rounds_up()),
             "the padding must be smaller than the kernel, {}", *kernel);
+    // Nothing has no maximum and no mean. Caffe2 makes one up.
+    Require(e.out == 0 || e.InputsOf(e.out - 1).size() > 0,
+            "the last window holds no element of {}{}", x,
+            window_.rounds_up() ? "; leave out legacy_pad=3, which rounds the output size up" : "");
   }
   return {window, max_, count_include_pad_};
 }

@@ -1,36 +1,12 @@
 #include "doppio/runtime/op/arguments.h"
 
-#include <array>
-
 #include "doppio/base/text.h"
 #include "doppio/proto/io.h"
+#include "doppio/runtime/op/undeclared_arguments.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 
 namespace doppio::internal {
 namespace {
-
-// Caffe2's model builders put these on operators that never read them, or that read them only to
-// choose between implementations of the same result.
-constexpr auto kHints = std::to_array<std::string_view>({"algo",
-                                                         "allow_broadcast_fastpath",
-                                                         "convolution_transform_strategy",
-                                                         "cudnn_exhaustive_search",
-                                                         "cudnn_state",
-                                                         "deterministic",
-                                                         "enable_tensor_core",
-                                                         "exhaustive_search",
-                                                         "float16_compute",
-                                                         "force_algo",
-                                                         "force_algo_dgrad",
-                                                         "force_algo_fwd",
-                                                         "force_algo_wgrad",
-                                                         "is_test",
-                                                         "momentum",
-                                                         "net_pos",
-                                                         "order",
-                                                         "shared_buffer",
-                                                         "use_cudnn",
-                                                         "ws_nbytes_limit"});
 
 std::string_view Content(const Argument& arg) {
   if (arg.has_i()) return "an integer (i)";
@@ -152,7 +128,7 @@ std::vector<std::string> ParseArguments(const OperatorDef& def, const Signature&
               "argument '{}' is given twice, with different values", arg.name());
       given[index] = &arg;
       std::visit(Reader(arg, signature.args[index]), signature.args[index].field);
-    } else if (std::find(kHints.begin(), kHints.end(), arg.name()) == kHints.end()) {
+    } else if (!AcceptUndeclared(def.type(), arg)) {
       warnings.push_back(fmt::format("{} ignores the unknown argument '{}'{}", def.type(),
                                      Printable(arg.name()), Suggestion(arg.name(), names)));
     }

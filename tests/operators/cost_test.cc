@@ -242,6 +242,7 @@ std::vector<Count> Counts() {
       {"Adagrad x10,x10,x10,x -> p,h", 80, 51},
       {"Adam x10,x10,x10,x10,x,count -> p,m,v", 130, 73},
       {"RmsProp x10,x10,x10,x -> g,s,m", 100, 61},
+      {"Lars x10,x10,x,x,x -> Y", 40, 24},
       {"SparseMomentumSGDUpdate x3,x10,x,x10,i3 -> g,m,p", 12, 18 + 1 + 3},
       {"SparseAdagrad x10,x10,i3,x3,x -> p,h", 24, 15 + 1 + 3},
       {"SparseAdam x10,x10,x10,i3,x3,x,count -> p,m,v", 39, 21 + 3 + 3},

@@ -1,0 +1,112 @@
+#include "doppio/runtime/op/undeclared_arguments.h"
+
+#include <algorithm>
+#include <array>
+
+#include "doppio/base/error.h"
+#include "doppio/proto/doppio.pb.h"
+
+namespace doppio::internal {
+namespace {
+
+// Both lists are separated by spaces. An operator stands for its gradient too, which inherits its
+// arguments.
+struct OperatorArguments {
+  std::string_view operators;
+  std::string_view names;
+};
+
+// Caffe2's model builders put these on any operator. They are not read, or only choose between
+// implementations of the same result.
+constexpr std::string_view kHints =
+    "algo allow_broadcast_fastpath convolution_transform_strategy cudnn_exhaustive_search "
+    "cudnn_state deterministic enable_tensor_core exhaustive_search float16_compute force_algo "
+    "force_algo_dgrad force_algo_fwd force_algo_wgrad is_test net_pos order shared_buffer "
+    "use_cudnn ws_nbytes_limit";
+
+constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
+    // Passed by Caffe2's builders, or read by one of its engines.
+    {"Add Sub", "use_grad_hack"},
+    {"BatchMatMul", "use_scratch"},
+    {"ChannelShuffle", "kernel"},
+    {"Conv ConvTranspose", "conv_algorithm training_mode"},
+    {"ConvTranspose", "no_bias"},
+    {"FC", "freeze_bias"},
+    {"SoftmaxWithLoss", "only_loss"},
+    {"SparseAdagrad", "counter_halflife"},
+    // Read by a base class in Caffe2, and then not used.
+    {"AveragePool MaxPool PadImage", "group"},
+    {"PadImage", "kernel kernels kernel_h kernel_w"},
+    {"AbsGradient CosGradient EluGradient ErfGradient GeluGradient HardSigmoidGradient "
+     "ReciprocalGradient ReluGradient RsqrtGradient SigmoidGradient SinGradient TanhGradient",
+     "axis axis_str broadcast"},
+    // Inherited from the forward operator.
+    {"ConvGradient ConvTransposeGradient", "no_gradient_to_input"},
+    {"HalfToFloat", "clip"},
+    {"SparseLengthsIndicesInGradientWeightedSumGradient "
+     "SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient",
+     "grad_on_weights"},
+    {"SparseToDense", "dense_gradient"},
+    {"SpatialBNGradient", "momentum"},
+    {"TopKGradient", "k"},
+});
+
+// Those of which only Caffe2's default is implemented.
+struct DefaultOnly {
+  OperatorArguments arguments;
+  std::string_view value;
+};
+
+constexpr auto kDefaultOnly = std::to_array<DefaultOnly>({
+    {{"Conv", "activation"}, "identity"},
+    {{"Conv PadImage", "global_pooling"}, "0"},
+    {{"PadImage", "legacy_pad"}, "0"},
+    {{"PadImage", "stride strides stride_h stride_w dilation dilations dilation_h dilation_w"},
+     "1"},
+    {{"SparseAdam", "enableRAdam"}, "0"},
+    {{"SpatialBN", "num_batches"}, "1"},
+});
+
+bool HasWord(std::string_view words, std::string_view word) {
+  for (size_t begin = 0; begin < words.size();) {
+    const size_t end = std::min(words.find(' ', begin), words.size());
+    if (words.substr(begin, end - begin) == word) return true;
+    begin = end + 1;
+  }
+  return false;
+}
+
+bool Covers(const OperatorArguments& arguments, std::string_view type, std::string_view name) {
+  constexpr std::string_view kSuffix = "Gradient";
+  const std::string_view forward =
+      type.ends_with(kSuffix) ? type.substr(0, type.size() - kSuffix.size()) : type;
+  return (HasWord(arguments.operators, type) || HasWord(arguments.operators, forward)) &&
+         HasWord(arguments.names, name);
+}
+
+// Whether the string, the integer or every one of the integers is written as `value`.
+bool HoldsOnly(const Argument& arg, std::string_view value) {
+  const auto is_value = [&](int64_t number) { return std::to_string(number) == value; };
+  if (arg.has_s()) return arg.s() == value;
+  if (arg.has_i()) return is_value(arg.i());
+  return arg.ints_size() > 0 && std::all_of(arg.ints().begin(), arg.ints().end(), is_value);
+}
+
+}  // namespace
+
+bool AcceptUndeclared(std::string_view type, const Argument& arg) {
+  if (HasWord(kHints, arg.name())) return true;
+  // Caffe2's RmsProp builder misspells `value` like this. Any other number deserves its warning.
+  if (type == "ConstantFill" && arg.name() == "values") return arg.has_f() && arg.f() == 0;
+  for (const DefaultOnly& rule : kDefaultOnly) {
+    if (!Covers(rule.arguments, type, arg.name())) continue;
+    Require(HoldsOnly(arg, rule.value), "argument '{}' is implemented only for its default, {}",
+            arg.name(), rule.value);
+    return true;
+  }
+  return std::ranges::any_of(kWithoutEffect, [&](const OperatorArguments& arguments) {
+    return Covers(arguments, type, arg.name());
+  });
+}
+
+}  // namespace doppio::internal
