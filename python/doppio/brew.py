@@ -7,6 +7,8 @@ as `("GaussianFill", {"std": 0.01})`.
 from __future__ import annotations
 
 import functools
+import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,9 +16,9 @@ from typing import Any
 
 from doppio import _native
 from doppio._graph.blobs import Blob, Blobs, as_list
-from doppio._training import iteration
+from doppio._graph.scopes import CurrentNameScope
+from doppio._training import decay_weights, iteration
 from doppio.model_helper import ModelHelper, _Fill
-from doppio.optimizer import add_weight_decay
 
 __all__ = [
     "accuracy",
@@ -59,6 +61,14 @@ _HINTS = (
     "enable_tensor_core",
 )
 
+# These take objects of caffe2.python.modeling.
+_INITIALIZERS = (
+    "WeightInitializer",
+    "BiasInitializer",
+    "ScaleInitializer",
+    "RunningMeanInitializer",
+    "RunningVarianceInitializer",
+)
 _defaults: ContextVar[dict[str, dict[str, Any]] | None] = ContextVar("defaults", default=None)
 
 
@@ -75,14 +85,31 @@ def arg_scope(single_helper_or_list: _Layer | Sequence[_Layer], **kwargs: Any) -
         _defaults.reset(token)
 
 
-def _layer(*from_model: str) -> Callable[[_Layer], _Layer]:
-    """Adds the defaults of arg_scope, and these of the model's."""
+@functools.cache
+def _arguments_of(op_type: str) -> list[str]:
+    listed = _native.describe_operator(op_type).partition("Arguments:")[2]
+    return [*re.findall(r"^- `(\w+)`", listed, re.MULTILINE), "engine", "device_option"]
+
+
+def _layer(op_type: str | None = None, *options: str) -> Callable[[_Layer], _Layer]:
+    """Adds the defaults of arg_scope, and those of the model's that the layer takes: its own
+    parameters, these options, and the arguments of the operator that gets its other keywords."""
 
     def decorate(build: _Layer) -> _Layer:
+        parameters = list(inspect.signature(build).parameters)[1:]
+
         @functools.wraps(build)
         def layer(model: ModelHelper, *args: Any, **kwargs: Any) -> Any:
-            given = {key: model.arg_scope[key] for key in from_model if key in model.arg_scope}
+            takes = {*parameters, *options, *(_arguments_of(op_type) if op_type else ())}
+            takes -= set(parameters[: len(args)])
+            given = {key: value for key, value in model.arg_scope.items() if key in takes}
             given |= (_defaults.get() or {}).get(layer.__name__, {}) | kwargs
+            for key in _INITIALIZERS:
+                if given.pop(key, model.arg_scope.get(key)) is not None:
+                    raise _native.Error(
+                        f"{key} is not implemented; give {layer.__name__} its initial values "
+                        "by keywords such as weight_init or init_scale"
+                    )
             return build(model, *args, **{k: v for k, v in given.items() if k not in _HINTS})
 
         return layer
@@ -90,7 +117,7 @@ def _layer(*from_model: str) -> Callable[[_Layer], _Layer]:
     return decorate
 
 
-def _plain(name: str, op_type: str, *from_model: str) -> _Layer:
+def _plain(name: str, op_type: str) -> _Layer:
     def build(
         model: ModelHelper, blob_in: Blobs, blob_out: Blobs | None = None, **kwargs: Any
     ) -> Any:
@@ -98,7 +125,7 @@ def _plain(name: str, op_type: str, *from_model: str) -> _Layer:
 
     build.__name__ = build.__qualname__ = name
     build.__doc__ = f"Adds {op_type}."
-    return _layer(*from_model)(build)
+    return _layer(op_type)(build)
 
 
 relu = _plain("relu", "Relu")
@@ -109,8 +136,8 @@ sum = _plain("sum", "Sum")
 transpose = _plain("transpose", "Transpose")
 batch_mat_mul = _plain("batch_mat_mul", "BatchMatMul")
 accuracy = _plain("accuracy", "Accuracy")
-max_pool = _plain("max_pool", "MaxPool", "order")
-average_pool = _plain("average_pool", "AveragePool", "order")
+max_pool = _plain("max_pool", "MaxPool")
+average_pool = _plain("average_pool", "AveragePool")
 
 
 def _name(blob: Any, suffix: str) -> Any:
@@ -132,18 +159,24 @@ def _weighted(
     weight_init: _Fill | None = None,
     bias_init: _Fill | None = None,
     no_bias: bool = False,
+    freeze_bias: bool = False,
+    transform_inputs: Callable[[ModelHelper, Any, list[Any]], None] | None = None,
     **kwargs: Any,
 ) -> Any:
     blob_out = blob_out or model.net.NextName()
     params = [model.create_param(_name(blob_out, "_w"), shape, weight_init or _XAVIER, "WEIGHT")]
     if not no_bias:
+        tags = ["BIAS", "COMPUTED_PARAM"] if freeze_bias else ["BIAS"]
         params.append(
-            model.create_param(_name(blob_out, "_b"), [dim_out], bias_init or _constant(0), "BIAS")
+            model.create_param(_name(blob_out, "_b"), [dim_out], bias_init or _constant(0), tags)
         )
-    return getattr(model.net, op_type)([blob_in, *params], blob_out, **kwargs)
+    inputs = [blob_in, *params]
+    if transform_inputs:
+        transform_inputs(model, blob_out, inputs)
+    return getattr(model.net, op_type)(inputs, blob_out, **kwargs)
 
 
-@_layer()
+@_layer("FC", "freeze_bias")
 def fc(
     model: ModelHelper,
     blob_in: Blob,
@@ -154,13 +187,13 @@ def fc(
     bias_init: _Fill | None = None,
     **kwargs: Any,
 ) -> Any:
-    """Its parameters are `blob_out` + "_w" and "_b"."""
+    """Its parameters are `blob_out` + "_w" and "_b". `freeze_bias` keeps the latter fixed."""
     return _weighted(
         model, "FC", blob_in, blob_out, [dim_out, dim_in], dim_out, weight_init, bias_init, **kwargs
     )
 
 
-def _convolution(name: str, op_type: str) -> _Layer:
+def _convolution(name: str, op_type: str, *options: str) -> _Layer:
     def build(
         model: ModelHelper,
         blob_in: Blob,
@@ -192,12 +225,12 @@ def _convolution(name: str, op_type: str) -> _Layer:
         )
 
     build.__name__ = build.__qualname__ = name
-    return _layer("order")(build)
+    return _layer(op_type, *options)(build)
 
 
-conv = _convolution("conv", "Conv")
-conv_nd = _convolution("conv_nd", "Conv")
-group_conv = _convolution("group_conv", "Conv")
+conv = _convolution("conv", "Conv", "no_bias", "transform_inputs")
+conv_nd = _convolution("conv_nd", "Conv", "no_bias", "transform_inputs")
+group_conv = _convolution("group_conv", "Conv", "no_bias", "transform_inputs")
 conv_transpose = _convolution("conv_transpose", "ConvTranspose")
 
 
@@ -210,7 +243,7 @@ def _scale_and_bias(
     ]
 
 
-@_layer("order", "is_test")
+@_layer("SpatialBN")
 def spatial_bn(
     model: ModelHelper,
     blob_in: Blob,
@@ -232,7 +265,7 @@ def spatial_bn(
     return model.net.SpatialBN([blob_in, *params, *running], outputs, **kwargs)[0]
 
 
-@_layer("order")
+@_layer("InstanceNorm")
 def instance_norm(
     model: ModelHelper, blob_in: Blob, blob_out: Blob, dim_in: int, **kwargs: Any
 ) -> Any:
@@ -242,7 +275,7 @@ def instance_norm(
     )[0]
 
 
-@_layer("order")
+@_layer("GroupNorm")
 def spatial_gn(
     model: ModelHelper,
     blob_in: Blob,
@@ -279,7 +312,7 @@ def layer_norm(
     )
 
 
-@_layer("order")
+@_layer("PRelu")
 def prelu(
     model: ModelHelper,
     blob_in: Blob,
@@ -294,17 +327,17 @@ def prelu(
     return model.net.PRelu([blob_in, slope], blob_out, **kwargs)
 
 
-@_layer("order")
+@_layer("LRN")
 def lrn(model: ModelHelper, blob_in: Blob, blob_out: Blob, **kwargs: Any) -> Any:
     return model.net.LRN(blob_in, [blob_out, f"_{blob_out!s}_scale"], **kwargs)[0]
 
 
-@_layer("is_test")
+@_layer("Dropout")
 def dropout(model: ModelHelper, blob_in: Blob, blob_out: Blob, **kwargs: Any) -> Any:
     return model.net.Dropout(blob_in, [blob_out, f"_{blob_out!s}_mask"], **kwargs)[0]
 
 
-@_layer("order")
+@_layer("Concat")
 def concat(model: ModelHelper, blobs_in: Blobs, blob_out: Blob, **kwargs: Any) -> Any:
     if "axis" in kwargs:  # Caffe2 refuses both together.
         del kwargs["order"]
@@ -319,3 +352,12 @@ depth_concat = concat
 def iter(model: ModelHelper, blob_out: Blob) -> Any:
     """Counts the runs of the net."""
     return iteration(model, blob_out)
+
+
+def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
+    """As the optimizer module's, but within a name scope only for the weights directly in it."""
+    scope = CurrentNameScope()
+    if weight_decay > 0:
+        decay_weights(
+            model, [w for w in model.weights if scope in ("", w.GetNameScope())], weight_decay
+        )

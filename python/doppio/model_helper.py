@@ -40,6 +40,7 @@ class ModelHelper:
         self.grad_map: dict[Any, Any] = {}
         shared = param_model
         self.param_init_net: Net = shared.param_init_net if shared else Net(f"{self.name}_init")
+        self.param_shapes: dict[Any, list[int]] = shared.param_shapes if shared else {}
         self.param_to_grad: dict[Any, Any] = shared.param_to_grad if shared else {}
         self.params: list[BlobReference] = shared.params if shared else []
         self.weights: list[BlobReference] = shared.weights if shared else []
@@ -47,10 +48,19 @@ class ModelHelper:
         self._computed: list[BlobReference] = shared._computed if shared else []
 
     def create_param(
-        self, param_name: Blob, shape: Sequence[int], initializer: _Fill, tags: str | None = None
+        self,
+        param_name: Blob,
+        shape: Sequence[int],
+        initializer: _Fill,
+        tags: str | Iterable[str] | None = None,
     ) -> BlobReference:
         """A name that the model already has is shared. `tags` is as for AddParameter."""
         param = BlobReference(scoped_list(param_name)[0], self.param_init_net)
+        known = self.param_shapes.setdefault(param, list(shape))
+        if known != list(shape):
+            raise _native.Error(
+                f"'{param}' has the shape {known}, so it cannot be shared as {list(shape)}"
+            )
         if param not in self.params and param not in self._computed:
             if self.init_params:
                 fill, args = initializer
@@ -85,7 +95,8 @@ class ModelHelper:
             raise _native.Error(f"model '{self.name}' already has its gradient operators")
         self.grad_map = self.net.AddGradientOperators(*args, **kwargs)
         self.gradient_ops_added = True
-        self.param_to_grad.update({p: self.grad_map[p] for p in self.params if p in self.grad_map})
+        # A new dict, since the gradients of a model that shares the parameters are not this net's.
+        self.param_to_grad = {p: self.grad_map[p] for p in self.params if p in self.grad_map}
         return self.grad_map
 
     def Proto(self) -> caffe2_pb2.NetDef:
@@ -117,14 +128,33 @@ def _for_inference(op: caffe2_pb2.OperatorDef) -> caffe2_pb2.OperatorDef:
     return copy
 
 
+def _without(ops: list[caffe2_pb2.OperatorDef], disabled: set[str]) -> list[caffe2_pb2.OperatorDef]:
+    """Leaves out the operators that read these blobs, or what only they have written."""
+    kept = []
+    written: set[str] = set()
+    for op in ops:
+        if disabled.isdisjoint(op.input):
+            kept.append(op)
+            written.update(op.output)
+        else:
+            disabled = disabled.union(set(op.output).difference(written, op.input))
+    return kept
+
+
 def ExtractPredictorNet(
-    net_proto: caffe2_pb2.NetDef, input_blobs: Iterable[Blob], output_blobs: Iterable[Blob]
+    net_proto: caffe2_pb2.NetDef,
+    input_blobs: Iterable[Blob],
+    output_blobs: Iterable[Blob],
+    device: caffe2_pb2.DeviceOption | None = None,
+    renames: Mapping[Any, Blob] | None = None,
+    disabled_inputs: Iterable[Blob] | None = None,
 ) -> tuple[Net, list[str]]:
     """Returns what leads from the inputs to the outputs of a training net, set for inference, and
-    the other blobs that this reads."""
+    the other blobs that this reads. A branch that reads one of `disabled_inputs` is left out."""
     inputs, outputs = list(map(name_of, input_blobs)), list(map(name_of, output_blobs))
     ops = list(net_proto.op)
     forward = ops[: next((i for i, op in enumerate(ops) if op.is_gradient_op), len(ops))]
+    forward = _without(forward, set(map(name_of, disabled_inputs or ())))
     for name in set(outputs).difference(name for op in forward for name in op.output):
         raise _native.Error(f"the forward pass of '{net_proto.name}' does not write '{name}'")
 
@@ -138,10 +168,19 @@ def ExtractPredictorNet(
             kept.insert(0, op)
     read = dict.fromkeys(name for op in kept for name in op.input)
     params = [name for name in read if name in needed and name not in inputs]
+
+    def renamed(names: Iterable[str]) -> list[str]:
+        return [name_of((renames or {}).get(name, name)) for name in names]
+
+    for op in kept:
+        op.input[:], op.output[:] = renamed(op.input), renamed(op.output)
+        if device is not None:
+            op.device_option.device_type = device.device_type
+            op.device_option.device_id = device.device_id
     proto = caffe2_pb2.NetDef(
         name=f"{net_proto.name}_predict",
         op=kept,
-        external_input=inputs + params,
-        external_output=outputs,
+        external_input=renamed(inputs + params),
+        external_output=renamed(outputs),
     )
-    return Net(proto, inplace=True), params
+    return Net(proto, inplace=True), renamed(params)

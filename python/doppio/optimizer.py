@@ -1,21 +1,36 @@
 """Appends the updates of a model's parameters to its net, as in caffe2.python.optimizer.
 
-Call `model.AddGradientOperators` first. Keywords that an optimiser does not name, such as `policy`,
-`stepsize` and `gamma`, go to the LearningRate operator. `max_gradient_norm` lowers the rate of a
-step whose gradients are together longer than that.
+Call `model.AddGradientOperators` first. Every optimiser takes these keywords:
+
+- `max_gradient_norm` lowers the rate of a step whose gradients are together longer than that.
+- `allow_lr_injection` multiplies the rate by what `set_lr_injection` was last given.
+- `iter_val` is where the count of iterations starts.
+- `learning_rate_blob` names the rate. If the net already has that blob, it is used as it is.
+
+The other options of Caffe2's builders raise doppio.Error where they would change the training. Any
+other keyword, such as `policy`, `stepsize` and `gamma`, goes to the LearningRate operator.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from doppio import _native
+import numpy as np
+
+from doppio import _native, workspace
 from doppio._graph.blobs import BlobReference, GradientSlice
-from doppio._graph.scopes import DeviceScope
-from doppio._training import ON_CPU, constant, iteration
+from doppio._training import (
+    ON_CPU,
+    constant,
+    decay_weights,
+    for_each,
+    gradients_of,
+    iteration,
+    own_blob,
+    require_dense,
+    values_of,
+)
 from doppio.model_helper import ModelHelper
 
 __all__ = [
@@ -25,10 +40,12 @@ __all__ = [
     "build_adam",
     "build_rms_prop",
     "build_sgd",
+    "get_lr_injection",
+    "set_lr_injection",
 ]
 
-_Update = Callable[[Any, Any], None]
 _ITERATION = BlobReference("optimizer_iteration")
+_INJECTION = BlobReference("lr_injection")
 
 
 @dataclass
@@ -39,50 +56,60 @@ class Optimizer:
     state: list[BlobReference] = field(default_factory=lambda: [_ITERATION])
 
 
-def _gradients(model: ModelHelper) -> dict[Any, Any]:
-    if not model.param_to_grad:
-        raise _native.Error(
-            f"no parameter of '{model.name}' has a gradient; call AddGradientOperators first"
-        )
-    return {
-        param: gradient
-        for param, gradient in model.param_to_grad.items()
-        if not (model.skip_sparse_optim and isinstance(gradient, GradientSlice))
-    }
+def _refuse(args: dict[str, Any], *options: str) -> None:
+    """Takes these options of Caffe2's out of `args`. They must be off."""
+    for option in options:
+        if args.pop(option, None):
+            raise _native.Error(f"the option {option} is not implemented")
 
 
-def _for_each(model: ModelHelper) -> Callable[[_Update], None]:
-    """Calls what it decorates with each parameter and its gradient, on that gradient's device."""
-    placed = [op for op in model.net.Proto().op if op.HasField("device_option")]
-    devices = {name: op.device_option for op in placed for name in op.output}
-
-    def apply(update: _Update) -> None:
-        for param, gradient in _gradients(model).items():
-            device = devices.get(str(_values(gradient)))
-            with nullcontext() if device is None else DeviceScope(device):
-                update(param, gradient)
-
-    return apply
+def _refuse_if_sparse(model: ModelHelper, args: dict[str, Any], *options: str) -> None:
+    """The same for options that do nothing to a dense gradient."""
+    for option in options:
+        if args.pop(option, None):
+            for param, gradient in gradients_of(model).items():
+                require_dense(param, gradient, f"the option {option}")
 
 
-def _values(gradient: Any) -> Any:
-    return gradient.values if isinstance(gradient, GradientSlice) else gradient
-
-
-def _start(model: ModelHelper, kind: str, base_lr: float, args: dict[str, Any]) -> Optimizer:
-    gradients = _gradients(model)
+def _start(
+    model: ModelHelper, kind: str, base_lr: float, args: dict[str, Any], subtracts: bool = False
+) -> Optimizer:
+    """Adds the rate. That is negative, unless the operator of the update subtracts its step."""
+    if base_lr < 0:
+        raise _native.Error(f"the learning rate is {base_lr}, but must not be negative")
+    gradients = gradients_of(model)
     net = model.net
-    if not net.BlobIsDefined(_ITERATION):
-        iteration(model, _ITERATION)
     limit = args.pop("max_gradient_norm", None)
-    name = BlobReference(net.NextName(f"{kind}Optimizer_0_lr_cpu"))
-    args = {"policy": "fixed", **args}
-    rate = net.LearningRate(_ITERATION, name, base_lr=float(base_lr), device_option=ON_CPU, **args)
+    injected = args.pop("allow_lr_injection", False)
+    first_iteration = args.pop("iter_val", 0)
+    name = args.pop("learning_rate_blob", None)
+    name = name or BlobReference(net.NextName(f"{kind}Optimizer_0_lr_cpu"))
+
+    if not net.BlobIsDefined(_ITERATION):
+        iteration(model, _ITERATION, first_iteration)
+    if net.BlobIsDefined(name):
+        rate = BlobReference(name, net)
+    else:
+        args = {"policy": "fixed", **args, "base_lr": float(base_lr if subtracts else -base_lr)}
+        rate = net.LearningRate(_ITERATION, name, device_option=ON_CPU, **args)
     if limit is not None:
-        squares = [net.Sqr(net.ReduceL2(_values(g), keepdims=0)) for g in gradients.values()]
+        squares = [net.Sqr(net.ReduceL2(values_of(g), keepdims=0)) for g in gradients.values()]
         excess = net.Clip(net.Scale(net.Sqrt(net.Sum(squares)), scale=1 / limit), min=1.0)
         rate = net.Div([rate, excess], rate + "_clipped")
+    if injected:
+        if not net.BlobIsDefined(_INJECTION):
+            constant(model, str(_INJECTION), 1)
+        rate = net.Mul([rate, _INJECTION], rate + "_injected")
     return Optimizer(rate)
+
+
+def set_lr_injection(lr_injection_value: float) -> None:
+    """Sets the factor for the rates of optimisers that were built with `allow_lr_injection`."""
+    workspace.FeedBlob(_INJECTION, np.array([lr_injection_value], np.float32))
+
+
+def get_lr_injection() -> Any:
+    return workspace.FetchBlob(_INJECTION)
 
 
 def _zeros(model: ModelHelper, optimizer: Optimizer, param: Any, suffix: str) -> Any:
@@ -90,26 +117,45 @@ def _zeros(model: ModelHelper, optimizer: Optimizer, param: Any, suffix: str) ->
     return optimizer.state[-1]
 
 
+def _layer_rate(
+    model: ModelHelper, rate: Any, param: Any, gradient: Any, lars: float | None
+) -> Any:
+    """The rate, scaled by LARS with this offset. As in Caffe2, not for a sparse gradient."""
+    if lars is None or isinstance(gradient, GradientSlice):
+        return rate
+    if lars < 0:
+        raise _native.Error(f"lars is {lars}, but must not be negative")
+    largest = float(np.finfo(np.float32).max)
+    decay, trust = constant(model, "ZERO", 0), constant(model, "ONE", 1)
+    inputs = [param, gradient, decay, trust, constant(model, "lars_lr_max", largest)]
+    factor = model.net.Lars(inputs, param + "_lars", offset=float(lars), lr_min=0.0)
+    return model.net.Mul([rate, factor], param + "_lars_lr")
+
+
 def build_sgd(
     model: ModelHelper,
     base_learning_rate: float,
+    *,
     momentum: float = 0,
     nesterov: bool = True,
+    lars: float | None = None,
     **kwargs: Any,
 ) -> Optimizer:
-    """As in Caffe2, momentum is Nesterov's unless that is turned off."""
-    # The operator with momentum subtracts its step, and the others add it.
-    optimizer = _start(model, "Sgd", base_learning_rate * (1 if momentum else -1), kwargs)
-    net, rate = model.net, optimizer.learning_rate
+    """As in Caffe2, momentum is Nesterov's unless that is turned off. With `lars`, a parameter's
+    rate is divided by |gradient| / |parameter| + lars."""
+    _refuse_if_sparse(model, kwargs, "sparse_dedup_aggregator")
+    optimizer = _start(model, "Sgd", base_learning_rate, kwargs, subtracts=bool(momentum))
+    net = model.net
     args = {"momentum": float(momentum), "nesterov": nesterov}
 
-    @_for_each(model)
+    @for_each(model)
     def _(param: Any, gradient: Any) -> None:
         sparse = isinstance(gradient, GradientSlice)
+        rate = _layer_rate(model, optimizer.learning_rate, param, gradient, lars)
         if momentum:
             moment = _zeros(model, optimizer, param, "_momentum")
-            inputs = [_values(gradient), moment, rate, param]
-            outputs = [_own(model, gradient, param), moment, param]
+            inputs = [values_of(gradient), moment, rate, param]
+            outputs = [own_blob(model, gradient, param), moment, param]
             if sparse:
                 net.SparseMomentumSGDUpdate([*inputs, gradient.indices], outputs, **args)
             else:
@@ -122,31 +168,54 @@ def build_sgd(
     return optimizer
 
 
-def _own(model: ModelHelper, gradient: Any, param: Any) -> Any:
-    """Where to write what becomes of a gradient: over it, unless another parameter has it too."""
-    blob = _values(gradient)
-    users = sum(_values(other) == blob for other in model.param_to_grad.values())
-    return blob if users == 1 else BlobReference(model.net.NextName(f"{param}_step"))
+def _vectors(model: ModelHelper) -> set[Any]:
+    """The parameters with one axis. One whose shape is not known counts if it is a bias."""
+    shapes = workspace.InferShapesAndTypes([model.param_init_net])[0] | model.param_shapes
+    return {
+        p
+        for p in model.param_to_grad
+        if (len(shapes[p]) == 1 if p in shapes else p in model.biases)
+    }
 
 
 def build_adagrad(
     model: ModelHelper,
     base_learning_rate: float,
+    *,
     epsilon: float = 1e-4,
     decay: float = 1,
     weight_decay: float = 0,
+    lars: float | None = None,
+    output_effective_lr: bool = False,
+    output_effective_lr_and_update: bool = False,
     **kwargs: Any,
 ) -> Optimizer:
-    optimizer = _start(model, "Adagrad", -base_learning_rate, kwargs)
-    args = {"epsilon": float(epsilon), "decay": float(decay), "weight_decay": float(weight_decay)}
+    """As in Caffe2, `weight_decay` spares the parameters with one axis, such as biases. `lars` is
+    as for SGD. The last two options write a dense parameter's name + "_effective_lr" and "_update".
+    """
+    kwargs.pop("parameters", None)  # Caffe2 does not use it either.
+    kwargs["counter_halflife"] = kwargs.get("counter_halflife", -1) > 0
+    _refuse(kwargs, "rowWise", "counter_halflife", "weight_scale")
+    _refuse(kwargs, "pruning_options", "swa_options", "ema_options")
+    _refuse_if_sparse(model, kwargs, "sparse_dedup_aggregator")
+    if lars is not None and weight_decay:
+        raise _native.Error("Adagrad takes lars or weight_decay, but not both")
+    optimizer = _start(model, "Adagrad", base_learning_rate, kwargs)
+    spared = _vectors(model) if weight_decay else set()
+    reports = ["_effective_lr"] if output_effective_lr or output_effective_lr_and_update else []
+    reports += ["_update"] if output_effective_lr_and_update else []
 
-    @_for_each(model)
+    @for_each(model)
     def _(param: Any, gradient: Any) -> None:
+        args = {"epsilon": float(epsilon), "decay": float(decay)}
+        args["weight_decay"] = 0.0 if param in spared else float(weight_decay)
         state = [param, _zeros(model, optimizer, param, "_squared_sum")]
+        rate = _layer_rate(model, optimizer.learning_rate, param, gradient, lars)
         if isinstance(gradient, GradientSlice):
-            model.net.SparseAdagrad([*state, *gradient, optimizer.learning_rate], state, **args)
+            model.net.SparseAdagrad([*state, *gradient, rate], state, **args)
         else:
-            model.net.Adagrad([*state, gradient, optimizer.learning_rate], state, **args)
+            outputs = [*state, *(param + suffix for suffix in reports)]
+            model.net.Adagrad([*state, gradient, rate], outputs, **args)
 
     return optimizer
 
@@ -154,15 +223,20 @@ def build_adagrad(
 def build_adam(
     model: ModelHelper,
     base_learning_rate: float,
+    *,
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-8,
     **kwargs: Any,
 ) -> Optimizer:
-    optimizer = _start(model, "Adam", -base_learning_rate, kwargs)
+    _refuse(kwargs, "rowWise", "use_lr_adaption")
+    for option_of_lr_adaption in ("lr_alpha", "normalized_lr_adaption"):
+        kwargs.pop(option_of_lr_adaption, None)
+    _refuse_if_sparse(model, kwargs, "sparse_dedup_aggregator", "enableRAdam", "use_smart_decay")
+    optimizer = _start(model, "Adam", base_learning_rate, kwargs)
     args = {"beta1": float(beta1), "beta2": float(beta2), "epsilon": float(epsilon)}
 
-    @_for_each(model)
+    @for_each(model)
     def _(param: Any, gradient: Any) -> None:
         moments = [_zeros(model, optimizer, param, f"_{n}_moment") for n in ("first", "second")]
         state, schedule = [param, *moments], [optimizer.learning_rate, _ITERATION]
@@ -177,19 +251,20 @@ def build_adam(
 def build_rms_prop(
     model: ModelHelper,
     base_learning_rate: float,
+    *,
     decay: float = 0.9,
     momentum: float = 0,
     epsilon: float = 1e-5,
     **kwargs: Any,
 ) -> Optimizer:
-    optimizer = _start(model, "RmsProp", -base_learning_rate, kwargs)
+    optimizer = _start(model, "RmsProp", base_learning_rate, kwargs)
     args = {"decay": float(decay), "momentum": float(momentum), "epsilon": float(epsilon)}
 
-    @_for_each(model)
+    @for_each(model)
     def _(param: Any, gradient: Any) -> None:
-        _require_dense(param, gradient, "RmsProp")
+        require_dense(param, gradient, "RmsProp")
         state = [_zeros(model, optimizer, param, n) for n in ("_mean_squares", "_momentum")]
-        one, step = constant(model, "ONE", 1), _own(model, gradient, param)
+        one, step = constant(model, "ONE", 1), own_blob(model, gradient, param)
         model.net.RmsProp([gradient, *state, one], [step, *state], **args)
         model.net.WeightedSum([param, one, step, optimizer.learning_rate], param)
 
@@ -198,17 +273,4 @@ def build_rms_prop(
 
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
     """Adds this times each weight, but no bias, to its gradient. It comes before the optimiser."""
-
-    @_for_each(model)
-    def _(param: Any, gradient: Any) -> None:
-        if param in model.weights and weight_decay:
-            _require_dense(param, gradient, "weight decay")
-            factors = constant(model, "ONE", 1), constant(model, f"wd_{weight_decay}", weight_decay)
-            model.param_to_grad[param] = model.net.WeightedSum(
-                [gradient, factors[0], param, factors[1]], _own(model, gradient, param)
-            )
-
-
-def _require_dense(param: Any, gradient: Any, what: str) -> None:
-    if isinstance(gradient, GradientSlice):
-        raise _native.Error(f"'{param}' has a sparse gradient, which {what} does not take")
+    decay_weights(model, model.weights, weight_decay)
