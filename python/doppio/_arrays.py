@@ -1,4 +1,4 @@
-"""Internal: the slow paths between Python's values and tensors. The native module calls them."""
+"""Internal: the slow paths between Python's values and tensors."""
 
 from __future__ import annotations
 
@@ -48,6 +48,42 @@ def to_torch(array: NDArray[Any] | GpuArray) -> Any:
     if array.dtype.kind == "V":  # bfloat16, which PyTorch does not take from NumPy.
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def require_untraced(op_type: str, value: Any) -> None:
+    """Refuses a tensor that PyTorch is following. It would take the result for a constant."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            require_untraced(op_type, item)
+    elif isinstance(value, (torch.Tensor, torch.fx.Proxy)):
+        if _is_traced(torch, value):
+            raise Error(
+                f"{op_type} got a tensor that PyTorch is tracing, exporting or transforming, or "
+                "one without data. PyTorch cannot see into doppio.functional: call it outside the "
+                "model, or use doppio.torch"
+            )
+        if value.requires_grad and torch.is_grad_enabled():
+            raise Error(
+                f"{op_type} got a tensor that requires a gradient. PyTorch cannot see into "
+                "doppio.functional: detach() the tensor, or use doppio.torch"
+            )
+
+
+def _is_traced(torch: Any, tensor: Any) -> bool:
+    make_fx = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return bool(
+        isinstance(tensor, torch.fx.Proxy)
+        or torch.jit.is_tracing()
+        or (make_fx is not None and make_fx.get_proxy_mode() is not None)
+        or tensor.is_meta
+        # A fake tensor, or another subclass that stands in for its data.
+        or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    )
 
 
 def _from_dlpack(value: Any) -> NDArray[Any]:

@@ -6,10 +6,13 @@
 
 Row-major inputs are read where they lie, and results are not copied either. They are PyTorch
 tensors if the first input is one, and NumPy arrays otherwise. Several results come as a tuple;
-`num_outputs=N` asks for more than the operator's required ones.
+`num_outputs=N` asks for more than the operator's required ones. The other keywords are those
+of `core.CreateOperator`, such as `engine`.
 
 Given a CUDA array, the operator runs on its GPU and its library's current stream. A GpuArray then
 takes the place of a NumPy array.
+
+PyTorch cannot see these calls, so a tensor that it traces or differentiates is refused.
 """
 
 from __future__ import annotations
@@ -21,12 +24,14 @@ from typing import Any
 from numpy import ndarray
 
 from doppio import _native
-from doppio._arrays import to_torch
-from doppio._graph.blobs import require_operator
-from doppio._graph.operators import MakeArgument
+from doppio._arrays import require_untraced, to_torch
+from doppio._graph.blobs import BlobReference, require_operator
+from doppio._graph.operators import CreateOperator
 from doppio.proto import caffe2_pb2
 
 __all__ = ["vjp"]
+
+_DLPACK_CUDA = 2
 
 
 class _Call:
@@ -37,13 +42,36 @@ class _Call:
         outputs = args.pop("num_outputs", None) or _native.required_outputs(op_type)
         self.inputs = [f"input {i}" for i in range(input_count)]
         self.outputs = [f"output {i}" for i in range(outputs)]
-        op = caffe2_pb2.OperatorDef(type=op_type, input=self.inputs, output=self.outputs)
-        if (seed := args.pop("random_seed", None)) is not None:
-            op.device_option.random_seed = seed
-        op.arg.extend(MakeArgument(key, value) for key, value in args.items() if value is not None)
+        # Calls are cached, so neither a name scope nor a device scope may get in.
+        self._device = args.pop("device_option", None) or caffe2_pb2.DeviceOption()
+        op = CreateOperator(
+            op_type,
+            [BlobReference(name) for name in self.inputs],
+            [BlobReference(name) for name in self.outputs],
+            device_option=self._device,
+            **args,
+        )
         self._net = caffe2_pb2.NetDef(op=[op]).SerializeToString()
-        self.forward = _native.Function(self._net, self.inputs, self.outputs).call
+        self._function = _native.Function(self._net, self.inputs, self.outputs)
+        has_device = self._device.HasField("device_type")
+        self.forward = self._forward_on_device if has_device else self._function.call
         self._backwards: dict[tuple[bool, ...], tuple[_native.Function, list[bool]]] = {}
+
+    def _forward_on_device(self, inputs: tuple[Any, ...]) -> list[Any]:
+        """The arrays decide where a call runs, so a `device_option` has to agree with them."""
+        places = [x.__dlpack_device__() for x in inputs if hasattr(x, "__dlpack_device__")]
+        gpu = next((index for kind, index in places if kind == _DLPACK_CUDA), None)
+        asked = self._device
+        if (asked.device_type, asked.device_id if asked.device_type else None) != (
+            caffe2_pb2.CPU if gpu is None else caffe2_pb2.CUDA,
+            gpu,
+        ):
+            raise _native.Error(
+                f"device_option has device_type {asked.device_type} and device_id "
+                f"{asked.device_id}, but an eager call runs where its arrays are: on "
+                + ("the CPU" if gpu is None else f"GPU {gpu}")
+            )
+        return self._function.call(inputs)
 
     def backward(self, seeded: tuple[bool, ...]) -> tuple[_native.Function, list[bool]]:
         """The function of inputs, outputs and seeds, and which inputs it has a gradient for."""
@@ -115,12 +143,14 @@ def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., 
     shown = None
     if op_type in _OUTPUTS_FOR_GRADIENT and not args.get("num_outputs"):
         shown, args["num_outputs"] = 1, _OUTPUTS_FOR_GRADIENT[op_type]
+    require_untraced(op_type, inputs)
     call = _prepared(op_type, len(inputs), args)
     outputs = call.forward(inputs)
 
     def pullback(*seeds: Any) -> tuple[Any, ...]:
         if len(seeds) > len(outputs):
             raise TypeError(f"{op_type} has {len(outputs)} outputs, but got {len(seeds)} gradients")
+        require_untraced(op_type, seeds)
         function, has_gradient = call.backward(tuple([seed is not None for seed in seeds]))
         given = [seed for seed in seeds if seed is not None]
         gradients = iter(_like(inputs, function.call((*inputs, *outputs, *given))))
@@ -139,10 +169,12 @@ def __getattr__(op_type: str) -> Callable[..., Any]:
             forward = _prepared(op_type, len(inputs), args).forward
             if not args:
                 without_args[len(inputs)] = forward
+        for value in inputs:
+            if type(value) is not ndarray:
+                require_untraced(op_type, inputs)
+                return _unpacked(_like(inputs, forward(inputs)))
         results = forward(inputs)
-        if len(results) == 1 and inputs and type(inputs[0]) is ndarray:
-            return results[0]
-        return _unpacked(_like(inputs, results))
+        return results[0] if len(results) == 1 else tuple(results)
 
     operator.__name__ = operator.__qualname__ = op_type
     operator.__doc__ = _native.describe_operator(op_type)

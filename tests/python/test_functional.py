@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import doppio
-from doppio import functional
+from doppio import core, functional, workspace
+from doppio.proto import caffe2_pb2
 
 X = np.random.default_rng(0).standard_normal((3, 4), dtype=np.float32)
 
@@ -59,6 +60,49 @@ def test_random_operators_repeat_only_with_a_seed():
 
     assert len(set(map(tuple, draws()))) == 2
     assert len(set(map(tuple, draws(random_seed=1)))) == 1
+
+
+def test_the_engine_reaches_the_operator_and_its_gradient():
+    random = np.random.default_rng(0)
+    x, dy = random.standard_normal((2, 1, 64, 56, 56), dtype=np.float32)
+    w = random.standard_normal((64, 64, 3, 3), dtype=np.float32)
+    args = {"kernel": 3, "pad": 1}
+    net = core.Net("net")
+    net.Conv(["x", "w"], "y", engine="DIRECT", **args)
+    net.AddGradientOperators({"y": "dy"})
+    for name, value in {"x": x, "w": w, "dy": dy}.items():
+        workspace.FeedBlob(name, value)
+    workspace.RunNetOnce(net)
+    direct = workspace.FetchBlobs(["y", "x_grad", "w_grad"])
+
+    # Winograd's algorithm, the default for this shape, rounds differently.
+    assert not np.array_equal(functional.Conv(x, w, **args), direct[0])
+    np.testing.assert_array_equal(functional.Conv(x, w, engine="DIRECT", **args), direct[0])
+    y, pullback = functional.vjp("Conv", x, w, engine="DIRECT", **args)
+    for result, expected in zip([y, *pullback(dy)], direct):
+        np.testing.assert_array_equal(result, expected)
+
+
+def test_the_other_fields_of_an_operator_are_no_arguments(caplog):
+    axis = core.CreateOperator("Concat", [], [], axis=0).arg
+    assert functional.Concat(X, X, arg=axis, name="join", debug_info="here").shape == (6, 4)
+    assert not caplog.records
+
+
+def test_a_device_option_gives_its_seed_and_must_name_the_arrays_device():
+    seeded = core.DeviceOption(caffe2_pb2.CPU, random_seed=1)
+    expected = functional.GaussianFill(shape=[4], random_seed=1)
+    for _ in range(2):
+        np.testing.assert_array_equal(
+            functional.GaussianFill(shape=[4], device_option=seeded), expected
+        )
+    with pytest.raises(doppio.Error, match="where its arrays are: on the CPU"):
+        functional.Relu(X, device_option=core.DeviceOption(caffe2_pb2.CUDA))
+
+
+def test_scopes_are_for_nets():
+    with core.NameScope("scope"), core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA)):
+        np.testing.assert_array_equal(functional.Scale(X, scale=0.125), X / 8)
 
 
 def test_several_outputs():
