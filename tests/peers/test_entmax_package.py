@@ -105,20 +105,30 @@ def test_support_sizes():
     assert (y.shape, sizes.tolist()) == ((2, 3), [[2], [3]])
 
 
-def test_another_device_is_a_clear_error():
-    with pytest.raises(doppio.Error, match="on meta; use"):
-        ours.entmax15(torch.empty(3, device="meta"))
+@pytest.mark.parametrize("name", ["sparsemax", "entmax15"])
+def test_second_derivatives_agree(name):
+    def gradient(package, x):
+        y = getattr(package, name)(x)
+        return torch.autograd.grad(y.sin().sum(), x, create_graph=True)[0]
+
+    # All in the support, since the package's second derivative is NaN outside it.
+    agree(lambda package, x: gradient(package, x / 20), logits(3, 4))
 
 
-@pytest.mark.parametrize(
-    "call", [ours.entmax15, lambda x: ours.entmax15_loss(x, torch.tensor([1]))]
-)
-def test_a_second_derivative_is_refused(call):
-    x = logits(1, 3)
-    y = call(x).flatten()[0]
-    (gradient,) = torch.autograd.grad(y, x, create_graph=True)
-    with pytest.raises(doppio.Error, match="second derivatives"):
-        (y + gradient.square().sum()).backward()
+@pytest.mark.parametrize("length", [9, 700])
+@pytest.mark.parametrize("name", [name for name in NAMES if name[0].islower()])
+def test_padding_leaves_the_bits_alone(name, length):
+    x = logits(6, 7).float()
+    padded = torch.nn.functional.pad(x, (0, length - 7), value=-torch.inf)
+    labels = [torch.arange(6)] if name.endswith("_loss") else []
+    results = [getattr(ours, name)(rows, *labels)[..., :7] for rows in (x, padded)]
+    assert torch.equal(*results)
+    assert torch.equal(*[torch.autograd.grad(y.square().sum(), x)[0] for y in results])
+
+
+def test_a_label_of_minus_100_is_an_error_if_another_is_ignored():
+    with pytest.raises(doppio.Error, match="label of row 1 is -100"):
+        ours.SparsemaxLoss(ignore_index=0)(logits(2, 3), torch.tensor([0, -100]))
 
 
 def test_a_mean_of_float16_losses_does_not_overflow():

@@ -4,6 +4,8 @@
 
 Contiguous tensors are read where they lie, and results are not copied. `k` and `ensure_sum_one`
 are accepted and have no effect: nothing is sorted, and rows always sum to 1.
+
+They call custom operators, so they work under torch.compile, torch.export and torch.func.
 """
 
 from doppio.torch.activations import Entmax15, Sparsemax, entmax15, sparsemax

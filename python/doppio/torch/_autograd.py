@@ -1,100 +1,133 @@
-"""Internal: doppio's operators as autograd functions."""
+"""Internal: the rules by which autograd and torch.func go through `torch.ops.doppio`."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import torch
+from torch import Tensor, autograd
 
-from doppio import functional
-from doppio._native import Error
+from doppio.torch import _formulas
+from doppio.torch._kernels import require_loss_inputs
 
-
-def _call(op_type: str, tensors: list[torch.Tensor | None], args: dict[str, Any]) -> Any:
-    inputs = [tensor.detach() for tensor in tensors if tensor is not None]
-    for tensor in inputs:
-        if not (tensor.is_cpu or tensor.is_cuda):
-            raise Error(f"{op_type} got a tensor on {tensor.device}; use .cpu() or .cuda()")
-    return getattr(functional, op_type)(*[tensor.contiguous() for tensor in inputs], **args)
+# Of the parameters, only its alpha has a derivative.
+_LEARNED = "EntmaxBisect"
 
 
-class _Final(torch.autograd.Function):
-    """Ties a gradient to what it came from, so that differentiating it again is an error.
+def _batch_first(tensor: Tensor, batch_dim: int | None, batch_size: int) -> Tensor:
+    if batch_dim is None:
+        return tensor.expand(batch_size, *tensor.shape)
+    return tensor.movedim(batch_dim, 0)
 
-    `once_differentiable` would silently drop the term that passes through the saved result.
-    """
+
+def _batched_parameter(given: Tensor, batch_dim: int | None, x: Tensor) -> Tensor:
+    """Lines it up with `x`, which has the batch first."""
+    given = _batch_first(given, batch_dim, x.size(0))
+    return given[(slice(None), *[None] * (x.ndim - given.ndim))]
+
+
+def _outer_tangents() -> Any:
+    """PyTorch turns forward mode off in `jvp`, which would make the jvp of a jvp zero."""
+    return autograd.forward_ad._set_fwd_grad_enabled(True)
+
+
+def _primal(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else autograd.forward_ad.unpack_dual(tensor).primal
+
+
+class Mapping(autograd.Function):
+    @staticmethod
+    def forward(*args: Any) -> Tensor:
+        with torch._C._AutoDispatchBelowAutograd():
+            return torch.ops.doppio.mapping.default(*args)
 
     @staticmethod
-    def forward(ctx: Any, gradient: torch.Tensor, *sources: torch.Tensor | None) -> torch.Tensor:
-        return gradient.view_as(gradient)
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], y: Tensor) -> None:
+        _, given, ctx.op_type, ctx.value, ctx.dim, _ = inputs
+        alpha = None if ctx.op_type == "BudgetBisect" else given
+        ctx.save_for_backward(y, alpha)
+        ctx.save_for_forward(y, alpha)
 
     @staticmethod
-    def backward(ctx: Any, _: torch.Tensor) -> None:
-        raise Error("doppio.torch has no second derivatives")
-
-
-def _gradients(ctx: Any, tensors: list[torch.Tensor | None], with_alpha: bool) -> tuple[Any, Any]:
-    """dX, and dAlpha or None."""
-    results = _call(f"{ctx.op_type}Gradient", tensors, {**ctx.args, "num_outputs": 1 + with_alpha})
-    gradients = list(results) if with_alpha else [results]
-    if torch.is_grad_enabled():
-        gradients = [_Final.apply(gradient, *tensors) for gradient in gradients]
-    return gradients[0], gradients[1] if with_alpha else None
-
-
-def parameter(
-    name: str, value: float | torch.Tensor, x: torch.Tensor, args: dict[str, Any]
-) -> torch.Tensor | None:
-    """Returns alpha or the budget as an input, or else puts it into `args`."""
-    dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
-    if isinstance(value, torch.Tensor):
-        return value.to(x.device, dtype)
-    # An argument is checked, and may select a faster kernel, but has only float32's digits.
-    rounded = float(torch.tensor(value, dtype=torch.float32)) if dtype == torch.float64 else value
-    if not value > 1 >= rounded:
-        args[name] = float(value)
-    return None if rounded == value else torch.tensor(value, dtype=dtype)
-
-
-class Mapping(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, x: torch.Tensor, given: torch.Tensor | None, op_type: str, args: dict[str, Any]
-    ) -> torch.Tensor:
-        y = _call(op_type, [x, given], args)
-        ctx.save_for_backward(y, None if op_type == "BudgetBisect" else given)
-        ctx.op_type, ctx.args = op_type, args
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, dy: torch.Tensor) -> tuple[Any, ...]:
+    def backward(ctx: Any, dy: Tensor) -> tuple[Any, ...]:
         y, alpha = ctx.saved_tensors
-        with_alpha = ctx.op_type == "EntmaxBisect" and ctx.needs_input_grad[1]
-        return *_gradients(ctx, [y, dy, alpha], with_alpha), None, None
-
-
-class Loss(torch.autograd.Function):
-    """Returns the losses, and the probabilities, which must not be differentiated."""
+        with_alpha = ctx.op_type == _LEARNED and ctx.needs_input_grad[1]
+        dx, dalpha = torch.ops.doppio.mapping_backward.default(
+            y, dy, alpha, ctx.op_type, ctx.value, ctx.dim, with_alpha
+        )
+        return dx, dalpha if with_alpha else None, None, None, None, None
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: torch.Tensor,
-        alpha: torch.Tensor | None,
-        labels: torch.Tensor,
-        op_type: str,
-        args: dict[str, Any],
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        loss, p = _call(op_type, [x, labels, alpha], args)
-        ctx.save_for_backward(p, labels, alpha)
+    def jvp(ctx: Any, tx: Tensor | None, talpha: Tensor | None, *_: None) -> Tensor:
+        y, alpha = ctx.saved_tensors
+        talpha = talpha if ctx.op_type == _LEARNED else None
+        with _outer_tangents():
+            return _formulas.mapping_tangent(
+                y, tx, talpha, _primal(alpha), ctx.op_type, ctx.value, ctx.dim
+            )
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[Tensor, int]:
+        x, given, op_type, value, dim, n_iter = args
+        x = _batch_first(x, in_dims[0], info.batch_size)
+        if not -x.ndim < dim < x.ndim - 1:
+            raise IndexError(f"dim is {dim}, but X has {x.ndim - 1} dimensions")
+        if in_dims[1] is not None:
+            given = _batched_parameter(given, in_dims[1], x)
+        dim = dim if dim < 0 else dim + 1
+        return torch.ops.doppio.mapping.default(x, given, op_type, value, dim, n_iter), 0
+
+
+class Loss(autograd.Function):
+    """The second output, the probabilities, is what a second derivative goes through."""
+
+    @staticmethod
+    def forward(*args: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return torch.ops.doppio.loss.default(*args)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Tensor, Tensor]) -> None:
+        _, labels, alpha, ctx.op_type, ctx.value, _, ctx.ignore_index = inputs
+        ctx.save_for_backward(outputs[1], labels, alpha)
+        ctx.save_for_forward(outputs[1], labels, alpha)
         ctx.set_materialize_grads(False)
-        ctx.op_type, ctx.args = op_type, args
-        return loss, p
 
     @staticmethod
-    def backward(ctx: Any, dloss: torch.Tensor | None, _: None) -> tuple[Any, ...]:
-        if dloss is None:
-            return (None,) * 5
+    def backward(ctx: Any, dloss: Tensor | None, dp: Tensor | None) -> tuple[Any, ...]:
         p, labels, alpha = ctx.saved_tensors
-        with_alpha = ctx.needs_input_grad[1]
-        return *_gradients(ctx, [p, labels, dloss, alpha], with_alpha), None, None, None
+        with_alpha = ctx.op_type == _LEARNED and ctx.needs_input_grad[2]
+        dx = dalpha = None
+        if dloss is not None:
+            dx, dalpha = torch.ops.doppio.loss_backward.default(
+                p, labels, dloss, alpha if with_alpha else None, ctx.ignore_index
+            )
+        if dp is not None:
+            through_p = torch.ops.doppio.mapping_backward.default(
+                p, dp, alpha, ctx.op_type, ctx.value, 1, with_alpha
+            )
+            dx, dalpha = through_p if dx is None else (dx + through_p[0], dalpha + through_p[1])
+        return dx, None, dalpha if with_alpha else None, None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, Tensor]:
+        p, labels, alpha = ctx.saved_tensors
+        tx, talpha = tangents[0], tangents[2] if ctx.op_type == _LEARNED else None
+        with _outer_tangents():
+            alpha = _primal(alpha)
+            return (
+                _formulas.loss_tangent(p, labels, tx, talpha, alpha, ctx.ignore_index),
+                _formulas.mapping_tangent(p, tx, talpha, alpha, ctx.op_type, ctx.value, 1),
+            )
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[Any, Any]:
+        """The batch becomes more rows."""
+        x, labels, alpha, *rest = args
+        x = _batch_first(x, in_dims[0], info.batch_size)
+        labels = _batch_first(labels, in_dims[1], info.batch_size)
+        require_loss_inputs(x.new_empty(x.shape[1:]), labels.new_empty(labels.shape[1:]))
+        if alpha is not None:
+            alpha = _batched_parameter(alpha, in_dims[2], x).expand(*labels.shape, 1).flatten(0, 1)
+        loss, p = torch.ops.doppio.loss.default(x.flatten(0, 1), labels.flatten(), alpha, *rest)
+        return (loss.view(labels.shape), p.view(x.shape)), (0, 0)

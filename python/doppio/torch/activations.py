@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from doppio.torch._autograd import Mapping
+from doppio.torch._operators import mapping
 
 
-def _exact(op_type: str, x: Tensor, dim: int, return_support_size: bool) -> Any:
-    y = Mapping.apply(x, None, op_type, {"axis": dim})
+def _exact(op_type: str, alpha: float, x: Tensor, dim: int, return_support_size: bool) -> Any:
+    y = mapping(x, None, op_type, alpha, dim, None)
     return (y, (y > 0).sum(dim, keepdim=True)) if return_support_size else y
 
 
@@ -18,14 +18,14 @@ def sparsemax(
     X: Tensor, dim: int = -1, k: int | None = None, return_support_size: bool = False
 ) -> Any:
     """The nearest point of the simplex, along `dim`."""
-    return _exact("Sparsemax", X, dim, return_support_size)
+    return _exact("Sparsemax", 2.0, X, dim, return_support_size)
 
 
 def entmax15(
     X: Tensor, dim: int = -1, k: int | None = None, return_support_size: bool = False
 ) -> Any:
     """Entmax at alpha = 1.5, along `dim`."""
-    return _exact("Entmax15", X, dim, return_support_size)
+    return _exact("Entmax15", 1.5, X, dim, return_support_size)
 
 
 class _Exact(nn.Module):

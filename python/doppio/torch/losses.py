@@ -1,4 +1,7 @@
-"""The Fenchel-Young losses, of logits [N, C] and labels [N]."""
+"""The Fenchel-Young losses, of logits [N, C] and labels [N].
+
+A row whose label is `ignore_index` has no loss and no gradient.
+"""
 
 from __future__ import annotations
 
@@ -7,61 +10,67 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from doppio._native import Error
-from doppio.torch._autograd import Loss, parameter
-from doppio.torch.root_finding import normmax_bisect
+from doppio.torch import _operators
 
-_IGNORED = -100
 _REDUCTIONS = ("elementwise_mean", "mean", "sum", "none")
 
 
-def _exact(op_type: str, x: Tensor, target: Tensor, return_support_size: bool) -> Any:
-    loss, p = Loss.apply(x, None, target, op_type, {})
-    return (loss, (p > 0).sum(1, keepdim=True)) if return_support_size else loss
+def _exact(
+    op_type: str, alpha: float, x: Tensor, target: Tensor, with_size: bool, ignore_index: int
+) -> Any:
+    loss, p = _operators.loss(x, target, None, op_type, alpha, None, ignore_index)
+    return (loss, (p > 0).sum(1, keepdim=True)) if with_size else loss
+
+
+def _solved(
+    op_type: str, alpha: float | Tensor, x: Tensor, target: Tensor, n_iter: int, ignore_index: int
+) -> Tensor:
+    given, value = _operators.split_parameter(alpha)
+    return _operators.loss(x, target, given, op_type, value, n_iter, ignore_index)[0]
 
 
 def sparsemax_loss(
-    X: Tensor, target: Tensor, k: int | None = None, return_support_size: bool = False
+    X: Tensor,
+    target: Tensor,
+    k: int | None = None,
+    return_support_size: bool = False,
+    ignore_index: int = -100,
 ) -> Any:
-    return _exact("SparsemaxLoss", X, target, return_support_size)
+    return _exact("Sparsemax", 2.0, X, target, return_support_size, ignore_index)
 
 
 def entmax15_loss(
-    X: Tensor, target: Tensor, k: int | None = None, return_support_size: bool = False
+    X: Tensor,
+    target: Tensor,
+    k: int | None = None,
+    return_support_size: bool = False,
+    ignore_index: int = -100,
 ) -> Any:
-    return _exact("Entmax15Loss", X, target, return_support_size)
+    return _exact("Entmax15", 1.5, X, target, return_support_size, ignore_index)
 
 
 def entmax_bisect_loss(
-    X: Tensor, target: Tensor, alpha: float | Tensor = 1.5, n_iter: int = 50
+    X: Tensor,
+    target: Tensor,
+    alpha: float | Tensor = 1.5,
+    n_iter: int = 50,
+    ignore_index: int = -100,
 ) -> Tensor:
     """A tensor `alpha` is a scalar or [N, 1], and has a gradient."""
-    args = {"n_iter": n_iter}
-    return Loss.apply(X, parameter("alpha", alpha, X, args), target, "EntmaxBisectLoss", args)[0]
+    return _solved("EntmaxBisect", alpha, X, target, n_iter, ignore_index)
 
 
-def sparsemax_bisect_loss(X: Tensor, target: Tensor, n_iter: int = 50) -> Tensor:
-    return entmax_bisect_loss(X, target, 2, n_iter)
+def sparsemax_bisect_loss(
+    X: Tensor, target: Tensor, n_iter: int = 50, ignore_index: int = -100
+) -> Tensor:
+    return entmax_bisect_loss(X, target, 2, n_iter, ignore_index)
 
 
 def normmax_bisect_loss(
-    X: Tensor, target: Tensor, alpha: float | Tensor = 2, n_iter: int = 50
+    X: Tensor, target: Tensor, alpha: float | Tensor = 2, n_iter: int = 50, ignore_index: int = -100
 ) -> Tensor:
-    """Has no operator of its own. At its optimum, p can be held fixed for the gradient."""
-    if X.ndim != 2 or target.shape != X.shape[:1] or target.is_floating_point():
-        raise Error(
-            f"the loss takes logits [N, C] and integer labels [N], not {list(X.shape)} and "
-            f"{target.dtype} {list(target.shape)}"
-        )
-    p = normmax_bisect(X.detach(), alpha, 1, n_iter)
-    z = X - X.detach().amax(1, keepdim=True)
-    ignored = target == _IGNORED
-    labelled = z.gather(1, target.masked_fill(ignored, 0).long().unsqueeze(1)).squeeze(1)
-    mean = (p * z.masked_fill(p == 0, 0)).sum(1)
-    with torch.no_grad():
-        top = p.amax(1, keepdim=True)  # Taken out, or a high power would underflow.
-        norm = (top * ((p / top) ** alpha).sum(1, keepdim=True) ** (1 / alpha)).squeeze(1)
-    return (mean - labelled + 1 - norm.to(p.dtype)).masked_fill(ignored, 0)
+    """A tensor `alpha` is a scalar or [N, 1], and has no gradient."""
+    return _solved("NormmaxBisect", alpha, X, target, n_iter, ignore_index)
 
 
 class _ReducedLoss(nn.Module):
@@ -69,17 +78,16 @@ class _ReducedLoss(nn.Module):
         super().__init__()
         if reduction not in _REDUCTIONS:
             raise ValueError(f"reduction is {reduction!r}, but must be one of {_REDUCTIONS}")
-        self.ignore_index, self.reduction = ignore_index, reduction
+        self.ignore_index, self.reduction = int(ignore_index), reduction
 
     def loss(self, X: Tensor, target: Tensor) -> Any:
         raise NotImplementedError
 
     def forward(self, X: Tensor, target: Tensor) -> Any:
-        ignored = target == self.ignore_index
-        if (target[~ignored] == _IGNORED).any():
-            raise ValueError(f"a label is {_IGNORED}, but ignore_index is {self.ignore_index}")
-        result = self.loss(X, target.masked_fill(ignored, _IGNORED))
+        result = self.loss(X, target)
         loss, *rest = result if isinstance(result, tuple) else (result,)
+        ignored = target == self.ignore_index
+        loss = loss.masked_fill(ignored, 0)  # A subclass's `loss` may not have done so.
         if self.reduction == "sum":
             loss = loss.sum()
         elif self.reduction != "none":
@@ -100,7 +108,7 @@ class SparsemaxLoss(_ReducedLoss):
         self.k, self.return_support_size = k, return_support_size
 
     def loss(self, X: Tensor, target: Tensor) -> Any:
-        return sparsemax_loss(X, target, self.k, self.return_support_size)
+        return sparsemax_loss(X, target, self.k, self.return_support_size, self.ignore_index)
 
 
 class Entmax15Loss(_ReducedLoss):
@@ -115,7 +123,7 @@ class Entmax15Loss(_ReducedLoss):
         self.k, self.return_support_size = k, return_support_size
 
     def loss(self, X: Tensor, target: Tensor) -> Any:
-        return entmax15_loss(X, target, self.k, self.return_support_size)
+        return entmax15_loss(X, target, self.k, self.return_support_size, self.ignore_index)
 
 
 class SparsemaxBisectLoss(_ReducedLoss):
@@ -126,7 +134,7 @@ class SparsemaxBisectLoss(_ReducedLoss):
         self.n_iter = n_iter
 
     def loss(self, X: Tensor, target: Tensor) -> Tensor:
-        return sparsemax_bisect_loss(X, target, self.n_iter)
+        return sparsemax_bisect_loss(X, target, self.n_iter, self.ignore_index)
 
 
 class EntmaxBisectLoss(_ReducedLoss):
@@ -141,7 +149,7 @@ class EntmaxBisectLoss(_ReducedLoss):
         self.alpha, self.n_iter = alpha, n_iter
 
     def loss(self, X: Tensor, target: Tensor) -> Tensor:
-        return entmax_bisect_loss(X, target, self.alpha, self.n_iter)
+        return entmax_bisect_loss(X, target, self.alpha, self.n_iter, self.ignore_index)
 
 
 class NormmaxBisectLoss(_ReducedLoss):
@@ -156,4 +164,4 @@ class NormmaxBisectLoss(_ReducedLoss):
         self.alpha, self.n_iter = alpha, n_iter
 
     def loss(self, X: Tensor, target: Tensor) -> Tensor:
-        return normmax_bisect_loss(X, target, self.alpha, self.n_iter)
+        return normmax_bisect_loss(X, target, self.alpha, self.n_iter, self.ignore_index)

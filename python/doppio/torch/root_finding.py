@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from doppio.torch._autograd import Mapping, parameter
+from doppio.torch._operators import mapping, split_parameter
 
 
 def _solved(
-    op_type: str, x: Tensor, name: str, value: float | Tensor, dim: int, n_iter: int | None
+    op_type: str, x: Tensor, parameter: float | Tensor, dim: int, n_iter: int | None
 ) -> Tensor:
-    args = {"axis": dim, "n_iter": n_iter}
-    return Mapping.apply(x, parameter(name, value, x, args), op_type, args)
+    given, value = split_parameter(parameter)
+    return mapping(x, given, op_type, value, dim, n_iter)
 
 
 def entmax_bisect(
@@ -22,7 +22,7 @@ def entmax_bisect(
     ensure_sum_one: bool = True,
 ) -> Tensor:
     """Entmax for any alpha above 0. A tensor broadcasts to the rows, and has a gradient."""
-    return _solved("EntmaxBisect", X, "alpha", alpha, dim, n_iter)
+    return _solved("EntmaxBisect", X, alpha, dim, n_iter)
 
 
 def sparsemax_bisect(
@@ -35,14 +35,14 @@ def normmax_bisect(
     X: Tensor, alpha: float | Tensor = 2, dim: int = -1, n_iter: int | None = 50
 ) -> Tensor:
     """Normmax for an alpha above 1, which has no gradient."""
-    return _solved("NormmaxBisect", X, "alpha", alpha, dim, n_iter)
+    return _solved("NormmaxBisect", X, alpha, dim, n_iter)
 
 
 def budget_bisect(
     X: Tensor, budget: float | Tensor = 2, dim: int = -1, n_iter: int | None = 50
 ) -> Tensor:
     """The nearest values from 0 to 1 that sum to `budget`, which has no gradient."""
-    return _solved("BudgetBisect", X, "budget", budget, dim, n_iter)
+    return _solved("BudgetBisect", X, budget, dim, n_iter)
 
 
 class SparsemaxBisect(nn.Module):
