@@ -110,9 +110,11 @@ int64_t Compress(const BitmaskLayout& layout, const Blocks& blocks, const Buffer
   std::atomic<int64_t> taken = 0;
   std::atomic<int64_t> placed = 0;
   int64_t total = 0;  // Of the blocks that have been placed.
-  ParallelFor(blocks.count(), blocks.elements(), [&](Share share) HWY_ATTR {
+  ParallelForDynamic(blocks.count(), blocks.elements(), [&](Share share) HWY_ATTR {
     auto* buffer = reinterpret_cast<T*>(io.scratch + share.worker * blocks.buffer_bytes());
-    for (int64_t index = taken++; index < blocks.count(); index = taken++) {
+    // A share only says how many blocks to take. So each waits for one that has been begun.
+    for (int64_t turn = share.begin; turn < share.end; ++turn) {
+      const int64_t index = taken++;
       const Block block = blocks[index];
       const int64_t count = PackBlock(layout, block, io, buffer);
       while (placed.load(std::memory_order_acquire) != index) std::this_thread::yield();
@@ -170,7 +172,7 @@ Kernel DecompressKernel(const BitmaskLayout& layout, const CpuDevice& cpu) {
     const auto run = [=](const Buffers& io) HWY_ATTR {
       const BitmaskView view(layout, io, 0);
       view.Check();
-      ParallelFor(blocks.count(), blocks.elements(), [&](Share share) HWY_ATTR {
+      ParallelForDynamic(blocks.count(), blocks.elements(), [&](Share share) HWY_ATTR {
         auto* buffer = reinterpret_cast<T*>(io.scratch + share.worker * blocks.buffer_bytes());
         ExpandBlocks(view, blocks, share, buffer, io.out<T>(0));
       });

@@ -85,7 +85,7 @@ Kernel InRegisters(const BitmaskFCPlan& plan) {
                   0.0F);
     }
     std::atomic<bool> agree = true;
-    ParallelFor(plan.w.rows, plan.m * stride, [&](Share share) HWY_ATTR {
+    ParallelForDynamic(plan.w.rows, plan.m * stride, [&](Share share) HWY_ATTR {
       const Batch batch = {padded, plan.m, stride, io.in<float>(5), io.out<float>(0)};
       if (!DotRows<Stored>(w, share, batch)) agree = false;
     });

@@ -51,7 +51,7 @@ int64_t CountBits(const uint8_t* bits, int64_t count) {
 
 void BitmaskView::Check() const {
   std::atomic<bool> agree = true;
-  ParallelFor(layout.rows, 1 + layout.row_bytes() / 4, [&](Share share) {
+  ParallelForDynamic(layout.rows, 1 + layout.row_bytes() / 4, [&](Share share) {
     if (!HWY_DYNAMIC_DISPATCH(RowsAgree)(*this, share.begin, share.end)) agree = false;
   });
   if (agree) return;

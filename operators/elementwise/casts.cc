@@ -48,7 +48,7 @@ Kernel PrepareCast(const TensorSpec& x, const TensorSpec& y) {
                              []<class To>(To) { return &ConvertShare<From, To>; });
   });
   const auto run = [convert, count = x.shape.elements()](const Buffers& io) {
-    ParallelFor(count, 1, [&](Share share) { convert(io.inputs[0], share, io.outputs[0]); });
+    ParallelForDynamic(count, 1, [&](Share share) { convert(io.inputs[0], share, io.outputs[0]); });
   };
   return InFloat32({"convert", run}, {x}, {y});
 }

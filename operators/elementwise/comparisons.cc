@@ -112,7 +112,7 @@ struct Not : Composed {
   static CpuRecipe Infer(Specs& io) {
     const Shape shape = InferPointwise(io).shape;
     const auto run = [count = shape.elements()](const Buffers& io) {
-      ParallelFor(count, 1, [&](Share share) {
+      ParallelForDynamic(count, 1, [&](Share share) {
         constexpr uint8_t kTrue = 1;
         TestRun<std::bit_xor<>, 1, 0>(io.in<uint8_t>(0) + share.begin, &kTrue,
                                       share.end - share.begin, io.out<uint8_t>(0) + share.begin);
@@ -158,7 +158,7 @@ struct Where : Composed {
     return {0, [=, dtype = a.dtype](const CpuDevice&) {
               return ForElementSize(dtype, [&]<class T>(T) {
                 return Kernel{"select", [=](const Buffers& io) {
-                                ParallelFor(rows, width, [&](Share share) {
+                                ParallelForDynamic(rows, width, [&](Share share) {
                                   Choose(io.in<uint8_t>(0), io.in<T>(1), io.in<T>(2), width, share,
                                          io.out<T>(0));
                                 });

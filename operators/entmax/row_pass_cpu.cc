@@ -41,7 +41,7 @@ Kernel WalkingKernel(const RowPass& pass, const CpuDevice& cpu) {
   const int64_t cost = 4 * pass.layout.length * internal::CeilDiv(pass.layout.rows(), count);
   const auto run = [=, function = KernelFor<T>(pass.function)](const Buffers& io) HWY_ATTR {
     const RowJob<T> job(pass, function, io);
-    ParallelFor(count, cost, [&](Share share) HWY_ATTR {
+    ParallelForDynamic(count, cost, [&](Share share) HWY_ATTR {
       Walk walk(job, io.scratch + share.worker * bytes);
       for (int64_t i = share.begin; i < share.end; ++i) walk.Run(i);
       hwy::FlushStream();

@@ -22,18 +22,18 @@ void Repeat(const T value, Share share, T* y) {
 
 template <class T>
 Kernel RepeatKernel(const ConstantFill::Plan& plan) {
-  return {"fill", [plan](const Buffers& io) {
-            const T value = plan.value ? plan.value->values<T>()[0] : *io.in<T>(1);
-            const int64_t count = plan.spec.shape.elements();
-            if constexpr (std::is_same_v<T, std::string>) {
-              const double characters =
-                  static_cast<double>(count) * static_cast<double>(value.size());
-              internal::RequireWithinMemoryCap(static_cast<size_t>(std::min(characters, 1e19)));
-              std::fill_n(io.out<T>(0), count, value);
-            } else {
-              ParallelFor(count, 1, [&](Share share) { Repeat(value, share, io.out<T>(0)); });
-            }
-          }};
+  return {
+      "fill", [plan](const Buffers& io) {
+        const T value = plan.value ? plan.value->values<T>()[0] : *io.in<T>(1);
+        const int64_t count = plan.spec.shape.elements();
+        if constexpr (std::is_same_v<T, std::string>) {
+          const double characters = static_cast<double>(count) * static_cast<double>(value.size());
+          internal::RequireWithinMemoryCap(static_cast<size_t>(std::min(characters, 1e19)));
+          std::fill_n(io.out<T>(0), count, value);
+        } else {
+          ParallelForDynamic(count, 1, [&](Share share) { Repeat(value, share, io.out<T>(0)); });
+        }
+      }};
 }
 
 }  // namespace

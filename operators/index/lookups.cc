@@ -29,13 +29,13 @@ void GatherShare(const Lookup lookup, Share share, const T* all, const Row row, 
 template <class T>
 Kernel GatherKernel(const Lookup& lookup) {
   return {"rows", [lookup](const Buffers& io) {
-            ParallelFor(lookup.tables * lookup.count, std::is_arithmetic_v<T> ? lookup.inner : 0,
-                        [&](Share share) {
-                          WithTypedRows(lookup, io.inputs[1], [&](const auto& row) {
-                            GatherShare(lookup, share, io.in<T>(0), row,
-                                        io.out<T>(0) + share.begin * lookup.inner);
-                          });
-                        });
+            ParallelForDynamic(lookup.tables * lookup.count,
+                               std::is_arithmetic_v<T> ? lookup.inner : 0, [&](Share share) {
+                                 WithTypedRows(lookup, io.inputs[1], [&](const auto& row) {
+                                   GatherShare(lookup, share, io.in<T>(0), row,
+                                               io.out<T>(0) + share.begin * lookup.inner);
+                                 });
+                               });
           }};
 }
 

@@ -37,10 +37,11 @@ Kernel ForSegments(const Segments& segments, const Body& body) {
   const auto run = [=](const Buffers& io) HWY_ATTR {
     const int64_t* offsets = Offsets(segments, io);
     const int64_t rows_in_each = segments.rows.count / std::max<int64_t>(segments.count, 1) + 1;
-    ParallelFor(segments.count, rows_in_each * segments.rows.inner, [&](Share share) HWY_ATTR {
-      for (int64_t i = share.begin; i < share.end; ++i)
-        body(io, i, Interval{offsets[i], offsets[i + 1]});
-    });
+    ParallelForDynamic(segments.count, rows_in_each * segments.rows.inner,
+                       [&](Share share) HWY_ATTR {
+                         for (int64_t i = share.begin; i < share.end; ++i)
+                           body(io, i, Interval{offsets[i], offsets[i + 1]});
+                       });
   };
   return {"segments", run, (segments.count + 1) * sizeof(int64_t)};
 }

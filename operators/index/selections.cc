@@ -77,7 +77,7 @@ Kernel PrepareTopK(const RowLayout& rows, int64_t k, const CpuDevice& cpu) {
   const int64_t room = 2 * k;
   const size_t worker_bytes = internal::AlignUp(room * sizeof(Ranked));
   const auto run = [=](const Buffers& io) {
-    ParallelFor(rows.rows(), rows.length, [&](Share share) {
+    ParallelForDynamic(rows.rows(), rows.length, [&](Share share) {
       auto* best = reinterpret_cast<Ranked*>(io.scratch + share.worker * worker_bytes);
       for (int64_t row = share.begin; row < share.end; ++row) {
         const int64_t start = rows.Start(row);
@@ -185,7 +185,7 @@ Kernel MaskKernel(const Shape& x) {
             if (inner == 1)
               return KeepRows(
                   mask, kept, [=](int64_t row) { return from[row]; }, y);
-            ParallelFor(x[0], std::is_arithmetic_v<T> ? inner : 0, [&](Share share) {
+            ParallelForDynamic(x[0], std::is_arithmetic_v<T> ? inner : 0, [&](Share share) {
               T* to = y + CountTrue(mask, share.begin) * inner;
               for (int64_t row = share.begin; row < share.end; ++row) {
                 if (mask[row]) to = std::copy_n(from + row * inner, inner, to);
@@ -225,7 +225,7 @@ Kernel UnmaskKernel(int64_t rows, const Shape& dy) {
             const bool* mask = io.in<bool>(0);
             const int64_t kept = CountTrue(mask, rows);
             Require(kept == given, "the mask keeps {} rows, but dY has {}", kept, given);
-            ParallelFor(rows, inner, [&](Share share) {
+            ParallelForDynamic(rows, inner, [&](Share share) {
               const T* from = io.in<T>(1) + CountTrue(mask, share.begin) * inner;
               T* to = io.out<T>(0) + share.begin * inner;
               std::fill_n(to, (share.end - share.begin) * inner, T{0});

@@ -21,7 +21,7 @@ class Stretches {
   void ForEach(const Visit& visit) const {
     if (elements_ == 0) return;
     // Copying a string may throw, which only the calling thread can survive.
-    ParallelFor(elements_, dtype_ == DType::kString ? 0 : 1, [&](Share share) {
+    ParallelForDynamic(elements_, dtype_ == DType::kString ? 0 : 1, [&](Share share) {
       const int64_t width = starts_.back();
       for (int64_t row = share.begin / width; row * width < share.end; ++row) {
         for (size_t piece = 0; piece + 1 < starts_.size(); ++piece) {

@@ -50,26 +50,27 @@ Kernel TilesKernel(Rearrangement plan, size_t contiguous) {
   };
   const int64_t height = side_beside(columns.size);
   const int64_t width = side_beside(rows.size);
-  return {
-      "transpose", [=, transpose = ChooseTranspose()](const Buffers& io) {
-        const int64_t down = internal::CeilDiv(rows.size, height);
-        const int64_t tiles = down * internal::CeilDiv(columns.size, width);
-        ParallelFor(plan.elements() * tiles, rows.size * columns.size / tiles, [&](Share share) {
-          Odometer matrix(plan.axes, share.begin / tiles);
-          for (int64_t i = share.begin, tile = i % tiles; i < share.end; ++i) {
-            const int64_t row = tile % down * height;
-            const int64_t column = tile / down * width;
-            transpose(io.in<float>(0) + plan.from + matrix.a() + row * rows.stride_a + column,
-                      rows.stride_a, std::min(height, rows.size - row),
-                      std::min(width, columns.size - column),
-                      io.out<float>(0) + plan.to + matrix.b() + column * columns.stride_b + row,
-                      columns.stride_b);
-            if (++tile < tiles) continue;
-            tile = 0;
-            matrix.Advance();
-          }
-        });
-      }};
+  return {"transpose", [=, transpose = ChooseTranspose()](const Buffers& io) {
+            const int64_t down = internal::CeilDiv(rows.size, height);
+            const int64_t tiles = down * internal::CeilDiv(columns.size, width);
+            ParallelForDynamic(
+                plan.elements() * tiles, rows.size * columns.size / tiles, [&](Share share) {
+                  Odometer matrix(plan.axes, share.begin / tiles);
+                  for (int64_t i = share.begin, tile = i % tiles; i < share.end; ++i) {
+                    const int64_t row = tile % down * height;
+                    const int64_t column = tile / down * width;
+                    transpose(
+                        io.in<float>(0) + plan.from + matrix.a() + row * rows.stride_a + column,
+                        rows.stride_a, std::min(height, rows.size - row),
+                        std::min(width, columns.size - column),
+                        io.out<float>(0) + plan.to + matrix.b() + column * columns.stride_b + row,
+                        columns.stride_b);
+                    if (++tile < tiles) continue;
+                    tile = 0;
+                    matrix.Advance();
+                  }
+                });
+          }};
 }
 
 }  // namespace

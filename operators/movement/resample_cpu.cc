@@ -62,7 +62,7 @@ class Rows {
 
 Kernel PrepareResampling(const body::Resampling& plan) {
   return {"rows", [plan, rows = Rows(plan)](const Buffers& io) {
-            ParallelFor(plan.planes * plan.down.out, rows.out, [&](Share share) {
+            ParallelForDynamic(plan.planes * plan.down.out, rows.out, [&](Share share) {
               int64_t plane = share.begin / plan.down.out;
               int64_t position = share.begin % plan.down.out;
               const float* previous = nullptr;
@@ -89,7 +89,7 @@ Kernel PrepareResampling(const body::Resampling& plan) {
 
 Kernel PrepareResamplingGradient(const body::Resampling& plan) {
   return {"rows", [plan, rows = Rows(plan)](const Buffers& io) {
-            ParallelFor(plan.planes, plan.down.out * rows.out, [&](Share share) {
+            ParallelForDynamic(plan.planes, plan.down.out * rows.out, [&](Share share) {
               for (int64_t plane = share.begin; plane < share.end; ++plane) {
                 float* dx = io.out<float>(0) + plane * plan.down.in * rows.in;
                 std::fill_n(dx, plan.down.in * rows.in, 0.0F);

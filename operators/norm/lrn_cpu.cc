@@ -52,7 +52,7 @@ Kernel PlanesKernel(const LRN::Plan& plan) {
   return {"planes", [plan](const Buffers& io) HWY_ATTR {
             const int64_t channels = plan.x.channels;
             const int64_t area = plan.x.inner;
-            ParallelFor(plan.x.outer * channels, 4 * area, [&](Share share) HWY_ATTR {
+            ParallelForDynamic(plan.x.outer * channels, 4 * area, [&](Share share) HWY_ATTR {
               for (int64_t plane = share.begin; plane < share.end; ++plane) {
                 const int64_t before = std::min(plan.reach, plane % channels);
                 const int64_t after = std::min(plan.reach, channels - 1 - plane % channels);
@@ -68,7 +68,7 @@ Kernel PixelsKernel(const LRN::Plan& plan, int threads) {
   const int64_t channels = plan.x.channels;
   const size_t worker_bytes = internal::AlignUp((channels + 2 * plan.reach) * sizeof(float));
   const auto run = [=](const Buffers& io) HWY_ATTR {
-    ParallelFor(plan.x.outer, 4 * channels, [&](Share share) HWY_ATTR {
+    ParallelForDynamic(plan.x.outer, 4 * channels, [&](Share share) HWY_ATTR {
       auto* padded = reinterpret_cast<float*>(io.scratch + share.worker * worker_bytes);
       std::fill_n(padded, channels + 2 * plan.reach, 0.0F);
       for (int64_t pixel = share.begin; pixel < share.end; ++pixel) {

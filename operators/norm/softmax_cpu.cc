@@ -23,7 +23,7 @@ template <class Block>
 void ForRowBlocks(Shape::Matrix matrix, const Block& block) {
   const int64_t block_rows = std::clamp<int64_t>(2048 / matrix.columns, 1, kMaxBlockRows);
   const int64_t cost = 2 * block_rows * std::max(matrix.columns, kLanes<float>);
-  ParallelFor(internal::CeilDiv(matrix.rows, block_rows), cost, [&](Share share) HWY_ATTR {
+  ParallelForDynamic(internal::CeilDiv(matrix.rows, block_rows), cost, [&](Share share) HWY_ATTR {
     for (int64_t row = share.begin * block_rows; row < share.end * block_rows; row += block_rows) {
       block(row * matrix.columns, std::min(block_rows, matrix.rows - row));
     }

@@ -38,12 +38,12 @@ class Slider {
 
   void operator()(const Buffers& io) const {
     const int64_t cost = rows_.RowLength(&Extent::in) * rows_.height.kernel * rows_.depth.kernel;
-    ParallelFor(rows_.RowCount(&Extent::out), std::min(cost, internal::kElementsPerThread),
-                [&](Share share) HWY_ATTR {
-                  auto* lines =
-                      reinterpret_cast<float*>(io.scratch + share.worker * worker_bytes());
-                  Run(share, io.in<float>(0), lines, io.out<float>(0));
-                });
+    ParallelForDynamic(rows_.RowCount(&Extent::out), std::min(cost, internal::kElementsPerThread),
+                       [&](Share share) HWY_ATTR {
+                         auto* lines =
+                             reinterpret_cast<float*>(io.scratch + share.worker * worker_bytes());
+                         Run(share, io.in<float>(0), lines, io.out<float>(0));
+                       });
   }
 
  private:

@@ -31,16 +31,16 @@ class Collector {
   void operator()(const Buffers& io) const {
     if (kMax && rows_.inner == 1 && rows_.depth.kernel == 1 && Tiles(rows_.depth) &&
         Tiles(rows_.height) && Tiles(rows_.width)) {
-      return ParallelFor(
+      return ParallelForDynamic(
           rows_.RowCount(&Extent::out), rows_.height.kernel * rows_.width.in,
           [&](Share share) HWY_ATTR {
             RunTiled(share, {io.in<float>(0), io.in<float>(1), io.in<float>(2), io.out<float>(0)});
           });
     }
-    ParallelFor(rows_.RowCount(&Extent::in), rows_.RowLength(&Extent::in),
-                [&](Share share) HWY_ATTR {
-                  Run(share, {io.in<float>(0), io.in<float>(1), io.in<float>(2), io.out<float>(0)});
-                });
+    ParallelForDynamic(
+        rows_.RowCount(&Extent::in), rows_.RowLength(&Extent::in), [&](Share share) HWY_ATTR {
+          Run(share, {io.in<float>(0), io.in<float>(1), io.in<float>(2), io.out<float>(0)});
+        });
   }
 
  private:

@@ -18,7 +18,7 @@ void Run(const B& body, const Loop& loop, const Arrays& io) {
     std::mutex mutex;
     int64_t first = loop.count;
     int64_t value = 0;
-    ParallelFor(loop.count, loop.elements, [&](Share share) {
+    ParallelForDynamic(loop.count, loop.elements, [&](Share share) {
       for (int64_t i = share.begin; i < share.end; ++i) {
         const Verdict verdict = body(io, i);
         if (!verdict.bad) continue;
@@ -29,7 +29,7 @@ void Run(const B& body, const Loop& loop, const Arrays& io) {
     });
     if (first < loop.count) loop.explain(first, value);
   } else {
-    ParallelFor(loop.count, loop.elements, [&](Share share) { RunShare(body, io, share); });
+    ParallelForDynamic(loop.count, loop.elements, [&](Share share) { RunShare(body, io, share); });
   }
 }
 
