@@ -8,21 +8,23 @@ add_executable(doppio_tests
   runtime/arguments_test.cc runtime/dag_test.cc runtime/executor_test.cc
   runtime/contention_test.cc runtime/findings_test.cc runtime/gradient_test.cc
   runtime/half_test.cc runtime/profile_test.cc runtime/tensor_files_test.cc runtime/tensor_test.cc
+  runtime/thread_pool_test.cc
   operators/binary_test.cc operators/bitmask_test.cc operators/caffe2_bugs_test.cc
   operators/caffe2_arguments_test.cc
   operators/combinations_test.cc operators/conv_test.cc operators/conv_transpose_test.cc
   operators/cost_test.cc operators/entmax_edge_test.cc operators/entmax_test.cc
+  operators/equal_terms_test.cc
   operators/fill_test.cc operators/functions_test.cc operators/index_test.cc
   operators/linear_test.cc operators/loss_test.cc operators/movement_test.cc
   operators/norm_test.cc operators/normalization_test.cc operators/optimizer_test.cc
   operators/packed_test.cc operators/passes_test.cc operators/pointwise_test.cc
   operators/pool_test.cc operators/rearrange_test.cc operators/reduce_test.cc
-  operators/winograd_test.cc
+  operators/winograd_safety_test.cc operators/winograd_test.cc
   gpu/devices_test.cc gpu/kernels_test.cc
   fuzz/net_from_choices.cc fuzz/replay_test.cc fuzz/targets.cc
   large/large_test.cc
   workspace/c_api_test.cc workspace/checkpoint_test.cc workspace/collectives_test.cc
-  workspace/control_test.cc
+  workspace/control_test.cc workspace/late_helpers_test.cc
   workspace/limits_test.cc workspace/predictor_test.cc workspace/random_graphs_test.cc
   workspace/threads_test.cc workspace/views_test.cc workspace/weights_test.cc
   workspace/workspace_test.cc)
@@ -38,7 +40,8 @@ gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 T
 # Only what has threads, so that TSan's build is short.
 add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
   support/array.cc support/main.cc support/nets.cc support/optimized.cc
-  runtime/dag_test.cc workspace/control_test.cc workspace/threads_test.cc)
+  runtime/dag_test.cc runtime/thread_pool_test.cc workspace/control_test.cc
+  workspace/late_helpers_test.cc workspace/threads_test.cc)
 target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest nlohmann_json::nlohmann_json)
 
 # scripts/fuzz builds it, with Clang.
@@ -49,7 +52,7 @@ target_link_options(doppio_fuzzer PRIVATE -fsanitize=fuzzer)
 # The tests switch between Highway's targets themselves, but oneDNN fixes its own at start-up.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(isa AVX2 SSE41)
-    add_test(NAME OneDnn.${isa} COMMAND doppio_tests --gtest_filter=Conv.*:Linear.*)
+    add_test(NAME OneDnn.${isa} COMMAND doppio_tests --gtest_filter=Linear.*)
     set_tests_properties(OneDnn.${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
   endforeach()
 endif()

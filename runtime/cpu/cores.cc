@@ -55,8 +55,8 @@ cpu_set_t UsableCpus() {
   return cpus;
 }
 
-std::optional<double> CgroupQuota(const std::filesystem::path& root) {
-  std::optional<double> least;
+std::vector<std::filesystem::path> CpuCgroups(const std::filesystem::path& root) {
+  std::vector<std::filesystem::path> groups;
   std::ifstream memberships(root / "proc/self/cgroup");
   // Each line is "id:controllers:path". Version 2 names no controllers.
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
@@ -65,11 +65,17 @@ std::optional<double> CgroupQuota(const std::filesystem::path& root) {
     if (!controllers.empty() && !Contains(SplitList(controllers, ','), "cpu")) continue;
     // A container may have its own group mounted at the top, whatever the path says.
     std::filesystem::path group = root / "sys/fs/cgroup" / controllers;
-    for (const std::filesystem::path& name : std::filesystem::path(path)) {
-      group /= name.relative_path();
-      const std::optional<double> quota = QuotaOfGroup(group);
-      if (quota && (!least || quota < least)) least = quota;
-    }
+    for (const std::filesystem::path& name : std::filesystem::path(path))
+      groups.push_back(group /= name.relative_path());
+  }
+  return groups;
+}
+
+std::optional<double> CgroupQuota(const std::filesystem::path& root) {
+  std::optional<double> least;
+  for (const std::filesystem::path& group : CpuCgroups(root)) {
+    const std::optional<double> quota = QuotaOfGroup(group);
+    if (quota && (!least || quota < least)) least = quota;
   }
   return least;
 }

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 namespace doppio::internal {
 
@@ -12,8 +13,11 @@ namespace doppio::internal {
 // been pinned to one of them.
 cpu_set_t UsableCpus();
 
-// The least CPU quota of the process's cgroup and those above it, in cores. /proc and /sys are
-// looked for under `root`.
+// The folders of the process's cgroup and of those above it, for the CPU controller. /proc and /sys
+// are looked for under `root`.
+std::vector<std::filesystem::path> CpuCgroups(const std::filesystem::path& root = "/");
+
+// The least quota among them, in cores.
 std::optional<double> CgroupQuota(const std::filesystem::path& root = "/");
 
 // The CPUs, or the quota if that is less. It is read once in each process.

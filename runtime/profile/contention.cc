@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "doppio/base/lists.h"
-#include "doppio/base/text.h"
+#include "doppio/base/error.h"
+#include "doppio/runtime/cpu/cores.h"
 
 namespace doppio::internal {
 namespace {
@@ -46,20 +46,9 @@ double ThrottledMsOf(const std::filesystem::path& cgroup) {
   return 0;
 }
 
-// A line is "0::/path" in version 2, and "3:cpu,cpuacct:/path" in version 1.
 double ThrottledMs() {
   double ms = 0;
-  std::ifstream cgroups("/proc/self/cgroup");
-  for (std::string id, controllers, path; std::getline(cgroups, id, ':') &&
-                                          std::getline(cgroups, controllers, ':') &&
-                                          std::getline(cgroups, path);) {
-    if (!controllers.empty() && !Contains(SplitList(controllers, ','), std::string("cpu")))
-      continue;
-    std::filesystem::path cgroup = controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-    ms += ThrottledMsOf(cgroup);
-    for (const auto& part : std::filesystem::path(path).relative_path())
-      ms += part.empty() ? 0 : ThrottledMsOf(cgroup /= part);
-  }
+  for (const std::filesystem::path& cgroup : CpuCgroups()) ms += ThrottledMsOf(cgroup);
   return ms;
 }
 

@@ -15,7 +15,7 @@ TEST(Conv, RandomGeometry) {
   }
 }
 
-// With enough channels for oneDNN's blocked layouts, and their padding.
+// With enough channels for several strips, and a ragged one.
 TEST(Conv, WideLayers) {
   Random random;
   for (const bool last : {false, true}) {
@@ -56,6 +56,34 @@ TEST(Conv, TheFilterGradientOfALargeBatchStaysAccurate) {
   const double centre =
       std::inner_product(x.values.begin(), x.values.end(), dy.values.begin(), 0.0);
   EXPECT_NEAR(workspace.PeekBlob("dW").values<float>()[4] / centre, 1, 2e-5);
+}
+
+TEST(Conv, StridesWithSeveralPanelsOfChannels) {
+  Random random;
+  for (const bool last : {false, true}) {
+    Layer{{last, {9, 11}, {3, 4}, {2, 3}, {1, 2}, {1, 0}}, 2, 1, 70, 5}.Check(random);
+    Layer{{last, {9, 11}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, 2, 83, 1, 1}.Check(random);
+    Layer{{last, {12, 40}, {2, 3}, {4, 6}, {0, 1}, {3, 0}, {6, 4}}, 1, 2, 3, 4}.Check(random);
+    Layer{{last, {3, 61}, {1, 2}, {5, 20}}, 2, 1, 5, 3}.Check(random);
+  }
+}
+
+TEST(Conv, EachThreadStagesItsOwnImages) {
+  Random random;
+  const Layer layer = {{false, {2, 3}, {2, 2}, {3, 3}, {100, 200}, {100, 200}}, 25, 1, 2, 1};
+  CheckForward(layer.Case(layer.Args(), true, random));
+}
+
+TEST(Conv, AHugeDilationTakesNoMemory) {
+  Random random;
+  constexpr int64_t kFar = 1 << 22;
+  for (const bool last : {false, true}) {
+    const Windows windows = {last,         {3, 3},       {3, 3},      {1, 1},
+                             {kFar, kFar}, {kFar, kFar}, {kFar, kFar}};
+    SetMemoryLimit(internal::CurrentMemoryUse().bytes + (16 << 20));
+    if (!TestDevice().is_cuda()) Layer{windows}.Check(random);
+    SetMemoryLimit(0);
+  }
 }
 
 TEST(Conv, PaddingWiderThanTheKernel) {

@@ -3,54 +3,17 @@
 
 #include <cmath>
 
-#include "doppio/tests/support/conv_layer.h"
-#include "doppio/workspace/operators.h"
+#include "doppio/tests/support/forced_winograd.h"
 
 namespace doppio::test {
 namespace {
 
-// Conv and its gradients, with the tiles that `points` asks for.
-template <bool kBackward>
-struct Forced {
-  static constexpr std::string_view kName = kBackward ? "TestWinogradGradient" : "TestWinograd";
-  static constexpr std::string_view kDoc = "For tests.";
-  ops::ConvArgs args;
-  int64_t points = 0;
-
-  using Plan = std::pair<ops::Convolution, int64_t>;
-
-  void Describe(Schema& op) {
-    args.Describe(op);
-    op.OptionalInput(kBackward ? "dY" : "b", kFloat32, "");
-    op.Outputs("results", "");
-    op.Arg("points", points, "");
-  }
-
-  Plan Infer(Specs& io) const {
-    const ops::Convolution conv = args.Resolve(io.input(0), io.input(1));
-    io.SetOutput(0, DType::kFloat32,
-                 kBackward ? io.input(1).shape : conv.window.OutputShape(conv.filters));
-    io.SetOutput(1, DType::kFloat32, io.input(0).shape);
-    return {conv, points};
-  }
-
-  static Kernel Cpu(const Plan& plan, const CpuDevice& cpu) {
-    return kBackward ? ops::PrepareWinogradGradients(plan.first, plan.second, /*with_dx=*/true, cpu)
-                     : ops::PrepareWinogradConv(plan.first, plan.second, cpu);
-  }
-};
-
 void CheckWinograd(const Layer& layer, int64_t points, Random& random) {
-  if (!IsOperator(Forced<false>::kName)) {
-    RegisterOperator<Forced<false>>();
-    RegisterOperator<Forced<true>>();
-  }
-  const std::string args = fmt::format("{} points={}", layer.Args(), points);
   OperatorCase forward = layer.Case("", random.Coin(), random);
-  forward.op = "TestWinograd" + args;
+  forward.op = ForcedWinograd<false>::Line(layer, points);
   forward.tolerance = 4e-5;  // Of the worst element.
   CheckForward(forward);
-  CheckForward({"TestWinogradGradient" + args,
+  CheckForward({ForcedWinograd<true>::Line(layer, points),
                 {random.Values(layer.X()), random.Values(layer.W()), random.Values(layer.Y())},
                 [&](const Arrays& in) {
                   const Arrays all = layer.Backward(in);

@@ -15,7 +15,7 @@ NetDef DagOf(const std::vector<std::string>& lines, const char* type = "dag") {
 }
 
 // Few names, so that they are overwritten all the time. Every kernel gives the same bits on any
-// number of threads, and is too small to start OpenMP's, into which TSan cannot see.
+// number of threads.
 NetDef RandomDag(Random& random, int blobs) {
   const auto blob = [&] { return fmt::format("b{}", random.Between(0, blobs - 1)); };
   std::vector<std::string> lines;
@@ -173,8 +173,7 @@ TEST(Dag, TheProfileHasTheCriticalPathAndALaneForEachWorker) {
   EXPECT_EQ(lanes, (std::set{1, 2}));
 }
 
-// TSan leaves this one out, since the large operators are OpenMP's loops.
-TEST(LargeDag, SmallAndLargeOperatorsTakeTurns) {
+TEST(Dag, SmallAndLargeOperatorsTakeTurns) {
   const std::vector<std::string> lines = {"UniformFill -> x shape=[2,16,64,64]",
                                           "UniformFill -> w shape=[16,16,3,3]",
                                           "UniformFill -> s shape=[8,8]",

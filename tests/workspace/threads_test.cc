@@ -1,4 +1,4 @@
-// These also run under TSan, so each caller has one kernel thread: it cannot see into OpenMP.
+// Several callers at once. These also run under TSan.
 #include <latch>
 #include <thread>
 
@@ -27,14 +27,13 @@ Predictor SmallCnn() {
       Net({"UniformFill -> w shape=[16,8,3,3]", "UniformFill -> f shape=[4,16]"}),
       Net({"Conv x,w -> a pad=1", "Relu a -> a", "AveragePool a -> b global_pooling=1",
            "FC b,f -> c", "Sparsemax c -> y"}));
-  predictor.SetThreads(1);
+  predictor.SetThreads(2);
   return predictor;
 }
 
 TEST(Threads, EachWorkspaceIsOnItsOwn) {
   AtOnce(2, [](int thread) {
     Workspace workspace;
-    workspace.SetThreads(1);
     for (int round = 0; round < 100; ++round) {
       workspace.FeedBlob("x", Floats({1, 1}, {static_cast<float>(round)}));
       workspace.CreateNet(
@@ -52,7 +51,7 @@ TEST(Threads, EightShareAPredictor) {
   std::vector<std::pair<Tensor, Tensor>> cases;
   Predictor alone = SmallCnn();
   for (int size = 1; size <= 11; ++size) {
-    const Tensor x = random.Values({size % 3 + 1, 8, size, 12 - size}).ToTensor();
+    const Tensor x = random.Values({size % 3 + 1, 8, 2 * size, 24 - size}).ToTensor();
     cases.emplace_back(x, alone.Run({x})[0]);
   }
   Predictor shared = SmallCnn();
@@ -68,7 +67,7 @@ TEST(Threads, EightShareAPredictor) {
         // Another set of inputs needs another form, while the other threads run.
         const Tensor even = shared.RunByName({{"x", x}, {"f", Zeros({4, 16})}})[0];
         EXPECT_EQ(even.values<float>()[0], 0.25);
-        shared.SetThreads(1);
+        shared.SetThreads(2);
       }
       EXPECT_EQ(shared.Run({x})[0], y);
     }
@@ -98,7 +97,6 @@ TEST(Threads, CallsRunAtOnceOverOneCopyOfTheWeights) {
   NetDef net = Net({"FC x,w -> y", "TestRendezvous y"});
   net.add_external_output("y");
   Predictor predictor(Net({"ConstantFill -> w shape=[1024,1024] value=1.0"}), net);
-  predictor.SetThreads(1);
   AtOnce(8, [&](int) { EXPECT_EQ(predictor.Run({Zeros({1, 1024})})[0], Zeros({1, 1024})); });
   EXPECT_LT(internal::CurrentMemoryUse().bytes - before, 1024 * 1024 * sizeof(float) * 3 / 2);
 }

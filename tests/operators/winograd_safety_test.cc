@@ -1,0 +1,183 @@
+// Winograd's algorithm on the values that it is bad at, in all three passes and with every tile.
+#include <cmath>
+
+#include "doppio/tests/support/forced_winograd.h"
+#include "doppio/workspace/predictor.h"
+
+namespace doppio::test {
+namespace {
+
+constexpr double kInf = std::numeric_limits<double>::infinity();
+
+Array Magnitudes(Array array) {
+  for (double& value : array.values) value = std::abs(value);
+  return array;
+}
+
+// What a direct kernel gives: the same infinities and NaNs, and otherwise an error that is small
+// beside the result's own terms. So zeros are exact, and a sum of positive terms is positive.
+void ExpectAsSafeAsDirect(const Tensor& actual, const Array& expected, const Array& magnitudes) {
+  for (size_t i = 0; i < expected.values.size(); ++i) {
+    const float got = actual.values<float>()[i];
+    if (std::isnan(expected.values[i])) {
+      ASSERT_TRUE(std::isnan(got)) << got << " at " << i;
+    } else if (std::isinf(expected.values[i])) {
+      ASSERT_EQ(got, expected.values[i]) << "at " << i;
+    } else {
+      ASSERT_NEAR(got, expected.values[i], 0.05 * magnitudes.values[i]) << "at " << i;
+    }
+  }
+}
+
+// Makes values for an image of the layer's order.
+using Pattern = std::function<Array(const Layer&, const Shape&, Random&)>;
+
+Array Scaled(const Layer& layer, const Shape& shape, Random& random,
+             const std::function<double(int64_t row, int64_t column)>& factor) {
+  Array image = random.Positive(shape);
+  const int first = layer.windows.channels_last ? 1 : 2;
+  ForEachIndex(shape, [&](const Index& i) {
+    image[i] = static_cast<float>(image[i] * factor(i[first], i[first + 1]));
+  });
+  return image;
+}
+
+Pattern OnePixel(double value, double background) {
+  return [=](const Layer& layer, const Shape& shape, Random& random) {
+    const Index at = {random.Between(0, 6), random.Between(0, 6)};
+    return Scaled(layer, shape, random, [&](int64_t row, int64_t column) {
+      return Index{row, column} == at ? value : background;
+    });
+  };
+}
+
+// A share of the elements are `value`.
+Pattern Sprinkled(double value, int64_t one_in) {
+  return [=](const Layer&, const Shape& shape, Random& random) {
+    Array array = random.Positive(shape);
+    for (double& element : array.values) {
+      if ((random.Between(1, one_in) == 1) != (value == 0)) element = value;
+    }
+    return array;
+  };
+}
+
+Array Ordinary(const Layer&, const Shape& shape, Random& random) { return random.Values(shape); }
+Array AllPositive(const Layer&, const Shape& shape, Random& random) {
+  return random.Positive(shape);
+}
+
+void CheckSafety(const Pattern& image, const Pattern& filters, const Pattern& gradient) {
+  Random random;
+  int round = 0;
+  for (const auto& [kernel, points] : {std::pair(3, 4), {3, 6}, {3, 8}, {5, 6}, {5, 8}}) {
+    for (const bool last : {false, true}) {
+      Windows windows = {last, {13, 16}, {kernel, kernel}};
+      if (++round % 3 == 0) windows.dilation = {1, 2};
+      windows.pad_begin = {random.Between(0, kernel), random.Between(0, kernel)};
+      windows.pad_end = {random.Between(0, kernel), 1};
+      const Layer layer = {windows, 1, 1 + round % 2, 1 + round % 4 * 6, 18 - round % 4 * 5};
+      SCOPED_TRACE(fmt::format("{} points={}", layer.Args(), points));
+      const Arrays in = {image(layer, layer.X(), random), filters(layer, layer.W(), random),
+                         gradient(layer, layer.Y(), random)};
+      const Arrays sizes = {Magnitudes(in[0]), Magnitudes(in[1]), Magnitudes(in[2])};
+      const Array y = layer.Forward({in[0], in[1]})[0];
+      const Array y_sizes = layer.Forward({sizes[0], sizes[1]})[0];
+      const Arrays gradients = layer.Backward(in);
+      const Arrays gradient_sizes = layer.Backward(sizes);
+      ForEachSimdTarget([&, points = points] {
+        const std::vector<Tensor> tensors = {in[0].ToTensor(), in[1].ToTensor(), in[2].ToTensor()};
+        ExpectAsSafeAsDirect(
+            Results(ForcedWinograd<false>::Line(layer, points), {tensors[0], tensors[1]})[0], y,
+            y_sizes);
+        const std::vector<Tensor> back =
+            Results(ForcedWinograd<true>::Line(layer, points), tensors, 2);
+        ExpectAsSafeAsDirect(back[0], gradients[0], gradient_sizes[0]);
+        ExpectAsSafeAsDirect(back[1], gradients[2], gradient_sizes[2]);
+      });
+    }
+  }
+}
+
+TEST(WinogradSafety, ANanOrAnInfinityStaysInItsWindows) {
+  for (const double value : {std::nan(""), kInf, -kInf}) {
+    CheckSafety(OnePixel(value, 1), AllPositive, AllPositive);
+    CheckSafety(Sprinkled(value, 2000), Ordinary, Ordinary);
+  }
+}
+
+TEST(WinogradSafety, HugeValuesDoNotOverflowInTheTransforms) {
+  CheckSafety(OnePixel(1e35, 1e35), Ordinary, OnePixel(1e-3, 1e-3));
+  CheckSafety(OnePixel(1e-3, 1e-3), OnePixel(2e37, 2e37), OnePixel(1e-3, 1e-3));
+}
+
+TEST(WinogradSafety, ABrightPixelLeavesDarkOnesAlone) {
+  for (const double background : {0.0, 1.0}) {
+    CheckSafety(OnePixel(1e6, background), Ordinary, OnePixel(1e6, background));
+    CheckSafety(OnePixel(1e6, background), AllPositive, OnePixel(1e6, background));
+  }
+}
+
+TEST(WinogradSafety, MasksGiveExactZeros) {
+  const auto half = [](bool left) -> Pattern {
+    return [=](const Layer& layer, const Shape& shape, Random& random) {
+      return Scaled(layer, shape, random, [=](int64_t, int64_t column) {
+        return (left ? column < 4 : column >= 7) ? 1 : 0;
+      });
+    };
+  };
+  CheckSafety(half(true), Ordinary, half(false));
+}
+
+TEST(WinogradSafety, SparseChannelsAndFiltersGiveExactZeros) {
+  CheckSafety(Sprinkled(0, 10), Sprinkled(0, 10), Sprinkled(0, 30));
+}
+
+TEST(WinogradSafety, AnInfiniteWeightStaysInfinite) {
+  const Layer layer = {{false, {14, 14}, {3, 3}}, 1, 1, 16, 32};
+  Random random;
+  Arrays in = {random.Positive(layer.X()), random.Values(layer.W())};
+  in[1].values[5] = kInf;
+  CheckForward({ForcedWinograd<false>::Line(layer, 8), in,
+                [&](const Arrays& given) { return layer.Forward(given); }, 4e-5});
+}
+
+// A single tap of a wide layer is in doubt, so it is repaired by itself.
+TEST(WinogradSafety, OneElementOfAFilterGradientIsExactlyZero) {
+  Random random;
+  for (const bool last : {false, true}) {
+    const Layer layer = {{last, {9, 11}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2, 2, 19, 35};
+    Arrays in = {random.Values(layer.X()), random.Values(layer.W()), random.Values(layer.Y())};
+    const int channel = last ? 3 : 1;
+    const int row = last ? 1 : 2;
+    ForEachIndex(layer.X(), [&](const Index& i) { in[0][i] *= i[channel] != 37 || i[row] == 4; });
+    ForEachIndex(layer.Y(), [&](const Index& i) { in[2][i] *= i[channel] != 69 || i[row] == 5; });
+    const Array expected = layer.Backward(in)[0];
+    ASSERT_EQ(std::ranges::count(expected.values, 0), 6);
+    ExpectAsSafeAsDirect(Results(ForcedWinograd<true>::Line(layer, 8),
+                                 {in[0].ToTensor(), in[1].ToTensor(), in[2].ToTensor()}, 2)[0],
+                         expected,
+                         layer.Backward({Magnitudes(in[0]), in[1], Magnitudes(in[2])})[0]);
+  }
+}
+
+TEST(WinogradSafety, APredictorRepairsResultsBeforeItsEpilogue) {
+  const Layer layer = {{false, {30, 30}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, 1, 32, 32};
+  Predictor predictor(
+      Net({"ConstantFill -> w shape=[32,32,3,3] value=0.5"}),
+      Net({"Conv x,w -> a pad=1", "Conv x,w -> b pad=1", "Sum a,b -> y", "Relu y -> y"}));
+  const auto sampler = std::make_shared<Sampler>(1);
+  predictor.Observe(sampler);
+  Random random;
+  for (const double value : {1e6, kInf, std::nan("")}) {
+    const Array x = OnePixel(value, 0)(layer, layer.X(), random);
+    const Array y = layer.Forward({x, Tabulate(layer.W(), [](const Index&) { return 1; })})[0];
+    ExpectAsSafeAsDirect(predictor.Run({x.ToTensor()})[0], y, y);
+  }
+  EXPECT_TRUE(std::ranges::any_of(sampler->profile().operators, [](const OperatorProfile& op) {
+    return op.kernel.starts_with("Winograd");
+  }));
+}
+
+}  // namespace
+}  // namespace doppio::test
