@@ -32,3 +32,8 @@ target_sources(doppio PRIVATE
   winograd/cost.cc winograd/filter_gradient.cc winograd/forward.cc winograd/gradient_guard.cc
   winograd/magnitudes_cpu.cc winograd/output_guard.cc winograd/patches_cpu.cc
   winograd/tiling.cc winograd/transforms_cpu.cc winograd/winograd.cc)
+
+# Padding a row must not change its bits, so the compiler may not fuse a product with a sum in one
+# loop and leave them apart in another.
+set_source_files_properties(entmax/row_pass_cpu.cc TARGET_DIRECTORY doppio
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

@@ -14,6 +14,7 @@ add_executable(doppio_tests
   operators/combinations_test.cc operators/conv_test.cc operators/conv_transpose_test.cc
   operators/cost_test.cc operators/entmax_edge_test.cc operators/entmax_test.cc
   operators/equal_terms_test.cc
+  operators/entmax_padding_test.cc
   operators/fill_test.cc operators/functions_test.cc operators/index_test.cc
   operators/linear_test.cc operators/loss_test.cc operators/movement_test.cc
   operators/norm_test.cc operators/normalization_test.cc operators/optimizer_test.cc

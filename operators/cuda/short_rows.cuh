@@ -47,8 +47,7 @@ class ShortRows {
   }
 
   HWY_INLINE ShortRows(const RowLayout& layout, int width, Arrays& arrays)
-      : rows{arrays.values, arrays.other, {arrays.spare[0], arrays.spare[1]}, {},
-             width,         layout.length},
+      : rows{arrays.values, arrays.other, {arrays.spare[0], arrays.spare[1]}, {}, width},
         layout_(layout),
         length_(static_cast<int>(layout.length)),
         tile_rows_(ThreadsInBlock() / width),

@@ -22,20 +22,22 @@ struct TeamRows {
   std::array<T*, 2> spare;
   Slots slots;
   int width;  // Of the team.
-  int64_t row_length;
   int64_t max_steps;
   T parameter;
   T extra;
 
-  HWY_INLINE int64_t length() const { return row_length; }
+  // The logits that are not padding.
+  HWY_INLINE T length() const {
+    return Count([x = values](int64_t i) { return x[i] > -std::numeric_limits<T>::infinity(); });
+  }
 
   template <class Body>
   HWY_INLINE void ForEach(const Body& body) const {
     slots.ForEach(body);
   }
 
-  // The row's sums of `term(i)`, which returns an array and may store.
-  template <class Term>
+  // The row's sums of `term(i)`, which returns an array and may store. All are accurate.
+  template <size_t kAccurate = 2, class Term>
   HWY_INLINE auto Sums(const Term& term) const {
     using Terms = decltype(term(0));
     constexpr size_t kCount = std::tuple_size_v<Terms>;
@@ -58,6 +60,11 @@ struct TeamRows {
   template <class Term>
   HWY_INLINE T Sum(const Term& term) const {
     return Sums([&](int64_t i) { return std::array{term(i)}; })[0];
+  }
+
+  template <class Predicate>
+  HWY_INLINE T Count(const Predicate& holds) const {
+    return Sum([&](int64_t i) { return holds(i) ? T{1} : T{0}; });
   }
 
   // Passes over NaNs.

@@ -1,11 +1,12 @@
 // A mapping, its gradient and a loss are one launch each, whatever is stored or broadcast. Only a
-// dAlpha that rows share takes more.
+// dAlpha that rows share takes more, and a normmax that needs float64.
 #include "doppio/operators/common/chain.h"
 #include "doppio/operators/common/in_float32.h"
 #include "doppio/operators/cuda/host.h"
 #include "doppio/operators/cuda/short_rows.h"
 #include "doppio/operators/entmax/entmax.h"
 #include "doppio/operators/entmax/entmax_kernels.h"
+#include "doppio/operators/entmax/in_float64.h"
 #include "doppio/operators/entmax/loss.h"
 
 namespace doppio::ops {
@@ -101,9 +102,25 @@ Kernel CheckingLabels(Kernel kernel, const LossPlan& plan) {
   return kernel;
 }
 
+Kernel PrepareGpuFloat64Conversion(const TensorSpec& from, const TensorSpec& to) {
+  const auto run = [=, count = from.shape.elements()](const Buffers& io) {
+    if (to.dtype == DType::kFloat64) {
+      cuda::ToFloat64(QueueOf(io), count, {io.inputs[0], StorageOf(from.dtype)}, io.out<double>(0));
+    } else {
+      cuda::FromFloat64(QueueOf(io), count, io.in<double>(0), {io.outputs[0], StorageOf(to.dtype)});
+    }
+  };
+  return {"convert", run};
+}
+
 }  // namespace
 
 Kernel MappingForward::Cuda(const MappingPlan& plan, const CudaDevice& gpu) {
+  if (NeedsFloat64(plan)) {
+    return InFloat64(
+        plan, [&](const MappingPlan& wide) { return Cuda(wide, gpu); },
+        PrepareGpuFloat64Conversion);
+  }
   Kernel kernel = RowKernel(TraitsOf(plan.mapping).forward, plan, JobOf(plan), gpu,
                             [](const Buffers& io, RowJob& job) {
                               job.values.data = io.inputs[0];

@@ -41,6 +41,10 @@ struct RowJob {
   std::byte* scratch;
 };
 
+// From and to an array that is computed in float.
+void ToFloat64(const Queue& queue, int64_t count, StoredInput from, double* to);
+void FromFloat64(const Queue& queue, int64_t count, const double* from, StoredOutput to);
+
 // Both for float and double.
 template <class T>
 struct ForwardKernels {

@@ -31,7 +31,7 @@ HWY_NOINLINE HWY_FLATTEN void SteepEntmax(const R& rows, Vec<T> e, Vec<T> top, M
   });
 
   // The sum is convex in r, so Newton's method descends to the root from an even share.
-  V r = one / rows.Sum([=](int64_t i) HWY_ATTR { return IfThenElseZero(x[i] >= last, one); });
+  V r = one / rows.Count([=](int64_t i) HWY_ATTR { return x[i] >= last; });
   for (int64_t steps = 1;; ++steps) {
     const V lift = Exp(Log(r) * e);
     const V rate = lift / r;
@@ -100,7 +100,7 @@ HWY_NOINLINE HWY_FLATTEN void Budget(const R& rows) {
   const V top = rows.Top();
   const Mask<T> valid = And(IsFinite(top), budget >= zero);
   const V kth = LeastAccepted(rows, Splat(-kInfinity<T>), top, [&](V pivot) HWY_ATTR {
-    return rows.Sum([=](int64_t i) HWY_ATTR { return IfThenElseZero(u[i] > pivot, one); }) < budget;
+    return rows.Count([=](int64_t i) HWY_ATTR { return u[i] > pivot; }) < budget;
   });
   const V start = IfThenElseZero(budget > zero, one);
   rows.Assign([=](int64_t i) HWY_ATTR { return u[i] - kth + start; });

@@ -30,10 +30,18 @@ struct RowJob {
         results(io.out<T>(0)),
         row_results(io.out<T>(1)) {}
 
+  // What stands in `values` for an entry that is masked, or outside the support.
+  T padding() const { return TakesLogits(pass.function) ? -kInfinity<T> : 0; }
+
+  T ParameterOf(int64_t row) const {
+    return parameters != nullptr ? parameters[row] : static_cast<T>(pass.parameter);
+  }
+  T ExtraOf(int64_t row) const { return extras != nullptr ? extras[row] : 0; }
+
   // With its kArrays arrays of `vectors` each in `scratch`.
   HWY_INLINE Rows<T> RowsIn(std::byte* scratch, int64_t vectors) const {
     auto* first = reinterpret_cast<Vec<T>*>(scratch);
-    Rows<T> rows;
+    Rows<T> rows = {};
     rows.values = first;
     rows.other = first + vectors;
     rows.spare = {first + 2 * vectors, first + 3 * vectors};

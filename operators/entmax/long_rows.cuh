@@ -38,7 +38,7 @@ class LongRows {
   }
 
   HWY_INLINE explicit LongRows(const RowJob& job)
-      : rows{.width = kBlockSize, .row_length = job.layout.length},
+      : rows{.width = kBlockSize},
         layout_(job.layout),
         spill_(job.scratch + blockIdx.x * SpillBytes(job.layout.length)) {}
 

@@ -18,32 +18,16 @@ RowKernel<T> KernelFor(RowFunction function) {
       function, [](auto known) -> RowKernel<T> { return ApplyToRows<known.value, Rows<T>>; });
 }
 
-// Up to this length, working on every entry costs less than finding those that matter.
-int64_t LongestInLanes(RowFunction function) {
-  switch (function) {
-    case RowFunction::kSparsemax:
-    case RowFunction::kEntmax15:
-    case RowFunction::kSparsemaxGradient:
-    case RowFunction::kEntmax15Gradient:
-    case RowFunction::kBudgetGradient:
-      return 256;
-    default:
-      return 96;
-  }
-}
-
 template <class T, class Walk>
 Kernel WalkingKernel(const RowPass& pass, const CpuDevice& cpu) {
   const int64_t count = Walk::Count(pass.layout);
-  const size_t bytes =
-      internal::AlignUp(Walk::kArrays * Walk::Vectors(pass.layout) * sizeof(Vec<T>));
+  const size_t bytes = internal::AlignUp(Walk::ScratchVectors(pass) * sizeof(Vec<T>));
   // An element takes several times the work of a plain pass.
   const int64_t cost = 4 * pass.layout.length * internal::CeilDiv(pass.layout.rows(), count);
   const auto run = [=, function = KernelFor<T>(pass.function)](const Buffers& io) HWY_ATTR {
     const RowJob<T> job(pass, function, io);
     ParallelForDynamic(count, cost, [&](Share share) HWY_ATTR {
-      Walk walk(job, io.scratch + share.worker * bytes);
-      for (int64_t i = share.begin; i < share.end; ++i) walk.Run(i);
+      Walk(job, io.scratch + share.worker * bytes).Run(share.begin, share.end);
       hwy::FlushStream();
     });
   };
@@ -51,13 +35,9 @@ Kernel WalkingKernel(const RowPass& pass, const CpuDevice& cpu) {
 }
 
 Kernel RowPassKernel(const RowPass& pass, const CpuDevice& cpu) {
-  // A tile of rows that lie side by side is cheap to fetch, as long as it stays in the cache.
-  constexpr int64_t kLongestSideBySide = 4096;
   return kFloats.Visit(pass.dtype, [&]<class T>(T) {
-    const int64_t longest =
-        Tiles<T>::SideBySide(pass.layout) ? kLongestSideBySide : LongestInLanes(pass.function);
-    return pass.layout.length <= longest ? WalkingKernel<T, Tiles<T>>(pass, cpu)
-                                         : WalkingKernel<T, LongRows<T>>(pass, cpu);
+    return pass.layout.length <= Tiles<T>::Longest(pass) ? WalkingKernel<T, Tiles<T>>(pass, cpu)
+                                                         : WalkingKernel<T, LongRows<T>>(pass, cpu);
   });
 }
 

@@ -11,8 +11,6 @@
 #define DOPPIO_ENTMAX_THRESHOLD_INL_H_
 #endif
 
-#include <cmath>
-
 #include "doppio/operators/entmax/rows-inl.h"
 #include "doppio/operators/simd/math-inl.h"
 
@@ -42,8 +40,7 @@ constexpr T kSettled = 16 * kEpsilon<T>;
 // Where p has a continuous slope, the last step leaves an error of at most length * residue^2 / 4.
 template <class R, class T = typename R::Element>
 HWY_INLINE Vec<T> SmoothTolerance(const R& rows) {
-  const T tolerance = 2 * std::sqrt(kEpsilon<T> / static_cast<T>(rows.length()));
-  return Max(Splat(kSettled<T>), Splat(tolerance));
+  return Max(Splat(kSettled<T>), Sqrt(Splat(4 * kEpsilon<T>) / rows.length()));
 }
 
 // Where Newton's method ended.
@@ -93,7 +90,7 @@ HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const R& rows) {
   rows.Assign([=](int64_t i) HWY_ATTR { return MulAdd(u[i] - top, Splat(T{1} / kPower), one); });
 
   const auto measure = [&](V step) HWY_ATTR {
-    return rows.Sums([=](int64_t i) HWY_ATTR {
+    return rows.template Sums</*kAccurate=*/1>([=](int64_t i) HWY_ATTR {
       const V positive = Max(u[i] -= step, zero);
       return kPower == 1 ? std::array{positive, IfThenElseZero(positive > zero, one)}
                          : std::array{positive * positive, positive};

@@ -16,11 +16,26 @@ template <class T>
 class Tiles {
  public:
   static constexpr std::string_view kName = "rows in lanes";
-  static constexpr int64_t kArrays = RowJob<T>::kArrays;
 
   // Along an inner axis the rows already lie side by side, as a tile wants them.
   static bool SideBySide(const RowLayout& layout) {
     return layout.inner > std::max<int64_t>(kLanes<T> / 2, 1);
+  }
+
+  // Up to this length, working on every entry costs less than finding those that matter.
+  static int64_t Longest(const RowPass& pass) {
+    // A tile of rows that lie side by side is cheap to fetch, as long as it stays in the cache.
+    if (SideBySide(pass.layout)) return 4096;
+    switch (pass.function) {
+      case RowFunction::kSparsemax:
+      case RowFunction::kEntmax15:
+      case RowFunction::kSparsemaxGradient:
+      case RowFunction::kEntmax15Gradient:
+      case RowFunction::kBudgetGradient:
+        return 256;
+      default:
+        return 96;
+    }
   }
 
   static int64_t Count(const RowLayout& layout) {
@@ -29,18 +44,28 @@ class Tiles {
   }
 
   // In each array. The extra ones keep a length of 128 from putting all into the same cache sets.
-  static int64_t Vectors(const RowLayout& layout) { return layout.length + 6; }
-
-  Tiles(const RowJob<T>& job, std::byte* scratch)
-      : job_(job), layout_(job.pass.layout), rows_(job.RowsIn(scratch, Vectors(layout_))) {
-    rows_.size = layout_.length;
-    rows_.one_row = false;
+  static int64_t Vectors(int64_t length) { return length + 6; }
+  static int64_t ScratchVectors(const RowPass& pass) {
+    return RowJob<T>::kArrays * Vectors(pass.layout.length);
   }
 
-  void Run(int64_t tile) {
+  Tiles(const RowJob<T>& job, std::byte* scratch)
+      : job_(job), layout_(job.pass.layout), rows_(job.RowsIn(scratch, Vectors(layout_.length))) {
+    rows_.size = layout_.length;
+    rows_.one_row = false;
+    rows_.set_length(Splat(static_cast<T>(layout_.length)));
+  }
+
+  void Run(int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) RunTile(tile);
+  }
+
+ private:
+  void RunTile(int64_t tile) {
     Place(tile);
     Load(job_.values, rows_.values);
     if (job_.other != nullptr) Load(job_.other, rows_.other);
+    if (layout_.length > Rows<T>::kFewTerms) rows_.set_length(Lengths());
     rows_.parameter = LoadPerRow(job_.parameters, static_cast<T>(job_.pass.parameter));
     rows_.extra = LoadPerRow(job_.extras, 0);
     const Vec<T> row_results = job_.function(rows_);
@@ -48,7 +73,6 @@ class Tiles {
     if (job_.row_results != nullptr) lanes_.Store(row_results, job_.row_results);
   }
 
- private:
   void Place(int64_t tile) {
     int64_t end = layout_.rows();
     lanes_.index = tile * kLanes<T>;
@@ -61,6 +85,11 @@ class Tiles {
   }
 
   bool IsWhole() const { return lanes_.count == kLanes<T>; }
+
+  HWY_NOINLINE HWY_FLATTEN Vec<T> Lengths() const {
+    return rows_.Count([x = rows_.values, padding = Splat(job_.padding())](int64_t i)
+                           HWY_ATTR { return Not(x[i] <= padding); });
+  }
 
   // Idle lanes repeat the first row's value, so that they cost no steps of their own.
   Vec<T> LoadPerRow(const T* array, T otherwise) const {

@@ -261,6 +261,20 @@ TEST(Entmax, BudgetsAndNormsBroadcast) {
   }
 }
 
+TEST(Entmax, NormmaxKeepsItsDigitsAtAHighAlpha) {
+  Random random;
+  // The last entry is 1e-7 above the threshold at alpha 8, and gets 0.09 all the same.
+  const Array edge(Array({1, 2}, {0, -1 + 0x1p-23}).ToTensor());
+  for (const Array& x : {edge, Logits(random, {200, 30}, kF32), Logits(random, {3, 301}, kF32)}) {
+    CheckForward({"NormmaxBisect alpha=8", {x}, AlongAxis(PlainNormmax, 1, 8)});
+    CheckForward({"NormmaxBisect", {x, Array({1}, {8})}, AlongAxis(PlainNormmax, 1, 0)});
+  }
+  CheckForward({"NormmaxBisect alpha=8",
+                {Logits(random, {5, 30}, DType::kFloat16)},
+                AlongAxis(PlainNormmax, 1, 8),
+                1e-3});
+}
+
 // No threshold in float64 resolves the last entry of the support, so that one takes what is left.
 Row PlainSteepEntmax(const Row& x, double alpha) {
   Row p = PlainEntmax(x, alpha);
