@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "doppio/base/safepoint.h"
+
 namespace doppio {
 namespace {
 
@@ -13,12 +15,14 @@ struct SharedSink {
   WarningSink sink;
 };
 
+// Never destroyed, since the application's static destructors may still warn.
 SharedSink& Shared() {
-  static SharedSink shared;
-  return shared;
+  static auto* const shared = new SharedSink;
+  return *shared;
 }
 
 WarningSink CurrentSink() {
+  const internal::LibraryCall call;
   const std::scoped_lock lock(Shared().mutex);
   return Shared().sink;
 }
@@ -26,12 +30,14 @@ WarningSink CurrentSink() {
 }  // namespace
 
 WarningSink SetWarningSink(WarningSink sink) {
+  const internal::LibraryCall call;
   const std::scoped_lock lock(Shared().mutex);
   return std::exchange(Shared().sink, std::move(sink));
 }
 
 void internal::Warn(std::string_view message) {
   if (const WarningSink sink = CurrentSink()) {
+    const SafeRegion application;
     sink(message);
   } else {
     std::fprintf(stderr, "doppio: warning: %s\n", std::string(message).c_str());

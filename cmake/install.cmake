@@ -6,6 +6,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 # The public headers, and those that they include.
 foreach(header
     base/error base/log proto/io runtime/cpu/threads runtime/gradient/seed
+    runtime/net/random_seed
     runtime/op/backward runtime/op/kernel runtime/op/operator runtime/op/schema runtime/op/specs
     runtime/profile/findings runtime/profile/observer runtime/profile/profile
     runtime/tensor/device runtime/tensor/dtype runtime/tensor/half runtime/tensor/memory

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import doppio
 from doppio import brew, core, data_parallel, model_helper, optimizer, workspace
 from doppio.predictor import mobile_exporter
 
@@ -127,6 +128,7 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"{error}\nInstall dataset-fashion-mnist, or give its folder with --data.")
 
+    doppio.set_seed(0)
     workspace.ResetWorkspace(args.folder)
     model = training_model()
     train(model, training, args.epochs)

@@ -6,6 +6,7 @@ target_sources(doppio PRIVATE
   graph/weights.cc
   mpi/group.cc mpi/traffic.cc
   net/blob_table.cc net/dag.cc net/dataflow.cc net/net.cc net/packed_pool.cc net/placement.cc
+  net/fork_and_exit.cc net/random_seed.cc
   net/shape_inference.cc net/step.cc net/streams.cc net/task_graph.cc
   op/arguments.cc op/parsed_op.cc op/reference.cc op/registry.cc op/schema.cc op/specs.cc
   op/undeclared_arguments.cc

@@ -2,6 +2,8 @@
 
 #include <cxxabi.h>
 
+#include "doppio/base/safepoint.h"
+#include "doppio/runtime/net/random_seed.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/predictor.h"
 #include "doppio/workspace/workspace.h"
@@ -42,6 +44,7 @@ doppio_status Failure(doppio_status status, const char* message) {
 
 template <class Action>
 doppio_status Guarded(const Action& action) try {
+  const internal::LibraryCall call;
   action();
   return DOPPIO_OK;
 } catch (const Error& error) {
@@ -106,6 +109,7 @@ extern "C" {
 
 const char* doppio_last_error() { return last_error.data(); }
 const char* doppio_version() { return DOPPIO_VERSION; }
+void doppio_set_seed(uint64_t seed) { SetSeed(seed); }
 void doppio_set_memory_limit(size_t bytes) { SetMemoryLimit(bytes); }
 
 doppio_status doppio_load_operators(const char* path) {

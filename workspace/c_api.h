@@ -33,7 +33,8 @@ const char* doppio_last_error(void);
 
 const char* doppio_version(void);
 
-/* As SetMemoryLimit and LoadOperators in C++. */
+/* As SetSeed, SetMemoryLimit and LoadOperators in C++. */
+void doppio_set_seed(uint64_t seed);
 void doppio_set_memory_limit(size_t bytes);
 doppio_status doppio_load_operators(const char* path);
 

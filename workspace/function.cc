@@ -1,7 +1,5 @@
 #include "doppio/workspace/function.h"
 
-#include <atomic>
-
 #include "doppio/runtime/net/placement.h"
 #include "doppio/workspace/registry.h"
 
@@ -10,10 +8,7 @@ namespace doppio::internal {
 Function::Function(NetDef net, const std::vector<std::string>& inputs,
                    const std::vector<std::string>& outputs, Device device)
     : device_(device), environment_{GlobalRegistry(), std::make_shared<BlobTable>()} {
-  // Or the random operators of all functions would draw the same numbers.
-  static std::atomic<uint64_t> functions = 0;
-  environment_.next_seed = MixBits(++functions);
-
+  const LibraryCall call;
   BlobTable& blobs = *environment_.blobs;
   inputs_.reserve(inputs.size());
   for (const std::string& name : inputs) inputs_.push_back(&blobs.FindOrAdd(name));
@@ -30,6 +25,8 @@ Function::Function(NetDef net, const std::vector<std::string>& inputs,
 }
 
 std::vector<Tensor> Function::Call(std::span<const TensorView> inputs, void* stream) {
+  const LibraryCall call;
+  const CriticalRegion region;  // A signal handler that called it too would replace the inputs.
   Require(inputs.size() == inputs_.size(), "takes {} arrays, not {}", inputs_.size(),
           inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

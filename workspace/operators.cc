@@ -6,6 +6,7 @@
 
 #include "doppio/base/files.h"
 #include "doppio/base/plugin.h"
+#include "doppio/base/safepoint.h"
 #include "doppio/operators/builtin.h"
 #include "doppio/runtime/op/reference.h"
 #include "doppio/workspace/actions.h"
@@ -15,14 +16,16 @@ namespace doppio {
 
 using internal::GlobalRegistry;
 
+// Never destroyed, since the application's static destructors may still run nets.
 internal::Registry& internal::GlobalRegistry() {
-  static Registry registry([] {
+  const LibraryCall call;
+  static auto* const registry = new Registry([] {
     std::vector<OpEntry> entries = ops::BuiltinOperators();
     for (const auto actions : {FileActions(), ControlActions(), CollectiveActions()})
       entries.insert(entries.end(), actions.begin(), actions.end());
     return entries;
   }());
-  return registry;
+  return *registry;
 }
 
 void internal::RegisterEntry(const OpEntry& entry) { GlobalRegistry().Add(entry); }

@@ -6,8 +6,8 @@
 namespace doppio::internal {
 
 Optimizer StandardOptimizer() {
-  static const Registry registry(ops::FusedOperators(), &GlobalRegistry());
-  return {ops::Passes(), registry};
+  static const auto* const registry = new Registry(ops::FusedOperators(), &GlobalRegistry());
+  return {ops::Passes(), *registry};
 }
 
 }  // namespace doppio::internal

@@ -11,6 +11,7 @@
 namespace doppio {
 namespace {
 
+using internal::LibraryCall;
 using internal::Names;
 using internal::Runners;
 
@@ -83,7 +84,7 @@ class SerialObserver final : public Observer {
   }
 
  private:
-  std::mutex mutex_;
+  internal::RobustMutex mutex_;
   std::shared_ptr<Observer> observer_;
 };
 
@@ -155,11 +156,13 @@ Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net)
     : Predictor(std::make_unique<State>()) {
+  const LibraryCall call;
   state_->workspace.RunNetOnce(init_net);
   state_->Adopt(predict_net);
 }
 
 Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_net) {
+  const LibraryCall call;
   auto state = std::make_unique<State>();
   LoadWeights(path, predict_net, state->workspace);
   state->Adopt(predict_net);
@@ -167,10 +170,20 @@ Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_
 }
 
 Predictor::Predictor(Predictor&&) noexcept = default;
-Predictor& Predictor::operator=(Predictor&&) noexcept = default;
-Predictor::~Predictor() = default;
+
+Predictor& Predictor::operator=(Predictor&& other) noexcept {
+  const LibraryCall call;
+  state_ = std::move(other.state_);
+  return *this;
+}
+
+Predictor::~Predictor() {
+  const LibraryCall call;
+  state_.reset();
+}
 
 std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& inputs) {
+  const LibraryCall call;
   const Runners::Lease optimized = state_->Run(ViewsOf(inputs));
   std::vector<Tensor> outputs(state_->outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = optimized->Output(i).To({});
@@ -179,6 +192,7 @@ std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& in
 
 void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
                         const std::vector<MutableTensorView>& outputs) {
+  const LibraryCall call;
   CheckOutputs(state_->outputs, outputs, inputs);
   const Runners::Lease optimized = state_->Run(inputs, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -204,6 +218,7 @@ const std::vector<std::string>& Predictor::output_names() const { return state_-
 
 Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
                              const BenchmarkOptions& options) {
+  const LibraryCall call;
   const Runners::Inputs views = ViewsOf(inputs);
   state_->Check(views);
   return internal::Benchmark(
@@ -211,29 +226,34 @@ Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
 }
 
 void Predictor::Observe(std::shared_ptr<Observer> observer) {
+  const LibraryCall call;
   const std::scoped_lock lock(state_->settings_mutex);
   state_->settings.observer =
       observer ? std::make_shared<SerialObserver>(std::move(observer)) : nullptr;
 }
 
 void Predictor::SetThreads(int threads) {
+  const LibraryCall call;
   const std::scoped_lock lock(state_->settings_mutex);
   state_->workspace.SetThreads(threads);  // Checks the range.
   state_->settings.threads = threads;
 }
 
 void Predictor::SetCancelCallback(std::function<bool()> cancelled) {
+  const LibraryCall call;
   // Every call copies the settings, and all must share the callback's state.
   struct Serial {
     std::function<bool()> cancelled;
-    std::recursive_mutex mutex;
+    internal::RobustMutex mutex;
   };
   const std::shared_ptr<Serial> serial(new Serial{std::move(cancelled)});
   const std::scoped_lock lock(state_->settings_mutex);
   state_->settings.cancelled = nullptr;
   if (!serial->cancelled) return;
   state_->settings.cancelled = [serial] {
-    const std::scoped_lock turn(serial->mutex);
+    const internal::SafeRegion application;
+    std::unique_lock turn(serial->mutex, std::defer_lock);
+    if (!serial->mutex.held_by_this_thread()) turn.lock();
     return serial->cancelled();
   };
 }

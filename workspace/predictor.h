@@ -9,7 +9,7 @@
 // Threads: any number may call it at once. They share one copy of the weights, and each call in
 // progress has activations of its own, which are kept for later calls. A call also uses the
 // kernels' threads, so with a caller on every core, call SetThreads(1). The observer and the cancel
-// callback are called by one thread at a time.
+// callback are called by one thread at a time. The process may fork or exit during a call.
 //
 // Errors: bad input throws Error and leaves it usable.
 #pragma once
@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "doppio/proto/io.h"
+#include "doppio/runtime/net/random_seed.h"
 #include "doppio/runtime/profile/observer.h"
 #include "doppio/runtime/tensor/view.h"
 

@@ -58,19 +58,29 @@ Runners::Runners(const NetDef& net, const Names& outputs, Environment& weights)
     : net_(net), outputs_(outputs), host_(weights), weights_(*weights.blobs) {}
 
 Runners::Lease Runners::For(const Inputs& inputs, const RunSettings& settings) {
-  {
-    const std::shared_lock lock(mutex_);
+  if (const std::shared_lock lock(mutex_); !optimizing_) {
     if (std::optional<Lease> lease = Find(inputs, settings)) return std::move(*lease);
   }
+  optimizer_.lock([&] {
+    if (settings.cancelled && settings.cancelled()) throw Cancelled("the run was cancelled");
+  });
+  const std::scoped_lock turn(std::adopt_lock, optimizer_);
+  {
+    const std::scoped_lock lock(mutex_);
+    optimizing_ = false;  // An error or a fork may have cut the last optimisation short.
+    if (std::optional<Lease> made_meanwhile = Find(inputs, settings))
+      return std::move(*made_meanwhile);
+    optimizing_ = true;
+  }
+  Lease lease = Optimize(inputs, settings);
   const std::scoped_lock lock(mutex_);
-  std::optional<Lease> made_meanwhile = Find(inputs, settings);
-  return made_meanwhile ? std::move(*made_meanwhile) : Optimize(inputs, settings);
+  optimizing_ = false;
+  return lease;
 }
 
 std::unique_ptr<Runners::Runner> Runners::NewRunner() const {
   return std::unique_ptr<Runner>(new Runner{{.registry = host_.registry,
                                              .blobs = std::make_shared<BlobTable>(host_.blobs),
-                                             .next_seed = host_.next_seed,
                                              .files = host_.files}});
 }
 

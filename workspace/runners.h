@@ -5,6 +5,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "doppio/base/robust_mutex.h"
 #include "doppio/runtime/graph/optimized_net.h"
 
 namespace doppio::internal {
@@ -51,8 +52,12 @@ class Runners {
   const Names& outputs_;
   const Environment& host_;
   std::atomic<uint64_t> calls_ = 0;
-  // Guards the two below. A net that is running reads neither: only what no form reads is unpacked.
+  // Optimising passes safepoints, where `mutex_` must not be held. So the thread that has
+  // `optimizer_` keeps the others out with `optimizing_`.
+  RobustMutex optimizer_;
+  // Guards the three below. A running net reads none: only what no form reads is unpacked.
   std::shared_mutex mutex_;
+  bool optimizing_ = false;
   Weights weights_;
   std::list<std::shared_ptr<Stable>> stables_;
 };

@@ -15,6 +15,7 @@ namespace doppio {
 
 using internal::Blob;
 using internal::BlobTable;
+using internal::LibraryCall;
 using internal::Net;
 
 struct Workspace::State {
@@ -56,29 +57,41 @@ internal::Environment& internal::EnvironmentOf(Workspace& workspace) {
   return workspace.state_->environment;
 }
 
-Workspace::Workspace() : state_(std::make_unique<State>()) { SetSeed(0); }
+Workspace::Workspace() : state_(std::make_unique<State>()) {}
 Workspace::Workspace(Workspace&&) noexcept = default;
-Workspace& Workspace::operator=(Workspace&&) noexcept = default;
-Workspace::~Workspace() = default;
+
+Workspace& Workspace::operator=(Workspace&& other) noexcept {
+  const LibraryCall call;
+  state_ = std::move(other.state_);
+  return *this;
+}
+
+Workspace::~Workspace() {
+  const LibraryCall call;
+  state_.reset();
+}
 
 Workspace Workspace::CreateChild() {
   Workspace child;
   child.state_->environment.blobs = std::make_shared<BlobTable>(state_->environment.blobs);
   child.state_->environment.files = state_->environment.files;
   child.SetThreads(state_->environment.threads);
-  child.SetSeed(state_->environment.next_seed++);
+  if (const std::optional<uint64_t> seed = state_->environment.TakeSeed()) child.SetSeed(*seed);
   return child;
 }
 
 void Workspace::FeedBlob(std::string_view name, const Tensor& value) {
+  const LibraryCall call;
   state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) { tensor = value; });
 }
 
 void Workspace::FeedBlob(std::string_view name, Tensor&& value) {
+  const LibraryCall call;
   state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) { tensor = std::move(value); });
 }
 
 void Workspace::FeedBlob(std::string_view name, const Tensor& value, Device device) {
+  const LibraryCall call;
   internal::RequireAvailable(device);
   state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) {
     internal::AssignOn(value.dtype() == DType::kString ? Device() : device, value, tensor);
@@ -86,13 +99,18 @@ void Workspace::FeedBlob(std::string_view name, const Tensor& value, Device devi
 }
 
 void Workspace::BindBlob(std::string_view name, const MutableTensorView& memory) {
+  const LibraryCall call;
   Tensor borrowed = internal::Borrowed(memory, name);
   state_->blobs().FindOrAdd(name).Bind(std::move(borrowed));
 }
 
-void Workspace::CreateBlob(std::string_view name) { state_->blobs().FindOrAdd(name); }
+void Workspace::CreateBlob(std::string_view name) {
+  const LibraryCall call;
+  state_->blobs().FindOrAdd(name);
+}
 
 void Workspace::ClearBlob(std::string_view name) {
+  const LibraryCall call;
   Blob& blob = state_->FindBlob(name);
   blob.Replace([](Tensor& tensor) { tensor = Tensor(); });
   state_->environment.mirrors.Free(blob);
@@ -107,6 +125,7 @@ Tensor Workspace::FetchBlob(std::string_view name, Device device) const {
 const Tensor& Workspace::PeekBlob(std::string_view name) const { return PeekBlob(name, {}); }
 
 const Tensor& Workspace::PeekBlob(std::string_view name, Device device) const {
+  const LibraryCall call;
   return state_->environment.mirrors.Read(state_->BlobToRead(name), device);
 }
 
@@ -121,6 +140,7 @@ bool Workspace::HasBlob(std::string_view name) const {
 std::vector<std::string> Workspace::Blobs() const { return state_->blobs().Names(); }
 
 void Workspace::CreateNet(const NetDef& net, bool overwrite) {
+  const LibraryCall call;
   Require(net.has_name(), "a net needs a name to be created; RunNetOnce takes one without");
   Require(overwrite || !state_->nets.contains(net.name()),
           "a net '{}' already exists; set `overwrite` to replace it", net.name());
@@ -129,11 +149,15 @@ void Workspace::CreateNet(const NetDef& net, bool overwrite) {
 }
 
 void Workspace::RunNet(std::string_view name) {
+  const LibraryCall call;
   const auto& [net, observer] = state_->FindNet(name);
   observer ? internal::RunObserved(*net, *observer) : net->Run();
 }
 
-void Workspace::RunNetOnce(const NetDef& net) { Net(net, state_->environment).Run(); }
+void Workspace::RunNetOnce(const NetDef& net) {
+  const LibraryCall call;
+  Net(net, state_->environment).Run();
+}
 
 void Workspace::RunOperatorOnce(const OperatorDef& op) {
   internal::RequireShallow(op);
@@ -145,16 +169,19 @@ void Workspace::RunOperatorOnce(const OperatorDef& op) {
 void Workspace::RunPlan(const PlanDef& plan) { internal::RunPlan(plan, state_->environment); }
 
 Profile Workspace::BenchmarkNet(std::string_view name, const BenchmarkOptions& options) {
+  const LibraryCall call;
   return internal::Benchmark({*state_->FindNet(name).net, options});
 }
 
 Profile Workspace::BenchmarkAgainst(std::string_view name, Workspace& other,
                                     std::string_view other_name, const BenchmarkOptions& options) {
+  const LibraryCall call;
   return internal::BenchmarkAgainst({*state_->FindNet(name).net, options},
                                     {*other.state_->FindNet(other_name).net, options});
 }
 
 Accuracy Workspace::VerifyNet(const NetDef& def) {
+  const LibraryCall call;
   const std::vector<std::string> outputs = internal::OutputsOf(def);
   const internal::Verifier verifier(def, outputs, state_->environment);
   Net net(def, state_->environment);
@@ -163,11 +190,13 @@ Accuracy Workspace::VerifyNet(const NetDef& def) {
 }
 
 void Workspace::Observe(std::string_view name, std::shared_ptr<Observer> observer) {
+  const LibraryCall call;
   state_->FindNet(name).observer = std::move(observer);
 }
 
 std::map<std::string, TensorSpec> Workspace::InferShapes(
     const NetDef& net, const std::map<std::string, TensorSpec>& given) const {
+  const LibraryCall call;
   std::map<std::string, TensorSpec> known;
   for (const auto& [name, spec] :
        internal::InferShapes(net, given, state_->blobs(), state_->environment.registry)) {
@@ -193,7 +222,13 @@ void Workspace::AllowAbsolutePaths(bool allow) { state_->environment.files.anywh
 void Workspace::SetSeed(uint64_t seed) { state_->environment.next_seed = internal::MixBits(~seed); }
 
 void Workspace::SetCancelCallback(std::function<bool()> cancelled) {
-  state_->environment.cancelled = std::move(cancelled);
+  const LibraryCall call;
+  state_->environment.cancelled = nullptr;
+  if (!cancelled) return;
+  state_->environment.cancelled = [cancelled = std::move(cancelled)] {
+    const internal::SafeRegion application;
+    return cancelled();
+  };
 }
 
 }  // namespace doppio

@@ -11,13 +11,14 @@
 // Errors: bad input throws doppio::Error, and the workspace stays usable. When a run fails, the
 // operators before the failing one have run, and that one's outputs are unspecified. In a "dag"
 // net only those that it depends on are sure to have run. A GPU reports a bad value late, so there
-// the later operators' outputs are unspecified too.
+// the later operators' outputs are unspecified too, but no weight there is updated.
 //
 // Devices: a blob lives where it was last fed or written, and is copied to any other device that
 // reads it. A call returns when its work on GPUs is complete.
 //
 // Threads: one at a time may use a workspace. Different workspaces are independent, except that a
-// parent must not be changed, by itself or by a child, while another thread uses a child.
+// parent must not be changed, by itself or by a child, while another thread uses a child. The
+// process may fork or exit during a call: see docs/embedding.md.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,7 @@
 
 #include "doppio/base/error.h"
 #include "doppio/proto/io.h"
+#include "doppio/runtime/net/random_seed.h"
 #include "doppio/runtime/profile/observer.h"
 #include "doppio/runtime/tensor/memory_limit.h"
 #include "doppio/runtime/tensor/view.h"
@@ -141,7 +143,7 @@ class Workspace {
   void AllowAbsolutePaths(bool allow);
 
   // Seeds the random operators that are created from now on, unless their net has a random_seed.
-  // A new workspace has the seed 0.
+  // Until then they follow the process's seed: see doppio::SetSeed.
   void SetSeed(uint64_t seed);
 
   // `cancelled` is asked before each operator. When it says true, the run throws Cancelled.

@@ -22,6 +22,7 @@ __all__ = [
     "save_safetensors",
     "set_memory_limit",
     "set_num_threads",
+    "set_seed",
 ]
 __version__ = _native.version
 
@@ -33,6 +34,17 @@ def set_num_threads(threads: int) -> None:
 
 def get_num_threads() -> int:
     return _native.threads()
+
+
+def set_seed(seed: int | None) -> None:
+    """Makes what random operators draw from now on repeatable. None goes back to fresh numbers.
+
+    It covers workspaces, Predictors and eager calls. An operator's or a net's own `random_seed`
+    comes first.
+    """
+    if seed is not None and not 0 <= seed < 2**64:
+        raise Error(f"the seed is {seed}, but must be 0 to 2**64 - 1")
+    _native.set_seed(seed)
 
 
 def set_memory_limit(size: int) -> int:

@@ -5,6 +5,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include "doppio/python/native/gil.h"
 #include "doppio/runtime/gpu/backend.h"
 
 namespace doppio::python {
@@ -53,7 +54,11 @@ bool IsRowMajor(const nb::ndarray<nb::ro>& array) {
   return true;
 }
 
-nb::object Helper(const char* name) { return nb::module_::import_("doppio._arrays").attr(name); }
+template <class... Args>
+nb::object CallHelper(const char* name, const Args&... args) {
+  const nb::object helper = nb::module_::import_("doppio._arrays").attr(name);
+  return EnterPython([&]() -> nb::object { return helper(args...); });
+}
 
 DType DTypeOf(PyArrayObject* array) {
   const PyArray_Descr* type = PyArray_DESCR(array);
@@ -91,7 +96,7 @@ std::shared_ptr<internal::Stream> CallersStream::Follow(Device device) const {
 }
 
 void CallersStream::Wait(Device device) const {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   Follow(device)->Wait();
 }
 
@@ -100,9 +105,11 @@ void ImportNumpy() {
 }
 
 BorrowedArray::BorrowedArray(nb::handle object) {
-  if (PyArray_Check(object.ptr()) ? BorrowNumpy(object) : BorrowDlpack(object)) return;
-  const nb::object plain = Helper("plain")(object);
-  if (!BorrowNumpy(plain)) CopyStrings(plain);
+  EnterPython([&] {
+    if (PyArray_Check(object.ptr()) ? BorrowNumpy(object) : BorrowDlpack(object)) return;
+    const nb::object plain = CallHelper("plain", object);
+    if (!BorrowNumpy(plain)) CopyStrings(plain);
+  });
 }
 
 // NumPy speaks DLPack too, but that would cost more than all the rest of a small eager call.
@@ -166,7 +173,7 @@ nb::object ToNumpy(Tensor tensor) {
   if (tensor.dtype() == DType::kString) {
     nb::list items;
     for (const std::string& item : tensor.values<std::string>()) items.append(BytesOf(item));
-    return Helper("strings")(items, std::vector(shape.begin(), shape.end()));
+    return CallHelper("strings", items, std::vector(shape.begin(), shape.end()));
   }
   const ElementType& type = TypeOf(tensor.dtype());
   nb::object array = nb::steal(
@@ -175,7 +182,7 @@ nb::object ToNumpy(Tensor tensor) {
   nb::capsule owner(new Tensor(std::move(tensor)),
                     [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
-  return type.dtype == DType::kBFloat16 ? Helper("as_bfloat16")(array) : array;
+  return type.dtype == DType::kBFloat16 ? CallHelper("as_bfloat16", array) : array;
 }
 
 nb::list ToNumpy(std::vector<Tensor> tensors) {

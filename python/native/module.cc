@@ -10,6 +10,7 @@
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/net/random_seed.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/registry.h"
@@ -32,7 +33,7 @@ void TranslateErrors(nb::module_& module) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Cancelled&) {
-          // Interrupted has left the signal handler's exception set.
+          // The safepoint has left the signal handler's exception set.
         } catch (const Error& error) {
           PyErr_SetObject(static_cast<PyObject*>(error_type), Text(error.what()).ptr());
         }
@@ -42,9 +43,13 @@ void TranslateErrors(nb::module_& module) {
 
 void SendWarningsToLogging() {
   SetWarningSink([](std::string_view message) {
-    const nb::gil_scoped_acquire acquired;
-    nb::module_::import_("logging").attr("getLogger")("doppio").attr("warning")("%s",
-                                                                                Text(message));
+    if (Py_IsInitialized() == 0) return;
+    std::optional<nb::gil_scoped_acquire> acquired;
+    EnterPython([&] {
+      acquired.emplace();
+      const nb::object logger = nb::module_::import_("logging").attr("getLogger")("doppio");
+      logger.attr("warning")("%s", Text(message));
+    });
   });
 }
 
@@ -93,17 +98,19 @@ NB_MODULE(_native, module) {
   ImportNumpy();
   TranslateErrors(module);
   SendWarningsToLogging();
+  WatchSignals();
   module.attr("version") = DOPPIO_VERSION;
   module.def("load_operators", [](const nb::bytes& path) { LoadOperators(TextOf(path)); });
   module.def("set_memory_limit", SetMemoryLimit);
+  module.def("set_seed", SetSeed, nb::arg().none());
   module.def("is_operator", IsOperator);
   module.def("list_operators", ListOperators);
   module.def("describe_operator", DescribeOperator);
   module.def("required_outputs", RequiredOutputs);
   module.def("gradient_operators", GradientOperators);
   module.def("data_parallel_nets", DataParallelNets);
-  module.def("rank", Rank);
-  module.def("rank_count", RankCount);
+  module.def("rank", Rank, nb::call_guard<ReleasedGil>());
+  module.def("rank_count", RankCount, nb::call_guard<ReleasedGil>());
   module.def("cuda_device_count", CudaDeviceCount);
   module.def("set_threads", SetThreads);
   module.def("threads", [] { return internal::ScopedThreads(run_threads).count(); });

@@ -26,9 +26,7 @@ using PlainSpecs = std::map<std::string, PlainSpec>;
 // A Workspace that Python's threads take turns with.
 class SharedWorkspace {
  public:
-  explicit SharedWorkspace(Workspace workspace) : workspace_(std::move(workspace)) {
-    workspace_.SetCancelCallback(Interrupted);
-  }
+  explicit SharedWorkspace(Workspace workspace) : workspace_(std::move(workspace)) {}
 
   template <class Action>
   auto Use(const Action& action) {
@@ -36,6 +34,11 @@ class SharedWorkspace {
       workspace_.SetThreads(run_threads);
       return action(workspace_);
     });
+  }
+
+  // For what would free a net or an observer that the interrupted call is using.
+  void RequireNotInterrupted(const char* what) const {
+    Require(!turns_.taken_by_this_thread(), "a signal handler cannot {} during a run", what);
   }
 
  private:
@@ -46,13 +49,11 @@ class SharedWorkspace {
 // They all use a Predictor at once.
 class SharedPredictor {
  public:
-  explicit SharedPredictor(Predictor predictor) : predictor_(std::move(predictor)) {
-    predictor_.SetCancelCallback(Interrupted);
-  }
+  explicit SharedPredictor(Predictor predictor) : predictor_(std::move(predictor)) {}
 
   template <class Action>
   auto Use(const Action& action) {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     predictor_.SetThreads(run_threads);
     return action(predictor_);
   }
@@ -183,6 +184,7 @@ void BindWorkspace(nb::module_& module) {
            })
       .def("create_net",
            [](SharedWorkspace& self, const nb::bytes& bytes, bool overwrite) {
+             if (overwrite) self.RequireNotInterrupted("overwrite a net");
              self.Use([&, net = NetFrom(bytes)](Workspace& workspace) {
                workspace.CreateNet(net, overwrite);
              });
@@ -199,6 +201,7 @@ void BindWorkspace(nb::module_& module) {
       .def(
           "observe",
           [](SharedWorkspace& self, std::string_view name, const SharedSampler* sampler) {
+            self.RequireNotInterrupted("change an observer");
             self.Use([&](Workspace& workspace) { workspace.Observe(name, ObserverOf(sampler)); });
           },
           nb::arg(), nb::arg().none())
@@ -214,14 +217,14 @@ void BindPredictor(nb::module_& module) {
            [](SharedPredictor* self, const nb::bytes& init, const nb::bytes& predict) {
              const NetDef init_net = NetFrom(init);
              const NetDef predict_net = NetFrom(predict);
-             const nb::gil_scoped_release released;
+             const ReleasedGil released;
              new (self) SharedPredictor(Predictor(init_net, predict_net));
            })
       .def_static("from_weights",
                   [](const nb::bytes& path, const nb::bytes& predict) {
                     const std::string file = TextOf(path);
                     const NetDef predict_net = NetFrom(predict);
-                    const nb::gil_scoped_release released;
+                    const ReleasedGil released;
                     return new SharedPredictor(Predictor::FromWeights(file, predict_net));
                   })
       .def("run",

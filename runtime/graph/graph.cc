@@ -53,6 +53,7 @@ Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Envir
   for (const std::string_view name : unwritten) take_from_host(std::string(name));
 
   for (Origin& origin : OriginsOf(net, host)) {
+    host.ThrowIfCancelled();
     OperatorDef def = net.op(origin.index);
     if (registry.Find(def.type()).cpu == nullptr) {
       origin.names = ListNestedBlobs(def, [&](const std::string& name) {
@@ -82,6 +83,7 @@ const Node* Graph::SoleWriter(const std::string& name) const {
 
 void Graph::Rewrite(const std::function<bool(const Node&)>& rewrite) {
   for (present_ = nodes_.begin(); present_ != nodes_.end();) {
+    host_.ThrowIfCancelled();
     OperatorDef& def = present_->def_;
     const auto substituted = [&](const std::string& name) { return substitutes_.contains(name); };
     if (!substitutes_.empty() && std::any_of(def.input().begin(), def.input().end(), substituted)) {

@@ -21,6 +21,7 @@ OptimizedNet::OptimizedNet(std::shared_ptr<const Form> form, Environment& host, 
       host_(host),
       environment_{form_->registry, std::make_shared<BlobTable>(host.blobs)} {
   environment_.cancelled = [&host] { return host.cancelled && host.cancelled(); };
+  environment_.next_seed = host.next_seed;
   for (const auto& [name, constant] : form_->values) {
     Blob& blob = environment_.blobs->Own(name);
     if (const Tensor* value = constant.get())
@@ -32,7 +33,9 @@ OptimizedNet::OptimizedNet(std::shared_ptr<const Form> form, Environment& host, 
     outputs_.push_back({environment_.blobs->Find(name)});
 
   std::vector<Origin> origins = form_->origins;
-  for (Origin& origin : origins) origin.seed ^= MixBits(number);
+  for (Origin& origin : origins) {
+    if (origin.seed) *origin.seed ^= MixBits(number);
+  }
   net_.emplace(form_->def, origins, environment_);
   net_->Relabel(form_->labels);
   for (Step& step : net_->steps()) step.SharePacked(form_->packed);

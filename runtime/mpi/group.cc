@@ -1,12 +1,14 @@
 #include "doppio/runtime/mpi/group.h"
 
 #include "doppio/base/plugin.h"
+#include "doppio/base/safepoint.h"
 
 namespace doppio::internal {
 namespace {
 
 class GroupOfOne final : public Group {
  public:
+  bool AwaitJoined() override { return true; }
   int rank() const override { return 0; }
   int size() const override { return 1; }
   void Start(std::shared_ptr<Collective> collective) override {
@@ -16,20 +18,30 @@ class GroupOfOne final : public Group {
   bool Await(const Collective&) override { return true; }
 };
 
-bool WasLaunched() {
-  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr ||
-         std::getenv("PMI_RANK") != nullptr;
+const char* RankInEnvironment() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const char* rank = std::getenv(name)) return rank;
+  }
+  return nullptr;
 }
 
 }  // namespace
 
 Group& TheGroup() {
+  const LibraryCall call;
   static GroupOfOne alone;
   static Group& group =
-      WasLaunched() ? *EnterPlugin<Group>(FindPlugin("libdoppio_mpi.so", "DOPPIO_MPI_PLUGIN"),
-                                          "DoppioMpiGroup", "MPI plugin")
-                    : alone;
+      RankInEnvironment() != nullptr
+          ? *EnterPlugin<Group>(FindPlugin("libdoppio_mpi.so", "DOPPIO_MPI_PLUGIN"),
+                                "DoppioMpiGroup", "MPI plugin")
+          : alone;
+  while (!group.AwaitJoined()) Safepoint();
   return group;
+}
+
+int LaunchedRank() {
+  const char* rank = RankInEnvironment();
+  return rank != nullptr ? std::atoi(rank) : 0;
 }
 
 }  // namespace doppio::internal

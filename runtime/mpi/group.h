@@ -38,6 +38,9 @@ struct Collective {
 // Thread-safe. Collectives happen in the order in which they were started.
 class Group {
  public:
+  // Whether all ranks have joined, which the other calls need. Waits a few milliseconds for that.
+  virtual bool AwaitJoined() = 0;
+
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
@@ -51,7 +54,11 @@ class Group {
   ~Group() = default;
 };
 
-// Joins at the first call. A process that no launcher has started is a group of one.
+// Joins at the first call, which is a safepoint while it waits for the others. A process that no
+// launcher has started is a group of one.
 Group& TheGroup();
+
+// The rank that the launcher has given this process, or 0. It does not join.
+int LaunchedRank();
 
 }  // namespace doppio::internal

@@ -1,16 +1,19 @@
 #include "doppio/runtime/mpi/traffic.h"
 
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
+#include "doppio/base/safepoint.h"
 #include "doppio/runtime/profile/timing.h"
 
 namespace doppio::internal {
 namespace {
 
+// There is none by default: a rank may evaluate for hours, and the launcher notices one that dies.
 double TimeoutSeconds() {
   const char* text = std::getenv("DOPPIO_MPI_TIMEOUT");
-  if (text == nullptr) return 300;
+  if (text == nullptr) return HUGE_VAL;
   const char* end = text + std::strlen(text);
   double seconds = 0;
   Require(std::from_chars(text, end, seconds).ptr == end && seconds > 0,
@@ -33,8 +36,12 @@ void Traffic::Finish(const Collective& collective, const std::function<void()>& 
   Group& group = TheGroup();
   const Collective::Clock::time_point since = Collective::Clock::now();
   while (!group.Await(collective)) {
+    // The step may never end, so a signal handler gets its chance to save what there is.
+    constexpr double kStalledMs = 500;
+    const double waited_ms = MillisecondsBetween(since, Collective::Clock::now());
+    const CriticalRegion region(InCriticalRegion() && waited_ms < kStalledMs);
     poll();
-    Require(MillisecondsBetween(since, Collective::Clock::now()) < 1e3 * timeout,
+    Require(waited_ms < 1e3 * timeout,
             "rank {} has waited {:g} s for the others, of which one hangs or is out of reach; "
             "DOPPIO_MPI_TIMEOUT sets that time",
             group.rank(), timeout);

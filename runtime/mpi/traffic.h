@@ -18,8 +18,8 @@ class Traffic {
     bool started = false;
   };
 
-  // Returns when `collective` is done. Throws if the ranks disagree, or one takes too long.
-  // `poll` is called now and then, and may throw.
+  // Returns when `collective` is done. Throws if the ranks disagree, or one takes longer than
+  // DOPPIO_MPI_TIMEOUT allows. `poll` is called now and then, and may throw.
   void Finish(const Collective& collective, const std::function<void()>& poll);
 
   // Copies a gradient, which is on the CPU, into a bucket. That sets off once it has

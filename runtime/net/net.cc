@@ -1,22 +1,25 @@
 #include "doppio/runtime/net/net.h"
 
 #include <deque>
+#include <unordered_set>
 
 #include "doppio/base/lists.h"
 #include "doppio/base/log.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/fork_and_exit.h"
 #include "doppio/runtime/net/placement.h"
+#include "doppio/runtime/net/random_seed.h"
 
 namespace doppio::internal {
 namespace {
 
 // An operator's own seed fixes its numbers wherever it stands. A net's seed is varied by
 // position, or else all layers of one shape would start with the same weights.
-uint64_t SeedOf(const NetDef& net, int index, Environment& environment) {
+std::optional<uint64_t> SeedOf(const NetDef& net, int index, Environment& environment) {
   const DeviceOption& own = net.op(index).device_option();
   if (own.has_random_seed()) return own.random_seed();
-  if (!net.device_option().has_random_seed()) return environment.next_seed++;
+  if (!net.device_option().has_random_seed()) return environment.TakeSeed();
   return uint64_t{net.device_option().random_seed()} | static_cast<uint64_t>(index + 1) << 32;
 }
 
@@ -43,6 +46,7 @@ std::vector<ParsedOp> Parse(const NetDef& def, Environment& environment) {
   std::vector<ParsedOp> ops;
   ops.reserve(def.op_size());
   for (int i = 0; i < def.op_size(); ++i) {
+    Safepoint();
     const ParsedOp& op = ops.emplace_back(def.op(i), i, environment.registry);
     for (const std::string& warning : op.warnings()) WarnOnce(warning, environment);
     op.Blamed([&] { RequireAvailable(DeviceOf(def.op(i), def)); });
@@ -84,12 +88,18 @@ std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment)
 
 }  // namespace
 
+std::optional<uint64_t> Environment::TakeSeed() {
+  return next_seed ? std::optional((*next_seed)++) : std::nullopt;
+}
+
 Environment Environment::Beside(std::shared_ptr<BlobTable> table) {
+  std::optional<uint64_t> seed = TakeSeed();
+  if (seed) seed = MixBits(*seed);
   return {.registry = registry,
           .blobs = std::move(table),
           .threads = threads,
           .cancelled = cancelled,
-          .next_seed = MixBits(next_seed++),
+          .next_seed = seed,
           .warned = warned,
           .files = files};
 }
@@ -120,6 +130,7 @@ Net::Net(const NetDef& def, Environment& environment)
   const auto on_gpu = [](const Step& step) { return step.device().is_cuda(); };
   if (graph_->branches() && std::none_of(steps_.begin(), steps_.end(), on_gpu))
     dag_.emplace(*graph_, steps_);
+  critical_ |= dag_.has_value();
 }
 
 Net::Net(const NetDef& def, std::span<const Origin> origins, Environment& environment)
@@ -135,15 +146,47 @@ void Net::AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const
   steps_.reserve(ops.size());
   for (int i = 0; i < def.op_size(); ++i) {
     const OperatorDef& op = def.op(i);
-    steps_.emplace_back(std::move(ops[i]), DeviceOf(op, def), origins[i].seed, *environment_.blobs,
+    steps_.emplace_back(std::move(ops[i]), DeviceOf(op, def), *environment_.blobs,
                         origins[i].names);
     for (const std::string& name : NestedBlobs(op).outputs) {
       if (!origins[i].names) environment_.blobs->FindOrAdd(name);
     }
     is_gradient_.push_back(IsGradientOperator(op));
   }
+  SeedSteps(origins);
+  FindUpdates(def);
+}
+
+// Given one seed, the ranks of a job fill the same weights. But each has its own dropout masks, and
+// its own noise in a forward pass that it trains on.
+void Net::SeedSteps(std::span<const Origin> origins) {
+  const size_t backward_end =
+      is_gradient_.rend() - std::find(is_gradient_.rbegin(), is_gradient_.rend(), true);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const ParsedOp& op = steps_[i].op();
+    if (op.pure() || op.acts()) continue;
+    const bool draws_a_mask = op.entry().pure;  // It is only random while it trains.
+    const uint64_t rank = draws_a_mask || i < backward_end ? MixBits(LaunchedRank()) : 0;
+    if (origins[i].seed) {
+      steps_[i].Seed(*origins[i].seed ^ rank);
+    } else {
+      unseeded_.emplace_back(&steps_[i], origins[i].index ^ rank);
+    }
+  }
+}
+
+void Net::FindUpdates(const NetDef& def) {
   for (const std::string& name : OverwrittenInputs(def)) {
     if (Blob* blob = environment_.blobs->Find(name)) overwritten_inputs_.push_back(blob);
+  }
+  critical_ = !overwritten_inputs_.empty();
+  const std::unordered_set<const Blob*> state(overwritten_inputs_.begin(),
+                                              overwritten_inputs_.end());
+  for (Step& step : steps_) {
+    if (!step.device().is_cuda()) continue;
+    critical_ = true;  // Its work is still queued when the next step begins.
+    if (std::ranges::any_of(step.outputs(), [&](const Blob* blob) { return state.contains(blob); }))
+      step.AwaitChecksFirst();
   }
 }
 
@@ -153,21 +196,39 @@ int Net::workers() const {
   return most_workers_ > 0 ? std::min(most_workers_, threads) : threads;
 }
 
+void Net::BeginRun() {
+  Require(running_thread_ != ThisThreadId(), "the net '{}' is already running", name_);
+  // A fork has left a run behind, whose workers may have held the Dag's locks.
+  if (running_thread_ != 0 && dag_) dag_.emplace(*graph_, steps_);
+  if (!unseeded_.empty()) {
+    const uint64_t seed = NextProcessSeed();
+    for (const auto& [step, salt] : unseeded_) step->Seed(seed ^ salt);
+  }
+  running_thread_ = ThisThreadId();
+}
+
 template <class RunAll>
 void Net::RunWith(const RunAll& run_all) {
+  const LibraryCall call;
+  Safepoint();
+  const CriticalRegion region(critical_ || InCriticalRegion());
   const ScopedThreads threads(environment_.threads);
   RunContext context = {{threads.count()},    allow_tf32_,          *environment_.blobs,
                         environment_.scratch, environment_.mirrors, streams_,
                         environment_};
-  has_run_ = false;
+  BeginRun();
+  const bool had_run = std::exchange(has_run_, false);
   try {
     run_all(context);
   } catch (...) {
+    running_thread_ = 0;
     streams_.Finish();  // A fault on the GPU came first, and is the better explanation.
     throw;
   }
+  running_thread_ = 0;
   streams_.Finish();
   has_run_ = true;
+  if (!had_run) RenewExitHandler();
 }
 
 template <class RunStep>

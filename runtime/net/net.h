@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "doppio/base/file_policy.h"
+#include "doppio/base/safepoint.h"
 #include "doppio/runtime/mpi/traffic.h"
 #include "doppio/runtime/net/dag.h"
 
@@ -23,8 +24,9 @@ struct Environment {
   std::shared_ptr<BlobTable> blobs;
   int threads = 0;
   std::function<bool()> cancelled;
-  // Each operator that the net does not seed takes the next number.
-  uint64_t next_seed = 0;
+  // Each operator that its net does not seed takes the next number. Without one, such operators
+  // follow the process's seed.
+  std::optional<uint64_t> next_seed;
   std::set<std::string> warned;
   std::map<Device, Memory> scratch;
   Mirrors mirrors;
@@ -33,9 +35,14 @@ struct Environment {
   std::deque<std::map<Device, Memory>> workers_scratch;
   Traffic traffic;
 
+  // Also a safepoint.
   void ThrowIfCancelled() const {
+    Safepoint();
     if (cancelled && cancelled()) throw Cancelled("the run was cancelled");
   }
+
+  // Takes `next_seed`, if there is one.
+  std::optional<uint64_t> TakeSeed();
 
   // One with the same settings, seeds of its own, and these blobs.
   Environment Beside(std::shared_ptr<BlobTable> table);
@@ -44,7 +51,7 @@ struct Environment {
 // What an operator of an optimised net takes over from the user's.
 struct Origin {
   int index;
-  uint64_t seed;
+  std::optional<uint64_t> seed;  // Nothing for a new one from the process at each run.
   // Only of an action, which may know its blobs by name.
   std::shared_ptr<const BlobNames> names;
 };
@@ -107,6 +114,9 @@ class Net {
 
  private:
   void AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const Origin> origins);
+  void SeedSteps(std::span<const Origin> origins);
+  void FindUpdates(const NetDef& def);
+  void BeginRun();
 
   template <class RunAll>
   void RunWith(const RunAll& run_all);
@@ -117,11 +127,16 @@ class Net {
   Environment& environment_;
   bool allow_tf32_;
   bool has_run_ = false;
+  // Whether its blobs are only fit to be saved between runs.
+  bool critical_ = false;
+  uint64_t running_thread_ = 0;
   Streams streams_;
   std::vector<Step> steps_;
   std::vector<StepLabel> labels_;
   std::vector<bool> is_gradient_;
   std::vector<Blob*> overwritten_inputs_;
+  // The random steps that follow the process's seed, and what each mixes into it.
+  std::vector<std::pair<Step*, uint64_t>> unseeded_;
   std::optional<TaskGraph> graph_;
   std::optional<Dag> dag_;
   int most_workers_ = 0;  // 0 for one on each thread.

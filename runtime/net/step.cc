@@ -24,17 +24,18 @@ Device Prepared::OutputDevice(int index) const {
   return Contains(kernel.gpu.host_outputs, index) ? Device() : device;
 }
 
-Step::Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs,
+Step::Step(ParsedOp op, Device device, BlobTable& blobs,
            std::shared_ptr<const BlobNames> users_names)
     : input_data_(op.inputs().size()),
       output_data_(op.outputs().size()),
-      random_key_(MixBits(seed)),
       device_(device),
       op_(std::make_unique<const ParsedOp>(std::move(op))),
       users_names_(std::move(users_names)) {
   for (const std::string& name : op_->inputs()) inputs_.push_back(&blobs.FindOrAdd(name));
   for (const std::string& name : op_->outputs()) outputs_.push_back(&blobs.FindOrAdd(name));
 }
+
+void Step::Seed(uint64_t seed) { random_key_ = MixBits(seed); }
 
 void Step::Act(RunContext& context, const std::function<void()>& inputs_ready) {
   context.streams.Wait();

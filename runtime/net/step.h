@@ -48,8 +48,7 @@ class Step final : LateOutputs {
  public:
   // Creates the blobs that do not exist yet. An action whose blobs were renamed needs
   // `users_names`.
-  Step(ParsedOp op, Device device, uint64_t seed, BlobTable& blobs,
-       std::shared_ptr<const BlobNames> users_names);
+  Step(ParsedOp op, Device device, BlobTable& blobs, std::shared_ptr<const BlobNames> users_names);
 
   // On a GPU it only queues the work. `inputs_ready()` is called once the inputs are where the
   // kernel wants them. Throws OperatorError.
@@ -58,6 +57,7 @@ class Step final : LateOutputs {
     op_->Blamed([&] {
       if (!device_.is_cuda() || op_->acts()) [[likely]]
         return RunHere(context, nullptr, inputs_ready);
+      if (awaits_checks_) context.streams.WaitIfWatching();
       Stream& stream = context.streams.For(device_);
       const EnteredStream entered(stream);
       RunHere(context, &stream, inputs_ready);
@@ -66,6 +66,12 @@ class Step final : LateOutputs {
 
   // Throws the OperatorError for a fault of the last run.
   [[noreturn]] void Explain(const Fault& fault) const;
+
+  // Its random numbers in the runs from now on follow from `seed`.
+  void Seed(uint64_t seed);
+
+  // For a step on a GPU that updates a weight: it does not run after one that found a bad value.
+  void AwaitChecksFirst() { awaits_checks_ = true; }
 
   // Makes the next run pack its weights again, as if they had been written.
   void ForgetPacked() { packed_writes_.reset(); }
@@ -144,8 +150,9 @@ class Step final : LateOutputs {
   std::vector<Blob*> outputs_;
   std::vector<const void*> input_data_;
   std::vector<void*> output_data_;
-  uint64_t random_key_;
+  uint64_t random_key_ = 0;
   Device device_;
+  bool awaits_checks_ = false;
   Memory* scratch_ = nullptr;
   std::vector<std::pair<int, Mirror*>> imports_;  // The inputs that live on another device.
   size_t copied_bytes_ = 0;

@@ -28,6 +28,11 @@ class Streams {
   // Waits for what is queued. Throws the OperatorError of the first fault.
   void Wait();
 
+  // The same, if a fault is possible.
+  void WaitIfWatching() {
+    if (!watched_.empty()) Wait();
+  }
+
   // Ends a run, with a wait. The application's stream is only waited for if a fault is possible.
   void Finish();
 

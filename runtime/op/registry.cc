@@ -1,5 +1,6 @@
 #include "doppio/runtime/op/registry.h"
 
+#include "doppio/base/safepoint.h"
 #include "doppio/base/text.h"
 
 namespace doppio::internal {
@@ -9,12 +10,14 @@ Registry::Registry(std::span<const OpEntry> entries, const Registry* parent) : p
 }
 
 void Registry::Add(const OpEntry& entry) {
+  const LibraryCall call;
   const std::scoped_lock lock(mutex_);
   Require(entries_.emplace(entry.name, entry).second, "an operator '{}' is already registered",
           entry.name);
 }
 
 void Registry::AddAll(std::span<const OpEntry> entries) {
+  const LibraryCall call;
   const std::scoped_lock lock(mutex_);
   std::map<std::string_view, OpEntry> all = entries_;
   for (const OpEntry& entry : entries) {
@@ -25,11 +28,13 @@ void Registry::AddAll(std::span<const OpEntry> entries) {
 }
 
 bool Registry::Has(std::string_view name) const {
+  const LibraryCall call;
   const std::scoped_lock lock(mutex_);
   return entries_.contains(name);
 }
 
 const OpEntry& Registry::Find(std::string_view name) const {
+  const LibraryCall call;
   {
     const std::scoped_lock lock(mutex_);
     if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
@@ -40,6 +45,7 @@ const OpEntry& Registry::Find(std::string_view name) const {
 }
 
 std::vector<std::string_view> Registry::Names() const {
+  const LibraryCall call;
   const std::scoped_lock lock(mutex_);
   std::vector<std::string_view> names;
   names.reserve(entries_.size());

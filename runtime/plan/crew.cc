@@ -1,9 +1,14 @@
 #include "doppio/runtime/plan/crew.h"
 #include "doppio/base/error.h"
+#include "doppio/base/safepoint.h"
 
 namespace doppio::internal {
 
-Crew::~Crew() { Stop(nullptr); }
+Crew::~Crew() {
+  Stop(nullptr);
+  const SafeRegion waiting;
+  threads_.clear();
+}
 
 void Crew::Stop(std::exception_ptr error) {
   const std::scoped_lock lock(mutex_);
@@ -15,6 +20,7 @@ void Crew::Stop(std::exception_ptr error) {
 void Crew::Start(std::function<void()> work) try {
   threads_.emplace_back([this, work = std::move(work)] {
     try {
+      const LibraryCall call;
       work();
     } catch (...) {
       Stop(std::current_exception());
@@ -29,20 +35,24 @@ void Crew::Start(std::function<void()> work) try {
 
 bool Crew::Sleep(int64_t ms) {
   constexpr int64_t kYear = 365LL * 24 * 3600 * 1000;  // The clock's nanoseconds would overflow.
+  const SafeRegion waiting;
   std::unique_lock lock(mutex_);
   return !changed_.wait_for(lock, std::chrono::milliseconds(std::min(ms, kYear)),
                             [&] { return joining_ || stopped_; });
 }
 
-void Crew::Join(const std::function<bool()>& cancelled) {
+void Crew::Join(const std::function<void()>& poll) {
   constexpr std::chrono::milliseconds kPoll(20);
   std::unique_lock lock(mutex_);
   joining_ = true;
   changed_.notify_all();
-  while (!changed_.wait_for(lock, kPoll, [&] { return finished_ == threads_.size(); })) {
+  const auto all_finish = [&] {
+    const SafeRegion waiting;
+    return changed_.wait_for(lock, kPoll, [&] { return finished_ == threads_.size(); });
+  };
+  while (!all_finish()) {
     lock.unlock();
-    if (!stopped_ && cancelled && cancelled())
-      Stop(std::make_exception_ptr(Cancelled("the run was cancelled")));
+    if (!stopped_) poll();
     lock.lock();
   }
   if (error_) std::rethrow_exception(error_);

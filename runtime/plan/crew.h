@@ -26,8 +26,8 @@ class Crew {
   // For a thread that works now and then. False once Join has been called, or the crew is stopped.
   bool Sleep(int64_t ms);
 
-  // Waits for all, and meanwhile asks `cancelled`, which may be empty. Throws the first error.
-  void Join(const std::function<bool()>& cancelled);
+  // Waits for all, and throws the first error. `poll` is called meanwhile, and may throw.
+  void Join(const std::function<void()>& poll);
 
  private:
   void Stop(std::exception_ptr error);

@@ -2,6 +2,7 @@
 #include "doppio/base/text.h"
 #include "doppio/proto/io.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/net/random_seed.h"
 #include "doppio/runtime/plan/crew.h"
 #include "doppio/runtime/plan/turns.h"
 #include "doppio/runtime/profile/timing.h"
@@ -85,6 +86,31 @@ class Program {
   }
 };
 
+// The turns of the plan that this thread runs, unless it holds one of them.
+thread_local Turns* pausable_turns = nullptr;
+
+class ScopedPausableTurns {
+ public:
+  explicit ScopedPausableTurns(Turns* turns) : outer_(std::exchange(pausable_turns, turns)) {}
+  ScopedPausableTurns(const ScopedPausableTurns&) = delete;
+  ~ScopedPausableTurns() { pausable_turns = outer_; }
+
+ private:
+  Turns* outer_;
+};
+
+// A signal handler that paused the plan now would wait for its own thread, so handlers wait.
+class CriticalTurn {
+ public:
+  CriticalTurn(Turns& turns, const Claim& claim, const std::function<void()>& poll)
+      : turn_(turns, claim, poll) {}
+
+ private:
+  CriticalRegion region_;
+  ScopedPausableTurns unpausable_{nullptr};
+  Turns::Turn turn_;
+};
+
 // Runs steps on one thread. It has its own instance of each net, and its own scratch memory.
 class Lane {
  public:
@@ -102,7 +128,11 @@ class Lane {
   // The lane for another thread of a step. It lasts, so that a loop makes each net once.
   Lane& Helper(const ExecutionStep& step, int number, int threads, const Crew& crew) {
     std::unique_ptr<Lane>& lane = helpers_[{&step, number}];
-    if (!lane) lane = std::make_unique<Lane>(program_, environment_.Beside(environment_.blobs));
+    if (!lane) {
+      lane = std::make_unique<Lane>(program_, environment_.Beside(environment_.blobs));
+      // Threads that shared the process's sequence would draw from it in any order.
+      if (!lane->environment_.next_seed) lane->environment_.next_seed = NextProcessSeed();
+    }
     lane->environment_.threads = threads;
     lane->environment_.cancelled = [&crew] { return crew.stopped(); };
     return *lane;
@@ -135,7 +165,7 @@ class Lane {
                               (step.concurrent_substeps() && step.substep_size() > 1);
       if (concurrent ? RunAtOnce(step) : RunInTurn(step)) break;
     }
-    if (count != 0) reporters.Join(environment_.cancelled);
+    if (count != 0) reporters.Join(poll_);
   }
 
   // Both say whether the step is to stop.
@@ -163,14 +193,14 @@ class Lane {
         part != nullptr ? lane.Run(*part) : void(lane.RunInTurn(step));
       });
     }
-    crew.Join(environment_.cancelled);
+    crew.Join(poll_);
     return ShouldStop(step);
   }
 
   bool ShouldStop(const ExecutionStep& step) {
     if (!step.has_should_stop_blob()) return false;
     const Claim claim = {.reads = {step.should_stop_blob()}};
-    const Turns::Turn turn(program_.turns, claim);
+    const CriticalTurn turn(program_.turns, claim, poll_);
     const Blob* blob = environment_.blobs->Find(step.should_stop_blob());
     return blob != nullptr && blob->tensor().dtype() != DType::kUndefined &&
            ReadFlag(blob->tensor(), step.should_stop_blob());
@@ -182,10 +212,10 @@ class Lane {
     std::optional<Net>& net = nets_[name];
     if (!net) {
       const Claim making_blobs = {.alone = true};
-      const Turns::Turn turn(program_.turns, making_blobs);
+      const CriticalTurn turn(program_.turns, making_blobs, poll_);
       net.emplace(*entry.def, environment_);
     }
-    const Turns::Turn turn(program_.turns, entry.claim);
+    const CriticalTurn turn(program_.turns, entry.claim, poll_);
     const Stopwatch stopwatch;
     net->Run();
     entry.ms += stopwatch.Elapsed();
@@ -199,6 +229,7 @@ class Lane {
   Program& program_;
   std::optional<Environment> own_;
   Environment& environment_;
+  const std::function<void()> poll_ = [this] { environment_.ThrowIfCancelled(); };
   std::map<std::string, std::optional<Net>> nets_;
   std::map<std::pair<const ExecutionStep*, int>, std::unique_ptr<Lane>> helpers_;
 };
@@ -206,12 +237,23 @@ class Lane {
 }  // namespace
 
 std::map<std::string, NetTime> RunPlan(const PlanDef& plan, Environment& environment) {
+  const LibraryCall call;
   Program program(plan, environment);
+  const ScopedPausableTurns pausable(&program.turns);
   Lane lane(program, environment);
   for (const ExecutionStep& step : plan.execution_step()) lane.Run(step);
   std::map<std::string, NetTime> times;
   for (const auto& [name, entry] : program.nets) times[name] = {entry.runs, entry.ms};
   return times;
+}
+
+std::shared_ptr<void> PausePlan() {
+  struct Pause {
+    explicit Pause(Turns& turns) : turn(turns, everything, Safepoint) {}
+    const Claim everything = {.alone = true};
+    CriticalTurn turn;
+  };
+  return pausable_turns != nullptr ? std::make_shared<Pause>(*pausable_turns) : nullptr;
 }
 
 }  // namespace doppio::internal

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "doppio/base/safepoint.h"
 #include "doppio/runtime/plan/turns.h"
 
 namespace doppio::internal {
@@ -14,12 +15,25 @@ bool Claim::ConflictsWith(const Claim& other) const {
 }
 
 Turns::Turn::Turn(Turns& turns, const Claim& claim) : turns_(turns) {
-  std::unique_lock lock(turns.mutex_);
+  const std::scoped_lock lock(turns.mutex_);
   place_ = turns.queue_.insert(turns.queue_.end(), &claim);
-  turns.released_.wait(lock, [&] {
-    return std::none_of(turns.queue_.begin(), place_,
-                        [&](const Claim* earlier) { return claim.ConflictsWith(*earlier); });
-  });
+}
+
+// It delegates, so that the destructor leaves the queue when `poll` throws.
+Turns::Turn::Turn(Turns& turns, const Claim& claim, const std::function<void()>& poll)
+    : Turn(turns, claim) {
+  while (!Await()) poll();
+}
+
+bool Turns::Turn::Await() {
+  const auto granted = [&] {
+    return std::none_of(turns_.queue_.begin(), place_,
+                        [&](const Claim* earlier) { return (*place_)->ConflictsWith(*earlier); });
+  };
+  std::unique_lock lock(turns_.mutex_);
+  if (granted()) return true;
+  const SafeRegion waiting;
+  return turns_.released_.wait_for(lock, std::chrono::milliseconds(20), granted);
 }
 
 Turns::Turn::~Turn() {

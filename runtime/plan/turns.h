@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <set>
@@ -23,12 +24,17 @@ class Turns {
  public:
   class Turn {
    public:
-    // Waits. `claim` must outlive it.
-    Turn(Turns& turns, const Claim& claim);
+    // Waits. `poll` is called meanwhile, and may throw. `claim` must outlive it.
+    Turn(Turns& turns, const Claim& claim, const std::function<void()>& poll);
     Turn(const Turn&) = delete;
     ~Turn();
 
    private:
+    // Joins the queue.
+    Turn(Turns& turns, const Claim& claim);
+    // Whether it is granted. Waits a few milliseconds for that.
+    bool Await();
+
     Turns& turns_;
     std::list<const Claim*>::iterator place_;
   };

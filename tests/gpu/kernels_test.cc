@@ -26,6 +26,7 @@ class GpuKernels : public testing::Test {
     }
     Workspace cpu;
     for (const std::string& name : gpu.Blobs()) cpu.FeedBlob(name, gpu.PeekBlob(name));
+    for (Workspace* workspace : {&gpu, &cpu}) workspace->SetSeed(0);
     gpu.RunNetOnce(net);
     for (OperatorDef& op : *net.mutable_op()) {
       EXPECT_TRUE(gpu.DeviceOf(op.output(0)).is_cuda()) << op.type() << " fell back";

@@ -105,6 +105,7 @@ TEST(Combinations, DropoutKeepsTheMeanAndItsGradientFollowsTheMask) {
   const Array x = random.Values({kCount});
   std::optional<Tensor> first_mask;
   ForEachSimdTarget([&] {
+    SetSeed(0);
     const std::vector<Tensor> results = Results("Dropout ratio=0.25", {x.ToTensor()}, 2);
     const Array mask(results[1]);
     const Array expected = Tabulate(x.shape, [&](const Index& i) { return x[i] * mask[i] / 0.75; });

@@ -9,3 +9,4 @@ def _fresh_workspace():
     workspace.SwitchWorkspace("default")
     workspace.ResetWorkspace()
     doppio.set_num_threads(0)
+    doppio.set_seed(0)

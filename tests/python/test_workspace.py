@@ -158,17 +158,6 @@ def test_a_run_releases_the_gil_and_ctrl_c_stops_it():
     assert workspace.RunNet(net)
 
 
-def test_a_signal_handler_cannot_deadlock_a_run():
-    net = counter()
-    previous = signal.signal(signal.SIGUSR1, lambda *_: workspace.Blobs())
-    try:
-        threading.Timer(0.3, signal.raise_signal, [signal.SIGUSR1]).start()
-        with pytest.raises(doppio.Error, match="signal handler"):
-            workspace.RunNet(net, FOREVER)
-    finally:
-        signal.signal(signal.SIGUSR1, previous)
-
-
 def test_threads_take_turns():
     net = counter()
     with ThreadPoolExecutor(4) as pool:

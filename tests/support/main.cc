@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/net/random_seed.h"
 #include "doppio/tests/support/device.h"
 
 namespace {
@@ -13,6 +14,11 @@ namespace {
 constexpr int kNoGpu = 77;
 
 doppio::Device device;
+
+// So a test draws the same numbers whichever ran before it.
+class SeedEachTest : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo&) override { doppio::SetSeed(0); }
+};
 
 }  // namespace
 
@@ -33,5 +39,6 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "Unknown argument: %s\n", argv[1]);
     return 2;
   }
+  testing::UnitTest::GetInstance()->listeners().Append(new SeedEachTest);
   return RUN_ALL_TESTS();
 }

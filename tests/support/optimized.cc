@@ -13,6 +13,7 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
   Workspace plain;
   Workspace host;
   host.SetThreads(threads);
+  for (Workspace* workspace : {&plain, &host}) workspace->SetSeed(0);
   const auto feed = [&](const std::string& name, const Array& value) {
     plain.FeedBlob(name, value.ToTensor());
     host.FeedBlob(name, value.ToTensor());

@@ -71,8 +71,8 @@ void FailEachAllocation(const std::function<Tensor()>& run, const Tensor& expect
 }
 
 TEST(Limits, AFailedAllocationLeavesAllUsable) {
-  const NetDef init =
-      Net({"UniformFill -> w shape=[16,16,3,3]", "UniformFill -> f shape=[8,1024]"});
+  NetDef init = Net({"UniformFill -> w shape=[16,16,3,3]", "UniformFill -> f shape=[8,1024]"});
+  init.mutable_device_option()->set_random_seed(0);
   const NetDef net =
       Net({"Conv x,w -> a pad=1", "Transpose a -> a", "Flatten a -> a axis=0", "FC a,f -> y"});
   const Tensor x = Floats({1, 16, 8, 8}, std::vector<float>(1024, 1));

@@ -17,7 +17,53 @@ using namespace std::chrono_literals;
 // Never destroyed: its thread may be inside MPI when the process ends.
 class MpiGroup final : public internal::Group {
  public:
-  MpiGroup() {
+  MpiGroup() { thread_ = std::thread(&MpiGroup::Serve, this); }
+
+  bool AwaitJoined() override {
+    if (!joining_.done && !Await(joining_)) return false;
+    if (!joining_.error.empty()) throw Error(joining_.error);
+    return true;
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  void Start(std::shared_ptr<Collective> collective) override {
+    RequireSameProcess();
+    {
+      const std::scoped_lock lock(mutex_);
+      queue_.push_back(std::move(collective));
+    }
+    work_.notify_one();
+  }
+
+  bool Await(const Collective& collective) override {
+    RequireSameProcess();
+    std::unique_lock lock(mutex_);
+    if (collective.done) return true;
+    ++awaiting_;
+    work_.notify_one();
+    const bool done = finished_.wait_for(lock, 20ms, [&] { return collective.done.load(); });
+    --awaiting_;
+    return done;
+  }
+
+ private:
+  void RequireSameProcess() const {
+    Require(getpid() == process_, "a process that a rank has forked cannot reach the other ranks");
+  }
+
+  void Serve() {
+    Complete(joining_, [&] { Join(); });
+    while (const std::shared_ptr<Collective> collective = Next()) {
+      Complete(*collective, [&] {
+        Exchange(*collective, ranks_, [&, since = Collective::Clock::now()] { Idle(since); });
+      });
+    }
+    MPI_Finalize();
+  }
+
+  void Join() {
     int initialized = 0;
     int level = 0;
     Check(MPI_Initialized(&initialized));
@@ -29,49 +75,27 @@ class MpiGroup final : public internal::Group {
     Check(MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_RETURN));
     Check(MPI_Comm_rank(ranks_, &rank_));
     Check(MPI_Comm_size(ranks_, &size_));
-    std::thread(&MpiGroup::Serve, this).detach();
     if (initialized == 0) on_exit(Leave, this);
   }
 
-  int rank() const override { return rank_; }
-  int size() const override { return size_; }
-
-  void Start(std::shared_ptr<Collective> collective) override {
-    {
-      const std::scoped_lock lock(mutex_);
-      queue_.push_back(std::move(collective));
-    }
-    work_.notify_one();
+  std::shared_ptr<Collective> Next() {
+    std::unique_lock lock(mutex_);
+    work_.wait(lock, [&] { return !queue_.empty(); });
+    std::shared_ptr<Collective> collective = std::move(queue_.front());
+    queue_.pop_front();
+    return collective;
   }
 
-  bool Await(const Collective& collective) override {
-    std::unique_lock lock(mutex_);
-    if (collective.done) return true;
-    ++awaiting_;
-    work_.notify_one();
-    const bool done = finished_.wait_for(lock, 20ms, [&] { return collective.done.load(); });
-    --awaiting_;
-    return done;
-  }
-
- private:
-  void Serve() {
-    std::unique_lock lock(mutex_);
-    while (true) {
-      work_.wait(lock, [&] { return !queue_.empty(); });
-      const std::shared_ptr<Collective> collective = std::move(queue_.front());
-      queue_.pop_front();
-      lock.unlock();
-      try {
-        Exchange(*collective, ranks_, [&, since = Collective::Clock::now()] { Idle(since); });
-      } catch (const std::exception& error) {
-        collective->error = error.what();
-      }
-      collective->finished = Collective::Clock::now();
-      lock.lock();
-      collective->done = true;
-      finished_.notify_all();
+  void Complete(Collective& collective, const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      collective.error = error.what();
     }
+    collective.finished = Collective::Clock::now();
+    const std::scoped_lock lock(mutex_);
+    collective.done = true;
+    finished_.notify_all();
   }
 
   // It shares its core with the net. So it polls at full speed only while the net stands still, and
@@ -99,18 +123,21 @@ class MpiGroup final : public internal::Group {
       if (farewell->error.empty()) break;
       if (!farewell->error.starts_with("the ranks disagree")) return;
     }
-    MPI_Finalize();
+    group.Start(nullptr);
+    group.thread_.join();
   }
 
   const pid_t process_ = getpid();
   MPI_Comm ranks_;
   int rank_ = 0;
   int size_ = 0;
+  Collective joining_;
+  std::thread thread_;
 
   std::mutex mutex_;
   std::condition_variable work_;
   std::condition_variable finished_;
-  std::deque<std::shared_ptr<Collective>> queue_;
+  std::deque<std::shared_ptr<Collective>> queue_;  // A null one ends MPI.
   std::atomic<int> awaiting_ = 0;
 };
 

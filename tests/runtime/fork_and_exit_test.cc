@@ -1,0 +1,139 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <latch>
+#include <thread>
+
+#include "doppio/tests/support/nets.h"
+#include "doppio/workspace/operators.h"
+#include "doppio/workspace/predictor.h"
+
+namespace doppio::test {
+namespace {
+
+// A child that hangs is ended by the alarm.
+bool HoldsInAChild(const std::function<bool()>& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+std::jthread Repeating(const std::function<void()>& work) {
+  return std::jthread([work](const std::stop_token& stop) {
+    while (!stop.stop_requested()) work();
+  });
+}
+
+Tensor AllOf(const Shape& shape, float value) {
+  return Floats(shape, std::vector(shape.elements(), value));
+}
+
+Predictor SumOfRows() {
+  Predictor predictor(Net({"ConstantFill -> v shape=[64,64] value=-1.0"}),
+                      Net({"Negative v -> w", "MatMul x,w -> y"}));
+  predictor.SetThreads(1);
+  return predictor;
+}
+
+bool SumsRows(Predictor& predictor, int64_t rows) {
+  return predictor.Run({AllOf({rows, 64}, 1)})[0] == AllOf({rows, 64}, 64);
+}
+
+TEST(Fork, TheChildGoesOnWithPredictorsThatOtherThreadsAreUsing) {
+  Predictor shared = SumOfRows();
+  std::atomic<int64_t> calls = 0;
+  // New shapes keep oneDNN's cache busy, and new Predictors the registry.
+  const std::jthread runs = Repeating([&] { EXPECT_TRUE(SumsRows(shared, 1 + ++calls % 200)); });
+  const std::jthread loads = Repeating([&] {
+    Predictor own = SumOfRows();
+    EXPECT_TRUE(SumsRows(own, 3));
+  });
+  for (int i = 0; i < 20; ++i) {
+    for (const int64_t seen = calls; calls == seen;) std::this_thread::yield();
+    EXPECT_TRUE(HoldsInAChild([&] { return SumsRows(shared, 201) && IsOperator("Relu"); }));
+  }
+}
+
+TEST(Fork, TheChildFinishesAnOptimisationWhereverItStood) {
+  for (int stop_at = 1; stop_at < 30; stop_at += 2) {
+    Predictor predictor = SumOfRows();
+    std::atomic<bool> reached = false;
+    std::latch forked(1);
+    predictor.SetCancelCallback([&, polls = 0]() mutable {
+      if (++polls == stop_at && !reached.exchange(true)) forked.wait();
+      return false;
+    });
+    const std::jthread caller([&] {
+      EXPECT_TRUE(SumsRows(predictor, 2));
+      reached = true;
+    });
+    while (!reached) std::this_thread::yield();
+    EXPECT_TRUE(HoldsInAChild([&] { return SumsRows(predictor, 2); }));
+    forked.count_down();
+  }
+}
+
+TEST(Fork, TheChildFindsAWorkspaceBetweenTwoTrainingSteps) {
+  Workspace workspace;
+  workspace.SetThreads(1);
+  for (const char* name : {"a", "b"}) workspace.FeedBlob(name, Zeros({20000}));
+  workspace.FeedBlob("one", Floats({}, {1}));
+  workspace.CreateNet(Net({"Add a,one -> a", "Tanh a -> t", "Add b,one -> b"}));
+  std::atomic<int64_t> steps = 0;
+  const std::jthread trains = Repeating([&] {
+    workspace.RunNet("net");
+    ++steps;
+  });
+  for (int i = 0; i < 20; ++i) {
+    for (const int64_t seen = steps; steps == seen;) std::this_thread::yield();
+    EXPECT_TRUE(HoldsInAChild([&] {
+      workspace.RunNet("net");
+      return workspace.FetchBlob("a") == workspace.FetchBlob("b");
+    }));
+  }
+}
+
+// Each call prepares a kernel, and so reads oneDNN's static objects.
+void PredictForEver(std::atomic<int64_t>& calls) {
+  Predictor predictor = SumOfRows();
+  while (SumsRows(predictor, 1 + ++calls % 200)) continue;
+  std::abort();
+}
+
+void ExitWhileAThreadPredicts(bool from_main_thread) {
+  // It runs after oneDNN's destructors, and gives the thread time to trip over them.
+  std::atexit([] { std::this_thread::sleep_for(std::chrono::milliseconds(100)); });
+  static std::atomic<int64_t> calls = 0;
+  std::thread(PredictForEver, std::ref(calls)).detach();
+  while (calls < 3) std::this_thread::yield();
+  if (from_main_thread) std::exit(0);
+  std::thread([] { std::exit(0); }).join();
+}
+
+TEST(Exit, WhileAnotherThreadPredicts) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(ExitWhileAThreadPredicts(true), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(ExitWhileAThreadPredicts(false), testing::ExitedWithCode(0), "");
+}
+
+TEST(Exit, AStaticDestructorCanJoinAThreadThatRuns) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_with_a_server = [] {
+    static std::atomic<bool> serving = false;
+    static const std::jthread server = Repeating([] {
+      Workspace().RunNetOnce(Net({"ConstantFill -> x"}));
+      serving = true;
+    });
+    while (!serving) std::this_thread::yield();
+    std::exit(0);
+  };
+  EXPECT_EXIT(exit_with_a_server(), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace
+}  // namespace doppio::test
