@@ -44,7 +44,8 @@ NameSet GradientsAtTheEnd(const NetDef& net, int end, const NameSet& parameters)
 // What the updates need from before them.
 struct Needs {
   NameSet all;
-  NameSet rows;                                   // Those that are the values of a sparse gradient.
+  NameSet on_the_way;  // All that they read, also what is made after the backward pass.
+  NameSet rows;        // Those that are the values of a sparse gradient.
   std::vector<std::pair<int, int>> index_inputs;  // Operator and input.
 };
 
@@ -60,6 +61,7 @@ Needs NeedsOfUpdates(const NetDef& net, int end, const NameSet& parameters) {
       needs.rows.erase(output);
     }
     needs.all.insert(op.input().begin(), op.input().end());
+    needs.on_the_way.insert(op.input().begin(), op.input().end());
     if (makes_rows && op.input_size() > 0) needs.rows.insert(op.input(0));
     if (!updates) continue;
 
@@ -118,6 +120,17 @@ class Rewriter {
     net_.mutable_op(op)->set_input(input, Gather(op, net_.op(op).input(input), /*average=*/false));
   }
 
+  // Noise that goes into the updates must be the same on all ranks, or their weights drift apart.
+  void ShareNoise(const NameSet& needed) {
+    for (int i = end_; i < net_.op_size(); ++i) {
+      const ParsedOp op(net_.op(i), i, GlobalRegistry());
+      if (op.pure() || op.acts()) continue;
+      for (const std::string& name : op.outputs()) {
+        if (needed.contains(name)) Insert(i + 1, "Broadcast", name).add_output(name);
+      }
+    }
+  }
+
   void Finish() {
     google::protobuf::RepeatedPtrField<OperatorDef> ops;
     for (int i = 0; i <= net_.op_size(); ++i) {
@@ -172,6 +185,7 @@ bool ExchangeBeforeUpdates(NetDef& net, const NameSet& parameters) {
   for (const auto& [op, input] : needs.index_inputs) dense.erase(net.op(op).input(input));
 
   Rewriter rewriter(net);
+  rewriter.ShareNoise(needs.on_the_way);
   rewriter.Average(dense);
   for (const std::string& name : gradients) {
     if (needs.rows.contains(name)) rewriter.GatherRows(name);
@@ -179,6 +193,24 @@ bool ExchangeBeforeUpdates(NetDef& net, const NameSet& parameters) {
   for (const auto& [op, input] : needs.index_inputs) rewriter.GatherIndices(op, input);
   rewriter.Finish();
   return true;
+}
+
+NameSet TrainedInputs(const NetDef& net) {
+  const Names overwritten = OverwrittenInputs(net);
+  const int end = EndOfBackwardPass(net);
+  NameSet derived = GradientsAtTheEnd(net, end, {});
+  NameSet written;
+  for (int i = end; i < net.op_size(); ++i) {
+    const OperatorDef& op = net.op(i);
+    if (!HasAny(derived, op.input())) continue;
+    derived.insert(op.output().begin(), op.output().end());
+    written.insert(op.output().begin(), op.output().end());
+  }
+  NameSet trained;
+  for (const std::string& name : overwritten) {
+    if (written.contains(name)) trained.insert(name);
+  }
+  return trained;
 }
 
 void AverageGradients(NetDef& net, const NameSet& gradients) {

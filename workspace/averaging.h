@@ -15,4 +15,7 @@ bool ExchangeBeforeUpdates(NetDef& net, const std::set<std::string>& parameters)
 // Averages these dense gradients, for a net that updates nothing.
 void AverageGradients(NetDef& net, const std::set<std::string>& gradients);
 
+// The free inputs that the net updates from its gradients: weights, and an optimiser's moments.
+std::set<std::string> TrainedInputs(const NetDef& net);
+
 }  // namespace doppio::internal

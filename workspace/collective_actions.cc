@@ -71,18 +71,36 @@ std::shared_ptr<Collective> NewCollective(Collective::Kind kind, const std::stri
   return collective;
 }
 
+// The arguments that Caffe2's collectives have for their transport, Gloo.
+struct GlooArguments {
+  std::string status_blob;
+  bool gpu_direct = false;
+
+  void Describe(Schema& op) {
+    op.Arg("status_blob", status_blob, "Refused: a failure is always an error.");
+    op.Arg("gpu_direct", gpu_direct, "Has no effect.");
+  }
+
+  void Check() const {
+    Require(status_blob.empty(), "status_blob is not supported; a collective that fails throws");
+  }
+};
+
 struct Allreduce {
   static constexpr std::string_view kName = "Allreduce";
   static constexpr std::string_view kDoc = "Gives every rank the sum of all ranks' X.";
   bool average = false;
+  GlooArguments gloo;
 
   void Describe(Schema& op) {
     op.Input("X", kSummable, "Of one name, type and shape on all ranks.");
     op.Output("Y", "Shaped like X.").InPlace({0});
     op.Arg("average", average, "Divides floats by the number of ranks.");
+    gloo.Describe(op);
   }
 
   Action Prepare(const ActionSite& site) const {
+    gloo.Check();
     return [=, this] {
       const Dealings ranks(site);
       const Tensor& x = ranks.Input(0, average ? kFloats.kMask : kSummable.kMask);
@@ -101,17 +119,23 @@ struct BroadcastFromRoot {
   static constexpr std::string_view kName = "Broadcast";
   static constexpr std::string_view kDoc = "Gives every rank the X of one.";
   int64_t root = 0;
+  bool once = false;
+  GlooArguments gloo;
 
   void Describe(Schema& op) {
     op.Input("X", kAnyType, "Of one name, type and shape on all ranks.");
     op.Output("Y", "Shaped like X.").InPlace({0});
     op.Arg("root", root, "The rank that sends.").AtLeast(0);
+    op.Arg("once", once, "Does nothing after the net's first run.");
+    gloo.Describe(op);
   }
 
   Action Prepare(const ActionSite& site) const {
+    gloo.Check();
     Require(root < TheGroup().size(), "root is {}, but there are {} ranks", root,
             TheGroup().size());
-    return [=, this] {
+    return [=, this, done = false]() mutable {
+      if (once && done) return;
       const Dealings ranks(site);
       const Tensor& x = ranks.Input(0, kAnyType.kMask);
       const TensorSpec spec = x.spec();
@@ -123,6 +147,7 @@ struct BroadcastFromRoot {
           strings ? message.data() : x.data(), strings ? message.size() : spec.bytes());
       sent->root = static_cast<int>(root);
       ranks.Perform(sent);
+      done = true;
       if (!strings) return ranks.Output(0, spec, sent->bytes.data(), /*average=*/false);
       TensorProto proto;
       Require(proto.ParseFromArray(sent->bytes.data(), static_cast<int>(sent->bytes.size())),
@@ -138,14 +163,17 @@ struct Allgather {
       "Gives every rank all ranks' X, joined along the first axis in their order.";
   static constexpr uint32_t kTypes = kAnyType.kMask & ~TypeList<std::string>::kMask;
   bool average = false;
+  GlooArguments gloo;
 
   void Describe(Schema& op) {
     op.Input("X", kAnyType, "Not strings. Only its first axis may differ. A scalar is one row.");
     op.Output("Y", "The rows of all, of under 2 GiB.");
     op.Arg("average", average, "Divides floats by the number of ranks.");
+    gloo.Describe(op);
   }
 
   Action Prepare(const ActionSite& site) const {
+    gloo.Check();
     return [=, this] {
       const Dealings ranks(site);
       const Tensor& x = ranks.Input(0, average ? kFloats.kMask : kTypes);
@@ -165,10 +193,12 @@ struct Allgather {
 struct Barrier {
   static constexpr std::string_view kName = "Barrier";
   static constexpr std::string_view kDoc = "Waits until every rank has come this far.";
+  GlooArguments gloo;
 
-  void Describe(Schema&) {}
+  void Describe(Schema& op) { gloo.Describe(op); }
 
   Action Prepare(const ActionSite& site) const {
+    gloo.Check();
     return [=] {
       Dealings(site).Perform(NewCollective(Collective::Kind::kBarrier, "is at a barrier"));
     };

@@ -18,6 +18,14 @@ void LetRankZeroSave(NetDef& net) {
   }
 }
 
+OperatorDef& AddBroadcast(const std::string& name, NetDef& net) {
+  OperatorDef& op = *net.add_op();
+  op.set_type("Broadcast");
+  op.add_input(name);
+  op.add_output(name);
+  return op;
+}
+
 }  // namespace
 
 int Rank() { return internal::TheGroup().rank(); }
@@ -35,6 +43,7 @@ void MakeDataParallel(NetDef& init_net, NetDef& train_net) {
   }
   // Weights that were fed, or loaded with load_all, are known by their updates.
   const internal::Names overwritten = internal::OverwrittenInputs(train_net);
+  const std::set<std::string> trained = internal::TrainedInputs(train_net);
   Require(
       internal::ExchangeBeforeUpdates(train_net, {overwritten.begin(), overwritten.end()}),
       "no gradient in '{}' leads to an update of a parameter; add the gradient operators and the "
@@ -42,13 +51,18 @@ void MakeDataParallel(NetDef& init_net, NetDef& train_net) {
       train_net.name());
 
   for (const std::string& name : parameters) {
-    OperatorDef& op = *init_net.add_op();
-    op.set_type("Broadcast");
-    op.add_input(name);
-    op.add_output(name);
+    OperatorDef& op = AddBroadcast(name, init_net);
     if (makers[name]->has_device_option())
       *op.mutable_device_option() = makers[name]->device_option();
   }
+  // The others may be fed after the init net, so they wait for the first step.
+  const int rest = train_net.op_size();
+  for (const std::string& name : trained) {
+    if (!parameters.contains(name))
+      internal::ResetArgument(AddBroadcast(name, train_net), "once").set_i(1);
+  }
+  auto& ops = *train_net.mutable_op();
+  std::rotate(ops.pointer_begin(), ops.pointer_begin() + rest, ops.pointer_end());
   LetRankZeroSave(init_net);
   LetRankZeroSave(train_net);
 }

@@ -12,7 +12,8 @@ int RankCount();
 
 // Rewrites a net that has a backward pass and then updates its parameters:
 // - `init_net` ends by giving every rank the values of rank 0. All that it makes and `train_net`
-//   reads counts as a parameter, so feed the data. Weights that it does not name must start alike.
+//   reads counts as a parameter, so feed the data. A weight that it does not name becomes rank 0's
+//   at the first run of `train_net`.
 // - Dense gradients are averaged, in buckets that travel during the rest of the backward pass, and
 //   sparse ones are gathered.
 // - Only rank 0 carries out a Save.

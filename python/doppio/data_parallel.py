@@ -23,8 +23,8 @@ def rank_count() -> int:
 def make_data_parallel(init_net: Net, train_net: Net) -> None:
     """Rewrites a model's nets, once it has its gradient operators and its optimiser.
 
-    The init net then gives every rank the parameters of rank 0, gradients are averaged or gathered
-    over the ranks, and only rank 0 carries out a Save.
+    Every rank then starts from the parameters of rank 0, gradients are averaged or gathered over
+    the ranks, and only rank 0 carries out a Save.
     """
     protos = init_net.Proto(), train_net.Proto()
     rewritten = _native.data_parallel_nets(*(proto.SerializeToString() for proto in protos))

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -111,6 +112,58 @@ def misbehave(how):
         if how == "hangs":
             time.sleep(600)
     run("Allreduce", np.zeros(2 + RANK, np.float32))
+
+
+def draw(seed):
+    """Saves what the rank fills and drops, and the weights that it was fed, after a step."""
+    doppio.set_seed(None if seed == "None" else int(seed))
+    model = model_helper.ModelHelper("model")
+    noisy = model.net.Add(["x", model.net.GaussianFill([], "noise", shape=[1, 4])], "noisy")
+    y = brew.dropout(model, brew.fc(model, noisy, "h", 4, 256), "y", is_test=False)
+    gradients = model.AddGradientOperators([model.AveragedLoss(model.Mul([y, "fed"]), "loss")])
+    optimizer.build_sgd(model, 0.1)
+    model.net.Sub(["fed", gradients["fed"]], "fed")
+    model.param_init_net.GaussianFill([], "unshared", shape=[4])
+    data_parallel.make_data_parallel(model.param_init_net, model.net)
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.FeedBlob("x", np.ones((1, 4), np.float32))
+    workspace.FeedBlob("fed", np.full((1, 256), 1 + RANK, np.float32))
+    workspace.RunNetOnce(model.net)
+    blobs = {name: workspace.FetchBlob(name) for name in ("h_w", "fed", "noise", "unshared")}
+    np.savez(f"drawn{RANK}", mask=workspace.FetchBlob("y") != 0, **blobs)
+
+
+def interrupt():
+    """Rank 1 pauses until rank 0, which waits for it, has handled SIGTERM and Ctrl-C."""
+    if RANK == 1:
+        while not Path("stopped").exists():
+            time.sleep(0.01)
+        run("Allreduce", np.float32([1]))
+        return
+
+    def save(*_):
+        workspace.RunOperatorOnce(core.CreateOperator("Save", "x", [], db="saved", rank=0))
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, save)
+    workspace.FeedBlob("x", np.float32([1]))
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGTERM]).start()
+    try:
+        workspace.RunOperatorOnce(core.CreateOperator("Allreduce", "x", "x"))
+    except KeyboardInterrupt:
+        Path("stopped").touch()
+
+
+def fork():
+    if (child := os.fork()) == 0:
+        try:
+            barrier()
+        except doppio.Error as error:
+            os._exit(0 if "forked" in str(error) else 1)
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    barrier()
 
 
 if __name__ == "__main__":

@@ -78,6 +78,37 @@ def test_a_rank_that_misbehaves_ends_the_job(launch, how, message):
     assert message in launch(2, *SCRIPT, "misbehave", how, succeeds=False, **timeout).stderr
 
 
+@pytest.mark.parametrize("seed", [None, 7])
+def test_ranks_share_weights_but_not_masks_or_noise(launch, tmp_path, seed):
+    launch(2, *SCRIPT, "draw", str(seed))
+    first, second = (np.load(tmp_path / f"drawn{rank}.npz") for rank in range(2))
+    same = {name for name in first if np.array_equal(first[name], second[name])}
+    assert same == ({"h_w", "fed"} if seed is None else {"h_w", "fed", "unshared"})
+
+
+def test_signals_reach_a_rank_that_waits(launch, tmp_path):
+    launch(2, *SCRIPT, "interrupt")
+    assert (tmp_path / "saved").exists()
+
+
+def test_ctrl_c_stops_the_wait_for_a_rank_to_join(launch):
+    script = """
+import os, signal, threading, time
+from doppio import data_parallel
+
+if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
+    time.sleep(600)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+data_parallel.rank()
+"""
+    assert "KeyboardInterrupt" in launch(2, sys.executable, "-c", script, succeeds=False).stderr
+
+
+def test_the_child_of_a_rank_is_refused_a_collective(launch):
+    launch(2, *SCRIPT, "fork")
+
+
 def test_benchmark_net_times_each_rank(launch):
     command = [BENCHMARK_NET.resolve(), "--net", ROOT / "benchmarks/nets/small_cnn.pbtxt"]
     command += ["--data_parallel", "--iter=2", "--warmup=0", "--noroofline"]

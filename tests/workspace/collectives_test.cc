@@ -29,6 +29,9 @@ TEST(Collectives, BadUsesAreNamed) {
   EXPECT_TRUE(Throws(run("Allreduce i -> y average=1"), {"'i' is int32", "float32"}));
   EXPECT_TRUE(Throws(run("Broadcast i -> y root=1"), {"root is 1", "1 ranks"}));
   EXPECT_TRUE(Throws(run("FinishAverage -> y"), {"0 means were started"}));
+  for (const char* line : {"Allreduce i -> y status_blob=s", "Broadcast i -> y status_blob=s",
+                           "Allgather i -> y status_blob=s", "Barrier status_blob=s"})
+    EXPECT_TRUE(Throws(run(line), {"status_blob is not supported"}));
 }
 
 std::string Outline(const NetDef& net) {
@@ -53,6 +56,18 @@ TEST(DataParallel, EachGradientSetsOffAsSoonAsItIsFinal) {
             "FinishAverage Print(x_grad) Sub(v) Negative(w_grad) Add(w) Save(v) ");
   EXPECT_EQ(net.op().rbegin()->arg(1).name(), "rank");
   EXPECT_TRUE(Throws([&] { MakeDataParallel(init, net); }, {"already"}));
+}
+
+TEST(DataParallel, FedWeightsAndNoiseInTheUpdatesAreRankZeros) {
+  NetDef init;
+  NetDef net = Net({"Relu x -> x", "FC x,w -> y"});
+  AddGradientOperators(net, {{"y", "dy"}});
+  net.MergeFrom(Net({"GaussianFill w -> noise", "Add w_grad,noise -> step", "Sub w,step -> w",
+                     "Add seen,y -> seen"}));
+  MakeDataParallel(init, net);
+  EXPECT_TRUE(Outline(net).starts_with("Broadcast(w) Relu(x) ")) << Outline(net);
+  EXPECT_TRUE(
+      Outline(net).ends_with("GaussianFill(w) Broadcast(noise) Add(w_grad) Sub(w) Add(seen) "));
 }
 
 TEST(DataParallel, AnUpdateInsideTheBackwardPassIsRefused) {
