@@ -34,6 +34,6 @@ def export(array: Any) -> Export:
             capsule = array.astype(array.dtype, "C", copy=False).__dlpack__(stream=handle)
             return Export(capsule, handle, stream)
     if isinstance(array, GpuArray):
-        return Export(array.__dlpack__(stream=array._stream), array._stream, array._stream_owner)
+        return Export(array._lend(), array._stream, array._stream_owner)
     capsule = array.__dlpack__(stream=_DEFAULT_STREAM)
     return Export(capsule, _DEFAULT_STREAM, None, freed_in_order=False)

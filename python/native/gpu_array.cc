@@ -3,6 +3,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include "doppio/base/log.h"
+#include "doppio/python/native/gil.h"
+
 namespace doppio::python {
 namespace {
 
@@ -11,22 +14,74 @@ constexpr intptr_t kNoWait = -1;
 constexpr intptr_t kDefaultStream = 1;
 
 // The tensor is freed on the stream, so it has to go first.
-struct GpuArray {
+struct GpuMemory {
   CallersStream stream;
   Tensor tensor;
 };
 
-nb::object Export(nb::pointer_and_handle<GpuArray> self, std::optional<intptr_t> stream,
-                  nb::handle /*max_version*/, nb::handle device, std::optional<bool> copy) {
-  auto& [own, tensor] = *self.p;
-  if (copy == true || !(device.is_none() || device.equal(self.h.attr("__dlpack_device__")()))) {
-    throw nb::buffer_error("a GpuArray is only shared where it lies; numpy() gives a copy");
+// Memory that another library has let go of. Any of its streams may still be reading it, and DLPack
+// does not tell which. So it is freed after a wait for the whole GPU, which many arrays share.
+// The GIL guards it.
+class Quarantine {
+ public:
+  void Add(GpuMemory memory) {
+    constexpr size_t kMaxBytes = 256 << 20;
+    constexpr size_t kMaxArrays = 1024;
+    const int device = memory.tensor.device().index;
+    bytes_ += memory.tensor.capacity();
+    held_.push_back(std::move(memory));
+    if (bytes_ < kMaxBytes && held_.size() < kMaxArrays) return;
+    bytes_ = 0;
+    const std::vector<GpuMemory> freed = std::exchange(held_, {});
+    const ReleasedGil released;
+    internal::Cuda().WaitForDevice(device);
   }
-  if (stream != kNoWait && stream.value_or(kDefaultStream) != own.handle) own.Wait(tensor.device());
+
+  // Never destroyed, since that needs both Python and CUDA.
+  static Quarantine& Of(Device device) {
+    static auto* const all = new std::map<Device, Quarantine>;
+    return (*all)[device];
+  }
+
+ private:
+  std::vector<GpuMemory> held_;
+  size_t bytes_ = 0;
+};
+
+struct GpuArray : GpuMemory {
+  explicit GpuArray(GpuMemory memory) : GpuMemory(std::move(memory)) {}
+  GpuArray(const GpuArray&) = delete;
+
+  ~GpuArray() {
+    try {
+      if (exported) Quarantine::Of(tensor.device()).Add({std::move(stream), std::move(tensor)});
+    } catch (const Error& error) {
+      internal::Warn(error.what());
+    }
+  }
+
+  bool exported = false;
+};
+
+// A DLPack capsule. doppio's own calls take it so: they keep to the array's stream, or wait.
+nb::object Lend(nb::pointer_and_handle<GpuArray> self) {
+  Tensor& tensor = self.p->tensor;
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   return nb::cast(nb::ndarray<>(tensor.data(), shape.size(), shape.data(), self.h, nullptr,
                                 DlpackTypeOf(tensor.dtype()), nb::device::cuda::value,
                                 tensor.device().index));
+}
+
+nb::object Export(nb::pointer_and_handle<GpuArray> self, std::optional<intptr_t> stream,
+                  nb::handle /*max_version*/, nb::handle device, std::optional<bool> copy) {
+  if (copy == true || !(device.is_none() || device.equal(self.h.attr("__dlpack_device__")()))) {
+    throw nb::buffer_error("a GpuArray is only shared where it lies; numpy() gives a copy");
+  }
+  const CallersStream& own = self.p->stream;
+  if (stream != kNoWait && stream.value_or(kDefaultStream) != own.handle)
+    own.Wait(self.p->tensor.device());
+  self.p->exported = true;
+  return Lend(self);
 }
 
 void Upload(GpuArray* self, nb::handle object, int index) {
@@ -38,7 +93,7 @@ void Upload(GpuArray* self, nb::handle object, int index) {
   const internal::EnteredStream entered(*stream);
   Tensor copy = source.To(device);
   stream->Wait();
-  new (self) GpuArray{own, std::move(copy)};
+  new (self) GpuArray({own, std::move(copy)});
 }
 
 nb::object Download(const GpuArray& self) {
@@ -55,7 +110,7 @@ nb::tuple ShapeOf(const GpuArray& self) {
 
 nb::object ToArray(Tensor tensor, const CallersStream& stream) {
   if (!tensor.device().is_cuda()) return ToNumpy(std::move(tensor));
-  return nb::cast(new GpuArray{stream, std::move(tensor)}, nb::rv_policy::take_ownership);
+  return nb::cast(new GpuArray({stream, std::move(tensor)}), nb::rv_policy::take_ownership);
 }
 
 void BindGpuArray(nb::module_& module) {
@@ -68,6 +123,7 @@ void BindGpuArray(nb::module_& module) {
            [](const GpuArray& self) {
              return nb::make_tuple(nb::device::cuda::value, self.tensor.device().index);
            })
+      .def("_lend", Lend)
       .def("numpy", Download, "A copy on the CPU.")
       .def_prop_ro("shape", ShapeOf)
       .def_prop_ro("dtype",

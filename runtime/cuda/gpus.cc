@@ -100,6 +100,11 @@ void Gpus::Copy(Device source, const void* from, Device target, void* to, size_t
   lane.Finish();
 }
 
+void Gpus::WaitForDevice(int device) {
+  const CurrentGpu current(device);
+  Check(cudaDeviceSynchronize(), "waiting for the GPU");
+}
+
 std::shared_ptr<Stream> Gpus::NewStream(int device) {
   std::unique_lock lock(mutex_);
   std::vector<CudaStream*>& spare = spare_streams_[device];

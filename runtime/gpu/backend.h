@@ -78,6 +78,8 @@ class CudaBackend {
   virtual void Copy(Device source, const void* from, Device target, void* to, size_t bytes) = 0;
 
   virtual std::shared_ptr<Stream> NewStream(int device) = 0;
+  // Waits for every stream of the process, whichever library made it.
+  virtual void WaitForDevice(int device) = 0;
 
   // Nothing, if the operator has no CUDA kernel for this plan.
   virtual std::optional<Kernel> Prepare(std::string_view op, const std::any& plan,

@@ -22,7 +22,7 @@ struct CUevent_st {
 namespace doppio::simt {
 namespace {
 
-// Streams, events and pools are never destroyed.
+// Events and pools are never destroyed.
 template <class T>
 T* Keep(T made) {
   static auto* const kept = new std::deque<T>;
@@ -103,13 +103,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
   const auto lock = Lock();
-  *stream = Keep(CUstream_st{CurrentDevice()});
+  *stream = &NewStream(CurrentDevice());
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto lock = Lock();
   Drain(stream);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  const auto lock = Lock();
+  DrainDevice(CurrentDevice());
   return cudaSuccess;
 }
 

@@ -22,10 +22,14 @@ std::unique_lock<std::recursive_mutex> Lock();
 // The calling thread's.
 int& CurrentDevice();
 
-// Also knows the handles of the default stream.
+// Streams are never destroyed.
+CUstream_st& NewStream(int device);
+
+// Also knows the handles of the default streams. All threads share one cudaStreamPerThread.
 CUstream_st& Resolve(cudaStream_t stream);
 
 void Enqueue(cudaStream_t stream, std::function<void()> work);
 void Drain(cudaStream_t stream);
+void DrainDevice(int device);
 
 }  // namespace doppio::simt
