@@ -37,13 +37,18 @@ struct MainThreadExit {
   return pthread_atfork(StopForFork, ResumeTheWorld, ForgetOtherThreads);
 }();
 
+std::atomic<bool> has_new_kernels = false;
+
 }  // namespace
 
-// A handler cannot be removed, so new ones are added ever more rarely.
+void NoteNewKernel() { has_new_kernels = true; }
+
 void RenewExitHandler() {
-  static std::atomic<uint64_t> calls = 0;
-  const uint64_t call = ++calls;
-  if (call < 64 || std::has_single_bit(call)) std::atexit(StopForExit);
+  if (!has_new_kernels || !has_new_kernels.exchange(false)) return;
+  // A handler cannot be removed, so new ones are added ever more rarely.
+  static std::atomic<uint64_t> renewals = 0;
+  const uint64_t renewal = ++renewals;
+  if (renewal < 1024 || std::has_single_bit(renewal)) std::atexit(StopForExit);
 }
 
 }  // namespace doppio::internal

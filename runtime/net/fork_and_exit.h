@@ -3,8 +3,10 @@
 
 namespace doppio::internal {
 
-// Libraries make static objects as they first need them, and exit destroys the newest first. This
-// moves the stop ahead of those made so far, for an exit that is not the main thread's.
+// oneDNN makes static objects as it prepares and first runs a kernel, and exit destroys the newest
+// first. So after a run with a new kernel, RenewExitHandler moves the stop ahead of them. Only an
+// exit that is not the main thread's needs this.
+void NoteNewKernel();
 void RenewExitHandler();
 
 }  // namespace doppio::internal

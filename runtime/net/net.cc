@@ -217,7 +217,7 @@ void Net::RunWith(const RunAll& run_all) {
                         environment_.scratch, environment_.mirrors, streams_,
                         environment_};
   BeginRun();
-  const bool had_run = std::exchange(has_run_, false);
+  has_run_ = false;
   try {
     run_all(context);
   } catch (...) {
@@ -228,7 +228,7 @@ void Net::RunWith(const RunAll& run_all) {
   running_thread_ = 0;
   streams_.Finish();
   has_run_ = true;
-  if (!had_run) RenewExitHandler();
+  RenewExitHandler();
 }
 
 template <class RunStep>

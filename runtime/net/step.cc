@@ -4,6 +4,7 @@
 
 #include "doppio/base/lists.h"
 #include "doppio/runtime/net/action.h"
+#include "doppio/runtime/net/fork_and_exit.h"
 
 namespace doppio::internal {
 namespace {
@@ -196,6 +197,7 @@ void Step::Select(RunContext& context) {
                             [&](const auto& prepared) { return Fits(*prepared, context); });
   if (found == cache_.end()) {
     auto prepared = std::make_unique<const Prepared>(Prepare(context));
+    NoteNewKernel();
     if (cache_.size() == kMaxPrepared) cache_.pop_back();
     found = cache_.insert(cache_.end(), std::move(prepared));
   }

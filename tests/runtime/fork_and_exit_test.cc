@@ -110,7 +110,8 @@ void ExitWhileAThreadPredicts(bool from_main_thread) {
   std::atexit([] { std::this_thread::sleep_for(std::chrono::milliseconds(100)); });
   static std::atomic<int64_t> calls = 0;
   std::thread(PredictForEver, std::ref(calls)).detach();
-  while (calls < 3) std::this_thread::yield();
+  // Only the main thread can get ahead of an object that oneDNN is making at that moment.
+  while (calls < (from_main_thread ? 3 : 210)) std::this_thread::yield();
   if (from_main_thread) std::exit(0);
   std::thread([] { std::exit(0); }).join();
 }
