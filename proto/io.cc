@@ -13,6 +13,7 @@
 
 #include "doppio/base/error.h"
 #include "doppio/base/files.h"
+#include "doppio/base/safepoint.h"
 #include "doppio/base/text.h"
 #include "doppio/proto/foreign_formats.h"
 #include "doppio/proto/text_tokens.h"
@@ -115,6 +116,7 @@ void RequireShallow(const OperatorDef& op, int depth) {
 }
 
 void ParseMessage(std::string_view bytes, std::string_view source, pb::Message& message) {
+  const LibraryCall call;
   const std::string type(message.GetDescriptor()->name());
   Require(!bytes.empty(), "{} is empty", source);
   Require(bytes.size() <= kMaxMessageBytes, "{} is longer than protobuf's limit of 2 GiB", source);
@@ -174,6 +176,7 @@ NetDef ParseNet(std::string_view bytes, std::string_view source) {
 }
 
 std::string ToText(const google::protobuf::Message& message) {
+  const internal::LibraryCall call;
   std::string text;
   Require(google::protobuf::TextFormat::PrintToString(message, &text), "cannot print the message");
   return text;

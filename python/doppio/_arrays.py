@@ -62,13 +62,13 @@ def require_untraced(op_type: str, value: Any) -> None:
         if _is_traced(torch, value):
             raise Error(
                 f"{op_type} got a tensor that PyTorch is tracing, exporting or transforming, or "
-                "one without data. PyTorch cannot see into doppio.functional: call it outside the "
+                "one without data. PyTorch cannot see into this call: make it outside the "
                 "model, or use doppio.torch"
             )
         if value.requires_grad and torch.is_grad_enabled():
             raise Error(
                 f"{op_type} got a tensor that requires a gradient. PyTorch cannot see into "
-                "doppio.functional: detach() the tensor, or use doppio.torch"
+                "this call: detach() the tensor, or use doppio.torch"
             )
 
 

@@ -5,6 +5,7 @@
 #include <forward_list>
 
 #include "doppio/python/native/arrays.h"
+#include "doppio/python/native/gil.h"
 
 namespace doppio::python {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 // The dense tensors, and the four parts of each sparse one.
 nb::tuple Read(const nb::bytes& path) {
   Checkpoint checkpoint = [path = TextOf(path)] {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return ReadCheckpoint(path);
   }();
   nb::dict dense;
@@ -38,7 +39,7 @@ void Write(const nb::bytes& path, const nb::dict& dense, const nb::dict& sparse,
                                                       borrow(parts[2]), borrow(parts[3])};
   }
   const std::string file = TextOf(path);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   WriteCheckpoint(file, checkpoint, weight_in_keys ? SparseKeys::kWeight : SparseKeys::kLayer);
 }
 

@@ -1,4 +1,5 @@
 #include "doppio/python/native/bindings.h"
+#include "doppio/python/native/gil.h"
 
 namespace doppio::python {
 
@@ -21,7 +22,7 @@ void BindProfile(nb::module_& module) {
              new (self) SharedSampler{std::make_shared<Sampler>(every)};
            })
       .def("profile", [](const SharedSampler& self, bool roofline) {
-        const nb::gil_scoped_release released;
+        const ReleasedGil released;
         Profile profile = self.sampler->profile();
         if (roofline) AddRoofline(profile);
         return profile;

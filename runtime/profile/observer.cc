@@ -1,5 +1,6 @@
 #include "doppio/runtime/profile/observer.h"
 
+#include "doppio/base/safepoint.h"
 #include "doppio/runtime/profile/describe.h"
 
 namespace doppio {
@@ -37,6 +38,7 @@ void Sampler::OnRun(const Profile& run) {
 }
 
 Profile Sampler::profile() const {
+  const internal::LibraryCall call;
   std::unique_lock lock(mutex_);
   Profile profile = sampled_;
   lock.unlock();

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "doppio/base/safepoint.h"
 #include "doppio/runtime/cpu/limits.h"
 #include "doppio/runtime/gpu/backend.h"
 #include "doppio/runtime/profile/contention.h"
@@ -154,6 +155,7 @@ void AddRoofline(Profile& profile, LimitsCache& cache) {
 }  // namespace internal
 
 void AddRoofline(Profile& profile) {
+  const internal::LibraryCall call;
   static internal::LimitsCache cache(internal::ProbeIfUndisturbed);
   internal::AddRoofline(profile, cache);
 }

@@ -51,6 +51,7 @@ TEST(Dag, RandomGraphsGiveWhatTheyDoInSequence) {
     Workspace workspaces[2];
     for (Workspace& workspace : workspaces) {
       workspace.SetThreads(2 + round % 3);
+      workspace.SetSeed(0);
       workspace.FeedBlob("yes", Tensor::Of<bool>({}, {true}));
       for (int i = 0; i < blobs; ++i) workspace.CreateBlob(fmt::format("b{}", i));
       workspace.CreateNet(net);
@@ -188,6 +189,7 @@ TEST(Dag, SmallAndLargeOperatorsTakeTurns) {
                                           "Add a,v -> y"};
   Workspace workspaces[2];
   for (Workspace& workspace : workspaces) workspace.SetThreads(3);
+  for (Workspace& workspace : workspaces) workspace.SetSeed(0);
   workspaces[0].RunNetOnce(Net(lines));
   workspaces[1].RunNetOnce(DagOf(lines));
   ExpectNear(workspaces[1].PeekBlob("y"), Array(workspaces[0].PeekBlob("y")));

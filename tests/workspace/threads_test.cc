@@ -23,6 +23,7 @@ void AtOnce(int count, const std::function<void(int thread)>& work) {
 }
 
 Predictor SmallCnn() {
+  SetSeed(0);
   Predictor predictor(
       Net({"UniformFill -> w shape=[16,8,3,3]", "UniformFill -> f shape=[4,16]"}),
       Net({"Conv x,w -> a pad=1", "Relu a -> a", "AveragePool a -> b global_pooling=1",
