@@ -53,7 +53,7 @@ class WindowProducts {
 
  private:
   static constexpr int64_t kColumns = 256;
-  static constexpr int64_t kBlockDepth = kPackedBlockElements / kColumns;
+  static constexpr int64_t kBlockDepth = 512;
 
   // A segment is a line of the output, or an equal part of a long one.
   static int64_t SegmentLength(int64_t width) {

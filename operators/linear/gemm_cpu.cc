@@ -58,18 +58,22 @@ Kernel PrepareParts(std::string name, const Gemm& g, const ProductGrid& grid, si
 
 ProductSize SizeOf(const Gemm& g) { return {g.batch_c.elements(), g.m, g.n, g.k}; }
 
-bool SuitsBlas(const Gemm& g) {
-  constexpr int64_t kMostRows = 4;
+// The largest part that oneDNN gets, or nothing if packing B is faster.
+std::optional<ProductSize> BlasPartSize(const Gemm& g) {
   constexpr int64_t kFewestElements = 4096;  // Of the large operand, to repay the call.
-  return (g.m <= kMostRows || g.n == 1) && g.k * std::max(g.m, g.n) >= kFewestElements;
+  if ((g.m <= 4 || g.n == 1) && g.k * std::max(g.m, g.n) >= kFewestElements) {
+    // These kernels keep one float32 sum for the whole depth, or one in each lane where the large
+    // operand is contiguous along it. A longer sum would miss the promised accuracy.
+    const bool along_depth = g.n == 1 ? g.m > 1 && !g.transpose_a : g.transpose_b;
+    return along_depth ? ProductSize{0, 256, 256, 4096} : ProductSize{0, 4096, 4096, 512};
+  }
+  constexpr int64_t kMostRows = 128;
+  if (!g.transpose_b && g.m <= kMostRows && g.m * g.k * g.n >= 8 * kFewestElements)
+    return ProductSize{0, kMostRows, 1024, 4096};
+  return std::nullopt;
 }
 
-Kernel PrepareBlas(const Gemm& g, const CpuDevice& cpu) {
-  // oneDNN keeps one float32 sum for the whole depth, or one in each lane where the large operand
-  // is contiguous along it. A longer sum would miss the promised accuracy.
-  const bool along_depth = g.n == 1 ? !g.transpose_a : g.transpose_b;
-  const ProductSize most =
-      along_depth ? ProductSize{0, 256, 256, 4096} : ProductSize{0, 4096, 4096, 512};
+Kernel PrepareBlas(const Gemm& g, const ProductSize& most, const CpuDevice& cpu) {
   const auto multiply = [ta = g.transpose_a, tb = g.transpose_b](const GemmPart& part, float*) {
     for (int64_t row = 0; part.bias != nullptr && row < part.m; ++row)
       std::copy_n(part.bias, part.n, part.c.first + row * part.c.stride);
@@ -140,12 +144,10 @@ class PackingMultiplier {
 };
 
 Kernel PreparePacking(const Gemm& g, const CpuDevice& cpu) {
-  // A block of B takes half of a second-level cache. With few rows, reading B is most of the work,
-  // so the block is long in the direction in which B is contiguous.
+  // Many rows pass fastest over a large block of B, and few over one that is still in the cache.
   const bool few_rows = g.m <= kBlockRows;
-  const int64_t columns = !few_rows ? (g.transpose_a ? 512 : 256) : g.transpose_b ? 64 : 512;
-  const int64_t block_depth =
-      (few_rows ? kPackedBlockElements / 2 : kPackedBlockElements) / columns;
+  const int64_t columns = few_rows ? kMaxPanelColumns : 512;
+  const int64_t block_depth = few_rows ? 1024 : 2048;
   const ProductGrid grid =
       ProductGrid::Coarse(SizeOf(g), {0, 1024, columns, kBlocksPerSum * block_depth}, cpu.threads);
   const PackingMultiplier multiplier(g, grid.most_columns(), block_depth);
@@ -178,7 +180,8 @@ Kernel SummingParts(const Kernel& terms, int64_t parts, int64_t elements, const 
 
 Kernel PrepareGemm(const Gemm& gemm, const CpuDevice& cpu) {
   if (gemm.k == 0 || gemm.c_elements() == 0) return PrepareGemmStart(gemm, cpu);
-  return SuitsBlas(gemm) ? PrepareBlas(gemm, cpu) : PreparePacking(gemm, cpu);
+  const std::optional<ProductSize> most = BlasPartSize(gemm);
+  return most ? PrepareBlas(gemm, *most, cpu) : PreparePacking(gemm, cpu);
 }
 
 }  // namespace doppio::ops

@@ -51,17 +51,20 @@ ProductGrid ProductGrid::Coarse(const ProductSize& size, const ProductSize& most
   struct Axis {
     int64_t* parts;
     int64_t length;
-    int64_t unit;
+    int64_t most_parts;
     int64_t cost;
 
-    int64_t Gain() const { return CeilDiv(length, unit) > *parts ? 1 + length / *parts / cost : 0; }
+    int64_t Gain() const { return *parts < most_parts ? 1 + length / *parts / cost : 0; }
   };
-  const Axis axes[] = {{&grid.column_parts_, size.columns, kStrip, 3},
-                       {&grid.row_parts_, size.rows, 8, 6},
-                       {&grid.depth_parts_, size.depth, depth_unit, 48}};
-  const int64_t most_cells =
-      std::min(int64_t{8} * threads, grid.Work() / internal::kElementsPerThread);
-  while (grid.cells() % threads != 0 && grid.cells() < most_cells) {
+  constexpr int64_t kMaxPartialSums = 4 << 20;
+  const int64_t most_depth_parts = std::min(
+      size.depth / depth_unit, kMaxPartialSums / (size.count * size.rows * size.columns));
+  const Axis axes[] = {{&grid.column_parts_, size.columns, grid.strips_, 3},
+                       {&grid.row_parts_, size.rows, size.rows / 8, 6},
+                       {&grid.depth_parts_, size.depth, most_depth_parts, 48}};
+  const int64_t most_cells = grid.Work() / internal::kElementsPerThread;
+  const auto uneven = [&] { return 8 * grid.cells() <= 7 * threads * CeilDiv(grid.cells(), threads); };
+  while (uneven() && grid.cells() < most_cells) {
     const Axis& best = *std::ranges::max_element(axes, {}, &Axis::Gain);
     if (best.Gain() == 0) break;
     ++*best.parts;

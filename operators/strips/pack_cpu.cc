@@ -20,14 +20,17 @@ HWY_FLATTEN void PackStrips(const StridedMatrix from, int64_t depth, int64_t col
     }
     return;
   }
-  // Each row is a short run far from the last, which the hardware does not foresee.
-  constexpr int64_t kRowsAhead = 4;
-  for (int64_t k = 0; k < depth; ++k) {
-    const float* row = from.first + k * from.row_stride;
+  // A few rows at a time, because the strips all start in one set of the cache. Each row is a short
+  // run far from the last, which the hardware does not foresee.
+  constexpr int64_t kRows = 8;
+  for (int64_t first = 0; first < depth; first += kRows) {
+    const int64_t end = std::min(first + kRows, depth);
     ForEachVector<float>(0, columns, [=](auto lanes) HWY_ATTR {
-      __builtin_prefetch(row + kRowsAhead * from.row_stride + lanes.index);
-      StoreU(lanes.Load(row), Tag<float>(),
-             to + lanes.index / kStrip * strip_stride + k * kStrip + lanes.index % kStrip);
+      float* strip = to + lanes.index / kStrip * strip_stride + lanes.index % kStrip;
+      for (int64_t k = first; k < end; ++k) {
+        __builtin_prefetch(from.first + (k + kRows) * from.row_stride + lanes.index, 0, 2);
+        StoreU(lanes.Load(from.first + k * from.row_stride), Tag<float>(), strip + k * kStrip);
+      }
     });
   }
 }

@@ -18,8 +18,6 @@ constexpr int64_t kStrip = 16;
 constexpr int64_t kBlockRows = 96;
 constexpr int64_t kMaxPanelColumns = 4 * kStrip;
 
-// How much of B a thread packs at a time, where B is not packed beforehand.
-constexpr int64_t kPackedBlockElements = 128 << 10;
 // A float32 sum of more blocks' results than this could miss the promised accuracy.
 constexpr int64_t kBlocksPerSum = 128;
 

@@ -65,7 +65,7 @@ TEST(LateHelpers, Products) {
 TEST(LateHelpers, RowsReductionsAndLookups) {
   CheckTraining(
       {"GaussianFill -> x shape=[3001,67]", "GaussianFill -> b shape=[67]",
-       "UniformIntFill -> i shape=[2000] min=0 max=3000"},
+       "UniformFill -> at shape=[2000] max=3000.0", "Cast at -> i to=2"},
       {"Mul x,b -> a", "Entmax15 a -> e", "Softmax a -> s", "Add e,s -> f",
        "Dropout f -> d,mask is_test=0", "LayerNorm d -> n,mean,std", "Transpose n -> t",
        "Sin t -> g", "ReduceSum g -> y axes=[1]", "Gather a,i -> rows", "TopK a -> top,where k=3"},
