@@ -4,7 +4,8 @@ target_sources(doppio PRIVATE
   bitmask/layout_cpu.cc
   common/bytes_cpu.cc common/chain.cc common/in_float32_cpu.cc common/walk.cc common/window.cc
   conv/conv.cc conv/conv_cpu.cc conv/direct_cpu.cc conv/direct_filter_gradient_cpu.cc
-  conv/direct_input_gradient_cpu.cc conv/staging_cpu.cc conv/transposed.cc
+  conv/direct_input_gradient_cpu.cc conv/sliding_line_cpu.cc conv/staging_cpu.cc
+  conv/transposed.cc
   elementwise/activations.cc elementwise/binary_cpu.cc elementwise/binary_gradient.cc
   elementwise/binary_gradient_cpu.cc elementwise/broadcast.cc elementwise/casts.cc
   elementwise/combinations.cc elementwise/comparisons.cc elementwise/pointwise_cpu.cc

@@ -1,6 +1,7 @@
 // The forward pass: a row of the product is a window, and a column is a filter.
 #include "doppio/operators/common/chain.h"
 #include "doppio/operators/conv/direct.h"
+#include "doppio/operators/conv/sliding_line.h"
 #include "doppio/operators/conv/staging.h"
 #include "doppio/operators/strips/grid.h"
 
@@ -21,15 +22,18 @@ class DirectForward {
         x_elements_(conv.window.channels * conv.window.Product(&Extent::in)),
         pixels_(conv.window.Product(&Extent::out)),
         threads_(threads),
-        multiply_(depthwise_ ? ChooseMultiplyByColumn() : ChooseMultiply()) {
+        multiply_(depthwise_ ? ChooseMultiplyByColumn() : ChooseMultiply()),
+        slide_(SlideFor(conv)) {
     DivideBatch();
     FindAxes();
     FindSegments(conv);
   }
 
   Kernel ToKernel() const {
-    return {depthwise_ ? "depthwise" : "direct", *this,
-            (own_images_ ? threads_ : 1) * staged_.BufferBytes(images_)};
+    return {depthwise_          ? "depthwise"
+            : slide_ != nullptr ? "direct, sliding"
+                                : "direct",
+            *this, (own_images_ ? threads_ : 1) * staged_.BufferBytes(images_)};
   }
 
   void operator()(const Buffers& io) const {
@@ -45,6 +49,16 @@ class DirectForward {
 
  private:
   using RowOffsets = std::array<int64_t, kBlockRows>;
+  // A signal is a single line, which threads have to share.
+  static constexpr int64_t kLongestRun = 1024;
+
+  // For the images that have been staged.
+  struct Operands {
+    const float* x;
+    const float* filters;
+    Epilogue epilogue;
+    float* y;
+  };
 
   // The batch is staged a few images at a time, which stay in the cache. Given enough of them, each
   // thread stages its own.
@@ -81,20 +95,88 @@ class DirectForward {
     if (axes_.empty()) axes_.push_back({1, 0, 0});
   }
 
-  // A segment is a pixel of the window, or a whole row of it if that is evenly spaced in memory.
+  // A segment is a pixel of the window, or a whole row of it where the kernel can take that.
   void FindSegments(const Convolution& conv) {
     const std::vector<int64_t> taps = staged_.TapOffsets();
     const int64_t width = conv.window.extents.back().kernel;
     const int64_t spacing = width > 1 ? taps[1] : layout_.channels;
-    const bool whole_rows = depthwise_ || spacing == layout_.channels;
-    step_ = depthwise_ ? spacing : 1;
+    const bool whole_rows = depthwise_ || slide_ != nullptr || spacing == layout_.channels;
+    step_ = depthwise_ || slide_ != nullptr ? spacing : 1;
     for (size_t tap = 0; tap < taps.size(); tap += whole_rows ? width : 1)
       segments_.push_back(taps[tap]);
+  }
+
+  static SlideFunction SlideFor(const Convolution& conv) {
+    const Extent& across = conv.window.extents.back();
+    const bool suits = !IsDepthwise(conv) && across.kernel == SlidingLine::kFilterWidth &&
+                       across.dilation == 1 && across.stride <= 2 &&
+                       across.out >= SlidingLine::kFewestPixels &&
+                       conv.taps() <= SlidingLine::kMaxDepth;
+    const FilterLayout layout = conv.Filters();
+    return suits ? ChooseSlide(across.stride, layout.channels, layout.filters) : nullptr;
   }
 
   void Convolve(const Buffers& io, int64_t first, int64_t images, float* buffer) const {
     const float* x = staged_.Stage(io.in<float>(0) + first * x_elements_, images, buffer);
     const Epilogue epilogue = {io.in<float>(2), io.in<float>(3), io.in<float>(4), clamp_};
+    const int64_t start = first * y_.pixels[0];
+    const Operands operands = {x, io.in<float>(1), epilogue.From(0, start),
+                               io.out<float>(0) + start};
+    slide_ != nullptr ? SlideOverLines(operands, images) : MultiplyWindows(operands, images);
+  }
+
+  void SlideOverLines(const Operands& at, int64_t images) const {
+    std::array<WalkAxis, 4> axes = staged_.WindowAxes(images);
+    for (size_t i = 0; i < axes.size(); ++i) axes[i].stride_b = y_.pixels[i];
+    const WalkAxis across = axes.back();
+    const int64_t runs = CeilDiv(across.size, y_.channel == 1 ? kLongestRun : kBlockRows);
+    const int64_t work = across.size / runs * layout_.packed_elements() / kStrip;
+    ParallelForDynamic(images * pixels_ / across.size * runs, work, [&](Share share) {
+      Odometer line({axes.data(), axes.size() - 1}, share.begin / runs);
+      for (int64_t i = share.begin, run = i % runs; i < share.end; ++i) {
+        const int64_t first = across.size * run / runs;
+        const int64_t result = line.b() + first * across.stride_b;
+        SlideOverGroups({at.x + line.a() + first * across.stride_a, segments_, step_,
+                         layout_.channels, across.size * (run + 1) / runs - first, at.filters,
+                         layout_.filters, at.y + result, across.stride_b,
+                         at.epilogue.From(0, result)});
+        if (++run < runs) continue;
+        run = 0;
+        line.Advance();
+      }
+    });
+  }
+
+  // `whole` is for the first group, and has the place of its results in Y.
+  void SlideOverGroups(const SlidingLine& whole) const {
+    const auto slide = [&](int64_t group, float* y, int64_t y_stride) {
+      SlidingLine line = whole;
+      line.x += group * layout_.channels;
+      line.filters += group * layout_.packed_group();
+      line.epilogue = whole.epilogue.From(group * layout_.filters, group * layout_.filters);
+      line.y = y;
+      line.y_stride = y_stride;
+      slide_(line);
+    };
+    if (y_.channel == 1) {
+      for (int64_t g = 0; g < layout_.groups; ++g)
+        slide(g, whole.y + g * layout_.filters, whole.y_stride);
+      return;
+    }
+    alignas(64) float sums[kBlockRows * kMaxPanelColumns];
+    RowOffsets results;
+    for (int64_t i = 0; i < whole.pixels; ++i) results[i] = i * whole.y_stride;
+    const int64_t together = kMaxPanelColumns / layout_.filters;
+    for (int64_t first = 0; first < layout_.groups; first += together) {
+      const int64_t groups = std::min(together, layout_.groups - first);
+      for (int64_t g = 0; g < groups; ++g)
+        slide(first + g, sums + g * layout_.filters, kMaxPanelColumns);
+      Scatter(sums, std::span(results).first(whole.pixels), groups * layout_.filters,
+              whole.y + first * layout_.filters * y_.channel);
+    }
+  }
+
+  void MultiplyWindows(const Operands& at, int64_t images) const {
     const ProductSize size = {layout_.groups, images * pixels_, layout_.filters, layout_.depth()};
     ProductGrid::Fine(size, own_images_ ? 1 : threads_)
         .ForEachPart([&](const ProductPart& part, int) {
@@ -106,19 +188,18 @@ class DirectForward {
             results[i] = pixel.b();
           }
           const int64_t filter = part.product * layout_.filters + part.columns.begin;
-          const int64_t start = first * y_.pixels[0] + filter * y_.channel;
+          const int64_t start = filter * y_.channel;
           const StripProduct product = {
               part.rows.size(),
               part.columns.size(),
-              {x + (depthwise_ ? filter : part.product * layout_.channels),
+              {at.x + (depthwise_ ? filter : part.product * layout_.channels),
                layout_.depth() / std::ssize(segments_), 0, windows.data(), step_, segments_},
-              io.in<float>(1) + part.product * layout_.packed_group() +
+              at.filters + part.product * layout_.packed_group() +
                   part.columns.begin * layout_.depth(),
-              io.out<float>(0) + start + results[0],
+              at.y + start + results[0],
               axes_.back().stride_b,
-              epilogue.From(filter, start + results[0])};
-          rows_in_place_ ? multiply_(product)
-                         : MultiplyAndScatter(product, results, io.out<float>(0) + start);
+              at.epilogue.From(filter, start + results[0])};
+          rows_in_place_ ? multiply_(product) : MultiplyAndScatter(product, results, at.y + start);
         });
   }
 
@@ -174,6 +255,7 @@ class DirectForward {
   std::vector<int64_t> segments_;
   int64_t step_;
   MultiplyFunction multiply_;
+  SlideFunction slide_;  // In place of the product, if it is set.
   TransposeFunction transpose_ = ChooseTranspose();
 };
 

@@ -140,6 +140,13 @@ HWY_NOINLINE HWY_FLATTEN void Transpose(const T* from, int64_t from_stride, int6
                 HWY_ATTR { StoreSides(v, d, to + (column + i) * to_stride + row, to_stride); });
       });
     });
+  } else if (rows == 3 && to_stride == 3 &&
+             columns >= kLanes<T>) {  // The planes of a colour image.
+    CoverWith<kLanes<T>>(columns, [&](int64_t column) HWY_ATTR {
+      const auto row = [&](int64_t i)
+                           HWY_ATTR { return LoadU(d, from + i * from_stride + column); };
+      StoreInterleaved3(row(0), row(1), row(2), d, to + 3 * column);
+    });
   } else {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; ++column)

@@ -57,13 +57,15 @@ ProductGrid ProductGrid::Coarse(const ProductSize& size, const ProductSize& most
     int64_t Gain() const { return *parts < most_parts ? 1 + length / *parts / cost : 0; }
   };
   constexpr int64_t kMaxPartialSums = 4 << 20;
-  const int64_t most_depth_parts = std::min(
-      size.depth / depth_unit, kMaxPartialSums / (size.count * size.rows * size.columns));
+  const int64_t most_depth_parts =
+      std::min(size.depth / depth_unit, kMaxPartialSums / (size.count * size.rows * size.columns));
   const Axis axes[] = {{&grid.column_parts_, size.columns, grid.strips_, 3},
                        {&grid.row_parts_, size.rows, size.rows / 8, 6},
                        {&grid.depth_parts_, size.depth, most_depth_parts, 48}};
   const int64_t most_cells = grid.Work() / internal::kElementsPerThread;
-  const auto uneven = [&] { return 8 * grid.cells() <= 7 * threads * CeilDiv(grid.cells(), threads); };
+  const auto uneven = [&] {
+    return 8 * grid.cells() <= 7 * threads * CeilDiv(grid.cells(), threads);
+  };
   while (uneven() && grid.cells() < most_cells) {
     const Axis& best = *std::ranges::max_element(axes, {}, &Axis::Gain);
     if (best.Gain() == 0) break;

@@ -118,15 +118,22 @@ constexpr auto kTileFunctions = TileFunctions(std::make_index_sequence<kTileRows
 
 // Cuts `count` into the fewest parts of at most `most`, as even as they can be.
 struct EvenParts {
-  EvenParts(int64_t count, int64_t most)
-      : parts(internal::CeilDiv(count, most)), size(count / parts), larger(count % parts) {}
+  EvenParts(int64_t count, int64_t most) {
+    if (count <= most) {  // Spares small products the divisions.
+      size = count;
+      return;
+    }
+    parts = internal::CeilDiv(count, most);
+    size = count / parts;
+    larger = count % parts;
+  }
 
   int64_t Start(int64_t part) const { return part * size + std::min(part, larger); }
   int64_t Size(int64_t part) const { return size + (part < larger ? 1 : 0); }
 
-  int64_t parts;
+  int64_t parts = 1;
   int64_t size;
-  int64_t larger;
+  int64_t larger = 0;
 };
 
 class Block {

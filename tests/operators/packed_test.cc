@@ -51,6 +51,28 @@ TEST(Packed, DeepProductsAndManyRows) {
   CheckLayer({{false, {200, 300}, {2, 2}, {9, 9}, {1, 1}, {0, 0}}, 5, 1, 3, 8}, true);  // In parts.
 }
 
+TEST(Packed, FewFilters) {
+  Random random;
+  for (int round = 0; round < 40; ++round) {
+    const Windows windows = {round % 3 == 0,
+                             {random.Between(5, 7), random.Between(15, round % 8 == 1 ? 230 : 60)},
+                             {random.Between(1, 3), 3},
+                             {random.Between(1, 2), random.Between(1, 2)},
+                             {0, round % 2},
+                             {round % 2, round % 2}};
+    const Layer layer = {windows, random.Between(1, 2), 1, random.Between(1, 10),
+                         random.Between(1, round % 4 < 2 ? 8 : 48)};
+    layer.Check(random);
+    CheckLayer(layer, random.Coin());
+  }
+  for (const bool last : {false, true}) {
+    Layer{{last, {3, 33}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2, 19, 4, 4}.Check(random);
+    Layer{{last, {4, 40}, {2, 6}, {2, 2}}, 1, 2, 3, 5}.Check(random);  // Its phases slide.
+    Layer{{last, {1100}, {3}}, 1, 1, 2, 3}.Check(random);
+    CheckLayer({{last, {3, 33}, {3, 3}}, 1, 3, 5, 24}, true);
+  }
+}
+
 TEST(Packed, Depthwise) {
   Random random;
   for (int round = 0; round < 20; ++round) {
