@@ -49,7 +49,7 @@ target_link_options(doppio_fuzzer PRIVATE -fsanitize=fuzzer)
 # The tests switch between Highway's targets themselves, but oneDNN fixes its own at start-up.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(isa AVX2 SSE41)
-    add_test(NAME OneDnn.${isa} COMMAND doppio_tests --gtest_filter=Linear.*)
+    add_test(NAME OneDnn.${isa} COMMAND doppio_tests --gtest_filter=Linear.*:EqualTerms.Matrix*)
     set_tests_properties(OneDnn.${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
   endforeach()
 endif()

@@ -131,8 +131,8 @@ class Workspace {
   std::map<std::string, TensorSpec> InferShapes(
       const NetDef& net, const std::map<std::string, TensorSpec>& given = {}) const;
 
-  // The threads that a run may use, up to 1024. 0, the default, takes the calling thread's OpenMP
-  // count, which follows OMP_NUM_THREADS.
+  // The threads that a run may use, up to 1024. 0, the default, takes OMP_NUM_THREADS, or else the
+  // cores that the process may use; docs/threads.md has the rule.
   void SetThreads(int threads);
 
   // The folder that the paths of Save and Load lead from, and that they cannot leave, even by a

@@ -39,7 +39,7 @@ DEFINE_uint64(seed, 0, "Seeds the random inputs and the fills.");
 DEFINE_int64(iter, 0, "Timed runs. Without it, about a second's worth.");
 DEFINE_int64(warmup, 0, "Untimed runs, at least one. Without it, a tenth of a second's worth.");
 DEFINE_bool(run_individual, true, "Time each operator too.");
-DEFINE_int32(threads, 0, "Threads to use. Without it, OMP_NUM_THREADS or all cores.");
+DEFINE_int32(threads, 0, "Threads to use. Without it, OMP_NUM_THREADS or the usable cores.");
 DEFINE_bool(data_parallel, false, "Under mpirun, average the gradients and time each rank.");
 DEFINE_uint32(memory_limit, 0, "MiB that all tensors may take. Without it, the machine's memory.");
 DEFINE_bool(wipe_cache, false, "Empty the CPU's caches before each timed run.");

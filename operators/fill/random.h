@@ -1,5 +1,6 @@
-// Random fills, all float32. The numbers follow from the seed (device_option.random_seed, or else
-// the workspace's) and the count of runs, whatever the thread count. They are not Caffe2's.
+// Random fills, all float32. The numbers follow from the seed (that of the device_option, the
+// workspace or the process) and the count of runs, whatever the thread count. They are not
+// Caffe2's.
 #pragma once
 
 #include <cmath>

@@ -28,7 +28,7 @@ __version__ = _native.version
 
 
 def set_num_threads(threads: int) -> None:
-    """Sets the threads of every later run. 0 goes back to OMP_NUM_THREADS, or all cores."""
+    """Sets the threads of every later run. 0 goes back to OMP_NUM_THREADS, or the usable cores."""
     _native.set_threads(threads)
 
 

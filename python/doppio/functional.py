@@ -19,6 +19,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from numpy import ndarray
@@ -84,6 +86,16 @@ class _Call:
             self._backwards[seeded] = _native.Function(net, takes, gives), has_gradient
         return self._backwards[seeded]
 
+    @cached_property
+    def needed_later(self) -> list[bool]:
+        """Which of the inputs and outputs have values that some gradient reads."""
+        read: set[str] = set()
+        for y in self.outputs:
+            with suppress(_native.Error):  # If it has no gradient, the pullback says so.
+                net, _, _ = _native.gradient_operators(self._net, [(y, "seed")], False)
+                read.update(_native.values_read(net))
+        return [name in read for name in (*self.inputs, *self.outputs)]
+
 
 # Their gradients need outputs that are otherwise optional.
 _OUTPUTS_FOR_GRADIENT = {"Concat": 2, "Dropout": 2, "LayerNorm": 3}
@@ -138,7 +150,7 @@ def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., 
     """Returns the operator's result and its pullback.
 
     The pullback takes a gradient for each output, or None, and returns one for each input, or
-    None. It reads the inputs and the result again, so they must not be changed meanwhile.
+    None. It keeps its own copy of the values that it needs.
     """
     shown = None
     if op_type in _OUTPUTS_FOR_GRADIENT and not args.get("num_outputs"):
@@ -146,6 +158,11 @@ def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., 
     require_untraced(op_type, inputs)
     call = _prepared(op_type, len(inputs), args)
     outputs = call.forward(inputs)
+    copy = _prepared("Copy", 1, {}).forward
+    kept = [
+        copy((array,))[0] if needed else array
+        for array, needed in zip((*inputs, *outputs), call.needed_later)
+    ]
 
     def pullback(*seeds: Any) -> tuple[Any, ...]:
         if len(seeds) > len(outputs):
@@ -153,7 +170,7 @@ def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., 
         require_untraced(op_type, seeds)
         function, has_gradient = call.backward(tuple([seed is not None for seed in seeds]))
         given = [seed for seed in seeds if seed is not None]
-        gradients = iter(_like(inputs, function.call((*inputs, *outputs, *given))))
+        gradients = iter(_like(inputs, function.call((*kept, *given))))
         return tuple([next(gradients) if has else None for has in has_gradient])
 
     return _unpacked(_like(inputs, outputs[:shown])), pullback

@@ -11,6 +11,7 @@
 #include "doppio/python/native/runs.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/random_seed.h"
+#include "doppio/runtime/op/parsed_op.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/registry.h"
@@ -86,6 +87,19 @@ int64_t RequiredOutputs(std::string_view type) {
                        [](const auto& port) { return port.required(); });
 }
 
+// The blobs of which the net reads more than the shape.
+std::vector<std::string> ValuesRead(const nb::bytes& bytes) {
+  std::vector<std::string> names;
+  const NetDef net = NetFrom(bytes);
+  for (int index = 0; index < net.op_size(); ++index) {
+    const internal::ParsedOp op(net.op(index), index, internal::GlobalRegistry());
+    for (int i = 0; i < std::ssize(op.inputs()); ++i) {
+      if (!op.signature().input(i).shape_only) names.push_back(op.inputs()[i]);
+    }
+  }
+  return names;
+}
+
 void SetThreads(int threads) {
   Workspace().SetThreads(threads);  // Checks the range.
   run_threads = threads;
@@ -108,6 +122,7 @@ NB_MODULE(_native, module) {
   module.def("describe_operator", DescribeOperator);
   module.def("required_outputs", RequiredOutputs);
   module.def("gradient_operators", GradientOperators);
+  module.def("values_read", ValuesRead);
   module.def("data_parallel_nets", DataParallelNets);
   module.def("rank", Rank, nb::call_guard<ReleasedGil>());
   module.def("rank_count", RankCount, nb::call_guard<ReleasedGil>());

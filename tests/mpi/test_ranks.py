@@ -22,7 +22,7 @@ def launch(tmp_path):
         result = subprocess.run(
             [*MPIRUN, "-n", str(ranks), *command] if ranks > 1 else command,
             cwd=tmp_path,
-            env=os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"} | variables,
+            env=os.environ | {"OMP_NUM_THREADS": "2"} | variables,
             capture_output=True,
             text=True,
             timeout=120,

@@ -37,7 +37,7 @@ void CheckEqualTerms(const std::string& line, const std::vector<std::vector<int6
 
 TEST(EqualTerms, MatrixProducts) {
   constexpr int64_t kDepth = 300'000;
-  for (const auto& [m, n] : {std::pair(1, 1), {1, 9}, {9, 1}, {3, 9}, {7, 9}}) {
+  for (const auto& [m, n] : {std::pair(1, 1), {1, 9}, {9, 1}, {3, 9}, {7, 9}, {17, 20}}) {
     CheckEqualTerms("MatMul a,b -> y", {{m, kDepth}, {kDepth, n}}, kDepth);
     CheckEqualTerms("MatMul a,b -> y trans_b=1", {{m, kDepth}, {n, kDepth}}, kDepth);
     CheckEqualTerms("MatMul a,b -> y trans_a=1", {{kDepth, m}, {kDepth, n}}, kDepth);

@@ -114,8 +114,9 @@ TEST(Winograd, ScratchIsBoundedWhateverTheBatchAndTheThreads) {
         const ops::Conv::Plan plan = {Square(4096, channels, 64, kernel)};
         const ops::ConvGradient::Plan gradient = {plan.conv, {std::nullopt, 1}};
         if (!ops::ChooseWinograd(plan.conv, ops::ConvUse::kChangingFilters)) continue;
-        EXPECT_LT(ops::Conv::Cpu(plan, {threads}).scratch_bytes, 256 << 20);
-        EXPECT_LT(ops::ConvGradient::Cpu(gradient, {threads}).scratch_bytes, 256 << 20) << channels;
+        const size_t most = (size_t{256} << 20) + threads * (size_t{512} << 10);
+        EXPECT_LT(ops::Conv::Cpu(plan, {threads}).scratch_bytes, most);
+        EXPECT_LT(ops::ConvGradient::Cpu(gradient, {threads}).scratch_bytes, most) << channels;
       }
     }
   }

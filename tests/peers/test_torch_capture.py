@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import doppio
 import doppio.torch as ours
-from doppio import functional
+from doppio import core, functional, workspace
 
 needs_jit = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="PyTorch has dropped it")
 
@@ -250,3 +250,12 @@ def test_compile_leaves_an_eager_call_outside_its_graphs():
     compiled = torch.compile(model, backend="aot_eager")
     for x in (ONES, -ONES, 3 * ONES):
         assert_close(compiled(x), x.relu() + x)
+
+
+def test_a_predictor_refuses_a_traced_tensor():
+    net = core.Net("net")
+    net.AddExternalOutput(net.Relu("x", "y"))
+    predictor = workspace.Predictor(core.Net("init"), net)
+    for run in (lambda x: predictor.run([x]), lambda x: predictor.run({"x": x})):
+        with pytest.raises(doppio.Error, match="PyTorch cannot see into"):
+            make_fx(run)(torch.ones(3))

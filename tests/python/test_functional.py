@@ -100,6 +100,16 @@ def test_a_device_option_gives_its_seed_and_must_name_the_arrays_device():
         functional.Relu(X, device_option=core.DeviceOption(caffe2_pb2.CUDA))
 
 
+def test_a_pullback_is_not_misled_by_later_changes_to_the_arrays():
+    a, b, dy = np.float32([1, 2]), np.float32([3, 4]), np.float32([1, 1])
+    _, of_product = functional.vjp("Mul", a, b)
+    y, of_exp = functional.vjp("Exp", a)
+    expected = np.exp(a)
+    a[:] = b[:] = y[:] = 0
+    assert [gradient.tolist() for gradient in of_product(dy)] == [[3, 4], [1, 2]]
+    np.testing.assert_allclose(of_exp(dy)[0], expected, rtol=1e-6)
+
+
 def test_scopes_are_for_nets():
     with core.NameScope("scope"), core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA)):
         np.testing.assert_array_equal(functional.Scale(X, scale=0.125), X / 8)

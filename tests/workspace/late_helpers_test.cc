@@ -93,6 +93,23 @@ TEST(LateHelpers, Branches) {
                 lines, {"y"}, "dag");
 }
 
+#if defined(_OPENMP) && !defined(__SANITIZE_THREAD__)  // TSan cannot see into OpenMP.
+TEST(LateHelpers, InsideTheHostsOwnParallelRegion) {
+  const auto run = [] {
+    Workspace workspace;
+    workspace.SetThreads(kKernelThreads);
+    workspace.SetSeed(1);
+    workspace.RunNetOnce(
+        Net({"GaussianFill -> x shape=[40,512]", "GaussianFill -> w shape=[512,512]",
+             "MatMul x,w -> h", "FC h,w -> y"}));
+    return workspace.FetchBlob("y");
+  };
+  const Tensor outside = run();
+#pragma omp parallel num_threads(2)
+  EXPECT_TRUE(run() == outside);
+}
+#endif
+
 TEST(LateHelpers, APredictor) {
   Predictor predictor(
       Net({"GaussianFill -> w1 shape=[32,3,3,3]", "GaussianFill -> w2 shape=[32,32,3,3]",
