@@ -61,6 +61,10 @@ void WaitWhileStopped();
 // Called at every safepoint. Python looks for signals there, and throws Cancelled.
 inline std::atomic<void (*)()> safepoint_hook = nullptr;
 
+// Called between the loops of a kernel, where no signal handler may see the workspace. Python
+// throws Cancelled there for Ctrl-C.
+inline std::atomic<void (*)()> interrupt_hook = nullptr;
+
 inline void Safepoint() {
   if (stop_request.load(std::memory_order_relaxed) != StopRequest::kNone) [[unlikely]]
     WaitWhileStopped();

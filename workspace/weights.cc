@@ -86,12 +86,21 @@ class Supply {
 };
 
 // For each blob, whether its first reader takes it where data goes. Operators take their data first
-// and their weights after it, but a lookup starts with its table.
+// and their weights after it, but a lookup starts with its table. One that only rearranges its
+// input leaves the question to its own reader.
 void FindDataOperands(const NetDef& net, std::map<std::string, bool>& is_data) {
-  for (const OperatorDef& op : net.op()) {
-    const bool looks_up = op.type().ends_with("Gather") || op.type().starts_with("SparseLengths");
-    for (int i = 0; i < op.input_size(); ++i) is_data.try_emplace(op.input(i), i == 0 && !looks_up);
+  constexpr std::string_view kRearranging[] = {"Alias",      "Cast",        "Copy",
+                                               "ExpandDims", "Flatten",     "Reshape",
+                                               "Squeeze",    "HalfToFloat", "Transpose"};
+  for (int index = net.op_size(); index-- > 0;) {
+    const OperatorDef& op = net.op(index);
     for (const Argument& arg : op.arg()) FindDataOperands(arg.n(), is_data);
+    const bool looks_up = op.type().ends_with("Gather") || op.type().starts_with("SparseLengths");
+    const auto reader = op.output_size() > 0 && internal::Contains(kRearranging, op.type())
+                            ? is_data.find(op.output(0))
+                            : is_data.end();
+    const bool first_is_data = reader != is_data.end() ? reader->second : !looks_up;
+    for (int i = op.input_size(); i-- > 0;) is_data[op.input(i)] = i == 0 && first_is_data;
   }
 }
 
@@ -113,10 +122,14 @@ void RequireNoStaleWeights(const std::vector<std::string>& lacking, const std::s
   const std::vector<std::string> overwritten = internal::OverwrittenInputs(net);
   std::vector<std::string> weights;
   std::vector<std::string> taken_for_data;
+  bool has_other_data = !options.inputs.empty();
   for (const std::string& name : lacking) {
     const internal::Blob* blob = internal::EnvironmentOf(workspace).blobs->Find(name);
     const DType dtype = blob != nullptr ? blob->tensor().dtype() : DType::kUndefined;
-    if (dtype == DType::kUndefined || internal::Contains(options.inputs, name)) continue;
+    if (dtype == DType::kUndefined || internal::Contains(options.inputs, name)) {
+      has_other_data = true;
+      continue;
+    }
     if ((kAnyFloat.kMask >> static_cast<int>(dtype) & 1) != 0) {
       (is_data[name] ? taken_for_data : weights).push_back(name);
     } else if (internal::Contains(overwritten, name)) {
@@ -128,7 +141,7 @@ void RequireNoStaleWeights(const std::vector<std::string>& lacking, const std::s
           "meant, set allow_incomplete",
           path, FirstFew(weights));
   // A net has some data, but of several such blobs one may be a weight.
-  if (taken_for_data.size() > (options.inputs.empty() ? 1 : 0))
+  if (taken_for_data.size() > (has_other_data ? 0 : 1))
     internal::Warn(fmt::format("{} lacks {}, taken to be data", path, FirstFew(taken_for_data)));
 }
 

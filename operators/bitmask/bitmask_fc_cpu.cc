@@ -18,6 +18,8 @@ namespace doppio::ops::HWY_NAMESPACE {
 using internal::CeilDiv;
 
 constexpr int64_t kMostRowsInRegisters = 4;
+// Beyond this many panels, a sum is made in parts, or it could miss the promised accuracy.
+constexpr int64_t kPanelsPerSum = 128;
 
 int64_t WholeWords(int64_t columns) { return CeilDiv(columns, kWordColumns) * kWordColumns; }
 
@@ -40,6 +42,8 @@ HWY_NOINLINE HWY_FLATTEN bool DotRows(const BitmaskView& w, const Share share, c
   using Reader = RowReader<Stored, float>;
   using V = hn::Vec<GroupTag<float>>;
   const GroupTag<float> tag;
+  // More terms in a lane could miss the promised accuracy.
+  constexpr int64_t kColumnsPerSum = 512 * hn::MaxLanes(GroupTag<float>());
   // Enough sums to hide the latency of a product. The last reader may repeat the share's last row.
   constexpr int kReaders = kRows == 1 ? 4 : 2;
   const int64_t apart = CeilDiv(share.end - share.begin, kReaders);
@@ -50,23 +54,28 @@ HWY_NOINLINE HWY_FLATTEN bool DotRows(const BitmaskView& w, const Share share, c
       if (!w.StartsInside(row_of(i))) return false;
       readers[i] = {w, row_of(i), 0};
     }
-    std::array<V, kReaders * kRows> sums;
+    std::array<double, kReaders* kRows> totals = {};
+    for (int64_t start = 0; start < w.layout.columns; start += kColumnsPerSum) {
+      std::array<V, kReaders * kRows> sums;
 #pragma GCC unroll 8
-    for (V& sum : sums) sum = Zero(tag);
-    Reader::Read(std::span(readers), w.layout.columns,
-                 [&](size_t i, int64_t column, V weights) HWY_ATTR {
+      for (V& sum : sums) sum = Zero(tag);
+      Reader::Read(std::span(readers), std::min(kColumnsPerSum, w.layout.columns - start),
+                   [&, x = batch.x + start](size_t i, int64_t column, V weights) HWY_ATTR {
 #pragma GCC unroll 8
-                   for (int row = 0; row < kRows; ++row) {
-                     V& sum = sums[i * kRows + row];
-                     sum = MulAdd(weights, Load(tag, batch.x + row * batch.stride + column), sum);
-                   }
-                 });
+                     for (int row = 0; row < kRows; ++row) {
+                       V& sum = sums[i * kRows + row];
+                       sum = MulAdd(weights, Load(tag, x + row * batch.stride + column), sum);
+                     }
+                   });
+#pragma GCC unroll 8
+      for (int i = 0; i < kReaders * kRows; ++i) totals[i] += GetLane(SumOfLanes(tag, sums[i]));
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < kReaders * kRows; ++i) {
       const int64_t n = row_of(i / kRows);
       if (readers[i / kRows].position() != w.RowEnd(n)) return false;
       batch.y[i % kRows * w.layout.rows + n] =
-          GetLane(SumOfLanes(tag, sums[i])) + (batch.bias ? batch.bias[n] : 0);
+          static_cast<float>(totals[i] + (batch.bias ? batch.bias[n] : 0));
     }
   }
   return true;
@@ -101,6 +110,8 @@ Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
   // and can pass over a narrow strip where they lie.
   const bool strips = plan.m <= 48 && plan.m * plan.w.columns <= 96 << 10;
   const PanelSize size = strips ? kStrip : kPanel;
+  const int64_t part_columns = kPanelsPerSum * size.columns;
+  const int64_t parts = std::max<int64_t>(CeilDiv(plan.w.columns, part_columns), 1);
   const auto run = [=](const Buffers& io) HWY_ATTR {
     const BitmaskView w(plan.w, io, 1);
     w.Check();
@@ -109,9 +120,9 @@ Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
     std::atomic<bool> failed = false;
     ParallelFor(n, plan.m * k, [&](Share share) HWY_ATTR {
       float* const y = io.out<float>(0);
-      for (int64_t row = 0; row < plan.m; ++row) {
+      for (int64_t row = 0; row < parts * plan.m; ++row) {
         float* first = y + row * n + share.begin;
-        if (plan.bias) {
+        if (plan.bias && row < plan.m) {
           std::copy_n(io.in<float>(5) + share.begin, share.end - share.begin, first);
         } else {
           std::fill_n(first, share.end - share.begin, 0.0F);
@@ -119,7 +130,8 @@ Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
       }
       const auto multiply = [&](const Panel& panel) HWY_ATTR {
         const Submatrix<const float> x = {io.in<float>(0) + panel.first_column, k};
-        const Submatrix<float> sums = {y + panel.first_row, n};
+        const Submatrix<float> sums = {
+            y + panel.first_column / part_columns * plan.m * n + panel.first_row, n};
         if (strips) return AddStripProducts(x, plan.m, panel, sums);
         const Gemm gemm = {.m = plan.m, .k = panel.columns, .n = panel.rows, .transpose_b = true};
         if (!MultiplyInto(gemm, x, panel.weights, 1, sums)) failed = true;
@@ -129,12 +141,14 @@ Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
     });
     Require(!failed, "out of memory");
   };
-  return {strips ? "strips" : "panels", run, cpu.threads * size.bytes()};
+  return SummingParts({strips ? "strips" : "panels", run, cpu.threads * size.bytes()}, parts,
+                      plan.m * plan.w.rows, cpu);
 }
 
 // dX = dY * W. Threads own columns of both.
 template <class Stored>
 Kernel GradientInPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+  constexpr int64_t kPartRows = kPanelsPerSum * kPanel.rows;
   const auto run = [=](const Buffers& io) HWY_ATTR {
     const BitmaskView w(plan.w, io, 1);
     w.Check();
@@ -147,8 +161,16 @@ Kernel GradientInPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
       const auto multiply = [&](const Panel& panel) {
         const Gemm gemm = {.m = plan.m, .k = panel.rows, .n = panel.columns};
         const Submatrix<const float> dy = {io.in<float>(5) + panel.first_row, n};
-        const Submatrix<float> dx = {io.out<float>(0) + panel.first_column, k};
-        if (!MultiplyInto(gemm, dy, panel.weights, panel.first_row > 0 ? 1 : 0, dx)) failed = true;
+        const auto [part, row] = std::div(panel.first_row, kPartRows);
+        float* const dx = io.out<float>(0) + part * plan.m * k + panel.first_column;
+        if (plan.m > 1 || row == 0) {
+          if (!MultiplyInto(gemm, dy, panel.weights, row > 0 ? 1 : 0, {dx, k})) failed = true;
+          return;
+        }
+        // For a single row, oneDNN would add each term to dX by itself.
+        std::array<float, kPanel.columns> sums;
+        if (!MultiplyInto(gemm, dy, panel.weights, 0, {sums.data(), kPanel.columns})) failed = true;
+        for (int64_t i = 0; i < panel.columns; ++i) dx[i] += sums[i];
       };
       const Range columns = {share.begin * kWordColumns, std::min(share.end * kWordColumns, k)};
       std::byte* scratch = io.scratch + share.worker * kPanel.bytes();
@@ -156,7 +178,8 @@ Kernel GradientInPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
     });
     Require(!failed, "out of memory");
   };
-  return {"panels", run, cpu.threads * kPanel.bytes()};
+  return SummingParts({"panels", run, cpu.threads * kPanel.bytes()},
+                      CeilDiv(plan.w.rows, kPartRows), plan.m * plan.w.columns, cpu);
 }
 
 Kernel ProductKernel(const BitmaskFCPlan& plan, const CpuDevice& cpu) {

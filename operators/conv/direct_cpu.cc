@@ -38,7 +38,8 @@ class DirectForward {
 
   void operator()(const Buffers& io) const {
     const int64_t parts = CeilDiv(batch_, images_);
-    ParallelForDynamic(parts, own_images_ ? internal::kElementsPerThread : 0, [&](Share share) {
+    const int64_t work = images_ * (pixels_ * layout_.packed_elements() / kStrip + x_elements_);
+    ParallelForDynamic(parts, own_images_ ? work : 0, [&](Share share) {
       std::byte* buffer = io.scratch + share.worker * staged_.BufferBytes(images_);
       for (int64_t part = share.begin; part < share.end; ++part) {
         const int64_t first = part * images_;

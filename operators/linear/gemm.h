@@ -51,7 +51,7 @@ struct Submatrix {
 [[nodiscard]] bool MultiplyInto(const Gemm& gemm, Submatrix<const float> a,
                                 Submatrix<const float> b, float beta, Submatrix<float> c);
 
-// `terms` has up to three inputs, and writes [parts, elements]. This writes the sum of the parts.
+// `terms` writes [parts, elements]. This has the same inputs, and writes the sum of the parts.
 Kernel SummingParts(const Kernel& terms, int64_t parts, int64_t elements, const CpuDevice& cpu);
 
 enum class Side : uint8_t { kA, kB };

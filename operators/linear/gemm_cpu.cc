@@ -169,10 +169,12 @@ bool MultiplyInto(const Gemm& gemm, Submatrix<const float> a, Submatrix<const fl
 }
 
 Kernel SummingParts(const Kernel& terms, int64_t parts, int64_t elements, const CpuDevice& cpu) {
-  if (parts == 1) return terms;
+  if (parts <= 1 || elements == 0) return terms;
   Chain chain;
   const Slot all = chain.Temporary(parts * elements * sizeof(float));
-  chain.Add(terms, {Chain::In(0), Chain::In(1), Chain::In(2)}, {all});
+  std::vector<Slot> inputs(Chain::kMaxSlots);
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Chain::In(i);
+  chain.Add(terms, inputs, {all});
   chain.Add(PrepareReduction({Reducer::kSum, DType::kFloat32, {parts, elements}, {elements}}, cpu),
             {all}, {Chain::Out(0)});
   return chain.Finish(terms.name);

@@ -29,7 +29,9 @@ struct Elements {
 
 // A term of a sum whose AllZero() tells when there is nothing to add.
 template <class Term>
-concept KnowsZeros = Term::kKnowsZeros;
+concept KnowsZeros = requires {
+  &Term::AllZero;
+};
 
 // One for each element of a pack.
 template <class Fold>

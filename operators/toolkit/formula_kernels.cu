@@ -78,9 +78,6 @@ __device__ __forceinline__ void Put(StretchOf<float> at, const Results<Flagged>&
 
 template <class F>
 struct Call {
-  static constexpr bool kKnowsZeros = Gated<F>;
-  static constexpr int kGate = F::kOperands.size();
-
   template <class At>
   __device__ __forceinline__ void operator()(const At& at) const {
     Put(at, Compute(f, at, io, key, OperandIndices<F>()), io);
@@ -89,7 +86,10 @@ struct Call {
   __device__ __forceinline__ Four operator()(const TermSite<float>& at) const {
     return Packed(Compute(f, at, io, key, OperandIndices<F>()));
   }
-  __device__ __forceinline__ bool AllZero() const { return *io.in(kGate) == 0; }
+  __device__ __forceinline__ bool AllZero() const requires Gated<F> {
+    constexpr int kGate = F::kOperands.size();
+    return *io.in(kGate) == 0;
+  }
 
   F f;
   Arrays io;

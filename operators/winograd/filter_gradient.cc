@@ -56,6 +56,7 @@ class FilterGradient {
       const float* x = io.in<float>(0) + g * layout_.channels * tiling_.x().channel_stride;
       const float* dy = io.in<float>(1) + g * layout_.filters * tiling_.y().channel_stride;
       for (int64_t round = 0; round < rounds; ++round) {
+        internal::ThrowIfInterrupted();
         ParallelFor(workers_, internal::kElementsPerThread, [&](Share share) {
           for (int64_t worker = share.begin; worker < share.end; ++worker) {
             const auto boundary = [&](int64_t i) {

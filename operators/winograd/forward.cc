@@ -38,7 +38,8 @@ class Forward {
   // The parts of Buffers::packed. The guard needs the untransformed filters too.
   struct Filters {
     FilterCheck* checks;  // One for each strip.
-    float* transformed;   // [groups, points, strips, channels, kStrip]
+    float* gains;
+    float* transformed;  // [groups, points, strips, channels, kStrip]
     const float* untransformed;
   };
 
@@ -50,7 +51,9 @@ class Forward {
   };
 
   int64_t Strips() const { return columns_ / kStrip; }
-  size_t CheckBytes() const { return filters_.layout.groups * Strips() * sizeof(FilterCheck); }
+  size_t CheckBytes() const {
+    return filters_.layout.groups * (Strips() * sizeof(FilterCheck) + channels_ * sizeof(float));
+  }
   int64_t TransformedElements() const {
     return filters_.layout.groups * tiling_.points() * filter_point_;
   }
@@ -59,6 +62,7 @@ class Forward {
     const float* untransformed =
         filters_.plain ? transformed + TransformedElements() : io.in<float>(1);
     return {reinterpret_cast<FilterCheck*>(io.packed) + group * Strips(),
+            transformed - (filters_.layout.groups - group) * channels_,
             transformed + group * tiling_.points() * filter_point_,
             untransformed + group * filters_.layout.packed_group()};
   }
@@ -66,6 +70,8 @@ class Forward {
   Spectra SpectraAt(float* first, int64_t width) const {
     return {first, Staggered(block_ * width), width, kStrip};
   }
+  // In the elements that ParallelFor counts.
+  int64_t BlockWork() const { return block_ * tiling_.points() * channels_ * Strips(); }
   size_t BlockBytes() const {
     return block_ * sizeof(TileCheck) +
            tiling_.points() * (Staggered(block_ * channels_) + Staggered(block_ * columns_)) *
@@ -76,6 +82,8 @@ class Forward {
     const FilterLayout& layout = filters_.layout;
     if (filters_.plain)
       PackFilters(layout, io.in<float>(1), FiltersOf(io, 0).transformed + TransformedElements());
+    for (int64_t g = 0; g < layout.groups; ++g)
+      guard_.FindGains(FiltersOf(io, g).untransformed, FiltersOf(io, g).gains);
     const int64_t tap = layout.channels * kStrip;
     ParallelForDynamic(layout.groups * Strips(), tap * tiling_.points(), [&](Share share) {
       for (int64_t index = share.begin; index < share.end; ++index) {
@@ -83,7 +91,7 @@ class Forward {
         const Filters filters = FiltersOf(io, group);
         const float* from = filters.untransformed + strip * layout.taps * tap;
         float* to = filters.transformed + strip * tap;
-        filters.checks[strip] = guard_.CheckFilters(from);
+        filters.checks[strip] = guard_.CheckFilters(from, filters.gains);
         for (int64_t i = 0; i < tap; i += kStrip) {
           tiling_.transforms().filter.evaluate({from + i, tiling_.kernel() * tap, tap},
                                                tiling_.GridAt(to + i, filter_point_));
@@ -101,15 +109,13 @@ class Forward {
       const Group group = {io.in<float>(0) + g * x.channels * x.channel_stride, FiltersOf(io, g),
                            epilogue.From(g * y.channels, offset), io.out<float>(0) + offset};
       // Either this loop has the threads, or those inside a block do.
-      ParallelForDynamic(blocks_, workers_ > 1 ? internal::kElementsPerThread : 0,
-                         [&](Share share) {
-                           for (int64_t i = share.begin; i < share.end; ++i) {
-                             const Interval tiles = {tiling_.tiles() * i / blocks_,
-                                                     tiling_.tiles() * (i + 1) / blocks_};
-                             if (tiles.size() > 0)
-                               RunBlock(group, tiles, io.scratch + share.worker * BlockBytes());
-                           }
-                         });
+      ParallelForDynamic(blocks_, workers_ > 1 ? BlockWork() : 0, [&](Share share) {
+        for (int64_t i = share.begin; i < share.end; ++i) {
+          const Interval tiles = {tiling_.tiles() * i / blocks_,
+                                  tiling_.tiles() * (i + 1) / blocks_};
+          if (tiles.size() > 0) RunBlock(group, tiles, io.scratch + share.worker * BlockBytes());
+        }
+      });
     }
   }
 
@@ -123,7 +129,8 @@ class Forward {
     ParallelFor(tiles.size(), tiling_.points() * channels_ * 4, [&](Share share) {
       tiling_.ReadInput(group.x, tiles_of(share), in.From(share.begin),
                         [&](int64_t tile, const Patch& patch, StripGrid<const float> values) {
-                          guard_.CheckInput(group.x, patch, values, checks[share.begin + tile]);
+                          guard_.CheckInput(group.x, group.filters.gains, patch, values,
+                                            checks[share.begin + tile]);
                         });
     });
     ParallelForDynamic(tiling_.points(), tiles.size() * channels_ * columns_ / 4, [&](Share share) {

@@ -22,6 +22,9 @@ struct FilterNorms {
   // The least and the greatest, over the taps, of a tap's largest weight.
   float weakest_tap[kStrip];
   float strongest_tap[kStrip];
+  // The same over the channels, each as a share of its gain.
+  float weakest_channel[kStrip];
+  float strongest_channel[kStrip];
 };
 
 // One window of one group, which may overhang the image, and a strip of packed filters.
@@ -33,10 +36,10 @@ struct PixelWindow {
 };
 
 struct MagnitudeFunctions {
-  // Raises peaks[0] to the largest magnitude in a square of `side`, and peaks[1 + i] to that of the
-  // pixel at offsets[i].
+  // Raises peaks[0] to the largest magnitude in a square of `side`. Raises peaks[1] to that times
+  // the channels' gains, and peaks[2 + i] likewise for the pixel at offsets[i].
   void (*raise)(StripGrid<const float> square, int64_t side, std::span<const int64_t> offsets,
-                StripMagnitudes* peaks);
+                const float* gains, StripMagnitudes* peaks);
   Magnitude (*largest)(const StripMagnitudes& magnitudes);
 
   // Bit row * 8 + column is set if a result there is below its filter's noise + ratio * largest,
@@ -44,7 +47,9 @@ struct MagnitudeFunctions {
   uint64_t (*find_small)(StripGrid<const float> results, int64_t side, const float* noise,
                          float noise_scale, float ratio);
 
-  FilterNorms (*filter_norms)(const float* filters, int64_t taps, int64_t channels);
+  // The largest magnitude in `count` strips that lie `stride` apart.
+  float (*largest_weight)(const float* first, int64_t count, int64_t stride);
+  FilterNorms (*filter_norms)(const float* filters, int64_t taps, std::span<const float> gains);
 
   // Adds the sum of weights[i] * |points[i * stride]| to `sums`.
   void (*add_weighted)(const float* points, int64_t stride, std::span<const float> weights,

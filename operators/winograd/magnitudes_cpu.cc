@@ -34,14 +34,34 @@ HWY_INLINE Vec<Magnitude> LargestInSquare(Whole<float> lanes, StripGrid<const fl
 }
 
 HWY_FLATTEN void RaisePeaks(StripGrid<const float> square, int64_t side,
-                            std::span<const int64_t> offsets, StripMagnitudes* peaks) {
+                            std::span<const int64_t> offsets, const float* gains,
+                            StripMagnitudes* peaks) {
   ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
     const auto raise = [own = Whole<Magnitude>{lanes.index}](StripMagnitudes& peak, auto to)
                            HWY_ATTR { own.Store(Max(own.Load(peak.lanes), to), peak.lanes); };
-    raise(peaks[0], LargestInSquare(lanes, square, side));
+    const auto weighted = [gain = lanes.Load(gains)](Vec<Magnitude> magnitudes) HWY_ATTR {
+      return BitCast(Tag<Magnitude>(), BitCast(Tag<float>(), magnitudes) * gain);
+    };
+    const Vec<Magnitude> largest = LargestInSquare(lanes, square, side);
+    raise(peaks[0], largest);
+    raise(peaks[1], weighted(largest));
     for (size_t i = 0; i < offsets.size(); ++i)
-      raise(peaks[1 + i], MagnitudesAt(lanes, square.first + offsets[i]));
+      raise(peaks[2 + i], weighted(MagnitudesAt(lanes, square.first + offsets[i])));
   });
+}
+
+HWY_INLINE V LargestAlong(Whole<float> lanes, const float* first, int64_t count, int64_t stride) {
+  V largest = All(0);
+  for (int64_t i = 0; i < count; ++i) largest = Max(largest, Abs(lanes.Load(first + i * stride)));
+  return largest;
+}
+
+HWY_FLATTEN float LargestWeight(const float* first, int64_t count, int64_t stride) {
+  V largest = All(0);
+  ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
+    largest = Max(largest, LargestAlong(lanes, first, count, stride));
+  });
+  return GetLane(MaxOfLanes(Tag<float>(), largest));
 }
 
 HWY_FLATTEN Magnitude LargestMagnitude(const StripMagnitudes& magnitudes) {
@@ -72,7 +92,9 @@ HWY_FLATTEN uint64_t FindSmall(StripGrid<const float> results, int64_t side, con
   return small;
 }
 
-HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps, int64_t channels) {
+HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps,
+                                       std::span<const float> gains) {
+  const int64_t channels = std::ssize(gains);
   FilterNorms norms;
   ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {
     V sum = All(0);
@@ -100,6 +122,16 @@ HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps, int64
       weakest_tap = Min(weakest_tap, largest);
       strongest_tap = Max(strongest_tap, largest);
     }
+    V weakest_channel = All(kInfinity);
+    V strongest_channel = All(0);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const V share = LargestAlong(lanes, filters + channel * kStrip, taps, channels * kStrip) /
+                      All(gains[channel]);
+      weakest_channel = Min(weakest_channel, share);
+      strongest_channel = Max(strongest_channel, share);
+    }
+    lanes.Store(weakest_channel, norms.weakest_channel);
+    lanes.Store(strongest_channel, norms.strongest_channel);
     lanes.Store(sum, norms.sum);
     lanes.Store(largest_tap_sum, norms.largest_tap_sum);
     lanes.Store(absolute_sum, norms.absolute_sum);
@@ -162,7 +194,7 @@ HWY_FLATTEN void ConvolvePixel(const PixelWindow& pixel, float* sums) {
 }
 
 MagnitudeFunctions GetMagnitudeFunctions() {
-  return {&RaisePeaks,     &LargestMagnitude, &FindSmall,
+  return {&RaisePeaks,     &LargestMagnitude, &FindSmall,    &LargestWeight,
           &NormsOfFilters, &AddWeighted,      &ConvolvePixel};
 }
 

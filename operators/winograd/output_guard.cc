@@ -28,12 +28,23 @@ void ForEachResult(uint64_t mask, const Visit& visit) {
 
 }  // namespace
 
+void OutputGuard::FindGains(const float* filters, float* gains) const {
+  const int64_t channels = tiling_.x().channels;
+  const int64_t count = StripsOf(tiling_.y().channels) * tiling_.kernel() * tiling_.kernel();
+  ParallelFor(InWholeStrips(channels), count * kStrip, [&](Share share) {
+    for (int64_t c = share.begin; c < share.end; ++c)
+      gains[c] = c < channels
+                     ? functions_.largest_weight(filters + c * kStrip, count, channels * kStrip)
+                     : 0;
+  });
+}
+
 // With dense filters of mixed signs, a result is as large as its window, unless its terms cancel,
 // which leaves noise in a direct sum too. Other filters can give an exact zero, or a result of a
 // known sign, from a window that is not faint.
-FilterCheck OutputGuard::CheckFilters(const float* filters) const {
-  const FilterNorms norms =
-      functions_.filter_norms(filters, tiling_.kernel() * tiling_.kernel(), tiling_.x().channels);
+FilterCheck OutputGuard::CheckFilters(const float* filters, const float* gains) const {
+  const FilterNorms norms = functions_.filter_norms(filters, tiling_.kernel() * tiling_.kernel(),
+                                                    std::span(gains, tiling_.x().channels));
   constexpr float kLargest = std::numeric_limits<float>::max() / kTransformGain;
   FilterCheck check = {.largest_input = kLargest};
   for (int64_t i = 0; i < kStrip; ++i) {
@@ -41,7 +52,8 @@ FilterCheck OutputGuard::CheckFilters(const float* filters) const {
     check.largest_input = std::min(check.largest_input, gain < kLargest ? kLargest / gain : -1);
     const bool ordinary = norms.least[i] > 0 && norms.sum[i] != 0 &&
                           std::abs(norms.sum[i]) < gain &&
-                          norms.weakest_tap[i] >= kFaint * norms.strongest_tap[i];
+                          norms.weakest_tap[i] >= kFaint * norms.strongest_tap[i] &&
+                          norms.weakest_channel[i] >= kFaint / 2 * norms.strongest_channel[i];
     const float norm = std::max(
         {std::sqrt(norms.square_sum[i]), norms.largest_tap_sum[i], norms.strongest_tap[i]});
     check.noise[i] = ordinary ? 0 : kOutputNoise * norm;
@@ -76,31 +88,33 @@ void OutputGuard::StartCheck(const Patch& tile, TileCheck& check) const {
   check.inside = (kFirstColumn & (ResultBit(rows, 0) - 1)) * (ResultBit(0, columns) - 1);
 }
 
-void OutputGuard::CheckInput(const float* x, const Patch& tile, StripGrid<const float> values,
-                             TileCheck& check) const {
+void OutputGuard::CheckInput(const float* x, const float* gains, const Patch& tile,
+                             StripGrid<const float> values, TileCheck& check) const {
   if (tile.channel == 0) StartCheck(tile, check);
   std::array<int64_t, 4> probes;
   for (size_t i = 0; i < probes.size(); ++i) {
     probes[i] = check.probed_rows[i / 2] * values.row_stride +
                 check.probed_columns[i % 2] * values.column_stride;
   }
-  functions_.raise(values, tile.rows, probes, check.peaks);
+  functions_.raise(values, tile.rows, probes, gains + tile.channel, check.peaks);
   if (tile.channel + kStrip < tiling_.x().channels) return;
 
   check.peak = ValueOf(functions_.largest(check.peaks[0]));
+  check.weighted_peak = ValueOf(functions_.largest(check.peaks[1]));
   const auto is_faint = [&](const StripMagnitudes& pixel) {
     const float peak = ValueOf(functions_.largest(pixel));
-    return peak < kFaint * check.peak || peak == 0;
+    return peak < kFaint * check.weighted_peak || peak == 0;
   };
   if (check.peak > 0 &&
-      (!check.probes_suffice || std::ranges::any_of(std::span(check.peaks).subspan(1), is_faint))) {
-    CheckEachWindow(x, tile, check);
+      (!check.probes_suffice || std::ranges::any_of(std::span(check.peaks).subspan(2), is_faint))) {
+    CheckEachWindow(x, gains, tile, check);
   }
 }
 
-void OutputGuard::CheckEachWindow(const float* x, Patch tile, TileCheck& check) const {
+void OutputGuard::CheckEachWindow(const float* x, const float* gains, Patch tile,
+                                  TileCheck& check) const {
   const int64_t points = tile.rows;
-  StripMagnitudes lanes[1 + kMaxPoints * kMaxPoints] = {};
+  StripMagnitudes lanes[2 + kMaxPoints * kMaxPoints] = {};
   alignas(64) float buffer[kMaxPoints * kMaxPoints * kStrip];
   std::array<int64_t, kMaxPoints * kMaxPoints> offsets;
   for (tile.channel = 0; tile.channel < tiling_.x().channels; tile.channel += kStrip) {
@@ -109,15 +123,16 @@ void OutputGuard::CheckEachWindow(const float* x, Patch tile, TileCheck& check) 
       for (int64_t column = 0; column < points; ++column)
         offsets[row * points + column] = row * values.row_stride + column * values.column_stride;
     }
-    functions_.raise(values, 0, std::span(offsets).first(points * points), lanes);
+    functions_.raise(values, 0, std::span(offsets).first(points * points), gains + tile.channel,
+                     lanes);
   }
 
   uint64_t bright = 0;
   uint64_t nonzero = 0;
   for (int64_t row = 0; row < points; ++row) {
     for (int64_t column = 0; column < points; ++column) {
-      const float peak = ValueOf(functions_.largest(lanes[1 + row * points + column]));
-      if (peak >= kFaint * check.peak) bright |= ResultBit(row, column);
+      const float peak = ValueOf(functions_.largest(lanes[2 + row * points + column]));
+      if (peak >= kFaint * check.weighted_peak) bright |= ResultBit(row, column);
       if (peak != 0) nonzero |= ResultBit(row, column);
     }
   }

@@ -19,15 +19,17 @@ struct alignas(64) FilterCheck {
 
 // And of a tile of the input. In the masks, a result is bit row * 8 + column.
 struct TileCheck {
-  // The whole tile's, and those of four pixels of which every window has one.
-  StripMagnitudes peaks[5];
+  // The whole tile's. Then, weighted by the gains, that again and those of four pixels, of which
+  // every window has one.
+  StripMagnitudes peaks[6];
   std::array<int64_t, 2> probed_rows;
   std::array<int64_t, 2> probed_columns;
   bool probes_suffice;
 
   float peak;
+  float weighted_peak;
   uint64_t inside;  // The image.
-  uint64_t faint;   // Their windows are far smaller than the peak.
+  uint64_t faint;   // Their windows are far below the weighted peak.
   uint64_t zero;    // Their windows are all zeros.
 };
 
@@ -35,12 +37,17 @@ class OutputGuard {
  public:
   explicit OutputGuard(const Tiling& tiling) : tiling_(tiling) {}
 
-  // `filters` is one strip, packed.
-  FilterCheck CheckFilters(const float* filters) const;
+  // A channel's gain is its largest weight in any filter. Values count in proportion to it, so that
+  // a channel that the filters hardly read cannot make a faint window seem bright. `filters` are a
+  // group's, packed, and `gains` has room for whole strips.
+  void FindGains(const float* filters, float* gains) const;
+
+  // `filters` is one strip.
+  FilterCheck CheckFilters(const float* filters, const float* gains) const;
 
   // Call it on each strip of a tile's channels, in order. `x` is the group's input.
-  void CheckInput(const float* x, const Patch& tile, StripGrid<const float> values,
-                  TileCheck& check) const;
+  void CheckInput(const float* x, const float* gains, const Patch& tile,
+                  StripGrid<const float> values, TileCheck& check) const;
 
   // Replaces those of a strip's `results` that cannot be trusted.
   void Repair(const float* x, const Patch& tile, const TileCheck& check, const float* filters,
@@ -48,7 +55,7 @@ class OutputGuard {
 
  private:
   void StartCheck(const Patch& tile, TileCheck& check) const;
-  void CheckEachWindow(const float* x, Patch tile, TileCheck& check) const;
+  void CheckEachWindow(const float* x, const float* gains, Patch tile, TileCheck& check) const;
 
   Tiling tiling_;
   MagnitudeFunctions functions_ = ChooseMagnitudeFunctions();

@@ -41,7 +41,7 @@ bool RunDefaultSigintHandler() {
   return true;
 }
 
-void CheckSignals() {
+void CheckSignals(bool inside_kernel) {
   if (pthread_self() != main_thread) {
     if (interpreter_has_ended.load(std::memory_order_relaxed)) SleepUntilExit();
     return;
@@ -50,7 +50,7 @@ void CheckSignals() {
   static int64_t handled_ms = 0;
   const int64_t now_ms = CoarseMilliseconds();
   if (now_ms - handled_ms < kCheckIntervalMs) return;
-  const bool critical = internal::InCriticalRegion();
+  const bool critical = inside_kernel || internal::InCriticalRegion();
   if (critical &&
       (now_ms - handled_ms < kCriticalPatienceMs || now_ms - checked_ms < kCheckIntervalMs))
     return;
@@ -70,7 +70,8 @@ void WatchSignals() {
       nb::cast<pthread_t>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   pthread_atfork(nullptr, nullptr, [] { main_thread = pthread_self(); });
   Py_AtExit([] { interpreter_has_ended = true; });
-  internal::safepoint_hook = CheckSignals;
+  internal::safepoint_hook = [] { CheckSignals(/*inside_kernel=*/false); };
+  internal::interrupt_hook = [] { CheckSignals(/*inside_kernel=*/true); };
 }
 
 }  // namespace doppio::python

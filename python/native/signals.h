@@ -1,7 +1,7 @@
 // Runs Python's signal handlers during native calls, at the main thread's safepoints.
 //
 // In a critical region, such as a training step, handlers wait, so that they see a consistent
-// workspace. Only Ctrl-C's own breaks into a region that takes long.
+// workspace. Only Ctrl-C's own breaks into a region, or a kernel, that takes long.
 #pragma once
 
 #include <memory>

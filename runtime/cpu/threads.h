@@ -27,11 +27,18 @@ constexpr int64_t kElementsPerThread = 16 << 10;
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+constexpr int64_t MostShares(int64_t count, int64_t item_elements) {
+  return std::min(count, count * item_elements / kElementsPerThread);
+}
+
+// Throws Cancelled if Ctrl-C is to stop the kernel that is running. Inside a share it does nothing.
+void ThrowIfInterrupted();
+
 enum class LoopSchedule : uint8_t { kStatic, kDynamic };
 
 struct ParallelLoop {
   int64_t count;
-  int64_t max_shares;
+  int64_t item_elements;
   LoopSchedule schedule;
   void (*call)(const void* body, Share);
   const void* body;
@@ -43,12 +50,11 @@ extern LoopRunner run_loop;
 
 template <class Body>
 void RunLoop(LoopSchedule schedule, int64_t count, int64_t item_elements, const Body& body) {
-  const int64_t max_shares = std::min(count, count * item_elements / kElementsPerThread);
-  if (max_shares < 2) return body(Share{0, count, 0});
+  if (MostShares(count, item_elements) < 2) return body(Share{0, count, 0});
   const auto call = [](const void* erased, Share share) {
     (*static_cast<const Body*>(erased))(share);
   };
-  run_loop({count, max_shares, schedule, call, &body});
+  run_loop({count, item_elements, schedule, call, &body});
 }
 
 // Sets how many threads the calling thread's loops may use, until the end of the scope.
@@ -79,7 +85,8 @@ void ParallelFor(int64_t count, int64_t item_elements, const Body& body) {
 
 // The same with several ranges for each thread, so that a slow thread does fewer. Prefer it unless
 // starting a range is costly. Ranges with the same `worker` run one after the other; which worker
-// a range gets differs from run to run, and 0 is the calling thread.
+// a range gets differs from run to run, and 0 is the calling thread. Under Python, Ctrl-C may end
+// the loop early with Cancelled.
 template <class Body>
 void ParallelForDynamic(int64_t count, int64_t item_elements, const Body& body) {
   internal::RunLoop(internal::LoopSchedule::kDynamic, count, item_elements, body);

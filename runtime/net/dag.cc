@@ -168,9 +168,9 @@ void Dag::Work(int worker) try {
                         environment};
   std::optional<int> step;
   for (int steps = 1; !stopped_.load(std::memory_order_relaxed); ++steps) {
+    const LibraryCall call(LibraryCall::Role::kHelper);
     if (!step) step = WaitForStep(worker);
     if (!step) return;
-    const LibraryCall call(LibraryCall::Role::kHelper);
     RunStep(*step, worker, context);
     step = Advance(*step);
     if ((worker > 0 && steps == kMaxStepsPerRound) || (worker_has_left_ && AnyQueued())) {

@@ -60,6 +60,22 @@ TEST(EqualTerms, WinogradConvolutions) {
                   4 * 64 * 64);
 }
 
+TEST(EqualTerms, BitmaskProducts) {
+  constexpr int64_t kDepth = 1 << 20;
+  for (const int64_t rows : {1, 5}) {
+    for (const float factor : kFactors) {
+      Workspace workspace;
+      workspace.RunNetOnce(Net(
+          {ConstantOf("x", {rows, kDepth}, factor), ConstantOf("wide", {2, kDepth}, factor),
+           "ConstantFill -> b shape=[2]", "BitmaskCompress wide -> v,m,o,s",
+           "BitmaskFC x,v,m,o,s,b -> y", ConstantOf("tall", {kDepth, 2}, factor),
+           "BitmaskCompress tall -> v,m,o,s", "BitmaskFCGradient y,v,m,o,s,x -> dx"}));
+      ExpectSumsOf(kDepth, factor, workspace.PeekBlob("y"));
+      ExpectSumsOf(kDepth, factor, workspace.PeekBlob("dx"));
+    }
+  }
+}
+
 TEST(EqualTerms, APredictorsLayers) {
   for (const int64_t depth : {32'769, 33'100, 1'000'003}) {
     for (const float factor : kFactors) {

@@ -133,6 +133,25 @@ TEST(WinogradSafety, SparseChannelsAndFiltersGiveExactZeros) {
   CheckSafety(Sprinkled(0, 10), Sprinkled(0, 10), Sprinkled(0, 30));
 }
 
+TEST(WinogradSafety, AChannelThatIsHardlyReadHidesNoBrightPixel) {
+  const Layer layer = {{false, {20, 20}, {3, 3}}, 1, 1, 19, 18};
+  Random random;
+  const Array x = Tabulate(layer.X(), [](const Index& i) {
+    return i[1] == 17 ? 100 : i[2] == 8 && i[3] == 9 ? 1000 : 0;
+  });
+  for (const int64_t filters_that_ignore_it : {1, 18}) {
+    Array w = random.Values(layer.W());
+    ForEachIndex(w.shape, [&](const Index& i) {
+      if (i[1] == 17 && i[0] < filters_that_ignore_it) w[i] = std::abs(w[i]) * 0x1p-24;
+    });
+    ForEachSimdTarget([&] {
+      ExpectAsSafeAsDirect(
+          Results(ForcedWinograd<false>::Line(layer, 8), {x.ToTensor(), w.ToTensor()})[0],
+          layer.Forward({x, w})[0], layer.Forward({x, Magnitudes(w)})[0]);
+    });
+  }
+}
+
 TEST(WinogradSafety, AnInfiniteWeightStaysInfinite) {
   const Layer layer = {{false, {14, 14}, {3, 3}}, 1, 1, 16, 32};
   Random random;

@@ -77,3 +77,15 @@ def test_a_checksum_neither_stops_the_package_nor_outlives_its_file(tmp_path):
 
     safetensors.numpy.save_file({"w": -w}, path, {"doppio.crc32": metadata["doppio.crc32"]})
     assert doppio.load_safetensors(path)["w"].tolist() == (-W).tolist()
+
+
+def test_a_missing_weight_is_found_behind_a_transpose_or_before_the_data(tmp_path, caplog):
+    doppio.save_safetensors(tmp_path / "file", {"b": W})
+    transposed, on_the_left = core.Net("transposed"), core.Net("on_the_left")
+    transposed.FC(["x", transposed.Transpose("w"), "b"], "y")
+    on_the_left.Add([on_the_left.MatMul(["w", "x"]), "b"], "y")
+    workspace.FeedBlob("w", W)
+    with pytest.raises(doppio.Error, match="lacks 'w'"):
+        workspace.LoadWeights(tmp_path / "file", transposed)
+    workspace.LoadWeights(tmp_path / "file", on_the_left)
+    assert "lacks 'w'" in caplog.text

@@ -199,6 +199,18 @@ def test_ctrl_c_stops_a_long_training_step():
     assert_ctrl_c_stops(lambda: workspace.RunNetOnce(net))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_one_long_operator(threads):
+    doppio.set_num_threads(threads)
+    # It has 2^44 multiply-adds, which would take minutes.
+    x, w = np.ones((1, 1, 2047, 2047), np.float32), np.ones((16, 1, 1024, 1024), np.float32)
+    workspace.FeedBlob("x", x)
+    workspace.FeedBlob("w", w)
+    conv = core.CreateOperator("Conv", ["x", "w"], "y")
+    assert_ctrl_c_stops(lambda: workspace.RunOperatorOnce(conv))
+    assert workspace.FetchBlob("y")[0, 0, -1, -1] != w[0].size
+
+
 def test_ctrl_c_stops_plans_and_profiles():
     net = training_net()
     assert_ctrl_c_stops(lambda: workspace.RunPlan(endless_plan(net)))
