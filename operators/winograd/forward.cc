@@ -127,11 +127,12 @@ class Forward {
       return Interval{tiles.begin + share.begin, tiles.begin + share.end};
     };
     ParallelFor(tiles.size(), tiling_.points() * channels_ * 4, [&](Share share) {
-      tiling_.ReadInput(group.x, tiles_of(share), in.From(share.begin),
-                        [&](int64_t tile, const Patch& patch, StripGrid<const float> values) {
-                          guard_.CheckInput(group.x, group.filters.gains, patch, values,
-                                            checks[share.begin + tile]);
-                        });
+      tiling_.ReadInput(
+          group.x, tiles_of(share), in.From(share.begin),
+          [&](int64_t tile, const Patch& patch, const StripGrid<const float>& values) {
+            guard_.CheckInput(group.x, group.filters.gains, patch, values,
+                              checks[share.begin + tile]);
+          });
     });
     ParallelForDynamic(tiling_.points(), tiles.size() * channels_ * columns_ / 4, [&](Share share) {
       for (int64_t p = share.begin; p < share.end; ++p) {
@@ -146,7 +147,7 @@ class Forward {
     ParallelFor(tiles.size(), tiling_.points() * columns_ * 4, [&](Share share) {
       tiling_.WriteOutput(
           out.From(share.begin), tiles_of(share), group.epilogue, group.y,
-          [&](int64_t tile, const Patch& patch, StripGrid<float> results) {
+          [&](int64_t tile, const Patch& patch, const StripGrid<float>& results) {
             guard_.Repair(group.x, patch, checks[share.begin + tile],
                           group.filters.untransformed + patch.channel * filters_.layout.depth(),
                           group.filters.checks[patch.channel / kStrip], results);

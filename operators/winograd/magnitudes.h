@@ -38,8 +38,8 @@ struct PixelWindow {
 struct MagnitudeFunctions {
   // Raises peaks[0] to the largest magnitude in a square of `side`. Raises peaks[1] to that times
   // the channels' gains, and peaks[2 + i] likewise for the pixel at offsets[i].
-  void (*raise)(StripGrid<const float> square, int64_t side, std::span<const int64_t> offsets,
-                const float* gains, StripMagnitudes* peaks);
+  void (*raise)(const StripGrid<const float>& square, int64_t side,
+                std::span<const int64_t> offsets, const float* gains, StripMagnitudes* peaks);
   Magnitude (*largest)(const StripMagnitudes& magnitudes);
 
   // Bit row * 8 + column is set if a result there is below its filter's noise + ratio * largest,

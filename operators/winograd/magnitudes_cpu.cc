@@ -19,7 +19,7 @@ HWY_INLINE Vec<Magnitude> MagnitudesAt(Whole<float> lanes, const float* strip) {
 }
 
 // Every side is even.
-HWY_INLINE Vec<Magnitude> LargestInSquare(Whole<float> lanes, StripGrid<const float> square,
+HWY_INLINE Vec<Magnitude> LargestInSquare(Whole<float> lanes, const StripGrid<const float>& square,
                                           int64_t side) {
   Vec<Magnitude> even = Splat<Magnitude>(0);
   Vec<Magnitude> odd = even;
@@ -33,7 +33,7 @@ HWY_INLINE Vec<Magnitude> LargestInSquare(Whole<float> lanes, StripGrid<const fl
   return Max(even, odd);
 }
 
-HWY_FLATTEN void RaisePeaks(StripGrid<const float> square, int64_t side,
+HWY_FLATTEN void RaisePeaks(const StripGrid<const float>& square, int64_t side,
                             std::span<const int64_t> offsets, const float* gains,
                             StripMagnitudes* peaks) {
   ForEachLanesOfStrip([&](Whole<float> lanes) HWY_ATTR {

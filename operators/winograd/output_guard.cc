@@ -89,7 +89,7 @@ void OutputGuard::StartCheck(const Patch& tile, TileCheck& check) const {
 }
 
 void OutputGuard::CheckInput(const float* x, const float* gains, const Patch& tile,
-                             StripGrid<const float> values, TileCheck& check) const {
+                             const StripGrid<const float>& values, TileCheck& check) const {
   if (tile.channel == 0) StartCheck(tile, check);
   std::array<int64_t, 4> probes;
   for (size_t i = 0; i < probes.size(); ++i) {
@@ -151,7 +151,7 @@ void OutputGuard::CheckEachWindow(const float* x, const float* gains, Patch tile
 
 void OutputGuard::Repair(const float* x, const Patch& tile, const TileCheck& check,
                          const float* filters, const FilterCheck& filter_check,
-                         StripGrid<float> results) const {
+                         const StripGrid<float>& results) const {
   const bool in_range = check.peak <= filter_check.largest_input;
   const uint64_t zero = in_range ? check.zero : 0;
   uint64_t direct = in_range ? check.faint : check.inside;

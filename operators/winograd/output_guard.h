@@ -47,11 +47,11 @@ class OutputGuard {
 
   // Call it on each strip of a tile's channels, in order. `x` is the group's input.
   void CheckInput(const float* x, const float* gains, const Patch& tile,
-                  StripGrid<const float> values, TileCheck& check) const;
+                  const StripGrid<const float>& values, TileCheck& check) const;
 
   // Replaces those of a strip's `results` that cannot be trusted.
   void Repair(const float* x, const Patch& tile, const TileCheck& check, const float* filters,
-              const FilterCheck& filter_check, StripGrid<float> results) const;
+              const FilterCheck& filter_check, const StripGrid<float>& results) const;
 
  private:
   void StartCheck(const Patch& tile, TileCheck& check) const;

@@ -88,13 +88,11 @@ class Tiling {
     float strips[kMaxPoints * kMaxColumns * kStrip];
   };
 
-  static void Unseen(int64_t, const Patch&, StripGrid<const float>) {}
+  static void Unseen(int64_t, const Patch&, const StripGrid<const float>&) {}
 
   // Of tile `i` in a run.
-  Patch TileOf(Patch run, int64_t i) const {
-    run.left += i * side_ * y_.across;
-    run.columns = run.rows;
-    return run;
+  Patch TileOf(const Patch& run, int64_t i) const {
+    return {run.image, run.top, run.left + i * side_ * y_.across, run.rows, run.rows, run.channel};
   }
 
   template <class Visit>

@@ -16,7 +16,9 @@ struct StripGrid {
   int64_t column_stride;
 };
 
-using Transform = void (*)(StripGrid<const float> from, StripGrid<float> to);
+// Grids go by reference. Copying one reads it in other pieces than it was written in, and such a
+// load waits for all earlier stores, of which many miss the cache.
+using Transform = void (*)(const StripGrid<const float>& from, const StripGrid<float>& to);
 
 // Between a tile of some side and one of `points`.
 struct TransformPair {

@@ -91,7 +91,10 @@ HWY_INLINE void MapLine(const float* from, int64_t from_stride, float* to, int64
 }
 
 template <class Map>
-HWY_FLATTEN void MapTile(const StripGrid<const float> from, const StripGrid<float> to) {
+HWY_FLATTEN void MapTile(const StripGrid<const float>& source, const StripGrid<float>& target) {
+  // Copies, which the stores below cannot be thought to change.
+  const StripGrid<const float> from = {source.first, source.row_stride, source.column_stride};
+  const StripGrid<float> to = {target.first, target.row_stride, target.column_stride};
   HWY_ALIGN_MAX float halfway[Map::kOut][Map::kIn][kStrip];
   for (int column = 0; column < Map::kIn; ++column) {
     for (int64_t lane = 0; lane < kStrip; lane += kLanes<float>) {
