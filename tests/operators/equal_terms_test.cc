@@ -65,11 +65,11 @@ TEST(EqualTerms, BitmaskProducts) {
   for (const int64_t rows : {1, 5}) {
     for (const float factor : kFactors) {
       Workspace workspace;
-      workspace.RunNetOnce(Net(
-          {ConstantOf("x", {rows, kDepth}, factor), ConstantOf("wide", {2, kDepth}, factor),
-           "ConstantFill -> b shape=[2]", "BitmaskCompress wide -> v,m,o,s",
-           "BitmaskFC x,v,m,o,s,b -> y", ConstantOf("tall", {kDepth, 2}, factor),
-           "BitmaskCompress tall -> v,m,o,s", "BitmaskFCGradient y,v,m,o,s,x -> dx"}));
+      workspace.RunNetOnce(
+          Net({ConstantOf("x", {rows, kDepth}, factor), ConstantOf("wide", {2, kDepth}, factor),
+               "ConstantFill -> b shape=[2]", "BitmaskCompress wide -> v,m,o,s",
+               "BitmaskFC x,v,m,o,s,b -> y", ConstantOf("tall", {kDepth, 2}, factor),
+               "BitmaskCompress tall -> v,m,o,s", "BitmaskFCGradient y,v,m,o,s,x -> dx"}));
       ExpectSumsOf(kDepth, factor, workspace.PeekBlob("y"));
       ExpectSumsOf(kDepth, factor, workspace.PeekBlob("dx"));
     }
