@@ -29,6 +29,7 @@ target_sources(doppio PRIVATE
   pool/pool.cc pool/pool_cpu.cc pool/pool_gradient_cpu.cc pool/sliding.cc
   reduce/ends.cc reduce/norms.cc reduce/reduce.cc reduce/reduction_cpu.cc reduce/reduction_walk.cc
   strips/by_column_cpu.cc strips/filters.cc strips/grid.cc strips/multiply_cpu.cc strips/pack_cpu.cc
+  strips/small_product_cpu.cc
   toolkit/loop_cpu.cc toolkit/map_cpu.cc toolkit/recipe.cc toolkit/sum_cpu.cc
   winograd/cost.cc winograd/filter_gradient.cc winograd/forward.cc winograd/gradient_guard.cc
   winograd/magnitudes_cpu.cc winograd/output_guard.cc winograd/patches_cpu.cc

@@ -103,9 +103,7 @@ Kernel WritingFrom(int64_t offset, Kernel kernel) {
   return kernel;
 }
 
-}  // namespace
-
-Kernel PrepareDirectInputGradient(const Convolution& conv, const CpuDevice& cpu) {
+Kernel PrepareAllPhases(const Convolution& conv, const CpuDevice& cpu) {
   OutputStrides dx = OutputStrides::Of(conv.window, conv.window.channels, &Extent::in);
   const std::vector<Phase> phases = PhasesOf(conv, dx);
   int64_t all_phases = 1;
@@ -129,6 +127,30 @@ Kernel PrepareDirectInputGradient(const Convolution& conv, const CpuDevice& cpu)
     filters.position += PackedLayoutOf(phase.conv).packed_elements() * sizeof(float);
   }
   return chain.Finish(IsDepthwise(conv) ? "depthwise" : "direct");
+}
+
+}  // namespace
+
+// The phases write to the same cache lines, so they all take a few images before the next ones.
+Kernel PrepareDirectInputGradient(const Convolution& conv, const CpuDevice& cpu) {
+  constexpr int64_t kCachedElements = 128 << 10;  // For each thread.
+  const int64_t batch = conv.window.batch;
+  Convolution part = conv;
+  int64_t& images = part.window.batch;
+  if (conv.window.Product(&Extent::stride) > 1) {
+    images = std::min(
+        internal::CeilDiv(kCachedElements * cpu.threads, conv.input().elements() / batch), batch);
+    while (batch % images != 0) ++images;
+  }
+  Kernel kernel = PrepareAllPhases(part, cpu);
+  kernel.run = [parts = batch / images, x = part.input().elements(), y = part.output().elements(),
+                one_part = std::move(kernel.run)](const Buffers& io) {
+    for (int64_t i = 0; i < parts; ++i) {
+      const std::array<const void*, 2> inputs = {io.inputs[0], io.in<float>(1) + i * y};
+      one_part({inputs, std::array<void*, 1>{io.out<float>(0) + i * x}, io.scratch, io.packed});
+    }
+  };
+  return kernel;
 }
 
 }  // namespace doppio::ops

@@ -8,6 +8,7 @@
 #include "doppio/operators/common/walk.h"
 #include "doppio/operators/linear/gemm.h"
 #include "doppio/operators/strips/grid.h"
+#include "doppio/operators/strips/small_product.h"
 
 namespace doppio::ops {
 namespace {
@@ -154,6 +155,36 @@ Kernel PreparePacking(const Gemm& g, const CpuDevice& cpu) {
   return PrepareParts("packing", g, grid, multiplier.worker_bytes(), cpu, multiplier);
 }
 
+constexpr int64_t kMaxSmallSide = 32;
+
+// A batch of these can be long, so each costs as little as possible to set up.
+Kernel PrepareSmall(const Gemm& g) {
+  return {"small", [g, batch = MergedAxes(g.batch_c, g.batch_a, g.batch_b), pack = ChoosePack(),
+                    multiply = ChooseMultiplySmall()](const Buffers& io) {
+            ParallelForDynamic(
+                g.batch_c.elements(), g.m * g.k * StripsOf(g.n) + 64, [&](Share share) {
+                  alignas(64) float strips[kMaxSmallSide * kMaxSmallSide];
+                  SmallProduct product = {g.m,
+                                          g.n,
+                                          g.k,
+                                          StridedMatrix::Of(nullptr, g.m, g.k, g.transpose_a),
+                                          strips,
+                                          g.transpose_b ? kStrip : g.n,
+                                          g.transpose_b ? g.k * kStrip : kStrip,
+                                          g.bias ? io.in<float>(2) : nullptr};
+                  Odometer at(batch, share.begin);
+                  for (int64_t i = share.begin; i < share.end; ++i, at.Advance()) {
+                    const float* b = io.in<float>(1) + at.b() * g.k * g.n;
+                    if (g.transpose_b) pack({b, 1, g.k}, g.k, g.n, strips, product.strip_stride);
+                    product.a.first = io.in<float>(0) + at.a() * g.m * g.k;
+                    product.b = g.transpose_b ? strips : b;
+                    product.c = io.out<float>(0) + i * g.m * g.n;
+                    multiply(product);
+                  }
+                });
+          }};
+}
+
 }  // namespace
 
 // oneDNN's own threads are OpenMP's, which wait for each other, so it gets none.
@@ -182,6 +213,7 @@ Kernel SummingParts(const Kernel& terms, int64_t parts, int64_t elements, const 
 
 Kernel PrepareGemm(const Gemm& gemm, const CpuDevice& cpu) {
   if (gemm.k == 0 || gemm.c_elements() == 0) return PrepareGemmStart(gemm, cpu);
+  if (std::max({gemm.m, gemm.k, gemm.n}) <= kMaxSmallSide) return PrepareSmall(gemm);
   const std::optional<ProductSize> most = BlasPartSize(gemm);
   return most ? PrepareBlas(gemm, *most, cpu) : PreparePacking(gemm, cpu);
 }

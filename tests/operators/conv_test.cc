@@ -42,6 +42,7 @@ TEST(Conv, LargePointwiseLayers) {
 TEST(Conv, ABatchThatGoesThroughInParts) {
   Random random;
   Layer{{false, {50001}, {2}}, 3, 1, 1, 2}.Check(random);
+  Layer{{false, {35001}, {2}, {3}}, 4, 1, 2, 1}.Check(random);
 }
 
 // Terms of one sign are where a single float32 sum drifts most.

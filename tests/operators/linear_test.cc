@@ -94,8 +94,9 @@ TEST(Linear, LongVectorProductsStayAccurate) {
 
 TEST(Linear, ProductsOfSeveralBlocksAndParts) {
   Random random;
-  for (const Sizes s : {Sizes{101, 530, 19}, Sizes{7, 1100, 530}, Sizes{1030, 9, 270},
-                        Sizes{5, 9001, 6}, Sizes{4, 4200, 40}, Sizes{600, 700, 1}}) {
+  for (const Sizes s :
+       {Sizes{19, 32, 31}, Sizes{32, 7, 17}, Sizes{101, 530, 19}, Sizes{7, 1100, 530},
+        Sizes{1030, 9, 270}, Sizes{5, 9001, 6}, Sizes{4, 4200, 40}, Sizes{600, 700, 1}}) {
     for (const int transposes : {0, 1, 2, 3}) {
       const bool a = (transposes & 1) != 0;
       const bool b = (transposes & 2) != 0;
