@@ -231,6 +231,8 @@ class DirectForward {
       }
     } else {
       for (int64_t column = 0; column < columns; ++column, y += y_.channel) {
+        // These runs are too short and too many for the hardware to foresee.
+        for (int64_t i = 0; i < rows; i += 4) __builtin_prefetch(y + 2 * y_.channel + results[i]);
         for (int64_t i = 0; i < rows; ++i) y[results[i]] = sums[i * kMaxPanelColumns + column];
       }
     }
