@@ -17,22 +17,21 @@ set(DOPPIO_SIMD_TARGETS "AVX3;AVX2;SSE4;NEON" CACHE STRING
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
+include(cmake/sources.cmake)
 include(cmake/unity.cmake)
 
 add_library(doppio STATIC)
 doppio_configure_library(doppio)
 
-# Each part includes only those above it.
-add_subdirectory(base)
+# Each part includes only those before it; scripts/check-includes holds them to that.
+doppio_add_sources(base proto runtime kernels operators compiler workspace)
 add_subdirectory(proto)
-add_subdirectory(runtime)
-add_subdirectory(operators)
-add_subdirectory(workspace)
+add_subdirectory(runtime/profile/page)
 doppio_unite(doppio)
 include(cmake/libraries.cmake)
 
 if(DOPPIO_HAS_CUDA)
-  add_subdirectory(operators/cuda)
+  include(cmake/cuda_plugin.cmake)
 endif()
 if(DOPPIO_BUILD_MPI)
   add_subdirectory(runtime/mpi/plugin)

@@ -7,7 +7,6 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <system_error>
@@ -28,7 +27,8 @@ std::string FolderOf(const std::string& path) { return path.substr(0, path.rfind
 
 std::string PathOf(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
 
-// One with no name leaves nothing behind if the process is killed. Not every file system has them.
+// A file with no name leaves nothing behind if the process is killed. Not every file system has
+// them.
 std::FILE* OpenNameless(const std::string& folder) {
   const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   if (descriptor < 0) return nullptr;
@@ -38,7 +38,7 @@ std::FILE* OpenNameless(const std::string& folder) {
   return file;
 }
 
-// Makes a rename last. Some file systems cannot, and the file is whole either way.
+// Makes a rename survive a crash. Some file systems cannot, and the file is whole either way.
 void SyncFolder(const std::string& folder) {
   const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0) return;
@@ -76,20 +76,16 @@ std::string ReadFile(const std::string& path, uint64_t max_bytes) {
 }
 
 void WriteFile(const std::string& path, std::string_view content) {
-  WriteFileInPieces(path, {&content, 1});
-}
-
-void WriteFileInPieces(const std::string& path, std::span<const std::string_view> pieces) {
-  Replacement file(path);
-  for (const std::string_view piece : pieces) file.Append(piece);
+  AtomicFileWriter file(path);
+  file.Append(content);
   file.Commit();
 }
 
 std::string FollowLinks(const std::string& path) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::filesystem::path end = path;
   std::error_code error;
-  for (int links = 0; links < kMostLinks && std::filesystem::is_symlink(end, error); ++links) {
+  for (int links = 0; links < kMaxLinks && std::filesystem::is_symlink(end, error); ++links) {
     // These stand for open files, such as a redirected standard output.
     if (std::filesystem::weakly_canonical(end.parent_path(), error).string().starts_with("/proc/"))
       break;
@@ -98,7 +94,8 @@ std::string FollowLinks(const std::string& path) {
   return end.string();
 }
 
-Replacement::Replacement(std::string path) : path_(std::move(path)), target_(FollowLinks(path_)) {
+AtomicFileWriter::AtomicFileWriter(std::string path)
+    : path_(std::move(path)), target_(FollowLinks(path_)) {
   struct stat old = {};
   const bool exists = lstat(target_.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {
@@ -112,16 +109,16 @@ Replacement::Replacement(std::string path) : path_(std::move(path)), target_(Fol
   if (exists && !target_.empty()) fchmod(fileno(file_), old.st_mode & ACCESSPERMS);
 }
 
-Replacement::~Replacement() {
+AtomicFileWriter::~AtomicFileWriter() {
   if (file_ != nullptr) std::fclose(file_);
   if (!temporary_.empty()) std::remove(temporary_.c_str());
 }
 
-void Replacement::Append(std::string_view piece) {
+void AtomicFileWriter::Append(std::string_view piece) {
   Check(piece.empty() || std::fwrite(piece.data(), 1, piece.size(), file_) == piece.size());
 }
 
-void Replacement::Commit() {
+void AtomicFileWriter::Commit() {
   Check(std::fflush(file_) == 0);
   if (target_.empty()) return;
   Check(fsync(fileno(file_)) == 0);
@@ -136,7 +133,7 @@ void Replacement::Commit() {
   SyncFolder(FolderOf(target_));
 }
 
-void Replacement::Check(bool succeeded) const {
+void AtomicFileWriter::Check(bool succeeded) const {
   if (!succeeded) Fail("cannot write {}: {}", path_, LastError());
 }
 

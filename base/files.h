@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <limits>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,11 +16,11 @@ std::string ReadFile(const std::string& path,
 // New content for a file. It takes the old one's place, all at once, when it is whole and on the
 // disk; so no failure, nor the end of the process, loses anything. A link is followed. A pipe or a
 // device is simply written to.
-class Replacement {
+class AtomicFileWriter {
  public:
-  explicit Replacement(std::string path);
-  Replacement(const Replacement&) = delete;
-  ~Replacement();
+  explicit AtomicFileWriter(std::string path);
+  AtomicFileWriter(const AtomicFileWriter&) = delete;
+  ~AtomicFileWriter();
 
   void Append(std::string_view piece);
   void Commit();
@@ -38,10 +37,7 @@ class Replacement {
 // Where a chain of links ends, whether or not there is a file yet.
 std::string FollowLinks(const std::string& path);
 
-// Through a Replacement.
+// Through an AtomicFileWriter.
 void WriteFile(const std::string& path, std::string_view content);
-
-// For content too large to join in memory first.
-void WriteFileInPieces(const std::string& path, std::span<const std::string_view> pieces);
 
 }  // namespace doppio::internal

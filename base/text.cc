@@ -1,6 +1,6 @@
 #include "doppio/base/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>
@@ -83,12 +83,7 @@ std::vector<std::string> SplitList(std::string_view text, char separator) {
 }
 
 std::string Join(std::span<const std::string> pieces, std::string_view separator) {
-  std::string joined;
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    if (i > 0) joined += separator;
-    joined += pieces[i];
-  }
-  return joined;
+  return fmt::to_string(fmt::join(pieces, separator));
 }
 
 bool EqualIgnoringCase(std::string_view a, std::string_view b) {

@@ -28,11 +28,11 @@ target_include_directories(doppio_cuda_headers INTERFACE ${DOPPIO_INCLUDE_DIR})
 # A plugin is the host code, kernels and whatever stands for CUDA. It takes what it needs from the
 # library for itself, and exports only its entry.
 function(doppio_add_cuda_plugin target)
-  set(exports ${PROJECT_SOURCE_DIR}/operators/cuda/plugin.map)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/cuda_plugin.map)
   add_library(${target} MODULE ${ARGN})
-  target_link_libraries(${target} PRIVATE doppio_cuda_host doppio ${DOPPIO_CUDNN_LIBRARY})
+  target_link_libraries(${target} PRIVATE doppio_cuda_host doppio_plugin ${DOPPIO_CUDNN_LIBRARY})
   target_link_options(${target} PRIVATE
-    LINKER:--version-script=${exports},--no-undefined,--as-needed,--gc-sections)
+    LINKER:--version-script=${exports},--no-undefined)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports} LINKER_LANGUAGE CXX)
 endfunction()
 

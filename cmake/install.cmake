@@ -6,11 +6,12 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 # The public headers, and those that they include.
 foreach(header
     base/error base/log proto/io runtime/cpu/threads runtime/gradient/seed
-    runtime/net/random_seed
-    runtime/op/backward runtime/op/kernel runtime/op/operator runtime/op/schema runtime/op/specs
+    runtime/mpi/rank_time runtime/net/random_seed
+    runtime/op/backward runtime/kernel/kernel runtime/op/operator runtime/op/schema runtime/op/specs
     runtime/profile/findings runtime/profile/observer runtime/profile/profile
     runtime/tensor/device runtime/tensor/dtype runtime/tensor/half runtime/tensor/memory
-    runtime/tensor/memory_limit runtime/tensor/shape runtime/tensor/tensor runtime/tensor/view
+    runtime/tensor/memory_limit runtime/tensor/object runtime/tensor/shape runtime/tensor/tensor
+    runtime/tensor/view
     workspace/bitmask_tensor workspace/c_api workspace/checkpoint workspace/data_parallel
     workspace/gradients workspace/operators workspace/predictor workspace/weights
     workspace/workspace)
@@ -64,7 +65,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME doppio)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
-    "libprotobuf-dev, libfmt-dev, libhwy-dev, libdnnl-dev, ocl-icd-opencl-dev, zlib1g-dev")
+    "libprotobuf-dev, libfmt-dev, libhwy-dev, libdnnl-dev, ocl-icd-opencl-dev, zlib1g-dev, libcpuinfo-dev")
 set(CPACK_DEBIAN_MPI_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "doppio (= ${PROJECT_VERSION})")
 include(CPack)

@@ -18,7 +18,9 @@ set_target_properties(doppio PROPERTIES EXPORT_NAME static)
 
 # For a library of operators. It carries the little that it needs, so that any host can load it.
 add_library(doppio_plugin INTERFACE)
-target_link_libraries(doppio_plugin INTERFACE doppio)
+# fmt comes first. Otherwise the linker may take one of its templates from any object of the library,
+# and with that object a second copy of the schema.
+target_link_libraries(doppio_plugin INTERFACE $<TARGET_LINKER_FILE:fmt::fmt> doppio)
 target_link_options(doppio_plugin INTERFACE LINKER:--exclude-libs,ALL,--as-needed,--gc-sections)
 set_target_properties(doppio_plugin PROPERTIES EXPORT_NAME plugin)
 

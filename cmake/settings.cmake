@@ -46,7 +46,7 @@ endif()
 set(DOPPIO_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 set(DOPPIO_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${DOPPIO_INCLUDE_DIR}/doppio ${DOPPIO_GENERATED_DIR})
-foreach(folder base proto runtime operators workspace benchmarks python tests)
+foreach(folder base proto runtime kernels operators compiler workspace benchmarks python tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${DOPPIO_INCLUDE_DIR}/doppio/${folder} SYMBOLIC)
 endforeach()
 
@@ -65,8 +65,10 @@ function(doppio_configure_library target)
                                                DOPPIO_VERSION="${PROJECT_VERSION}")
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${DOPPIO_INCLUDE_DIR}>)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${DOPPIO_GENERATED_DIR}>)
+  target_include_directories(${target} SYSTEM PRIVATE ${DOPPIO_CPUINFO_INCLUDE_DIR}
+                                                      ${DOPPIO_FP16_INCLUDE_DIR})
   target_link_libraries(${target}
     PUBLIC fmt::fmt protobuf::libprotobuf $<BUILD_INTERFACE:tsl::ordered_map>
     PRIVATE DNNL::dnnl hwy::hwy $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenMP::OpenMP_CXX
-            ZLIB::ZLIB ${CMAKE_DL_LIBS})
+            ZLIB::ZLIB ${DOPPIO_CPUINFO_LIBRARY} ${CMAKE_DL_LIBS})
 endfunction()

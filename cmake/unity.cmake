@@ -1,9 +1,10 @@
 # Most of a file's time to compile goes to the standard library's headers and protobuf's. So the
 # presets compile a folder at a time, and names must be unique within one.
 
-# What a plugin takes from the library. It must not bring protobuf's schema along.
+# What a plugin takes from the library must not bring protobuf's schema along. So these are compiled
+# apart from it, and the tables of operators apart from the operators' other files.
 set(DOPPIO_FREE_OF_SCHEMA
-    "^(base/|runtime/(cpu|gpu)/|runtime/op/(schema|specs)|runtime/tensor/(device|dtype|memory|shape|view|tensor\\.))")
+    "^(base/|runtime/cpu/|runtime/op/(schema|specs)|runtime/tensor/(device|dtype|half|memory|shape|view|tensor\\.))")
 
 function(doppio_unite target)
   if(NOT DOPPIO_UNITY AND NOT ARGV1 STREQUAL ALWAYS)
@@ -25,12 +26,18 @@ function(doppio_unite target)
     file(STRINGS ${path} needs_schema REGEX "doppio\\.pb\\.h" LIMIT_COUNT 1)
     if(name MATCHES ${DOPPIO_FREE_OF_SCHEMA})
       set(group base)
-    elseif(name MATCHES "^operators/" AND needs_schema)
-      set(group operators/passes)
+    elseif(name MATCHES "^operators/(elementwise|index|loss|movement|norm|optimizer)/table")
+      set(group ${name})
+    elseif(name MATCHES "^operators/(builtin|.*/table)")
+      set(group small_tables)
+    elseif(name MATCHES "^(operators|compiler/fused)/" AND needs_schema)
+      set(group compiler/passes)
+    elseif(name MATCHES "^operators/")
+      set(group operators)
     elseif(name MATCHES "^(proto|runtime/(gradient|mpi|op|plan|tensor))/")
       set(group definitions)
-    elseif(name MATCHES "^operators/.*(_cuda|cudnn|cublas)\\.cc$")
-      set(group cuda)
+    elseif(name MATCHES "^kernels/" AND NOT name MATCHES "^kernels/(conv|gemm|winograd)/")
+      set(group kernels)
     elseif(name MATCHES "^tests/operators/[a-e]")
       set(group first_operator_tests)
     endif()

@@ -15,26 +15,26 @@ struct Amplify {
     op.Arg("gain", gain, "The factor.");
   }
 
-  struct Plan {
+  struct Params {
     int64_t count;
     float gain;
   };
 
-  Plan Infer(doppio::Specs& io) const {
+  Params Infer(doppio::Specs& io) const {
     const doppio::InputSpec x = io.input(0);
     io.SetOutput(0, x.dtype, x.shape);
     return {x.shape.elements(), gain};
   }
 
-  static double Flops(const Plan& plan) { return static_cast<double>(plan.count); }
+  static double Flops(const Params& params) { return static_cast<double>(params.count); }
 
   static void Gradient(doppio::Backward& g) { g.Emit("Amplify", {g.GradOut(0)}, {g.GradIn(0)}); }
 
-  static doppio::Kernel Cpu(const Plan& plan, const doppio::CpuDevice&) {
-    return {"loop", [plan](const doppio::Buffers& io) {
-              doppio::ParallelFor(plan.count, 1, [&](doppio::Share share) {
+  static doppio::Kernel Cpu(const Params& params, const doppio::CpuDevice&) {
+    return {"loop", [params](const doppio::Buffers& io) {
+              doppio::ParallelFor(params.count, 1, [&](doppio::Share share) {
                 for (int64_t i = share.begin; i < share.end; ++i)
-                  io.out<float>(0)[i] = plan.gain * io.in<float>(0)[i];
+                  io.out<float>(0)[i] = params.gain * io.in<float>(0)[i];
               });
             }};
   }

@@ -1,45 +1,17 @@
-#include "doppio/operators/builtin.h"
-#include "doppio/operators/catalogue.h"
-#include "doppio/operators/families.h"
+#include "doppio/operators/family.h"
 
 namespace doppio::ops {
-namespace {
 
-template <class... Op>
-struct Table {
-  static constexpr Family kEntries = kFamily<Op...>;
-};
+// Each is defined in the table.cc of its folder.
+using Family = void(Table&);
+Family BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily, IndexFamily,
+    LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily, PoolFamily, ReduceFamily;
 
-}  // namespace
-
-std::vector<internal::OpEntry> BuiltinOperators() {
-  std::vector<internal::OpEntry> entries;
-  for (const Family family : {Catalogue<Table>::kEntries,
-                              Activations(),
-                              BatchNormalizations(),
-                              Casts(),
-                              Classification(),
-                              Combinations(),
-                              Comparisons(),
-                              DenseOptimizers(),
-                              EndReductions(),
-                              Functions(),
-                              Lookups(),
-                              NormReductions(),
-                              PairLosses(),
-                              Rearrangements(),
-                              Resamplings(),
-                              SampleNormalizations(),
-                              Schedules(),
-                              SegmentReductions(),
-                              Selections(),
-                              Shapes(),
-                              SparseOptimizers(),
-                              TransposedConvolutions(),
-                              VectorNormalizations()}) {
-    entries.insert(entries.end(), family.begin(), family.end());
-  }
-  return entries;
+void AddBuiltinOperators(Table& table) {
+  for (Family* family : {BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
+                         IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily,
+                         OptimizerFamily, PoolFamily, ReduceFamily})
+    family(table);
 }
 
 }  // namespace doppio::ops

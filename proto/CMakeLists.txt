@@ -9,4 +9,4 @@ add_custom_command(
 add_custom_target(doppio_schema DEPENDS ${generated})
 add_dependencies(doppio doppio_schema)
 
-target_sources(doppio PRIVATE ${generated} foreign_formats.cc io.cc text_tokens.cc)
+target_sources(doppio PRIVATE ${generated})

@@ -1,30 +1,8 @@
 include(GoogleTest)
 
-add_executable(doppio_tests
-  support/array.cc support/main.cc support/nets.cc support/operator_case.cc support/optimized.cc
-  base/files_test.cc base/text_test.cc
-  proto/io_test.cc
-  runtime/arguments_test.cc runtime/contention_test.cc runtime/dag_test.cc runtime/executor_test.cc
-  runtime/findings_test.cc runtime/fork_and_exit_test.cc runtime/gradient_test.cc
-  runtime/half_test.cc runtime/profile_test.cc runtime/random_seed_test.cc
-  runtime/tensor_files_test.cc runtime/tensor_test.cc runtime/thread_pool_test.cc
-  operators/binary_test.cc operators/bitmask_test.cc operators/caffe2_arguments_test.cc
-  operators/caffe2_bugs_test.cc operators/combinations_test.cc operators/conv_test.cc
-  operators/conv_transpose_test.cc operators/cost_test.cc operators/entmax_edge_test.cc
-  operators/entmax_padding_test.cc operators/entmax_test.cc operators/equal_terms_test.cc
-  operators/fill_test.cc operators/functions_test.cc operators/index_test.cc
-  operators/linear_test.cc operators/loss_test.cc operators/movement_test.cc operators/norm_test.cc
-  operators/normalization_test.cc operators/optimizer_test.cc operators/packed_test.cc
-  operators/passes_test.cc operators/pointwise_test.cc operators/pool_test.cc
-  operators/rearrange_test.cc operators/reduce_test.cc operators/winograd_safety_test.cc
-  operators/winograd_test.cc
-  gpu/devices_test.cc gpu/kernels_test.cc
-  fuzz/net_from_choices.cc fuzz/replay_test.cc fuzz/targets.cc
-  large/large_test.cc
-  workspace/c_api_test.cc workspace/checkpoint_test.cc workspace/collectives_test.cc
-  workspace/control_test.cc workspace/late_helpers_test.cc workspace/limits_test.cc
-  workspace/predictor_test.cc workspace/random_graphs_test.cc workspace/threads_test.cc
-  workspace/views_test.cc workspace/weights_test.cc workspace/workspace_test.cc)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc support/*.cc)
+list(FILTER sources EXCLUDE REGEX "^simt/")
+add_executable(doppio_tests ${sources} fuzz/net_from_choices.cc fuzz/targets.cc)
 target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
 # Optimising the tests' macros takes longer than it ever saves.
 target_compile_options(doppio_tests PRIVATE -Og)
@@ -37,8 +15,8 @@ gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 T
 # Only what has threads, so that TSan's build is short.
 add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
   support/array.cc support/main.cc support/nets.cc support/optimized.cc
-  runtime/dag_test.cc runtime/thread_pool_test.cc workspace/control_test.cc
-  workspace/late_helpers_test.cc workspace/threads_test.cc)
+  runtime/dag_test.cc runtime/thread_pool_test.cc workspace/alias_test.cc
+  workspace/control_test.cc workspace/late_helpers_test.cc workspace/threads_test.cc)
 target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest nlohmann_json::nlohmann_json)
 
 # scripts/fuzz builds it, with Clang.

@@ -1,7 +1,6 @@
 #include "doppio/workspace/averaging.h"
 
-#include <unordered_set>
-
+#include "doppio/base/lists.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/op/arguments.h"
 #include "doppio/runtime/op/parsed_op.h"
@@ -20,8 +19,7 @@ int EndOfBackwardPass(const NetDef& net) {
 }
 
 bool HasAny(const NameSet& set, const google::protobuf::RepeatedPtrField<std::string>& names) {
-  return std::any_of(names.begin(), names.end(),
-                     [&](const auto& name) { return set.contains(name); });
+  return std::ranges::any_of(names, [&](const auto& name) { return set.contains(name); });
 }
 
 // The blobs that hold a gradient, or something made from one, when the backward pass ends.
@@ -44,8 +42,8 @@ NameSet GradientsAtTheEnd(const NetDef& net, int end, const NameSet& parameters)
 // What the updates need from before them.
 struct Needs {
   NameSet all;
-  NameSet on_the_way;  // All that they read, also what is made after the backward pass.
-  NameSet rows;        // Those that are the values of a sparse gradient.
+  NameSet ever_read;  // All that they read, also what is made after the backward pass.
+  NameSet rows;       // Those that are the values of a sparse gradient.
   std::vector<std::pair<int, int>> index_inputs;  // Operator and input.
 };
 
@@ -61,7 +59,7 @@ Needs NeedsOfUpdates(const NetDef& net, int end, const NameSet& parameters) {
       needs.rows.erase(output);
     }
     needs.all.insert(op.input().begin(), op.input().end());
-    needs.on_the_way.insert(op.input().begin(), op.input().end());
+    needs.ever_read.insert(op.input().begin(), op.input().end());
     if (makes_rows && op.input_size() > 0) needs.rows.insert(op.input(0));
     if (!updates) continue;
 
@@ -81,20 +79,16 @@ Needs NeedsOfUpdates(const NetDef& net, int end, const NameSet& parameters) {
 class Rewriter {
  public:
   explicit Rewriter(NetDef& net) : net_(net), end_(EndOfBackwardPass(net)) {
-    for (int i = 0; i < net.op_size(); ++i) {
-      for (const std::string& name : net.op(i).input()) taken_.insert(name);
-      for (const std::string& name : net.op(i).output()) {
-        taken_.insert(name);
-        if (i < end_) writers_[name] = i;
-      }
+    for (const std::string& name : AllBlobs(net)) taken_.insert(name);
+    for (int i = 0; i < end_; ++i) {
+      for (const std::string& name : net.op(i).output()) writers_[name] = i;
     }
   }
 
-  // Each starts as soon as it is final. The means replace them only after the backward pass, which
-  // may need this rank's own.
+  // A gradient is sent as soon as it is final. The means replace the gradients only after the
+  // backward pass, which may need this rank's own.
   void Average(const NameSet& gradients) {
-    OperatorDef finish;
-    finish.set_type("FinishAverage");
+    OperatorDef finish = MakeOperator("FinishAverage");
     for (int i = 0; i < end_; ++i) {
       for (const std::string& name : net_.op(i).output()) {
         if (!gradients.contains(name) || writers_.at(name) != i) continue;
@@ -124,7 +118,7 @@ class Rewriter {
   void ShareNoise(const NameSet& needed) {
     for (int i = end_; i < net_.op_size(); ++i) {
       const ParsedOp op(net_.op(i), i, GlobalRegistry());
-      if (op.pure() || op.acts()) continue;
+      if (op.pure() || op.is_workspace_op()) continue;
       for (const std::string& name : op.outputs()) {
         if (needed.contains(name)) Insert(i + 1, "Broadcast", name).add_output(name);
       }
@@ -143,9 +137,7 @@ class Rewriter {
  private:
   // On the device where its input is made.
   OperatorDef& Insert(int before, const char* type, const std::string& input) {
-    OperatorDef& op = inserted_[before].emplace_back();
-    op.set_type(type);
-    op.add_input(input);
+    OperatorDef& op = inserted_[before].emplace_back(MakeOperator(type, {input}));
     if (const auto writer = writers_.find(input);
         writer != writers_.end() && net_.op(writer->second).has_device_option())
       *op.mutable_device_option() = net_.op(writer->second).device_option();
@@ -163,7 +155,7 @@ class Rewriter {
 
   NetDef& net_;
   const int end_;
-  std::unordered_set<std::string> taken_;
+  NameSet taken_;
   std::map<std::string, int> writers_;  // The last, up to the end of the backward pass.
   std::map<int, std::vector<OperatorDef>> inserted_;  // By the operator that they come before.
 };
@@ -185,7 +177,7 @@ bool ExchangeBeforeUpdates(NetDef& net, const NameSet& parameters) {
   for (const auto& [op, input] : needs.index_inputs) dense.erase(net.op(op).input(input));
 
   Rewriter rewriter(net);
-  rewriter.ShareNoise(needs.on_the_way);
+  rewriter.ShareNoise(needs.ever_read);
   rewriter.Average(dense);
   for (const std::string& name : gradients) {
     if (needs.rows.contains(name)) rewriter.GatherRows(name);
@@ -199,17 +191,14 @@ NameSet TrainedInputs(const NetDef& net) {
   const Names overwritten = OverwrittenInputs(net);
   const int end = EndOfBackwardPass(net);
   NameSet derived = GradientsAtTheEnd(net, end, {});
-  NameSet written;
+  NameSet trained;
   for (int i = end; i < net.op_size(); ++i) {
     const OperatorDef& op = net.op(i);
     if (!HasAny(derived, op.input())) continue;
     derived.insert(op.output().begin(), op.output().end());
-    written.insert(op.output().begin(), op.output().end());
+    trained.insert(op.output().begin(), op.output().end());
   }
-  NameSet trained;
-  for (const std::string& name : overwritten) {
-    if (written.contains(name)) trained.insert(name);
-  }
+  std::erase_if(trained, [&](const std::string& name) { return !Contains(overwritten, name); });
   return trained;
 }
 

@@ -1,26 +1,22 @@
 #include "doppio/workspace/bitmask_tensor.h"
 
-#include "doppio/proto/io.h"
+#include "doppio/runtime/op/arguments.h"
 #include "doppio/workspace/function.h"
 
 namespace doppio {
 namespace {
 
-using Names = std::vector<std::string>;
+using internal::Names;
 
 Names PartNames() { return {"values", "bitmask", "row_offsets", "shape"}; }
 
 std::vector<Tensor> Call(const std::string& type, const Names& inputs, const Names& outputs,
                          std::span<const Tensor* const> tensors) {
   NetDef net;
-  OperatorDef& op = *net.add_op();
-  op.set_type(type);
-  op.mutable_input()->Add(inputs.begin(), inputs.end());
-  op.mutable_output()->Add(outputs.begin(), outputs.end());
+  *net.add_op() = internal::MakeOperator(type, inputs, outputs);
   std::vector<TensorView> views;
   views.reserve(tensors.size());
-  for (const Tensor* tensor : tensors)
-    views.push_back({tensor->spec(), tensor->data(), tensor->device()});
+  for (const Tensor* tensor : tensors) views.emplace_back(*tensor);
   return internal::Function(net, inputs, outputs, tensors[0]->device()).Call(views);
 }
 

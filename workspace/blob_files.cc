@@ -2,14 +2,29 @@
 #include <filesystem>
 
 #include "doppio/base/text.h"
+#include "doppio/operators/optimizer/mutex.h"
 #include "doppio/workspace/blob_files.h"
 #include "doppio/workspace/minidb_records.h"
+#include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
 namespace {
 
-// A safetensors file has no strings, so its metadata names the mutexes.
+// In a safetensors file, this key and an object's name give its type. What its Save returns, if
+// anything, is a uint8 tensor of that name.
+constexpr std::string_view kObjectKey = "doppio.object.";
+// The first releases had this key for a mutex.
 constexpr std::string_view kMutexKey = "doppio.mutex.";
+
+void RestoreObject(const std::string& name, const std::string& type_name, StoredBlobs& blobs) {
+  const auto stored = blobs.tensors.extract(name);
+  const std::span bytes = stored ? stored.mapped().values<uint8_t>() : std::span<uint8_t>();
+  if (const ObjectType* type = GlobalRegistry().FindObjectType(type_name)) {
+    blobs.tensors[name] = LoadObject(type, std::string(bytes.begin(), bytes.end()));
+  } else {
+    blobs.unsupported[name] = type_name;
+  }
+}
 
 }  // namespace
 
@@ -18,10 +33,19 @@ StoredBlobs ReadBlobs(const std::string& path, const Wanted& wanted) {
   Require(std::filesystem::file_size(path, error) != 0, "cannot read {}: the file is empty", path);
   if (LooksLikeMinidb(path)) return ReadMinidb(path, wanted);
   Safetensors file = ReadSafetensors(path);
-  for (const auto& [key, value] : file.metadata) {
-    if (key.starts_with(kMutexKey)) file.tensors[key.substr(kMutexKey.size())] = NewMutex();
+  StoredBlobs blobs = {.tensors = std::move(file.tensors), .metadata = std::move(file.metadata)};
+  for (const auto& [key, value] : blobs.metadata) {
+    if (key.starts_with(kMutexKey))
+      blobs.tensors[key.substr(kMutexKey.size())] = Tensor::OfObject(ops::Mutex());
+    if (!key.starts_with(kObjectKey)) continue;
+    const std::string name = key.substr(kObjectKey.size());
+    try {
+      if (wanted(name)) RestoreObject(name, value, blobs);
+    } catch (const Error& error) {
+      Fail("cannot read {}: '{}': {}", path, Printable(name), error.what());
+    }
   }
-  return {.tensors = std::move(file.tensors), .metadata = std::move(file.metadata)};
+  return blobs;
 }
 
 std::string UnsupportedMessage(const std::string& path, const std::string& name,
@@ -32,17 +56,22 @@ std::string UnsupportedMessage(const std::string& path, const std::string& name,
 
 void WriteBlobs(const std::string& path, FileFormat format,
                 std::map<std::string, const Tensor*> tensors, Metadata metadata, int64_t chunk) {
-  std::deque<Tensor> downloaded;
+  std::deque<Tensor> converted;
   for (auto& [name, tensor] : tensors) {
-    if (tensor->device().is_cuda()) tensor = &downloaded.emplace_back(tensor->To({}));
+    if (tensor->device().is_cuda()) tensor = &converted.emplace_back(tensor->To({}));
   }
   if (format == FileFormat::kMinidb) return WriteMinidb(path, tensors, chunk);
 
   metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
-  for (const auto& [name, tensor] : tensors) {
-    if (IsMutex(*tensor)) metadata[std::string(kMutexKey) + name] = "";
+  for (auto& [name, tensor] : tensors) {
+    if (tensor->dtype() != DType::kObject) continue;
+    metadata[std::string(kObjectKey) + name] = tensor->spec().object_type->name;
+    const std::string saved = SaveObject(*tensor);
+    tensor = saved.empty() ? nullptr
+                           : &converted.emplace_back(Tensor::Of<uint8_t>(
+                                 {std::ssize(saved)}, {saved.begin(), saved.end()}));
   }
-  std::erase_if(tensors, [](const auto& named) { return IsMutex(*named.second); });
+  std::erase_if(tensors, [](const auto& named) { return named.second == nullptr; });
   WriteSafetensors(path, tensors, metadata);
 }
 

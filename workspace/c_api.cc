@@ -32,7 +32,7 @@ struct NullPointer : std::invalid_argument {
 };
 
 template <class T>
-T* Given(T* pointer, const char* what) {
+T* NonNull(T* pointer, const char* what) {
   if (pointer == nullptr) throw NullPointer(what);
   return pointer;
 }
@@ -43,7 +43,7 @@ doppio_status Failure(doppio_status status, const char* message) {
 }
 
 template <class Action>
-doppio_status Guarded(const Action& action) try {
+doppio_status CatchErrors(const Action& action) try {
   const internal::LibraryCall call;
   action();
   return DOPPIO_OK;
@@ -61,8 +61,8 @@ doppio_status Guarded(const Action& action) try {
 
 template <class T, class Make>
 doppio_status Create(T** result, const Make& make) {
-  return Guarded([&] {
-    *Given(result, "the place for the result") = nullptr;
+  return CatchErrors([&] {
+    *NonNull(result, "the place for the result") = nullptr;
     *result = new T{make()};
   });
 }
@@ -75,9 +75,9 @@ MutableTensorView ViewOf(const doppio_tensor& tensor) {
   return {{dtype, Shape(std::span(tensor.dims, tensor.rank))}, tensor.data};
 }
 
-doppio_tensor Described(const char* name, const Tensor& value) {
-  Require(value.dtype() != DType::kString, "'{}' holds strings, which cannot cross the C interface",
-          name);
+doppio_tensor ToCTensor(const char* name, const Tensor& value) {
+  Require(!value.spec().cpu_only(),
+          "'{}' is {}, but strings and objects cannot cross the C interface", name, value.spec());
   doppio_tensor tensor = {.name = name,
                           .type = static_cast<int32_t>(value.dtype()),
                           .rank = value.shape().rank(),
@@ -87,11 +87,11 @@ doppio_tensor Described(const char* name, const Tensor& value) {
 }
 
 std::span<const doppio_tensor> ListOf(const doppio_tensor* tensors, size_t count) {
-  return {count > 0 ? Given(tensors, "a list of tensors") : nullptr, count};
+  return {count > 0 ? NonNull(tensors, "a list of tensors") : nullptr, count};
 }
 
 const char* NameOf(const doppio_tensor* tensor) {
-  return Given(Given(tensor, "the tensor")->name, "a tensor's name");
+  return NonNull(NonNull(tensor, "the tensor")->name, "a tensor's name");
 }
 
 std::map<std::string, TensorView> InputsOf(const doppio_tensor* tensors, size_t count) {
@@ -113,16 +113,16 @@ void doppio_set_seed(uint64_t seed) { SetSeed(seed); }
 void doppio_set_memory_limit(size_t bytes) { SetMemoryLimit(bytes); }
 
 doppio_status doppio_load_operators(const char* path) {
-  return Guarded([&] { LoadOperators(Given(path, "the path")); });
+  return CatchErrors([&] { LoadOperators(NonNull(path, "the path")); });
 }
 
 doppio_status doppio_net_read(const char* path, doppio_net** net) {
-  return Create(net, [&] { return ReadNet(Given(path, "the path")); });
+  return Create(net, [&] { return ReadNet(NonNull(path, "the path")); });
 }
 
 doppio_status doppio_net_parse(const void* bytes, size_t size, doppio_net** net) {
   return Create(net, [&] {
-    return ParseNet({static_cast<const char*>(Given(bytes, "the text")), size});
+    return ParseNet({static_cast<const char*>(NonNull(bytes, "the text")), size});
   });
 }
 
@@ -141,19 +141,19 @@ void doppio_results_free(doppio_results* results) { delete results; }
 doppio_status doppio_predictor_create(const doppio_net* init_net, const doppio_net* predict_net,
                                       doppio_predictor** predictor) {
   return Create(predictor, [&] {
-    return Predictor(Given(init_net, "the init net")->def, Given(predict_net, "the net")->def);
+    return Predictor(NonNull(init_net, "the init net")->def, NonNull(predict_net, "the net")->def);
   });
 }
 
 doppio_status doppio_predictor_from_weights(const char* path, const doppio_net* predict_net,
                                             doppio_predictor** predictor) {
   return Create(predictor, [&] {
-    return Predictor::FromWeights(Given(path, "the path"), Given(predict_net, "the net")->def);
+    return Predictor::FromWeights(NonNull(path, "the path"), NonNull(predict_net, "the net")->def);
   });
 }
 
 doppio_status doppio_predictor_set_threads(doppio_predictor* predictor, int threads) {
-  return Guarded([&] { Given(predictor, "the predictor")->SetThreads(threads); });
+  return CatchErrors([&] { NonNull(predictor, "the predictor")->SetThreads(threads); });
 }
 
 doppio_status doppio_predictor_run(doppio_predictor* predictor, const doppio_tensor* inputs,
@@ -162,10 +162,10 @@ doppio_status doppio_predictor_run(doppio_predictor* predictor, const doppio_ten
     std::map<std::string, Tensor> borrowed;
     for (const auto& [name, view] : InputsOf(inputs, input_count))
       borrowed[name] = internal::Borrowed(view, name);
-    doppio_results made = {Given(predictor, "the predictor")->output_names(),
+    doppio_results made = {NonNull(predictor, "the predictor")->output_names(),
                            predictor->RunByName(borrowed)};
     for (size_t i = 0; i < made.values.size(); ++i)
-      made.tensors.push_back(Described(made.names[i].c_str(), made.values[i]));
+      made.tensors.push_back(ToCTensor(made.names[i].c_str(), made.values[i]));
     return made;
   });
 }
@@ -173,11 +173,11 @@ doppio_status doppio_predictor_run(doppio_predictor* predictor, const doppio_ten
 doppio_status doppio_predictor_run_into(doppio_predictor* predictor, const doppio_tensor* inputs,
                                         size_t input_count, const doppio_tensor* outputs,
                                         size_t output_count) {
-  return Guarded([&] {
+  return CatchErrors([&] {
     std::vector<MutableTensorView> into;
     for (const doppio_tensor& output : ListOf(outputs, output_count))
       into.push_back(ViewOf(output));
-    Given(predictor, "the predictor")->RunInto(InputsOf(inputs, input_count), into);
+    NonNull(predictor, "the predictor")->RunInto(InputsOf(inputs, input_count), into);
   });
 }
 
@@ -188,48 +188,49 @@ doppio_status doppio_workspace_create(doppio_workspace** workspace) {
 }
 
 doppio_status doppio_workspace_set_threads(doppio_workspace* workspace, int threads) {
-  return Guarded([&] { Given(workspace, "the workspace")->SetThreads(threads); });
+  return CatchErrors([&] { NonNull(workspace, "the workspace")->SetThreads(threads); });
 }
 
 doppio_status doppio_workspace_feed(doppio_workspace* workspace, const doppio_tensor* tensor) {
-  return Guarded([&] {
+  return CatchErrors([&] {
     const char* name = NameOf(tensor);
     const Tensor value = internal::Borrowed(ViewOf(*tensor), name);
-    Given(workspace, "the workspace")->FeedBlob(name, value);
+    NonNull(workspace, "the workspace")->FeedBlob(name, value);
   });
 }
 
 doppio_status doppio_workspace_bind(doppio_workspace* workspace, const doppio_tensor* tensor) {
-  return Guarded([&] {
+  return CatchErrors([&] {
     const char* name = NameOf(tensor);
-    Given(workspace, "the workspace")->BindBlob(name, ViewOf(*tensor));
+    NonNull(workspace, "the workspace")->BindBlob(name, ViewOf(*tensor));
   });
 }
 
 doppio_status doppio_workspace_peek(doppio_workspace* workspace, const char* name,
                                     doppio_tensor* tensor) {
-  return Guarded([&] {
-    *Given(tensor, "the tensor") =
-        Described(name, Given(workspace, "the workspace")->PeekBlob(Given(name, "the name")));
+  return CatchErrors([&] {
+    *NonNull(tensor, "the tensor") =
+        ToCTensor(name, NonNull(workspace, "the workspace")->PeekBlob(NonNull(name, "the name")));
   });
 }
 
 doppio_status doppio_workspace_run_net_once(doppio_workspace* workspace, const doppio_net* net) {
-  return Guarded(
-      [&] { Given(workspace, "the workspace")->RunNetOnce(Given(net, "the net")->def); });
+  return CatchErrors(
+      [&] { NonNull(workspace, "the workspace")->RunNetOnce(NonNull(net, "the net")->def); });
 }
 
 doppio_status doppio_workspace_create_net(doppio_workspace* workspace, const char* name,
                                           const doppio_net* net) {
-  return Guarded([&] {
-    NetDef named = Given(net, "the net")->def;
-    named.set_name(Given(name, "the name"));
-    Given(workspace, "the workspace")->CreateNet(named, /*overwrite=*/true);
+  return CatchErrors([&] {
+    NetDef named = NonNull(net, "the net")->def;
+    named.set_name(NonNull(name, "the name"));
+    NonNull(workspace, "the workspace")->CreateNet(named, /*overwrite=*/true);
   });
 }
 
 doppio_status doppio_workspace_run_net(doppio_workspace* workspace, const char* name) {
-  return Guarded([&] { Given(workspace, "the workspace")->RunNet(Given(name, "the name")); });
+  return CatchErrors(
+      [&] { NonNull(workspace, "the workspace")->RunNet(NonNull(name, "the name")); });
 }
 
 void doppio_workspace_free(doppio_workspace* workspace) { delete workspace; }

@@ -19,17 +19,13 @@ void LetRankZeroSave(NetDef& net) {
 }
 
 OperatorDef& AddBroadcast(const std::string& name, NetDef& net) {
-  OperatorDef& op = *net.add_op();
-  op.set_type("Broadcast");
-  op.add_input(name);
-  op.add_output(name);
-  return op;
+  return *net.add_op() = internal::MakeOperator("Broadcast", {name}, {name});
 }
 
 }  // namespace
 
-int Rank() { return internal::TheGroup().rank(); }
-int RankCount() { return internal::TheGroup().size(); }
+int Rank() { return internal::WorldGroup().rank(); }
+int RankCount() { return internal::WorldGroup().size(); }
 
 void MakeDataParallel(NetDef& init_net, NetDef& train_net) {
   internal::FreeInputs(init_net);  // Refuses nets that are nested too deep.

@@ -1,5 +1,6 @@
 #include "doppio/workspace/function.h"
 
+#include "doppio/base/lists.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/workspace/registry.h"
 
@@ -17,10 +18,9 @@ Function::Function(NetDef net, const std::vector<std::string>& inputs,
   for (const std::string& name : blobs.Names()) blobs_.push_back(blobs.Find(name));
   Require(net_->overwritten_inputs().empty(), "a function must not write to its inputs");
   for (auto name = outputs.begin(); name != outputs.end(); ++name) {
-    Blob* blob = blobs.Find(*name);
-    if (blob == nullptr) throw Error(blobs.MissingMessage(*name));
-    outputs_.push_back({blob, std::find(inputs.begin(), inputs.end(), *name) != inputs.end() ||
-                                  std::find(name + 1, outputs.end(), *name) != outputs.end()});
+    const bool copy =
+        Contains(inputs, *name) || Contains(std::span(name + 1, outputs.end()), *name);
+    outputs_.push_back({&blobs.Get(*name), copy});
   }
 }
 
@@ -30,9 +30,7 @@ std::vector<Tensor> Function::Call(std::span<const TensorView> inputs, void* str
   Require(inputs.size() == inputs_.size(), "takes {} arrays, not {}", inputs_.size(),
           inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs_[i]->Replace([&](Tensor& tensor) {
-      tensor = Borrowed(inputs[i].spec, inputs[i].data, inputs[i].device);
-    });
+    inputs_[i]->Set(Borrowed(inputs[i].spec, inputs[i].data, inputs[i].device));
   }
   if (!device_.is_cuda()) {
     net_->Run();
@@ -52,8 +50,8 @@ std::vector<Tensor> Function::Call(std::span<const TensorView> inputs, void* str
 
 // A result that is a copy has to be made in the order of the stream.
 std::vector<Tensor> Function::TakeGpuResults(void* stream) {
-  const auto copied = [](const Output& output) { return output.copy; };
-  if (stream == nullptr || std::none_of(outputs_.begin(), outputs_.end(), copied)) {
+  const auto copied = [](const Output& output) { return output.copy || output.blob->shared(); };
+  if (stream == nullptr || std::ranges::none_of(outputs_, copied)) {
     return TakeResults();
   }
   std::vector<Tensor> results;
@@ -69,8 +67,8 @@ std::vector<Tensor> Function::TakeGpuResults(void* stream) {
 void Function::FreeGpuMemory() {
   for (auto& [device, scratch] : environment_.scratch) scratch = Memory(device);
   for (Blob* blob : blobs_) {
-    blob->Replace([](Tensor& tensor) { tensor = Tensor(); });
-    environment_.mirrors.Free(*blob);
+    blob->Clear();
+    environment_.device_copies.Free(*blob);
   }
 }
 
@@ -78,7 +76,7 @@ std::vector<Tensor> Function::TakeResults() {
   std::vector<Tensor> results(outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const Output& output = outputs_[i];
-    if (output.copy) {
+    if (output.copy || output.blob->shared()) {
       results[i] = output.blob->tensor();
     } else {
       output.blob->Replace([&](Tensor& tensor) { results[i] = std::move(tensor); });

@@ -27,7 +27,7 @@ class Function {
  private:
   struct Output {
     Blob* blob;
-    // The blob is an input, or is returned again later.
+    // The blob is an input, or is returned again later, so its memory cannot be handed over.
     bool copy;
   };
 

@@ -8,19 +8,20 @@ namespace doppio {
 namespace {
 
 OperatorDef FillLike(float value) {
-  OperatorDef fill;
-  fill.set_type("ConstantFill");
+  OperatorDef fill = internal::MakeOperator("ConstantFill");
   internal::ResetArgument(fill, "value").set_f(value);
   internal::ResetArgument(fill, "dtype_from_input").set_i(1);
   return fill;
 }
 
 Gradients Differentiate(NetDef& net, const std::vector<GradientSeed>& seeds, bool sparse) {
-  internal::GradientGlue glue = {.ones_like = FillLike(1), .zeros_like = FillLike(0)};
-  glue.sum.set_type("Sum");
-  glue.densify.set_type("SparseToDense");
-  glue.join.set_type("JoinSlices");
-  return internal::Differentiate(net, seeds, internal::GlobalRegistry(), glue, sparse);
+  internal::HelperOperators helpers = {.ones_like = FillLike(1), .zeros_like = FillLike(0)};
+  helpers.sum.set_type("Sum");
+  helpers.identity.set_type("Alias");
+  helpers.reshape_like.set_type("ResizeLike");
+  helpers.densify.set_type("SparseToDense");
+  helpers.join.set_type("JoinSlices");
+  return internal::Differentiate(net, seeds, internal::GlobalRegistry(), helpers, sparse);
 }
 
 }  // namespace

@@ -17,6 +17,9 @@ namespace doppio {
 // is written several times, it gives the gradient of the earliest value that has one; but none if
 // an in-place operator stops it.
 //
+// An If gives zeros to a blob that only the other branch reads. A blob that only one of its
+// branches writes must keep its shape.
+//
 // Throws Error, and leaves `net` as it was, if an operator on the way has no gradient or needs a
 // value that the net overwrites.
 GradientMap AddGradientOperators(NetDef& net, const std::vector<GradientSeed>& seeds);

@@ -2,10 +2,10 @@
 #include <set>
 
 #include "doppio/base/text.h"
-#include "doppio/operators/optimizer/mutex.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/workspace/minidb.h"
 #include "doppio/workspace/minidb_records.h"
+#include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
 namespace {
@@ -28,10 +28,10 @@ std::string NameOf(const std::string& key) {
 }
 
 // The records that a file's list of contents says are still to come.
-class Contents {
+class ExpectedRecords {
  public:
   // Caffe2 loads the list as a blob, and may save it again in a file that it does not describe.
-  // There it has lost its checksum or, if it never had one, most likely its place.
+  // There it has lost its checksum or, if it never had one, is seldom the first record.
   void Read(const RecordReader::Value& value, bool is_first_record) {
     TensorProto list;
     Require(list.ParsePartialFromString(value.blob.content()), "it is damaged");
@@ -40,7 +40,7 @@ class Contents {
   }
 
   // Returns whether that record must have a checksum.
-  bool CheckOff(const std::string& key) {
+  bool MarkSeen(const std::string& key) {
     const auto node = has_checksum_.extract(key);
     return !node.empty() && node.mapped();
   }
@@ -56,10 +56,10 @@ class Contents {
 };
 
 // A tensor whose chunks come in any order.
-class Assembly {
+class ChunkedTensor {
  public:
-  // An element takes at least a byte of the file, so `room` bounds what is allocated.
-  void Add(TensorProto proto, int64_t& room) {
+  // An element takes at least a byte of the file, so `elements_left` bounds what is allocated.
+  void Add(TensorProto proto, int64_t& elements_left) {
     const Shape shape(std::span(proto.dims().data(), proto.dims().size()));
     const int64_t begin = proto.segment().begin();
     const int64_t end = proto.has_segment() ? proto.segment().end() : shape.elements();
@@ -70,8 +70,8 @@ class Assembly {
     const Tensor chunk = TensorFromProto(proto);
     const TensorSpec spec = {chunk.dtype(), shape};
     if (chunks_.empty()) {
-      room -= shape.elements();
-      Require(room >= 0, "the file is too short to have all the chunks of {}", spec);
+      elements_left -= shape.elements();
+      Require(elements_left >= 0, "the file is too short to have all the chunks of {}", spec);
       tensor_.Resize(spec);
     }
     Require(tensor_.spec() == spec, "its chunks are of both {} and {}", tensor_.spec(), spec);
@@ -97,17 +97,16 @@ class Assembly {
   std::set<std::pair<int64_t, int64_t>> chunks_;
 };
 
-// Caffe2's other types, such as its readers, hold no numbers that a net could use here.
+// Caffe2's counters and strings load as tensors too.
 std::optional<TensorProto> TensorOf(BlobProto blob) {
   if (blob.type() == kTensorType || blob.type() == kCounterType)
     return std::move(*blob.mutable_tensor());
-  if (blob.type() == ops::kMutex) return TensorToProto(NewMutex());
   if (blob.type() != kStringType || blob.content_num_chunks() > 1) return std::nullopt;
   return TensorToProto(Tensor::Of<std::string>({}, {blob.content()}));
 }
 
 template <class Action>
-void About(const std::string& name, const Action& action) try {
+void WithBlobName(const std::string& name, const Action& action) try {
   action();
 } catch (const Error& error) {
   Fail("'{}': {}", Printable(name), error.what());
@@ -121,6 +120,11 @@ BlobProto BlobOf(std::string_view name, std::string_view type) {
 }
 
 BlobProto ChunkOf(const std::string& name, const Tensor& tensor, int64_t begin, int64_t chunk) {
+  if (const ObjectType* type = tensor.spec().object_type) {
+    BlobProto blob = BlobOf(name, type->name);
+    blob.set_content(SaveObject(tensor));
+    return blob;
+  }
   const int64_t count = std::min(chunk, tensor.shape().elements() - begin);
   const auto* first = static_cast<const std::byte*>(tensor.data()) + begin * SizeOf(tensor.dtype());
   BlobProto blob = BlobOf(name, kTensorType);
@@ -138,8 +142,9 @@ void ForRecords(const std::map<std::string, const Tensor*>& tensors, int64_t chu
                 const Visit& visit) {
   for (const auto& [name, tensor] : tensors) {
     const int64_t last = std::max<int64_t>(tensor->shape().elements() - 1, 0) / chunk;
-    const bool bare =
-        IsMutex(*tensor) && !name.empty() && NameOf(name) == name && name != kContents;
+    // Caffe2 keys an object by its name alone.
+    const bool bare = tensor->dtype() == DType::kObject && !name.empty() && NameOf(name) == name &&
+                      name != kContents;
     for (int64_t i = 0; i <= last; ++i)
       visit(bare ? name : fmt::format("{}{}{}", name, kChunkMark, i), name, *tensor, i * chunk);
   }
@@ -147,36 +152,38 @@ void ForRecords(const std::map<std::string, const Tensor*>& tensors, int64_t chu
 
 }  // namespace
 
-Tensor NewMutex() { return Tensor::Of<std::string>({}, {std::string(ops::kMutex)}); }
-
-bool IsMutex(const Tensor& tensor) {
-  return tensor.spec() == TensorSpec(DType::kString, {}) &&
-         tensor.values<std::string>()[0] == ops::kMutex;
-}
-
 StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted) try {
   RecordReader records(path);
-  int64_t room = records.file_size();
-  Contents contents;
-  std::map<std::string, Assembly> assemblies;
+  int64_t elements_left = records.file_size();
+  ExpectedRecords contents;
+  std::map<std::string, ChunkedTensor> chunked;
   StoredBlobs blobs;
   for (bool first = true; const std::optional<std::string> key = records.NextKey(); first = false) {
     const std::string name = NameOf(*key);
-    const bool needs_checksum = contents.CheckOff(*key);
+    const bool needs_checksum = contents.MarkSeen(*key);
     if (*key != kContents && !wanted(name)) continue;
-    About(name, [&] {
+    WithBlobName(name, [&] {
       RecordReader::Value value = records.ReadValue();
       Require(value.has_checksum || !needs_checksum, "its record is damaged: it has no checksum");
       if (*key == kContents) return contents.Read(value, first);
       const std::string type = value.blob.type();
+      const ObjectType* object_type = GlobalRegistry().FindObjectType(type);
+      if (object_type != nullptr && value.blob.content_num_chunks() <= 1) {
+        return Require(
+            blobs.tensors.emplace(name, LoadObject(object_type, value.blob.content())).second,
+            "it is there twice");
+      }
       if (std::optional<TensorProto> tensor = TensorOf(std::move(value.blob)))
-        return assemblies[name].Add(std::move(*tensor), room);
+        return chunked[name].Add(std::move(*tensor), elements_left);
       blobs.unsupported[name] = type;
     });
   }
   contents.RequireAllSeen();
-  for (auto& named : assemblies)
-    About(named.first, [&] { blobs.tensors[named.first] = named.second.Finish(); });
+  for (auto& named : chunked)
+    WithBlobName(named.first, [&] {
+      Require(blobs.tensors.emplace(named.first, named.second.Finish()).second,
+              "it is there twice");
+    });
   return blobs;
 } catch (const Error& error) {
   Fail("cannot read {}: {}", path, error.what());
@@ -191,14 +198,11 @@ void WriteMinidb(const std::string& path, const std::map<std::string, const Tens
   BlobProto contents = BlobOf(kContents, kStringType);
   contents.set_content(keys.SerializeAsString());
 
-  Replacement file(path);
+  AtomicFileWriter file(path);
   AppendRecord(file, kContents, contents);
-  ForRecords(
-      tensors, chunk,
-      [&](const std::string& key, const std::string& name, const Tensor& tensor, int64_t begin) {
-        AppendRecord(file, key,
-                     key == name ? BlobOf(name, ops::kMutex) : ChunkOf(name, tensor, begin, chunk));
-      });
+  ForRecords(tensors, chunk,
+             [&](const std::string& key, const std::string& name, const Tensor& tensor,
+                 int64_t begin) { AppendRecord(file, key, ChunkOf(name, tensor, begin, chunk)); });
   file.Commit();
 }
 

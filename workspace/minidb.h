@@ -14,16 +14,13 @@ using Wanted = std::function<bool(const std::string& name)>;
 
 struct StoredBlobs {
   NamedTensors tensors;
-  // The type of each of Caffe2's blobs that no tensor can stand for, such as a reader.
+  // The type of each blob that is neither a tensor nor an object of a registered type.
   std::map<std::string, std::string> unsupported;
   // Of a safetensors file.
   std::map<std::string, std::string> metadata;
 };
 
 constexpr int64_t kMinidbChunk = 1'000'000;
-
-bool IsMutex(const Tensor& tensor);
-Tensor NewMutex();
 
 // Throws unless every wanted tensor is whole and undamaged, and a file of ours has all its records.
 StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted);

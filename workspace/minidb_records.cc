@@ -64,7 +64,7 @@ std::optional<std::string> RecordReader::NextKey() {
   require_room(sizeof(Lengths));
   file_.seekg(next_);
   Lengths lengths = {};
-  Read(&lengths, sizeof(lengths));
+  ReadText(sizeof(lengths)).copy(reinterpret_cast<char*>(&lengths), sizeof(lengths));
   Require(lengths.key > 0 && lengths.value > 0, "there is no minidb record at byte {}", next_);
   const int64_t bytes = int64_t{sizeof(Lengths)} + lengths.key + lengths.value;
   require_room(bytes);
@@ -86,17 +86,13 @@ RecordReader::Value RecordReader::ReadValue() {
   return value;
 }
 
-void RecordReader::Read(void* to, int64_t bytes) {
-  Require(!file_.read(static_cast<char*>(to), bytes).fail(), "reading failed");
-}
-
 std::string RecordReader::ReadText(int32_t bytes) {
   std::string text(bytes, '\0');
-  Read(text.data(), bytes);
+  Require(!file_.read(text.data(), bytes).fail(), "reading failed");
   return text;
 }
 
-void AppendRecord(Replacement& file, std::string_view key, const BlobProto& blob) {
+void AppendRecord(AtomicFileWriter& file, std::string_view key, const BlobProto& blob) {
   const size_t bytes = blob.ByteSizeLong() + kChecksumBytes;
   Require(bytes <= std::numeric_limits<int32_t>::max(),
           "a record of '{}' would take {} bytes, and the limit is 2 GiB; lower chunk_size",

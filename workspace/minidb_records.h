@@ -32,7 +32,6 @@ class RecordReader {
   Value ReadValue();
 
  private:
-  void Read(void* to, int64_t bytes);
   std::string ReadText(int32_t bytes);
 
   std::ifstream file_;
@@ -42,6 +41,6 @@ class RecordReader {
   int32_t value_bytes_ = 0;
 };
 
-void AppendRecord(Replacement& file, std::string_view key, const BlobProto& blob);
+void AppendRecord(AtomicFileWriter& file, std::string_view key, const BlobProto& blob);
 
 }  // namespace doppio::internal

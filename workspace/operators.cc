@@ -7,9 +7,7 @@
 #include "doppio/base/files.h"
 #include "doppio/base/plugin.h"
 #include "doppio/base/safepoint.h"
-#include "doppio/operators/builtin.h"
-#include "doppio/runtime/op/reference.h"
-#include "doppio/workspace/actions.h"
+#include "doppio/operators/family.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio {
@@ -20,18 +18,22 @@ using internal::GlobalRegistry;
 internal::Registry& internal::GlobalRegistry() {
   const LibraryCall call;
   static auto* const registry = new Registry([] {
-    std::vector<OpEntry> entries = ops::BuiltinOperators();
-    for (const auto actions : {FileActions(), ControlActions(), CollectiveActions()})
-      entries.insert(entries.end(), actions.begin(), actions.end());
+    std::vector<OpEntry> entries;
+    ops::AddBuiltinOperators(entries);
+    for (const auto family : {FileOps(), ControlOps(), CollectiveOps()})
+      entries.insert(entries.end(), family.begin(), family.end());
     return entries;
   }());
   return *registry;
 }
 
-void internal::RegisterEntry(const OpEntry& entry) { GlobalRegistry().Add(entry); }
+void internal::RegisterEntry(const OpEntry& entry) {
+  Require(!IsOperator(entry.name), "an operator '{}' is already registered", entry.name);
+  GlobalRegistry().Add({&entry, 1});
+}
 
 void LoadOperators(const std::string& path) {
-  // That would bring a second copy of the schema, of which protobuf dies.
+  // Loading libdoppio.so now would register the schema twice, and protobuf aborts on that.
   constexpr std::string_view kVersion = DOPPIO_VERSION;
   const std::string shared =
       fmt::format("libdoppio.so.{}", kVersion.substr(0, kVersion.rfind('.')));
@@ -47,7 +49,7 @@ void LoadOperators(const std::string& path) {
   Require(use_threads != nullptr, "{} was built for another release of doppio; build it again",
           path);
   use_threads(internal::run_loop);
-  GlobalRegistry().AddAll(*entries);
+  GlobalRegistry().Add(*entries);
 }
 
 bool IsOperator(std::string_view name) { return GlobalRegistry().Has(name); }

@@ -5,15 +5,17 @@
 
 #include "doppio/base/text.h"
 #include "doppio/runtime/profile/describe.h"
-#include "doppio/workspace/runners.h"
+#include "doppio/workspace/compiled_net_pool.h"
 #include "doppio/workspace/weights.h"
+#include "doppio/workspace/workspace.h"
 
 namespace doppio {
 namespace {
 
+using internal::CompiledNetPool;
 using internal::LibraryCall;
 using internal::Names;
-using internal::Runners;
+using InputViews = CompiledNetPool::Inputs;
 
 // What the net reads from outside: first as external_input lists it, then as the operators do.
 Names InputsInOrder(const NetDef& net) {
@@ -23,8 +25,8 @@ Names InputsInOrder(const NetDef& net) {
   const auto add = [&](const std::string& name) {
     if (left.erase(name) > 0) inputs.push_back(name);
   };
-  std::for_each(net.external_input().begin(), net.external_input().end(), add);
-  std::for_each(free.begin(), free.end(), add);
+  std::ranges::for_each(net.external_input(), add);
+  std::ranges::for_each(free, add);
   return inputs;
 }
 
@@ -40,8 +42,8 @@ Names LeadingDataInputs(const NetDef& net, Names inputs) {
   return inputs;
 }
 
-Runners::Inputs ViewsOf(const std::map<std::string, Tensor>& tensors) {
-  Runners::Inputs views;
+InputViews ViewsOf(const std::map<std::string, Tensor>& tensors) {
+  InputViews views;
   for (const auto& [name, tensor] : tensors) views.emplace(name, tensor);
   return views;
 }
@@ -55,7 +57,7 @@ bool Overlap(const MutableTensorView& a, const BasicTensorView<Void>& b) {
 }
 
 void CheckOutputs(const Names& names, const std::vector<MutableTensorView>& outputs,
-                  const Runners::Inputs& inputs) {
+                  const InputViews& inputs) {
   Require(outputs.size() == names.size(), "there is memory for {} outputs, but the net has {}",
           outputs.size(), names.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -69,7 +71,7 @@ void CheckOutputs(const Names& names, const std::vector<MutableTensorView>& outp
   }
 }
 
-// Shows the calls of all threads to an observer in turn.
+// Lets one thread at a time call an observer.
 class SerialObserver final : public Observer {
  public:
   explicit SerialObserver(std::shared_ptr<Observer> observer) : observer_(std::move(observer)) {}
@@ -95,20 +97,20 @@ struct Predictor::State {
     std::shared_ptr<Observer> observer;
   };
 
-  // These do not change once the net has been adopted.
+  // These do not change after SetNet.
   NetDef net;
   Workspace workspace;
   std::set<std::string> inputs;
-  Names unset;  // By the init net.
+  Names unset;  // The inputs that the init net gives no value.
   Names positional;
   Names outputs;
 
-  Runners runners{net, outputs, internal::EnvironmentOf(workspace)};
+  CompiledNetPool pool{net, outputs, internal::EnvironmentOf(workspace)};
   std::mutex settings_mutex;
   Settings settings;
 
-  // Once the workspace has the weights.
-  void Adopt(const NetDef& predict_net) {
+  // Call it once the workspace has the weights.
+  void SetNet(const NetDef& predict_net) {
     const Names in_order = InputsInOrder(predict_net);
     inputs = {in_order.begin(), in_order.end()};
     for (const std::string& name : in_order) {
@@ -122,7 +124,7 @@ struct Predictor::State {
     outputs = internal::OutputsOf(net);
   }
 
-  void Check(const Runners::Inputs& given) const {
+  void CheckNames(const InputViews& given) const {
     for (const auto& [name, value] : given) {
       if (inputs.contains(name)) continue;
       Fail("'{}' is not an input of the net{}", name,
@@ -140,13 +142,15 @@ struct Predictor::State {
   }
 
   // The results are in the net that it returns, and in `into` where they could be written there.
-  Runners::Lease Run(const Runners::Inputs& given, std::span<const MutableTensorView> into = {}) {
-    Check(given);
+  CompiledNetPool::Lease Run(const InputViews& given,
+                             std::span<const MutableTensorView> into = {}) {
+    CheckNames(given);
     const Settings now = CurrentSettings();
-    Runners::Lease optimized = runners.For(given, now);
-    for (size_t i = 0; i < into.size(); ++i) optimized->Redirect(i, into[i]);
-    now.observer ? internal::RunObserved(optimized->net(), *now.observer) : optimized->net().Run();
-    return optimized;
+    CompiledNetPool::Lease lease = pool.Acquire(given, now);
+    for (size_t i = 0; i < into.size(); ++i) lease->net->Redirect(i, into[i]);
+    internal::Net& steps = lease->net->net();
+    now.observer ? internal::RunObserved(steps, *now.observer) : steps.Run();
+    return lease;
   }
 };
 
@@ -158,14 +162,14 @@ Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net)
     : Predictor(std::make_unique<State>()) {
   const LibraryCall call;
   state_->workspace.RunNetOnce(init_net);
-  state_->Adopt(predict_net);
+  state_->SetNet(predict_net);
 }
 
 Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_net) {
   const LibraryCall call;
   auto state = std::make_unique<State>();
   LoadWeights(path, predict_net, state->workspace);
-  state->Adopt(predict_net);
+  state->SetNet(predict_net);
   return Predictor(std::move(state));
 }
 
@@ -184,9 +188,9 @@ Predictor::~Predictor() {
 
 std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& inputs) {
   const LibraryCall call;
-  const Runners::Lease optimized = state_->Run(ViewsOf(inputs));
+  const CompiledNetPool::Lease lease = state_->Run(ViewsOf(inputs));
   std::vector<Tensor> outputs(state_->outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = optimized->Output(i).To({});
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = lease->net->Output(i).To({});
   return outputs;
 }
 
@@ -194,9 +198,9 @@ void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
                         const std::vector<MutableTensorView>& outputs) {
   const LibraryCall call;
   CheckOutputs(state_->outputs, outputs, inputs);
-  const Runners::Lease optimized = state_->Run(inputs, outputs);
+  const CompiledNetPool::Lease lease = state_->Run(inputs, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor& result = optimized->Output(i);
+    const Tensor& result = lease->net->Output(i);
     Require(result.spec() == outputs[i].spec, "the output '{}' is {}, but its memory is {}",
             state_->outputs[i], result.spec(), outputs[i].spec);
     internal::CopyInto(result, outputs[i]);
@@ -219,10 +223,10 @@ const std::vector<std::string>& Predictor::output_names() const { return state_-
 Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
                              const BenchmarkOptions& options) {
   const LibraryCall call;
-  const Runners::Inputs views = ViewsOf(inputs);
-  state_->Check(views);
+  const InputViews views = ViewsOf(inputs);
+  state_->CheckNames(views);
   return internal::Benchmark(
-      state_->runners.For(views, state_->CurrentSettings())->ToTarget(options));
+      state_->pool.Acquire(views, state_->CurrentSettings())->net->ToBenchmarkTarget(options));
 }
 
 void Predictor::Observe(std::shared_ptr<Observer> observer) {

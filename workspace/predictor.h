@@ -3,8 +3,8 @@
 //   doppio::Predictor predictor(doppio::ReadNet("init_net.pb"), doppio::ReadNet("predict_net.pb"));
 //   const std::vector<doppio::Tensor> outputs = predictor.RunByName({{"data", image}});
 //
-// Unlike a Workspace it promises only the net's outputs. So it optimises the net, at the first
-// call: see docs/predictor.md. It shares nothing with any workspace.
+// Unlike a Workspace it promises only the net's outputs. So it compiles the net, at the first
+// call, for inputs of any size: see docs/predictor.md. It shares nothing with any workspace.
 //
 // Threads: any number may call it at once. They share one copy of the weights, and each call in
 // progress has activations of its own, which are kept for later calls. A call also uses the

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "doppio/base/text.h"
+#include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/op/arguments.h"
 #include "doppio/workspace/bitmask_tensor.h"
 #include "doppio/workspace/weights.h"
@@ -15,10 +16,8 @@ constexpr double kMaxDensity = 0.7;
 constexpr double kMaxSize = 0.75;
 
 int64_t AxisW(const OperatorDef& op) {
-  for (const Argument& arg : op.arg()) {
-    if (arg.name() == "axis_w") return arg.i();
-  }
-  return 1;
+  const auto arg = std::ranges::find(op.arg(), "axis_w", &Argument::name);
+  return arg != op.arg().end() ? arg->i() : 1;
 }
 
 // The blobs that the net only ever reads as the W of an FC, with the axis_w that all agree on.
@@ -29,6 +28,9 @@ std::map<std::string, int64_t> PlainWeights(const NetDef& net,
   std::map<std::string, int64_t> weights;
   for (const OperatorDef& op : net.op()) {
     excluded.insert(op.output().begin(), op.output().end());
+    const auto [read, written] = internal::NestedBlobs(op);
+    excluded.insert(read.begin(), read.end());
+    excluded.insert(written.begin(), written.end());
     for (int i = 0; i < op.input_size(); ++i) {
       const bool is_w = op.type() == "FC" && i == 1;
       if (!is_w || weights.try_emplace(op.input(i), AxisW(op)).first->second != AxisW(op)) {
@@ -42,11 +44,11 @@ std::map<std::string, int64_t> PlainWeights(const NetDef& net,
 
 // Nothing, unless every value comes back with the same bits.
 template <class Half>
-std::optional<Tensor> Exactly(std::span<const float> values) {
+std::optional<Tensor> LosslessHalves(std::span<const float> values) {
   const auto fits = [](float value) {
     return std::bit_cast<uint32_t>(ToFloat(RoundTo<Half>(value))) == std::bit_cast<uint32_t>(value);
   };
-  if (!std::all_of(values.begin(), values.end(), fits)) return std::nullopt;
+  if (!std::ranges::all_of(values, fits)) return std::nullopt;
   Tensor halves(kDTypeOf<Half>, {std::ssize(values)});
   std::transform(values.begin(), values.end(), halves.values<Half>().begin(), RoundTo<Half>);
   return halves;
@@ -61,8 +63,8 @@ std::optional<BitmaskTensor> CompressedIfItPays(const Tensor& w, int64_t axis_w)
   const auto [n, k] = w.shape().AsMatrix(axis_w);
   BitmaskTensor sparse =
       BitmaskTensor::FromDense(internal::Borrowed({w.dtype(), {n, k}}, w.data()));
-  std::optional<Tensor> halves = Exactly<BFloat16>(sparse.values.values<float>());
-  if (!halves) halves = Exactly<Float16>(sparse.values.values<float>());
+  std::optional<Tensor> halves = LosslessHalves<BFloat16>(sparse.values.values<float>());
+  if (!halves) halves = LosslessHalves<Float16>(sparse.values.values<float>());
   if (halves) sparse.values = std::move(*halves);
   const double size = static_cast<double>(sparse.bytes()) / static_cast<double>(w.spec().bytes());
   return size <= kMaxSize ? std::optional(std::move(sparse)) : std::nullopt;
@@ -79,16 +81,6 @@ std::vector<std::string> PartNames(const std::string& weight, const std::set<std
     }
     if (names.size() == BitmaskTensor::kSuffixes.size()) return names;
   }
-}
-
-std::set<std::string> TakenNames(const NetDef& net, const Workspace& workspace) {
-  const std::vector<std::string> blobs = workspace.Blobs();
-  std::set<std::string> taken(blobs.begin(), blobs.end());
-  for (const OperatorDef& op : net.op()) {
-    taken.insert(op.input().begin(), op.input().end());
-    taken.insert(op.output().begin(), op.output().end());
-  }
-  return taken;
 }
 
 // Returns whether `weight` was in the list.
@@ -126,7 +118,9 @@ std::string ToString(const Compression& compression) {
 
 Compression CompressPrunedLayers(NetDef& net, Workspace& workspace,
                                  const std::vector<std::string>& keep) {
-  std::set<std::string> taken = TakenNames(net, workspace);
+  std::set<std::string> taken;
+  for (const internal::Names& names : {workspace.Blobs(), internal::AllBlobs(net)})
+    taken.insert(names.begin(), names.end());
   for (const std::string& name : keep) {
     if (taken.contains(name)) continue;
     Fail("cannot keep '{}': there is no such blob{}", name,

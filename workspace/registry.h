@@ -8,4 +8,9 @@ namespace doppio::internal {
 // Starts with the built-in operators, on first use, so nothing runs before main.
 Registry& GlobalRegistry();
 
+// The built-in workspace ops; see runtime/net/workspace_op.h.
+std::span<const OpEntry> FileOps();
+std::span<const OpEntry> ControlOps();
+std::span<const OpEntry> CollectiveOps();
+
 }  // namespace doppio::internal

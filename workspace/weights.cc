@@ -5,7 +5,7 @@
 #include "doppio/base/lists.h"
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
-#include "doppio/operators/common/in_float32.h"
+#include "doppio/kernels/map/in_float32.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/net.h"
 #include "doppio/runtime/op/parsed_op.h"
@@ -36,9 +36,9 @@ Tensor Widened(const Tensor& halves) {
 }
 
 // Hands out a checkpoint's tensors under the names that a net has for them.
-class Supply {
+class WeightSource {
  public:
-  explicit Supply(const std::string& path) {
+  explicit WeightSource(const std::string& path) {
     internal::StoredBlobs blobs =
         internal::ReadBlobs(path, [](const std::string&) { return true; });
     unsupported_ = blobs.unsupported;
@@ -151,12 +151,12 @@ std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
                                      Workspace& workspace, const LoadOptions& options) {
   const std::map<std::string, uint32_t> accepted = AcceptedTypes(net);
   const std::vector<std::string> inputs = internal::FreeInputs(net);
-  Supply supply(path);
+  WeightSource source(path);
   std::vector<std::string> lacking;
   std::vector<std::string> names;
   std::vector<Tensor> tensors;
   for (const std::string& name : inputs) try {
-      std::optional<Tensor> tensor = supply.Take(name);
+      std::optional<Tensor> tensor = source.Take(name);
       if (!tensor) {
         lacking.push_back(name);
         continue;
@@ -170,7 +170,7 @@ std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
       Fail("cannot load '{}' from {}: {}", name, path, error.what());
     }
 
-  if (const std::set<std::string>& unused = supply.unused(); !unused.empty()) {
+  if (const std::set<std::string>& unused = source.unused(); !unused.empty()) {
     const std::vector<std::string_view> known(inputs.begin(), inputs.end());
     const std::string example = fmt::format("such as '{}'{}", internal::Printable(*unused.begin()),
                                             internal::Suggestion(*unused.begin(), known));

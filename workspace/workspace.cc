@@ -35,14 +35,8 @@ struct Workspace::State {
     Fail("no net '{}' has been created{}", name, internal::Suggestion(name, known));
   }
 
-  Blob& FindBlob(std::string_view name) const {
-    Blob* blob = blobs().Find(name);
-    if (blob == nullptr) throw Error(blobs().MissingMessage(name));
-    return *blob;
-  }
-
   const Blob& BlobToRead(std::string_view name) const {
-    const Blob& blob = FindBlob(name);
+    const Blob& blob = blobs().Get(name);
     Require(blob.tensor().dtype() != DType::kUndefined, "blob '{}' has no value yet", name);
     return blob;
   }
@@ -87,14 +81,14 @@ void Workspace::FeedBlob(std::string_view name, const Tensor& value) {
 
 void Workspace::FeedBlob(std::string_view name, Tensor&& value) {
   const LibraryCall call;
-  state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) { tensor = std::move(value); });
+  state_->BlobToFeed(name, value).Set(std::move(value));
 }
 
 void Workspace::FeedBlob(std::string_view name, const Tensor& value, Device device) {
   const LibraryCall call;
   internal::RequireAvailable(device);
   state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) {
-    internal::AssignOn(value.dtype() == DType::kString ? Device() : device, value, tensor);
+    internal::AssignOn(value.spec().cpu_only() ? Device() : device, value, tensor);
   });
 }
 
@@ -111,22 +105,18 @@ void Workspace::CreateBlob(std::string_view name) {
 
 void Workspace::ClearBlob(std::string_view name) {
   const LibraryCall call;
-  Blob& blob = state_->FindBlob(name);
-  blob.Replace([](Tensor& tensor) { tensor = Tensor(); });
-  state_->environment.mirrors.Free(blob);
+  Blob& blob = state_->blobs().Get(name);
+  blob.Clear();
+  state_->environment.device_copies.Free(blob);
 }
-
-Tensor Workspace::FetchBlob(std::string_view name) const { return FetchBlob(name, {}); }
 
 Tensor Workspace::FetchBlob(std::string_view name, Device device) const {
   return state_->BlobToRead(name).tensor().To(device);
 }
 
-const Tensor& Workspace::PeekBlob(std::string_view name) const { return PeekBlob(name, {}); }
-
 const Tensor& Workspace::PeekBlob(std::string_view name, Device device) const {
   const LibraryCall call;
-  return state_->environment.mirrors.Read(state_->BlobToRead(name), device);
+  return state_->environment.device_copies.Read(state_->BlobToRead(name), device);
 }
 
 Device Workspace::DeviceOf(std::string_view name) const {

@@ -1,4 +1,4 @@
-// The header to start from. A Workspace holds named tensors (blobs) and the nets that run on them:
+// The header to start from. A Workspace holds named values (blobs) and the nets that run on them:
 //
 //   doppio::Workspace workspace;
 //   workspace.RunNetOnce(doppio::ReadNet("init_net.pb"));
@@ -62,7 +62,7 @@ class Workspace {
   // Creates or replaces a blob. The first form copies into the memory that the blob already has.
   void FeedBlob(std::string_view name, const Tensor& value);
   void FeedBlob(std::string_view name, Tensor&& value);
-  // The same, on `device` instead of the value's own. Strings stay on the CPU.
+  // The same, on `device` instead of the value's own. Strings and objects stay on the CPU.
   void FeedBlob(std::string_view name, const Tensor& value, Device device);
 
   // Creates or replaces a blob over the application's memory, with no copy. Nets read it there, so
@@ -79,12 +79,10 @@ class Workspace {
 
   // A copy on the CPU or on `device`, which no later run changes. Throws if the blob is missing or
   // has no value yet.
-  Tensor FetchBlob(std::string_view name) const;
-  Tensor FetchBlob(std::string_view name, Device device) const;
+  Tensor FetchBlob(std::string_view name, Device device = {}) const;
 
   // As FetchBlob without the copy. Its values hold until the blob is next written.
-  const Tensor& PeekBlob(std::string_view name) const;
-  const Tensor& PeekBlob(std::string_view name, Device device) const;
+  const Tensor& PeekBlob(std::string_view name, Device device = {}) const;
 
   // Where the blob lives.
   Device DeviceOf(std::string_view name) const;
@@ -127,7 +125,8 @@ class Workspace {
 
   // The type and shape of each blob that `net` names, as they would be after a run, without
   // running. Inputs are taken from `given`, or else from this workspace. Blobs that depend on a
-  // missing input, or on values that only a run would give, are left out. Throws where a run would.
+  // missing input, or on values that only a run would give, are left out, and so are those on which
+  // the branches of an If disagree. Throws where any run would.
   std::map<std::string, TensorSpec> InferShapes(
       const NetDef& net, const std::map<std::string, TensorSpec>& given = {}) const;
 

@@ -17,7 +17,7 @@ constexpr const char* kClearLine = "\r\x1b[K";
 void Pause(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
 
 // Twice the last-level cache, where the system knows its size.
-size_t BallastBytes() { return 2 * std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 32 << 20); }
+size_t WipeBytes() { return 2 * std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 32 << 20); }
 
 }  // namespace
 
@@ -27,7 +27,7 @@ BetweenRuns::BetweenRuns(const Settings& settings, const std::vector<Input>& inp
       inputs_(inputs),
       workspace_(workspace),
       on_terminal_(isatty(STDERR_FILENO) == 1),
-      ballast_(settings.wipe_cache ? BallastBytes() / sizeof(uint64_t) : 0) {}
+      wipe_buffer_(settings.wipe_cache ? WipeBytes() / sizeof(uint64_t) : 0) {}
 
 void BetweenRuns::HideProgress() {
   if (std::exchange(progress_shown_, false)) std::fputs(kClearLine, stderr);
@@ -63,9 +63,9 @@ void BetweenRuns::ShowProgress(Phase phase, int64_t run) {
 // On every thread, since each core has caches of its own.
 void BetweenRuns::WipeCaches() {
   const internal::ScopedThreads threads(settings_.threads);
-  ParallelFor(std::ssize(ballast_), 1, [&](Share share) {
+  ParallelFor(std::ssize(wipe_buffer_), 1, [&](Share share) {
     constexpr int64_t kPerLine = internal::kAlignment / sizeof(uint64_t);
-    for (int64_t i = share.begin; i < share.end; i += kPerLine) ++ballast_[i];
+    for (int64_t i = share.begin; i < share.end; i += kPerLine) ++wipe_buffer_[i];
   });
 }
 

@@ -27,7 +27,7 @@ class BetweenRuns {
   const bool on_terminal_;
   internal::Stopwatch since_progress_;
   bool progress_shown_ = false;
-  std::vector<uint64_t> ballast_;
+  std::vector<uint64_t> wipe_buffer_;
 };
 
 }  // namespace doppio::benchmark_net

@@ -56,7 +56,7 @@ DEFINE_string(baseline, "", "Compare with the JSON of an earlier run.");
 DEFINE_bool(force_compare, false, "Accept a baseline with other shapes, threads or machine.");
 DEFINE_string(vs, "", "Compare, in turns, with another net's file or other flags: '--opt=0'.");
 DEFINE_string(fail_if_slower, "",
-              "Exit with 2 if this is surely slower than that by more than: 5%");
+              "Exit with 2 if the net is slower by more than this, as in 5%, with 95% confidence.");
 DEFINE_bool(verify, false, "Check the outputs against a plain CPU run, and look for NaNs.");
 
 DEFINE_string(json, "", "Also write the profile to this file as JSON; - prints only that.");
@@ -301,7 +301,7 @@ Settings CurrentSettings() {
 }
 
 // The flags as they are, with those of --vs on top.
-std::shared_ptr<const Settings> Rival() {
+std::shared_ptr<const Settings> VsSettings() {
   if (FLAGS_vs.empty()) return nullptr;
   Require(FLAGS_baseline.empty(), "--vs and --baseline cannot both be given");
   const gflags::FlagSaver saver;
@@ -333,7 +333,7 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
   Settings settings = CurrentSettings();
   settings.margin = Margin();
   settings.vs = FLAGS_vs;
-  settings.rival = Rival();
+  settings.vs_settings = VsSettings();
   return settings;
 }
 

@@ -39,7 +39,7 @@ struct Settings {
   bool print_net;
   std::optional<std::string> engine;
   std::optional<std::string> algo;
-  // For every operator.
+  // Overrides the device of every operator.
   std::optional<Device> device;
   bool allow_tf32;
 
@@ -75,11 +75,11 @@ struct Settings {
   std::optional<int64_t> top;
   bool measure_memory;
 
-  // Of --fail_if_slower, as a fraction.
+  // The percentage of --fail_if_slower, as a fraction.
   std::optional<double> margin;
-  // What --vs says, and the settings that it comes to.
+  // The text of --vs, and the settings of the net that it describes.
   std::string vs;
-  std::shared_ptr<const Settings> rival;
+  std::shared_ptr<const Settings> vs_settings;
 };
 
 // Throws Error for a bad flag. Returns nothing once it has answered --help or --version.

@@ -15,8 +15,8 @@ T RandomElement(uint64_t bits) {
   if constexpr (std::is_floating_point_v<T>) {
     return static_cast<T>(bits >> 40) * T{0x1p-23} - 1;
   } else if constexpr (internal::kIsHalf<T>) {
-    constexpr uint64_t kOne = RoundTo<T>(1).bits;
-    return {static_cast<uint16_t>((bits >> 63 << 15) | bits % kOne)};
+    static const uint64_t one = RoundTo<T>(1).bits;
+    return {static_cast<uint16_t>((bits >> 63 << 15) | bits % one)};
   } else if constexpr (std::is_same_v<T, bool>) {
     return bits % 2 == 1;
   } else if constexpr (std::is_integral_v<T>) {

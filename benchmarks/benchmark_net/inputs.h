@@ -12,7 +12,7 @@ namespace doppio::benchmark_net {
 
 struct Input {
   std::string name;
-  // Several take turns, one for each run.
+  // If there are several, the runs use them in rotation.
   std::vector<Tensor> tensors;
 };
 

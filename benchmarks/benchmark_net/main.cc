@@ -8,9 +8,9 @@
 #include "doppio/base/files.h"
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
+#include "doppio/benchmarks/benchmark_net/model.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/plan.h"
-#include "doppio/benchmarks/benchmark_net/subject.h"
 #include "doppio/runtime/profile/compare.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
@@ -66,12 +66,12 @@ std::string MemoryReport(const internal::MemoryUse& loaded) {
          (now.gpu_bytes > 0 ? "On GPUs: " + growth(loaded.gpu_bytes, now.gpu_bytes) : "");
 }
 
-void Print(const Profile& profile, const Subject& subject, const Settings& settings) {
+void Print(const Profile& profile, const Model& model, const Settings& settings) {
   const bool json_only = settings.json == "-";
   const auto text = [&] { return settings.top ? ToText(profile, *settings.top) : ToText(profile); };
-  fmt::print("{}", json_only ? ToJson(profile) : text() + subject.Advice());
+  fmt::print("{}", json_only ? ToJson(profile) : text() + model.Advice());
   if (settings.measure_memory)
-    fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(subject.memory_after_loading()));
+    fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(model.memory_after_loading()));
   Require(std::fflush(stdout) == 0, "cannot write the report to standard output");
 }
 
@@ -80,8 +80,8 @@ int StatusFor(const Profile& profile, double margin) {
   Require(std::isfinite(change.high),
           "--fail_if_slower needs at least 6 runs of each side; raise --iter");
   if (!change.IsSlowerBy(margin)) return 0;
-  fmt::print(stderr, "slower by {:.1f}%, and surely by more than {:g}%\n", 100 * (change.ratio - 1),
-             100 * margin);
+  fmt::print(stderr, "slower by {:.1f}%, and with 95% confidence by more than {:g}%\n",
+             100 * (change.ratio - 1), 100 * margin);
   if (profile.contended && !profile.comparison->interleaved)
     fmt::print(stderr, "but {}; --vs is fair on a busy machine\n", profile.warning);
   return kSlower;
@@ -91,23 +91,23 @@ int Benchmark(const Settings& settings) {
   const auto report_files = ReportFiles(settings);
   std::optional<Profile> baseline;
   if (!settings.baseline.empty()) baseline = ReadBaseline(settings.baseline);
-  Subject subject(settings);
+  Model model(settings);
   if (settings.print_net) {
-    fmt::print("{}", ToText(subject.def()));
+    fmt::print("{}", ToText(model.def()));
     return 0;
   }
-  const OutputFiles blob_files(settings, subject.outputs(), subject.workspace());
-  std::optional<Subject> rival;
-  if (settings.rival) rival.emplace(*settings.rival);
+  const OutputFiles blob_files(settings, model.outputs(), model.workspace());
+  std::optional<Model> other;
+  if (settings.vs_settings) other.emplace(*settings.vs_settings);
 
-  Profile profile = subject.Measure(rival ? &*rival : nullptr);
-  rival.reset();
+  Profile profile = model.Measure(other ? &*other : nullptr);
+  other.reset();
   if (settings.data_parallel && Rank() != 0) return 0;
   if (baseline) profile.comparison = CompareWithBaseline(profile, *baseline, settings);
   if (profile.comparison) profile.comparison->against = baseline ? settings.baseline : settings.vs;
-  blob_files.Write(subject.workspace());
-  profile.sweep = subject.Sweep();
-  Print(profile, subject, settings);
+  blob_files.Write(model.workspace());
+  profile.sweep = model.Sweep();
+  Print(profile, model, settings);
   for (const auto& [path, writer] : report_files) internal::WriteFile(path, writer(profile));
   return settings.margin ? StatusFor(profile, *settings.margin) : 0;
 }

@@ -1,4 +1,4 @@
-// The nets, as the flags want them.
+// Loading the nets, and changing them as the flags ask.
 #pragma once
 
 #include <random>
@@ -8,7 +8,7 @@
 
 namespace doppio::benchmark_net {
 
-// Those that set the device, the engine and their like.
+// Applies --device, --engine, --algo and --allow_tf32.
 void ApplyFlags(const Settings& settings, NetDef& net);
 void Configure(const Settings& settings, Workspace& workspace);
 
@@ -26,7 +26,7 @@ struct Nets {
 // Also checks that the net reads each --input.
 Nets LoadNets(const Settings& settings);
 
-// Its external_output and --output, or else the blobs that nothing reads afterwards.
+// The net's external_output and --output, or else the blobs that nothing reads afterwards.
 std::vector<std::string> OutputsOf(const NetDef& net, const Settings& settings);
 
 // Appends the backward pass, and feeds a random gradient for each float output.

@@ -10,14 +10,14 @@ using internal::Collective;
 constexpr std::array kCounted = {&RankTime::communication_ms, &RankTime::waiting_ms,
                                  &RankTime::hidden_ms, &RankTime::bytes};
 
-std::vector<RankTime> OfAllRanks(const RankTime& own, internal::Traffic& traffic) {
+std::vector<RankTime> OfAllRanks(const RankTime& own, internal::Communicator& communicator) {
   const auto times = std::make_shared<Collective>();
   times->kind = Collective::Kind::kGather;
   times->description = "has finished timing\n";
   const std::span bytes = std::as_bytes(std::span(&own, 1));
   times->bytes.assign(bytes.begin(), bytes.end());
-  internal::TheGroup().Start(times);
-  traffic.Finish(*times, [] {});
+  internal::WorldGroup().Start(times);
+  communicator.Wait(*times, [] {});
   std::vector<RankTime> all(times->bytes.size() / sizeof(RankTime));
   std::memcpy(static_cast<void*>(all.data()), times->bytes.data(), times->bytes.size());
   return all;
@@ -25,9 +25,9 @@ std::vector<RankTime> OfAllRanks(const RankTime& own, internal::Traffic& traffic
 
 }  // namespace
 
-Profile BenchmarkRanks(internal::Target target) {
+Profile BenchmarkRanks(internal::BenchmarkTarget target) {
   using Phase = BenchmarkOptions::Phase;
-  internal::Traffic& traffic = target.net.environment().traffic;
+  internal::Communicator& communicator = target.net.environment().communicator;
   // All must run equally often, so no clock decides.
   BenchmarkOptions& options = target.options;
   options.warmup = options.warmup.value_or(5);
@@ -37,7 +37,7 @@ Profile BenchmarkRanks(internal::Target target) {
   RankTime own;
   Phase last = Phase::kWarmup;
   const auto settle = [&] {
-    const RankTime spent = std::exchange(traffic.spent, {});
+    const RankTime spent = std::exchange(communicator.times, {});
     if (last != Phase::kNet) return;
     for (const auto field : kCounted)
       own.*field += spent.*field / static_cast<double>(*options.iterations);
@@ -50,7 +50,7 @@ Profile BenchmarkRanks(internal::Target target) {
   Profile profile = internal::Benchmark(target);
   settle();
   own.computation_ms = profile.latency.mean - own.communication_ms - own.waiting_ms;
-  profile.ranks = OfAllRanks(own, traffic);
+  profile.ranks = OfAllRanks(own, communicator);
   return profile;
 }
 

@@ -6,6 +6,6 @@
 namespace doppio::benchmark_net {
 
 // Every rank calls it, and gets its own profile with the times of all.
-Profile BenchmarkRanks(internal::Target target);
+Profile BenchmarkRanks(internal::BenchmarkTarget target);
 
 }  // namespace doppio::benchmark_net

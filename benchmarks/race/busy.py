@@ -1,19 +1,19 @@
-"""Times whole nets beside other work, and prints the tables of docs/performance.md.
-
-The times are means, because a median hides the stalls.
-"""
+"""--busy. The times are means, because a median hides the stalls."""
 
 from __future__ import annotations
 
-import argparse
-import os
 import subprocess
+import sys
+from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
+from dataclasses import asdict
 from statistics import mean
 
-from race.peers import OURS, Worker, install_all
+from race.peers import OURS, Worker, installed, start
+from race.tables import number, print_table
+from race.workloads import WORKLOADS
 
 NETS = ("small_net", "resnet50")
 # Three Predictors in one process.
@@ -35,13 +35,13 @@ def spinning_process() -> Iterator[None]:
 def milliseconds(workers: list[Worker], nets: list[int], seconds: float) -> float:
     """The mean over workers that all run at once."""
     for worker in workers:
-        worker.send(mean_of=nets, seconds=seconds)
+        worker.send("mean", nets, seconds)
     return 1e3 * mean(float(worker.answer()) for worker in workers)
 
 
 def race_net(
     net: int, pairs: dict[str, list[Worker]], alone: Worker, rounds: int, seconds: float
-) -> None:
+) -> Iterator[list[object]]:
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(rounds):
         times[ALONE, OURS].append(milliseconds([alone], [net], seconds))
@@ -53,8 +53,7 @@ def race_net(
 
     for load in (IDLE, SPINNING, PAIR):
         ours, *peers = [mean(times[load, name]) for name in pairs]
-        figures = [ours, *peers, min(peers) / ours, ours / mean(times[ALONE, OURS])]
-        print(f"| {NETS[net]} | {load} | " + " | ".join(f"{f:#.3g}" for f in figures) + " |")
+        yield [NETS[net], load, ours, *peers, min(peers) / ours, ours / mean(times[ALONE, OURS])]
 
 
 def race_in_turn(worker: Worker, rounds: int, seconds: float) -> None:
@@ -64,37 +63,27 @@ def race_in_turn(worker: Worker, rounds: int, seconds: float) -> None:
         apart.append(sum(milliseconds([worker], [net], seconds / 2) for net in nets))
         together.append(milliseconds([worker], nets, seconds))
     print(
-        f"\n{', '.join(IN_TURN)} in turn: {mean(together):#.3g} ms, which is "
+        f"\n{', '.join(IN_TURN)} in turn: {number(mean(together))} ms, which is "
         f"{mean(together) / mean(apart):.2f} times the sum of their separate times"
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/race --busy", description=__doc__)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--seconds", type=float, default=1, help="of one turn")
-    args = parser.parse_args()
-
-    installed = {c.name: (c, python) for c, python in install_all() if c.name in (OURS, *PEERS)}
-    if len(installed) < 2:
-        parser.error(f"it needs {' or '.join(PEERS)}")
-    with ExitStack() as stack:
-
-        def start(name: str, threads: int) -> Worker:
-            worker = stack.enter_context(closing(Worker(*installed[name], threads)))
-            for net in IN_TURN:
-                worker.ask(prepare=net, keep=True)
-            return worker
-
-        pairs = {name: [start(name, args.threads) for _ in range(2)] for name in installed}
-        alone = start(OURS, 1)
-        columns = ["Net", "Load", *pairs, "Speed-up", "Over doppio's idle time on one thread"]
-        print("| " + " | ".join(columns) + " |\n" + "| --- " * len(columns) + "|")
-        for net in range(len(NETS)):
-            race_net(net, pairs, alone, args.rounds, args.seconds)
-        race_in_turn(pairs[OURS][0], args.rounds, args.seconds)
-
-
-if __name__ == "__main__":
-    main()
+def run(args: Namespace) -> None:
+    """Times whole nets on a machine that other processes are using."""
+    contenders = installed(OURS, *PEERS)
+    if len(contenders) < 2:
+        sys.exit(f"this needs {' or '.join(PEERS)}")
+    with start(contenders * 2, args.threads) as workers, start(contenders[:1], 1) as (alone,):
+        for worker in (*workers, alone):
+            for name in IN_TURN:
+                worker.call("prepare", asdict(WORKLOADS[name]), True)
+        pairs = {c.name: [w for w in workers if w.name == c.name] for c in contenders}
+        rows = (
+            row
+            for net in range(len(NETS))
+            for row in race_net(net, pairs, alone, args.rounds, args.seconds)
+        )
+        print_table(
+            ["Net", "Load", *pairs, "Speed-up", "Over doppio's idle time on one thread"], rows
+        )
+        race_in_turn(workers[0], args.rounds, args.seconds)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from race.step import Step
+from race.timing import Runner
 
 _IMAGES, _MATRIX, _TABLE, _LOOKUPS = (16, 64, 28, 28), (512, 1000), (100_000, 64), 20_000
 
@@ -144,7 +144,7 @@ CALLS = [
 ]
 
 
-def step_for(call: str, nets: Any) -> Step:
+def runner_for(call: str, nets: Any) -> Runner:
     """`nets` is a contender's Nets."""
     op_type, reads, writes, *words = call.rstrip(" *").split()
     args = {key: literal_eval(value) for key, value in (word.split("=") for word in words)}
@@ -152,14 +152,14 @@ def step_for(call: str, nets: Any) -> Step:
     forward = nets.core.Net("forward")
     getattr(forward, op_type)(list(inputs), writes.split(","), **args)
     if not call.endswith("*"):
-        return Step(nets.step(inputs, [forward], []).forward, results=list)
+        return Runner(nets.runner(inputs, [forward], []).forward, results=list)
 
-    step = nets.step(inputs, [forward], ["y"])
-    (y,) = step.compute()
+    runner = nets.runner(inputs, [forward], ["y"])
+    (y,) = runner.compute()
     both = forward.Clone("both")
     both.AddGradientOperators({"y": "seed"})
     backward = nets.core.Net("backward")
     backward.Proto().op.extend(both.Proto().op[1:])
     inputs["seed"] = np.ones_like(y)
-    step = nets.step(inputs, [forward, backward], [])
-    return Step(step.forward, step.backward, list)
+    runner = nets.runner(inputs, [forward, backward], [])
+    return Runner(runner.forward, runner.backward, list)

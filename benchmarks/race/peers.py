@@ -9,10 +9,12 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 ENVIRONMENTS = ROOT / "build" / "peers"
@@ -27,6 +29,7 @@ class Contender:
     packages: tuple[str, ...] | None
     from_conda: bool = False
 
+    @cache  # noqa: B019
     def install(self) -> Path | None:
         """Returns its interpreter, or None where it cannot be had."""
         if self.packages is None:
@@ -54,7 +57,7 @@ class Contender:
 
 
 OURS = "doppio"
-CONTENDERS = [
+_ALL = [
     Contender(OURS, "with_doppio", None),
     Contender("PyTorch", "with_pytorch", ("torch", "entmax", "numpy", "protobuf")),
     Contender("NumPy", "with_numpy", ("numpy",)),
@@ -68,36 +71,48 @@ CONTENDERS = [
         from_conda=True,
     ),
 ]
+CONTENDERS = {contender.name: contender for contender in _ALL}
 
 
-def fair_environment(threads: int) -> dict[str, str]:
+class Installed(NamedTuple):
+    name: str
+    module: str
+    python: Path
+
+
+def installed(*names: str) -> list[Installed]:
+    """Installs these contenders, and returns those that can be had."""
+    pythons = {name: CONTENDERS[name].install() for name in names}
+    if OURS in names and pythons.get("PyTorch"):
+        pythons[OURS] = pythons["PyTorch"]  # For doppio.torch.
+    return [Installed(n, CONTENDERS[n].module, python) for n in names if (python := pythons[n])]
+
+
+def required(*names: str) -> list[Installed]:
+    found = installed(*names)
+    return found if len(found) == len(names) else sys.exit(f"this needs {' and '.join(names)}")
+
+
+def fair_environment(threads: int, keep_freed_memory: bool = True) -> dict[str, str]:
     # OPENBLAS_CORETYPE and its like would hold NumPy to an older kernel.
     variables = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     for name in ("OMP", "MKL", "OPENBLAS"):
         variables[f"{name}_NUM_THREADS"] = str(threads)
-    # Peers that allocate their results would otherwise be timed on page faults.
-    variables.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
+    if keep_freed_memory:  # Peers that allocate their results would be timed on page faults.
+        variables.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
     return variables
-
-
-def install_all() -> list[tuple[Contender, Path]]:
-    """Returns those that can be had, with their interpreters."""
-    installed = [(contender, python) for contender in CONTENDERS if (python := contender.install())]
-    # doppio borrows PyTorch's environment, for doppio.torch.
-    with_torch = next((python for peer, python in installed if peer.name == "PyTorch"), None)
-    return [(c, with_torch if with_torch and c.name == OURS else p) for c, p in installed]
 
 
 class Worker:
     """A contender's process. Between requests it is stopped, so its idle threads cannot spin."""
 
-    def __init__(self, contender: Contender, python: Path, threads: int) -> None:
+    def __init__(self, contender: Installed, variables: dict[str, str]) -> None:
         self.name = contender.name
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [python, "-m", "race.worker", contender.module],
+            [contender.python, "-m", "race.worker", contender.module],
             cwd=ROOT / "benchmarks",
-            env=fair_environment(threads),
+            env=variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -106,14 +121,15 @@ class Worker:
         )
         self.version: str = self.answer()
 
-    def ask(self, **request: Any) -> Any:
-        self.send(**request)
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Calls a method of the process's race.worker.Session."""
+        self.send(method, *arguments)
         return self.answer()
 
-    def send(self, **request: Any) -> None:
+    def send(self, method: str, *arguments: Any) -> None:
         self._process.send_signal(signal.SIGCONT)
         with suppress(BrokenPipeError):  # It has died, which the missing answer reports.
-            print(json.dumps(request), file=self._process.stdin)
+            print(repr((method, arguments)), file=self._process.stdin)
 
     def close(self) -> None:
         self._process.kill()
@@ -128,3 +144,12 @@ class Worker:
             raise RuntimeError(f"{self.name} failed:\n{self._log.read()[-2000:]}")
         self._process.send_signal(signal.SIGSTOP)
         return json.loads(line)
+
+
+@contextmanager
+def start(
+    contenders: list[Installed], threads: int, keep_freed_memory: bool = True
+) -> Iterator[list[Worker]]:
+    variables = fair_environment(threads, keep_freed_memory)
+    with ExitStack() as stack:
+        yield [stack.enter_context(closing(Worker(c, variables))) for c in contenders]

@@ -6,21 +6,19 @@ import re
 from typing import Any
 
 from race.peers import OURS, ROOT
+from race.rounds import Summary
+from race.tables import header, line, number
 from race.workloads import WORKLOADS
 
 PAGE = ROOT / "docs" / "performance.md"
 CHART = ROOT / "docs" / "performance.svg"
 START, END = "<!-- scripts/race writes from here -->", "<!-- to here -->"
 
-Times = dict[str, dict[str, list[float]]]
-
-
-def _ms(value: float) -> str:
-    return f"{value:.0f}" if value >= 1000 else f"{value:#.3g}".rstrip(".")
+Times = dict[str, Summary]
 
 
 def _spread(quartiles: list[float]) -> str:
-    return f"{_ms(quartiles[1])} ({_ms(quartiles[0])}-{_ms(quartiles[2])})"
+    return f"{number(quartiles[1])} ({number(quartiles[0])}-{number(quartiles[2])})"
 
 
 def _peers(times: Times) -> list[str]:
@@ -30,9 +28,9 @@ def _peers(times: Times) -> list[str]:
 
 def row(name: str, times: Times) -> str:
     best, *others = _peers(times)
-    rest = ", ".join(f"{peer} {_ms(times[peer]['total'][1])}" for peer in others)
+    rest = ", ".join(f"{peer} {number(times[peer]['total'][1])}" for peer in others)
     cells = [name, _spread(times[OURS]["total"]), f"{best} {_spread(times[best]['total'])}"]
-    return "| " + " | ".join([*cells, _spread(times[best]["ratio"]), rest]) + " |"
+    return line([*cells, _spread(times[best]["ratio"]), rest])
 
 
 def _passes_row(name: str, times: Times) -> str:
@@ -40,19 +38,17 @@ def _passes_row(name: str, times: Times) -> str:
     ours, theirs = (
         [_spread(times[who][p]) for p in ("forward", "backward")] for who in (OURS, best)
     )
-    return "| " + " | ".join([name, *ours, best, *theirs]) + " |"
+    return line([name, *ours, best, *theirs])
 
 
 def _section(threads: str, rows: dict[str, Times]) -> list[str]:
     names = [name for name in WORKLOADS if name in rows]
     return [
         f"### {threads} thread{'s' * (threads != '1')}\n",
-        "| Workload | doppio | Fastest peer | Speed-up | Other peers |",
-        "| --- | --- | --- | --- | --- |",
+        header("Workload", "doppio", "Fastest peer", "Speed-up", "Other peers"),
         *[row(name, rows[name]) for name in names],
         "",
-        "| Workload | doppio, forward | backward | Fastest peer | forward | backward |",
-        "| --- | --- | --- | --- | --- | --- |",
+        header("Workload", "doppio, forward", "backward", "Fastest peer", "forward", "backward"),
         *[_passes_row(name, rows[name]) for name in names if rows[name][OURS]["backward"][1] > 0],
         "",
     ]
@@ -97,10 +93,10 @@ def write(results: dict[str, Any]) -> None:
         return
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     lines = [f"![The speed-ups below, as bars]({CHART.name})\n", f"Versions: {versions}.\n"]
-    lines += ["| Workload | Work |", "| --- | --- |"]
-    lines += [f"| {w.name} | {w.summary} |" for w in WORKLOADS.values()] + [""]
     for threads, rows in by_threads.items():
         lines += _section(threads, rows)
+    lines += ["### The workloads\n", header("Workload", "Work")]
+    lines += [line([w.name, w.summary]) for w in WORKLOADS.values()] + [""]
     generated = "\n".join([START, "", *lines, END])
     PAGE.write_text(re.sub(f"{START}.*{END}", lambda _: generated, PAGE.read_text(), flags=re.S))
     _draw(by_threads)

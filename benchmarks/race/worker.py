@@ -1,4 +1,4 @@
-"""One contender's process. It answers the driver's requests, a line of JSON each."""
+"""One contender's process. Each line of its input is a call of a Session's method."""
 
 from __future__ import annotations
 
@@ -6,87 +6,73 @@ import importlib
 import json
 import os
 import sys
-from time import perf_counter
+from ast import literal_eval
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from race.operators import step_for
-from race.step import Step
-from race.workloads import WORKLOADS
+from race.operators import runner_for
+from race.timing import Runner, burst, mean_seconds
+from race.workloads import Workload
 
 SAMPLED_VALUES = 2048
-STRETCHES = 64
-MIN_SAMPLE_SECONDS = 50e-6
+CHUNKS = 64
 
 
-def sampled(result: Any) -> list[float]:
+def fingerprint(result: Any) -> list[float]:
+    """A few numbers by which the contenders' results are compared."""
     flat = np.asarray(result).ravel()
     positions = np.random.RandomState(0).randint(0, flat.size, min(flat.size, SAMPLED_VALUES))
-    # Of a very sparse result the samples may all be 0, so its stretches count too.
-    stretches = np.array_split(flat, min(flat.size, STRETCHES))
-    sizes = [np.sqrt(np.mean(np.square(stretch, dtype=np.float64))) for stretch in stretches]
+    # The samples of a very sparse result may all be 0, so the RMS of each chunk counts too.
+    chunks = np.array_split(flat, min(flat.size, CHUNKS))
+    sizes = [np.sqrt(np.mean(np.square(chunk, dtype=np.float64))) for chunk in chunks]
     return [float(value) for value in (*flat[positions], *sizes)]
 
 
-def burst(step: Step, seconds: float, least: int) -> list[tuple[float, float]]:
-    """Returns the forward and backward seconds of each step."""
-    forward, backward = step.forward, step.backward
-    samples: list[tuple[float, float]] = []
-    repeats = 1
-    deadline = perf_counter() + seconds
-    while len(samples) < least or perf_counter() < deadline:
-        start = perf_counter()
-        for _ in range(repeats):
-            forward()
-        middle = perf_counter()
-        if backward:
-            backward()
-        samples.append(((middle - start) / repeats, perf_counter() - middle if backward else 0))
-        # A call of a microsecond is repeated, so that the clock's own cost is lost in the sample.
-        if not backward and middle - start < MIN_SAMPLE_SECONDS:
-            repeats *= 2
-    return samples
+class Session:
+    def __init__(self, module: str) -> None:
+        self.contender = importlib.import_module(f"race.contenders.{module}")
+        self.runners: list[Runner] = []
 
+    def prepare(self, workload: dict[str, Any], keep_others: bool = False) -> Any:
+        """Returns the results' fingerprints, or None if the contender cannot run the workload."""
+        self.runners = self.runners if keep_others else []
+        task = Workload(**workload)
+        make = getattr(self.contender, task.kind, None)
+        if not (runner := make and make(task.inputs(), **task.options)):
+            return None
+        self.runners.append(runner)
+        return [fingerprint(result) for result in runner.compute()]
 
-def mean_seconds(steps: list[Step], seconds: float) -> float:
-    """Of calling each in turn. All of the time counts, so no stall can hide."""
-    start, turns = perf_counter(), 0
-    while perf_counter() < start + seconds:
-        for step in steps:
-            step.forward()
-        turns += 1
-    return (perf_counter() - start) / turns
+    def prepare_operator(self, call: str) -> None:
+        self.runners = [runner_for(call, self.contender.NETS)]
+        self.runners[0].compute()
+
+    def burst(self, seconds: float, min_runs: int) -> list[tuple[float, float]]:
+        return burst(self.runners[-1], seconds, min_runs)
+
+    def mean(self, indices: list[int], seconds: float) -> float:
+        return mean_seconds([self.runners[i] for i in indices], seconds)
+
+    def once(self, function: str, argument: Any) -> list[float]:
+        """The seconds of each call that the function returns, and then the peak memory in MiB."""
+        calls = getattr(self.contender, function)(argument)
+        times = [mean_seconds([Runner(call)]) for call in calls]
+        # getrusage would count the parent's peak too.
+        peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+        return [*times, int(peak) / 1024]
 
 
 def main() -> None:
     # The libraries print to standard output, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    contender = importlib.import_module(f"race.contenders.{sys.argv[1]}")
-    print(json.dumps(contender.VERSION), file=answers)
-
-    step: Step | None = None
-    kept: list[Step] = []
+    session = Session(sys.argv[1])
+    print(json.dumps(session.contender.VERSION), file=answers)
     for line in sys.stdin:
-        request = json.loads(line)
-        answer: Any
-        if "prepare" in request:
-            workload = WORKLOADS[request["prepare"]]
-            prepare = getattr(contender, workload.kind, None)
-            step = prepare(workload.inputs(), **workload.options) if prepare else None
-            answer = step and [sampled(result) for result in step.compute()]
-            if step and request.get("keep"):
-                kept.append(step)
-        elif "mean_of" in request:
-            answer = mean_seconds([kept[i] for i in request["mean_of"]], request["seconds"])
-        elif "operator" in request:
-            step = step_for(request["operator"], contender.NETS)
-            answer = step.compute()
-        else:
-            assert step
-            answer = burst(step, request["seconds"], request["least"])
-        print(json.dumps(answer), file=answers)
+        method, arguments = literal_eval(line)  # Unlike JSON, this keeps tuples.
+        print(json.dumps(getattr(session, method)(*arguments)), file=answers)
 
 
 if __name__ == "__main__":

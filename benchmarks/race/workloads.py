@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,13 @@ class Workload:
     summary: str
     shapes: dict[str, Shape]
     options: dict[str, Any] = field(default_factory=dict)
-    # The least number of timed steps, over all rounds.
-    steps: int = 1
+    # Over all rounds.
+    min_runs: int = 1
     # The share of W that is zeros.
     sparsity: float = 0
     # The relative distance allowed between results. None where the peer computes something else.
     tolerance: float | None = 1e-4
-    # One of many like it, which are slow: only against PyTorch, briefly, and on all cores.
+    # One of a family of slow workloads. It runs only beside PyTorch, briefly, and on all cores.
     variant: bool = False
 
     def inputs(self) -> Arrays:
@@ -119,6 +120,19 @@ def _model(name: str, batch: int, side: int = 224) -> Workload:
     return Workload(label, "graph", f"Inference, batch {batch}", shapes, {"graph": name})
 
 
+def _net_files(name: str, summary: str, **options: Any) -> Workload:
+    """Each runtime fills the weights with its own random numbers, so the results differ."""
+    return Workload(name, "net_files", summary, {}, options, tolerance=None)
+
+
+def model_folder(folder: Path) -> Workload:
+    net, init = (next(folder.resolve().glob(f"{n}_net.*"), None) for n in ("predict", "init"))
+    if not (net and init):
+        raise SystemExit(f"{folder} must have an init_net.* and a predict_net.*")
+    return _net_files(str(folder.resolve()), "", net=str(net), init_net=str(init))
+
+
+_SMALL_CNN = "nets/small_cnn.pbtxt"
 _ATTENTION = (15360, 30)
 _VOCABULARY = (256, 32000)
 
@@ -217,6 +231,10 @@ WORKLOADS = {
             for batch in (1, 8)
         ],
         _model("vgg16", 1),
+        _net_files("small_cnn", f"benchmarks/{_SMALL_CNN} as written", net=_SMALL_CNN),
+        _net_files(
+            "small_cnn/backward", "The same, and all gradients", net=_SMALL_CNN, backward=True
+        ),
         Workload(
             "train_cnn",
             "train_cnn",
@@ -243,7 +261,7 @@ WORKLOADS = {
             "eager_reduce",
             "An eager ReduceSum of [100, 1000] and its gradient, 10,000 times",
             {"X": (100, 1000), "dY": ()},
-            steps=10_000,
+            min_runs=10_000,
         ),
         Workload(
             "run_net",

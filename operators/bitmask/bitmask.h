@@ -29,8 +29,8 @@ struct BitmaskCompress {
     return layout;
   }
 
-  static Kernel Cpu(const BitmaskLayout& plan, const CpuDevice& cpu);
-  static Kernel Cuda(const BitmaskLayout& plan, const CudaDevice& gpu);
+  static Kernel Cpu(const BitmaskLayout& layout, const CpuDevice& cpu);
+  static Kernel Cuda(const BitmaskLayout& layout, const CudaDevice& gpu);
 };
 
 struct BitmaskDecompress {
@@ -49,8 +49,8 @@ struct BitmaskDecompress {
     return layout;
   }
 
-  static Kernel Cpu(const BitmaskLayout& plan, const CpuDevice& cpu);
-  static Kernel Cuda(const BitmaskLayout& plan, const CudaDevice& gpu);
+  static Kernel Cpu(const BitmaskLayout& layout, const CpuDevice& cpu);
+  static Kernel Cuda(const BitmaskLayout& layout, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

@@ -1,25 +1,48 @@
-// Both directions work on blocks that stay in the cache. Whole vectors are stored into a thread's
-// own buffer, where running over does no harm, and the exact bytes are copied on from there.
+// Validates, compresses and decompresses, the last two in blocks that fit in the cache. Vectors are
+// stored into a per-thread buffer with room for their overrun; then the exact bytes are copied out.
 #include <atomic>
 #include <thread>
 
+#include "doppio/kernels/copy/bytes.h"
 #include "doppio/operators/bitmask/bitmask.h"
-#include "doppio/operators/common/bytes.h"
 #include "doppio/runtime/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/operators/bitmask/bitmask_cpu.cc"
 #include <hwy/foreach_target.h>
 
+#include "doppio/kernels/simd/stream-inl.h"
 #include "doppio/operators/bitmask/reader-inl.h"
-#include "doppio/operators/simd/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
 using internal::CeilDiv;
 
-// Several whole rows, or a part of one that starts at a whole word.
+// Compiled for each SIMD target, because baseline x86 has no popcount.
+HWY_INLINE int64_t SetBits(const uint8_t* bits, int64_t count) {
+  int64_t total = 0;
+#pragma GCC unroll 4
+  for (; count >= 64; count -= 64, bits += 8) {
+    uint64_t word = 0;
+    std::memcpy(&word, bits, sizeof(word));
+    total += std::popcount(word);
+  }
+  for (; count > 0; count -= 8, ++bits) {
+    total += std::popcount(*bits & ((1U << std::min<int64_t>(count, 8)) - 1));
+  }
+  return total;
+}
+
+bool RowsAreValid(const BitmaskView& view, int64_t begin, int64_t end) {
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t bits = SetBits(view.RowMask(row), view.layout.columns);
+    if (!view.StartsInside(row) || view.row_offsets[row] + bits != view.RowEnd(row)) return false;
+  }
+  return true;
+}
+
+// Several whole rows, or a part of one row that starts at a multiple of kWordColumns.
 struct Block {
   int64_t first_row;
   int64_t end_row;
@@ -27,43 +50,31 @@ struct Block {
   int64_t columns;
 };
 
-class Blocks {
- public:
-  Blocks(const BitmaskLayout& layout, size_t bytes)
-      : rows_(layout.rows),
-        columns_(layout.columns),
-        elements_(static_cast<int64_t>(bytes / SizeOf(layout.dtype))),
-        block_rows_(std::max<int64_t>(elements_ / std::max<int64_t>(columns_, 1), 1)),
-        per_row_(std::max<int64_t>(CeilDiv(columns_, elements_), 1)),
-        buffer_bytes_(bytes + kWordColumns * sizeof(uint64_t)) {}
-
-  int64_t count() const { return CeilDiv(rows_, block_rows_) * per_row_; }
-  int64_t elements() const { return elements_; }
-  size_t buffer_bytes() const { return buffer_bytes_; }
+struct Blocks {
+  int64_t count() const { return CeilDiv(layout.rows, block_rows) * per_row; }
+  size_t buffer_bytes() const { return block_bytes + kWordColumns * sizeof(uint64_t); }
 
   Block operator[](int64_t index) const {
-    const int64_t row = index / per_row_ * block_rows_;
-    const int64_t column = index % per_row_ * elements_;
-    return {row, std::min(row + block_rows_, rows_), column,
-            std::min(elements_, columns_ - column)};
+    const int64_t row = index / per_row * block_rows;
+    const int64_t column = index % per_row * elements;
+    return {row, std::min(row + block_rows, layout.rows), column,
+            std::min(elements, layout.columns - column)};
   }
 
- private:
-  int64_t rows_;
-  int64_t columns_;
-  int64_t elements_;
-  int64_t block_rows_;
-  int64_t per_row_;
-  size_t buffer_bytes_;
+  BitmaskLayout layout;
+  size_t block_bytes;
+  int64_t elements = static_cast<int64_t>(block_bytes / SizeOf(layout.dtype));
+  int64_t block_rows = std::max<int64_t>(elements / std::max<int64_t>(layout.columns, 1), 1);
+  int64_t per_row = std::max<int64_t>(CeilDiv(layout.columns, elements), 1);
 };
 
-// Packs eight elements, of which those with any of the `significant` bits are kept. Testing bits
-// keeps denormals whatever mode the processor is in.
+// Packs those of eight elements that have any `significant` bit set, and returns their mask byte.
+// Testing bits keeps denormals even if the processor is set to flush them to zero.
 template <class T>
-HWY_INLINE uint8_t PackByte(const T* x, hn::Vec<GroupTag<T>> significant, uint32_t columns_mask,
+HWY_INLINE uint8_t PackByte(const T* x, hn::Vec<CompressTag<T>> significant, uint32_t columns_mask,
                             T*& to) {
-  using G = Group<GroupTag<T>>;
-  const GroupTag<T> tag;
+  using G = Compressor<CompressTag<T>>;
+  const CompressTag<T> tag;
   uint32_t byte = 0;
 #pragma GCC unroll 8
   for (int i = 0; i < 8; i += G::kSize) {
@@ -77,11 +88,11 @@ HWY_INLINE uint8_t PackByte(const T* x, hn::Vec<GroupTag<T>> significant, uint32
   return static_cast<uint8_t>(byte);
 }
 
-// Returns how many values it has put into `buffer`. The offsets that it writes count from there.
+// Returns the number of values written to `buffer`. Row offsets are relative to the block.
 template <class T>
 HWY_NOINLINE int64_t PackBlock(const BitmaskLayout& layout, const Block block, const Buffers& io,
                                T* buffer) {
-  const auto significant = Set(GroupTag<T>(), layout.SignificantBits<T>());
+  const auto significant = Set(CompressTag<T>(), layout.SignificantBits<T>());
   const T* const end = io.in<T>(0) + layout.shape.elements();
   T* to = buffer;
   for (int64_t row = block.first_row; row < block.end_row; ++row) {
@@ -102,19 +113,19 @@ HWY_NOINLINE int64_t PackBlock(const BitmaskLayout& layout, const Block block, c
   return to - buffer;
 }
 
-// Reads X once. Threads take the blocks in order, and each learns where its values go from the
-// block before. Returns the number of values, which are only all written if they fit into `room`.
+// Reads X once. Threads take the blocks in order, and each waits for the previous block to learn
+// where its values start. Returns the number of values; all are written only if `output` fits them.
 template <class T>
 int64_t Compress(const BitmaskLayout& layout, const Blocks& blocks, const Buffers& io,
-                 std::span<std::byte> room) {
-  std::atomic<int64_t> taken = 0;
+                 std::span<std::byte> output) {
+  std::atomic<int64_t> next_block = 0;
   std::atomic<int64_t> placed = 0;
-  int64_t total = 0;  // Of the blocks that have been placed.
-  ParallelForDynamic(blocks.count(), blocks.elements(), [&](Share share) HWY_ATTR {
+  int64_t total = 0;  // The number of values in the blocks placed so far.
+  ParallelForDynamic(blocks.count(), blocks.elements, [&](Share share) HWY_ATTR {
     auto* buffer = reinterpret_cast<T*>(io.scratch + share.worker * blocks.buffer_bytes());
-    // A share only says how many blocks to take. So each waits for one that has been begun.
-    for (int64_t turn = share.begin; turn < share.end; ++turn) {
-      const int64_t index = taken++;
+    // The share only gives a count. Blocks are claimed in order, so a wait is for a running one.
+    for (int64_t i = share.begin; i < share.end; ++i) {
+      const int64_t index = next_block++;
       const Block block = blocks[index];
       const int64_t count = PackBlock(layout, block, io, buffer);
       while (placed.load(std::memory_order_acquire) != index) std::this_thread::yield();
@@ -124,8 +135,8 @@ int64_t Compress(const BitmaskLayout& layout, const Blocks& blocks, const Buffer
       for (int64_t row = block.first_row; row < block.end_row && block.first_column == 0; ++row) {
         io.out<int64_t>(2)[row] += first;
       }
-      if ((first + count) * sizeof(T) > room.size()) continue;
-      CopyPart(buffer, count, reinterpret_cast<T*>(room.data()) + first, room.size());
+      if ((first + count) * sizeof(T) > output.size()) continue;
+      StreamCopy(buffer, count, reinterpret_cast<T*>(output.data()) + first, output.size());
     }
     hwy::FlushStream();
   });
@@ -133,14 +144,14 @@ int64_t Compress(const BitmaskLayout& layout, const Blocks& blocks, const Buffer
 }
 
 Kernel CompressKernel(const BitmaskLayout& layout, const CpuDevice& cpu) {
-  const Blocks blocks(layout, 128 << 10);
+  const Blocks blocks = {layout, 128 << 10};
   return ForElementSize(layout.dtype, [&]<class T>(T) {
-    // The first run has no room and only counts, so that no more is ever allocated than is needed.
+    // Without enough memory from an earlier run, the first pass only counts, to allocate exactly.
     const auto run = [=](const Buffers& io) HWY_ATTR {
-      const std::span<std::byte> room = io.late->Room(0);
-      const int64_t count = Compress<T>(layout, blocks, io, room);
+      const std::span<std::byte> output = io.late->Room(0);
+      const int64_t count = Compress<T>(layout, blocks, io, output);
       auto* values = static_cast<std::byte*>(io.late->Resize(0, {count}));
-      if (count * sizeof(T) > room.size())
+      if (count * sizeof(T) > output.size())
         Compress<T>(layout, blocks, io, {values, count * sizeof(T)});
       std::copy(layout.shape.begin(), layout.shape.end(), io.out<int64_t>(3));
     };
@@ -160,19 +171,19 @@ HWY_NOINLINE HWY_FLATTEN void ExpandBlocks(const BitmaskView& view, const Blocks
       if (block.first_column == 0 || index == share.begin) reader = {view, row, block.first_column};
       reader.Expand(block.columns, to);
     }
-    CopyPart(buffer, to - buffer, dense + block.first_row * layout.columns + block.first_column,
-             layout.shape.elements() * sizeof(T));
+    StreamCopy(buffer, to - buffer, dense + block.first_row * layout.columns + block.first_column,
+               layout.shape.elements() * sizeof(T));
   }
   hwy::FlushStream();
 }
 
 Kernel DecompressKernel(const BitmaskLayout& layout, const CpuDevice& cpu) {
-  const Blocks blocks(layout, 1 << 10);
+  const Blocks blocks = {layout, 1 << 10};
   return ForElementSize(layout.dtype, [&]<class T>(T) {
     const auto run = [=](const Buffers& io) HWY_ATTR {
       const BitmaskView view(layout, io, 0);
       view.Check();
-      ParallelForDynamic(blocks.count(), blocks.elements(), [&](Share share) HWY_ATTR {
+      ParallelForDynamic(blocks.count(), blocks.elements, [&](Share share) HWY_ATTR {
         auto* buffer = reinterpret_cast<T*>(io.scratch + share.worker * blocks.buffer_bytes());
         ExpandBlocks(view, blocks, share, buffer, io.out<T>(0));
       });
@@ -189,13 +200,34 @@ namespace doppio::ops {
 
 HWY_EXPORT(CompressKernel);
 HWY_EXPORT(DecompressKernel);
+HWY_EXPORT(SetBits);
+HWY_EXPORT(RowsAreValid);
 
-Kernel BitmaskCompress::Cpu(const BitmaskLayout& plan, const CpuDevice& cpu) {
-  return HWY_DYNAMIC_DISPATCH(CompressKernel)(plan, cpu);
+int64_t CountBits(const uint8_t* bits, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(SetBits)(bits, count);
 }
 
-Kernel BitmaskDecompress::Cpu(const BitmaskLayout& plan, const CpuDevice& cpu) {
-  return HWY_DYNAMIC_DISPATCH(DecompressKernel)(plan, cpu);
+void BitmaskView::Check() const {
+  std::atomic<bool> valid = true;
+  ParallelForDynamic(layout.rows, 1 + layout.row_bytes() / 4, [&](Share share) {
+    if (!HWY_DYNAMIC_DISPATCH(RowsAreValid)(*this, share.begin, share.end)) valid = false;
+  });
+  if (valid) return;
+
+  int64_t bits = 0;
+  for (int64_t row = 0; row < layout.rows; ++row) {
+    layout.RequireOffset(row, row_offsets[row], bits);
+    bits += CountBits(RowMask(row), layout.columns);
+  }
+  layout.RequireOffset(layout.rows, layout.values, bits);
+}
+
+Kernel BitmaskCompress::Cpu(const BitmaskLayout& layout, const CpuDevice& cpu) {
+  return HWY_DYNAMIC_DISPATCH(CompressKernel)(layout, cpu);
+}
+
+Kernel BitmaskDecompress::Cpu(const BitmaskLayout& layout, const CpuDevice& cpu) {
+  return HWY_DYNAMIC_DISPATCH(DecompressKernel)(layout, cpu);
 }
 
 }  // namespace doppio::ops

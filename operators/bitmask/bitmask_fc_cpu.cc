@@ -1,9 +1,9 @@
-// A few rows of X meet each weight in registers. More share a panel of weights that is expanded
-// into the cache, and multiplied as a dense one.
+// With a few rows of X, the weights are expanded in registers and used at once. With more, a panel
+// of weights is expanded into the cache and multiplied as a dense matrix.
 #include <atomic>
 
+#include "doppio/kernels/reduce/reduction.h"
 #include "doppio/operators/bitmask/bitmask_fc.h"
-#include "doppio/operators/reduce/reduction.h"
 #include "doppio/runtime/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,13 +17,11 @@ namespace doppio::ops::HWY_NAMESPACE {
 
 using internal::CeilDiv;
 
-constexpr int64_t kMostRowsInRegisters = 4;
-// Beyond this many panels, a sum is made in parts, or it could miss the promised accuracy.
+constexpr int64_t kMaxRowsInRegisters = 4;
+// A longer sum is split into partial sums, to keep its rounding error within GEMM's bound.
 constexpr int64_t kPanelsPerSum = 128;
 
-int64_t WholeWords(int64_t columns) { return CeilDiv(columns, kWordColumns) * kWordColumns; }
-
-// Some rows of X, padded to whole words, and what they are multiplied into.
+// Rows of X, zero-padded to a multiple of kWordColumns, with the bias and the output.
 struct Batch {
   const float* x;
   int64_t rows;
@@ -32,23 +30,23 @@ struct Batch {
   float* y;
 };
 
-// Multiplies the batch by a share of W's rows. Returns whether those agree with their offsets,
-// which this way costs no pass of its own.
-template <class Stored, int kRows = kMostRowsInRegisters>
+// Multiplies the batch by a share of W's rows. Returns whether their masks match their offsets;
+// checking that here saves a separate pass.
+template <class Stored, int kRows = kMaxRowsInRegisters>
 HWY_NOINLINE HWY_FLATTEN bool DotRows(const BitmaskView& w, const Share share, const Batch batch) {
   if constexpr (kRows > 1) {
     if (batch.rows < kRows) return DotRows<Stored, kRows - 1>(w, share, batch);
   }
   using Reader = RowReader<Stored, float>;
-  using V = hn::Vec<GroupTag<float>>;
-  const GroupTag<float> tag;
-  // More terms in a lane could miss the promised accuracy.
-  constexpr int64_t kColumnsPerSum = 512 * hn::MaxLanes(GroupTag<float>());
-  // Enough sums to hide the latency of a product. The last reader may repeat the share's last row.
+  using V = hn::Vec<CompressTag<float>>;
+  const CompressTag<float> tag;
+  // Each lane sums at most 512 terms in float32, to bound the rounding error.
+  constexpr int64_t kColumnsPerSum = 512 * hn::MaxLanes(CompressTag<float>());
+  // Enough accumulators to hide the FMA latency. The last readers may repeat the share's last row.
   constexpr int kReaders = kRows == 1 ? 4 : 2;
-  const int64_t apart = CeilDiv(share.end - share.begin, kReaders);
-  for (int64_t first = share.begin; first < share.begin + apart; ++first) {
-    const auto row_of = [&](int reader) { return std::min(first + reader * apart, share.end - 1); };
+  const int64_t step = CeilDiv(share.end - share.begin, kReaders);
+  for (int64_t first = share.begin; first < share.begin + step; ++first) {
+    const auto row_of = [&](int reader) { return std::min(first + reader * step, share.end - 1); };
     std::array<Reader, kReaders> readers;
     for (int i = 0; i < kReaders; ++i) {
       if (!w.StartsInside(row_of(i))) return false;
@@ -82,47 +80,47 @@ HWY_NOINLINE HWY_FLATTEN bool DotRows(const BitmaskView& w, const Share share, c
 }
 
 template <class Stored>
-Kernel InRegisters(const BitmaskFCPlan& plan) {
-  // The extra cache line keeps rows of 4 KiB from all falling into one set.
-  const int64_t stride = WholeWords(plan.w.columns) + 16;
+Kernel InRegisters(const BitmaskFCParams& params) {
+  // The extra cache line keeps rows of 4 KiB from all mapping to one cache set.
+  const int64_t stride = CeilDiv(params.w.columns, kWordColumns) * kWordColumns + 16;
   const auto run = [=](const Buffers& io) HWY_ATTR {
-    const BitmaskView w(plan.w, io, 1);
-    const int64_t k = plan.w.columns;
+    const BitmaskView w(params.w, io, 1);
+    const int64_t k = params.w.columns;
     auto* padded = reinterpret_cast<float*>(io.scratch);
-    for (int64_t row = 0; row < plan.m; ++row) {
+    for (int64_t row = 0; row < params.m; ++row) {
       std::fill_n(std::copy_n(io.in<float>(0) + row * k, k, padded + row * stride), stride - k,
                   0.0F);
     }
-    std::atomic<bool> agree = true;
-    ParallelForDynamic(plan.w.rows, plan.m * stride, [&](Share share) HWY_ATTR {
-      const Batch batch = {padded, plan.m, stride, io.in<float>(5), io.out<float>(0)};
-      if (!DotRows<Stored>(w, share, batch)) agree = false;
+    std::atomic<bool> valid = true;
+    ParallelForDynamic(params.w.rows, params.m * stride, [&](Share share) HWY_ATTR {
+      const Batch batch = {padded, params.m, stride, io.in<float>(5), io.out<float>(0)};
+      if (!DotRows<Stored>(w, share, batch)) valid = false;
     });
-    if (!agree) w.Check();
+    if (!valid) w.Check();
   };
-  return {"in registers", run, plan.m * stride * sizeof(float)};
+  return {"in registers", run, params.m * stride * sizeof(float)};
 }
 
 // Threads own rows of W, and so columns of Y.
 template <class Stored>
-Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
-  // oneDNN first copies both operands, which only pays for many rows of X. A few stay in the cache,
-  // and can pass over a narrow strip where they lie.
-  const bool strips = plan.m <= 48 && plan.m * plan.w.columns <= 96 << 10;
-  const PanelSize size = strips ? kStrip : kPanel;
+Kernel InPanels(const BitmaskFCParams& params, const CpuDevice& cpu) {
+  // A GEMM first packs its operands, which only pays for many rows of X. A few rows stay in the
+  // cache, and are multiplied in place by small panels.
+  const bool small_panels = params.m <= 48 && params.m * params.w.columns <= 96 << 10;
+  const PanelSize size = small_panels ? kL1Panel : kL2Panel;
   const int64_t part_columns = kPanelsPerSum * size.columns;
-  const int64_t parts = std::max<int64_t>(CeilDiv(plan.w.columns, part_columns), 1);
+  const int64_t parts = std::max<int64_t>(CeilDiv(params.w.columns, part_columns), 1);
   const auto run = [=](const Buffers& io) HWY_ATTR {
-    const BitmaskView w(plan.w, io, 1);
+    const BitmaskView w(params.w, io, 1);
     w.Check();
-    const int64_t n = plan.w.rows;
-    const int64_t k = plan.w.columns;
+    const int64_t n = params.w.rows;
+    const int64_t k = params.w.columns;
     std::atomic<bool> failed = false;
-    ParallelFor(n, plan.m * k, [&](Share share) HWY_ATTR {
+    ParallelFor(n, params.m * k, [&](Share share) HWY_ATTR {
       float* const y = io.out<float>(0);
-      for (int64_t row = 0; row < parts * plan.m; ++row) {
+      for (int64_t row = 0; row < parts * params.m; ++row) {
         float* first = y + row * n + share.begin;
-        if (plan.bias && row < plan.m) {
+        if (params.bias && row < params.m) {
           std::copy_n(io.in<float>(5) + share.begin, share.end - share.begin, first);
         } else {
           std::fill_n(first, share.end - share.begin, 0.0F);
@@ -131,66 +129,72 @@ Kernel InPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
       const auto multiply = [&](const Panel& panel) HWY_ATTR {
         const Submatrix<const float> x = {io.in<float>(0) + panel.first_column, k};
         const Submatrix<float> sums = {
-            y + panel.first_column / part_columns * plan.m * n + panel.first_row, n};
-        if (strips) return AddStripProducts(x, plan.m, panel, sums);
-        const Gemm gemm = {.m = plan.m, .k = panel.columns, .n = panel.rows, .transpose_b = true};
-        if (!MultiplyInto(gemm, x, panel.weights, 1, sums)) failed = true;
+            y + panel.first_column / part_columns * params.m * n + panel.first_row, n};
+        if (small_panels) return MultiplyL1Panel(x, params.m, panel, sums);
+        const MatrixView weights = {panel.weights.first, 1, panel.weights.stride};
+        if (!OneDnnSgemm(
+                {params.m, panel.columns, panel.rows, {x.first, k}, weights, sums.first, n},
+                /*accumulate=*/true))
+          failed = true;
       };
       ForEachPanel<Stored>(w, {share.begin, share.end}, {0, k}, size,
                            io.scratch + share.worker * size.bytes(), multiply);
     });
-    Require(!failed, "out of memory");
+    Require(!failed, "out of memory: a matrix product could not allocate its buffers");
   };
-  return SummingParts({strips ? "strips" : "panels", run, cpu.threads * size.bytes()}, parts,
-                      plan.m * plan.w.rows, cpu);
+  return SummingParts({small_panels ? "small panels" : "panels", run, cpu.threads * size.bytes()},
+                      parts, params.m * params.w.rows, cpu);
 }
 
 // dX = dY * W. Threads own columns of both.
 template <class Stored>
-Kernel GradientInPanels(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
-  constexpr int64_t kPartRows = kPanelsPerSum * kPanel.rows;
+Kernel GradientInPanels(const BitmaskFCParams& params, const CpuDevice& cpu) {
+  constexpr int64_t kPartRows = kPanelsPerSum * kL2Panel.rows;
   const auto run = [=](const Buffers& io) HWY_ATTR {
-    const BitmaskView w(plan.w, io, 1);
+    const BitmaskView w(params.w, io, 1);
     w.Check();
-    const int64_t n = plan.w.rows;
-    const int64_t k = plan.w.columns;
-    if (plan.m == 0) return;
-    if (n == 0) std::fill_n(io.out<float>(0), plan.m * k, 0.0F);
+    const int64_t n = params.w.rows;
+    const int64_t k = params.w.columns;
+    if (params.m == 0) return;
+    if (n == 0) std::fill_n(io.out<float>(0), params.m * k, 0.0F);
     std::atomic<bool> failed = false;
-    ParallelFor(CeilDiv(k, kWordColumns), plan.m * n * kWordColumns, [&](Share share) HWY_ATTR {
+    ParallelFor(CeilDiv(k, kWordColumns), params.m * n * kWordColumns, [&](Share share) HWY_ATTR {
       const auto multiply = [&](const Panel& panel) {
-        const Gemm gemm = {.m = plan.m, .k = panel.rows, .n = panel.columns};
-        const Submatrix<const float> dy = {io.in<float>(5) + panel.first_row, n};
+        const auto product = [&](float* c, int64_t stride, bool accumulate) {
+          const MatrixView dy = {io.in<float>(5) + panel.first_row, n};
+          const MatrixView weights = {panel.weights.first, panel.weights.stride};
+          if (!OneDnnSgemm({params.m, panel.rows, panel.columns, dy, weights, c, stride},
+                           accumulate))
+            failed = true;
+        };
         const auto [part, row] = std::div(panel.first_row, kPartRows);
-        float* const dx = io.out<float>(0) + part * plan.m * k + panel.first_column;
-        if (plan.m > 1 || row == 0) {
-          if (!MultiplyInto(gemm, dy, panel.weights, row > 0 ? 1 : 0, {dx, k})) failed = true;
-          return;
-        }
-        // For a single row, oneDNN would add each term to dX by itself.
-        std::array<float, kPanel.columns> sums;
-        if (!MultiplyInto(gemm, dy, panel.weights, 0, {sums.data(), kPanel.columns})) failed = true;
+        float* const dx = io.out<float>(0) + part * params.m * k + panel.first_column;
+        if (params.m > 1 || row == 0) return product(dx, k, /*accumulate=*/row > 0);
+        // For a single row, oneDNN would add each term straight to dX, which loses accuracy.
+        std::array<float, kL2Panel.columns> sums;
+        product(sums.data(), kL2Panel.columns, /*accumulate=*/false);
         for (int64_t i = 0; i < panel.columns; ++i) dx[i] += sums[i];
       };
-      const Range columns = {share.begin * kWordColumns, std::min(share.end * kWordColumns, k)};
-      std::byte* scratch = io.scratch + share.worker * kPanel.bytes();
-      ForEachPanel<Stored>(w, {0, n}, columns, kPanel, scratch, multiply);
+      const Interval columns = {share.begin * kWordColumns, std::min(share.end * kWordColumns, k)};
+      std::byte* scratch = io.scratch + share.worker * kL2Panel.bytes();
+      ForEachPanel<Stored>(w, {0, n}, columns, kL2Panel, scratch, multiply);
     });
-    Require(!failed, "out of memory");
+    Require(!failed, "out of memory: a matrix product could not allocate its buffers");
   };
-  return SummingParts({"panels", run, cpu.threads * kPanel.bytes()},
-                      CeilDiv(plan.w.rows, kPartRows), plan.m * plan.w.columns, cpu);
+  return SummingParts({"panels", run, cpu.threads * kL2Panel.bytes()},
+                      CeilDiv(params.w.rows, kPartRows), params.m * params.w.columns, cpu);
 }
 
-Kernel ProductKernel(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
-  return kWeightTypes.Visit(plan.w.dtype, [&]<class Stored>(Stored) {
-    return plan.m <= kMostRowsInRegisters ? InRegisters<Stored>(plan) : InPanels<Stored>(plan, cpu);
+Kernel ProductKernel(const BitmaskFCParams& params, const CpuDevice& cpu) {
+  return kWeightTypes.Visit(params.w.dtype, [&]<class Stored>(Stored) {
+    return params.m <= kMaxRowsInRegisters ? InRegisters<Stored>(params)
+                                           : InPanels<Stored>(params, cpu);
   });
 }
 
-Kernel GradientKernel(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
+Kernel GradientKernel(const BitmaskFCParams& params, const CpuDevice& cpu) {
   return kWeightTypes.Visit(
-      plan.w.dtype, [&]<class Stored>(Stored) { return GradientInPanels<Stored>(plan, cpu); });
+      params.w.dtype, [&]<class Stored>(Stored) { return GradientInPanels<Stored>(params, cpu); });
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE
@@ -202,18 +206,18 @@ namespace doppio::ops {
 HWY_EXPORT(ProductKernel);
 HWY_EXPORT(GradientKernel);
 
-Kernel BitmaskFC::Cpu(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
-  return HWY_DYNAMIC_DISPATCH(ProductKernel)(plan, cpu);
+Kernel BitmaskFC::Cpu(const BitmaskFCParams& params, const CpuDevice& cpu) {
+  return HWY_DYNAMIC_DISPATCH(ProductKernel)(params, cpu);
 }
 
-Kernel BitmaskFCGradient::Cpu(const BitmaskFCPlan& plan, const CpuDevice& cpu) {
-  const Kernel product = HWY_DYNAMIC_DISPATCH(GradientKernel)(plan, cpu);
-  if (!plan.bias) return product;
+Kernel BitmaskFCGradient::Cpu(const BitmaskFCParams& params, const CpuDevice& cpu) {
+  const Kernel product = HWY_DYNAMIC_DISPATCH(GradientKernel)(params, cpu);
+  if (!params.bias) return product;
   const Slot dy = Chain::In(5);
   Chain chain;
   chain.Add(product, {Chain::None(), Chain::In(1), Chain::In(2), Chain::In(3), Chain::None(), dy},
             {Chain::Out(0)});
-  chain.Add(PrepareReduction(plan.BiasGradient(), cpu), {dy}, {Chain::Out(1)});
+  chain.Add(PrepareReduction(params.BiasGradient(), cpu), {dy}, {Chain::Out(1)});
   return chain.Finish(product.name);
 }
 

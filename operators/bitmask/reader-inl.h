@@ -1,4 +1,4 @@
-// Reads along a row of a compressed matrix.
+// Expands a row of a compressed matrix into dense vectors, one 32-bit word of its mask at a time.
 #if defined(DOPPIO_BITMASK_READER_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_BITMASK_READER_INL_H_
 #undef DOPPIO_BITMASK_READER_INL_H_
@@ -11,21 +11,20 @@
 #include <cstring>
 #include <span>
 
+#include "doppio/kernels/simd/compress-inl.h"
+#include "doppio/kernels/simd/half-inl.h"
 #include "doppio/operators/bitmask/layout.h"
-#include "doppio/operators/simd/groups-inl.h"
-#include "doppio/operators/simd/half-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-// Rows are read a word of mask bits at a time.
 constexpr int64_t kWordColumns = 32;
 
-// The loops are too busy for the processor to run far enough ahead by itself.
+// These loops have too many instructions per byte for the hardware to prefetch far enough.
 constexpr size_t kPrefetchBytes = 2048;
 
-// A place in a row, which must start inside the values. From there it reads nothing beyond them,
-// whatever the bits say. `Stored` elements come out as `T`: their own type, or float.
+// A cursor in a row whose offset lies within the values. It never reads past their end, even if the
+// mask is corrupt. `Stored` elements come out as `T`, which is their own type or float.
 template <class Stored, class T = Stored>
 class RowReader {
  public:
@@ -39,43 +38,42 @@ class RowReader {
     if (column > 0) next_ += CountBits(matrix.RowMask(row), column);
   }
 
-  // Calls `take(reader, column, vector)` for the next `columns` of each row, and zeros up to a
-  // whole word. Columns count from here. Several rows at once keep more of the memory's requests in
-  // flight.
+  // Calls `take(reader, column, vector)` for the next `columns` of each row, zero-padded to a whole
+  // word. `column` counts from the cursor. Reading several rows keeps more loads in flight.
   template <size_t kReaders, class Take>
   static HWY_INLINE void Read(std::span<RowReader, kReaders> readers, int64_t columns,
                               const Take& take) {
-    const bool safe = std::all_of(readers.begin(), readers.end(),
-                                  [=](const RowReader& reader) { return reader.HasRoom(columns); });
+    const bool safe = std::all_of(readers.begin(), readers.end(), [=](const RowReader& reader) {
+      return reader.InBounds(columns);
+    });
     const int64_t safe_words = safe ? columns / kWordColumns : 0;
     if (safe_words > 0) ReadWords(readers, safe_words, take);
 #pragma GCC unroll 4
     for (size_t i = 0; i < kReaders; ++i) {
-      readers[i].ReadCarefully(safe_words * kWordColumns, columns,
-                               [&](int64_t column, auto vector)
-                                   HWY_ATTR { take(i, column, vector); });
+      readers[i].ReadChecked(safe_words * kWordColumns, columns,
+                             [&](int64_t column, auto vector)
+                                 HWY_ATTR { take(i, column, vector); });
       readers[i].mask_ += columns / 8;
     }
   }
 
-  // Among the values.
+  // The index of the next value.
   int64_t position() const { return next_; }
 
   // `to` needs room for whole words.
   HWY_INLINE void Expand(int64_t columns, T* to) {
     Read(std::span<RowReader, 1>(this, 1), columns,
          [to](size_t, int64_t column, auto vector)
-             HWY_ATTR { StoreU(vector, GroupTag<T>(), to + column); });
+             HWY_ATTR { StoreU(vector, CompressTag<T>(), to + column); });
   }
 
  private:
   using Bits = hwy::UnsignedFromSize<sizeof(Stored)>;
-  using G = Group<hn::Rebind<Bits, GroupTag<T>>>;
+  using G = Compressor<hn::Rebind<Bits, CompressTag<T>>>;
   using Padded = std::array<Bits, G::kMiddle + kWordColumns>;
 
-  // A group loads values on both sides of those it uses, so the first and last are read from a
-  // copy.
-  HWY_INLINE bool HasRoom(int64_t columns) const {
+  // A vector load reaches past the values it uses on both sides, so those at the ends are copied.
+  HWY_INLINE bool InBounds(int64_t columns) const {
     return next_ >= G::kMiddle && next_ + columns <= count_;
   }
 
@@ -122,11 +120,11 @@ class RowReader {
   }
 
   template <class Take>
-  HWY_INLINE void ReadCarefully(int64_t column, int64_t end, const Take& take) {
+  HWY_INLINE void ReadChecked(int64_t column, int64_t end, const Take& take) {
     for (; column < end; column += kWordColumns) {
       const uint32_t word = FirstBits(mask_ + column / 8, std::min(kWordColumns, end - column));
       Padded copy;
-      ReadWord(word, HasRoom(kWordColumns) ? values_ + next_ : Copy(values_, next_, count_, copy),
+      ReadWord(word, InBounds(kWordColumns) ? values_ + next_ : Copy(values_, next_, count_, copy),
                column, take);
       next_ += std::popcount(word);
     }
@@ -140,9 +138,9 @@ class RowReader {
       const size_t before_middle = std::popcount(word % (uint64_t{1} << (first + G::kMiddle)));
       const auto expanded = G::LoadExpanded(values + before_middle, word >> first & G::kAllBits);
       if constexpr (std::is_same_v<Stored, T>) {
-        take(column + first, BitCast(GroupTag<T>(), expanded));
+        take(column + first, BitCast(CompressTag<T>(), expanded));
       } else {
-        take(column + first, Widen<Stored>(GroupTag<T>(), expanded));
+        take(column + first, Widen<Stored>(CompressTag<T>(), expanded));
       }
     }
   }

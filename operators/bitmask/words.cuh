@@ -1,7 +1,7 @@
-// The bitmask as 32-bit words, which are what a warp's ballot gives.
+// Reads the bitmask as 32-bit words, the size of a warp's ballot.
 #pragma once
 
-#include "doppio/operators/cuda/kernel.cuh"
+#include "doppio/kernels/cuda/kernel.cuh"
 
 namespace doppio::ops::cuda {
 
@@ -11,12 +11,12 @@ __device__ __forceinline__ uint32_t LowBits(int count) {
   return count < kWordBits ? (1U << count) - 1 : ~0U;
 }
 
-// The bits of `word` that are set below `bit`.
-__device__ __forceinline__ int RankOf(uint32_t word, int bit) {
+// The number of set bits in `word` below `bit`.
+__device__ __forceinline__ int BitsBelow(uint32_t word, int bit) {
   return __popc(word & ((1U << bit) - 1));
 }
 
-// From `bytes[first]` on, of which there are `left`, if any. What is missing is 0.
+// Loads the word at `bytes[first]`. Only `left` bytes exist from there on; the others read as 0.
 __device__ __forceinline__ uint32_t LoadWord(const uint8_t* bytes, int64_t first, int64_t left) {
   if (left >= 4 && reinterpret_cast<uintptr_t>(bytes + first) % 4 == 0) {
     return *reinterpret_cast<const uint32_t*>(bytes + first);

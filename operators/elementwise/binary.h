@@ -1,19 +1,13 @@
 // Add, Sub, Mul and Div.
 #pragma once
 
-#include "doppio/operators/elementwise/arithmetic.h"
-#include "doppio/operators/elementwise/broadcast.h"
+#include "doppio/operators/elementwise/broadcast_args.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
-// (A, B) -> (C). C may be an operand that has all its elements.
-Kernel PrepareBinary(Arithmetic arithmetic, const Broadcast& shapes, const CpuDevice& cpu);
-Kernel PrepareBinary(Arithmetic arithmetic, const Broadcast& shapes, const CudaDevice& gpu);
-
-[[noreturn]] inline void FailDivisionByZero() { Fail("integer division by zero"); }
-
 template <Arithmetic kArithmetic>
-struct Binary {
+struct Binary : Composed {
   BroadcastArgs broadcast;
 
   void Describe(Schema& op) {
@@ -23,50 +17,27 @@ struct Binary {
     broadcast.Describe(op);
   }
 
-  Broadcast Infer(Specs& io) const {
+  Recipe Infer(Specs& io) const {
     const Broadcast shapes = broadcast.Resolve(io.input(0), io.input(1));
     io.SetOutput(0, shapes.dtype, shapes.c);
-    return shapes;
+    return {PerElement(1, shapes.c),
+            [=](const Toolkit& tools) { return tools.Combine(kArithmetic, shapes); }};
   }
 
-  static double Flops(const Broadcast& plan) { return static_cast<double>(plan.c.elements()); }
-  static Kernel Compose(const Broadcast& plan, const auto& device) {
-    return PrepareBinary(kArithmetic, plan, device);
-  }
-};
-
-struct Add : Binary<Arithmetic::kAdd> {
-  static constexpr std::string_view kName = "Add";
-  static constexpr std::string_view kDoc = "C = A + B, with broadcasting.";
   static void Gradient(Backward& g) {
-    g.Emit("AddGradient", {g.GradOut(0), g.In(0), g.In(1)}, {g.GradIn(0), g.GradIn(1)});
+    constexpr std::array kTypes = {"AddGradient", "SubGradient", "MulGradient", "DivGradient"};
+    std::vector inputs = {g.GradOut(0), g.In(0), g.In(1)};
+    if (kArithmetic == Arithmetic::kDiv) inputs.push_back(g.Out(0));
+    g.Emit(kTypes[static_cast<int>(kArithmetic)], inputs, {g.GradIn(0), g.GradIn(1)});
   }
 };
 
-struct Sub : Binary<Arithmetic::kSub> {
-  static constexpr std::string_view kName = "Sub";
-  static constexpr std::string_view kDoc = "C = A - B, with broadcasting.";
-  static void Gradient(Backward& g) {
-    g.Emit("SubGradient", {g.GradOut(0), g.In(0), g.In(1)}, {g.GradIn(0), g.GradIn(1)});
-  }
-};
-
-struct Mul : Binary<Arithmetic::kMul> {
-  static constexpr std::string_view kName = "Mul";
-  static constexpr std::string_view kDoc = "C = A * B, with broadcasting.";
-  static void Gradient(Backward& g) {
-    g.Emit("MulGradient", {g.GradOut(0), g.In(0), g.In(1)}, {g.GradIn(0), g.GradIn(1)});
-  }
-};
-
-struct Div : Binary<Arithmetic::kDiv> {
-  static constexpr std::string_view kName = "Div";
-  static constexpr std::string_view kDoc =
-      "C = A / B, with broadcasting. Integers round toward zero, and a zero among them is an "
-      "error.";
-  static void Gradient(Backward& g) {
-    g.Emit("DivGradient", {g.GradOut(0), g.In(0), g.In(1), g.Out(0)}, {g.GradIn(0), g.GradIn(1)});
-  }
-};
+using Add = Named<"Add", Binary<Arithmetic::kAdd>, "C = A + B, with broadcasting.">;
+using Sub = Named<"Sub", Binary<Arithmetic::kSub>, "C = A - B, with broadcasting.">;
+using Mul = Named<"Mul", Binary<Arithmetic::kMul>, "C = A * B, with broadcasting.">;
+using Div =
+    Named<"Div", Binary<Arithmetic::kDiv>,
+          "C = A / B, with broadcasting. Integers round toward zero, and a zero among them is an "
+          "error.">;
 
 }  // namespace doppio::ops

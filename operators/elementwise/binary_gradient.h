@@ -1,22 +1,45 @@
 // The gradients of Add, Sub, Mul and Div. Where an operand was broadcast, its gradient is summed.
 #pragma once
 
-#include "doppio/operators/elementwise/gradient_paths.h"
+#include "doppio/kernels/compose/toolkit.h"
+#include "doppio/operators/elementwise/broadcast_args.h"
+#include "doppio/operators/elementwise/gradient_operands.h"
+#include "doppio/operators/named.h"
 
 namespace doppio::ops {
 
+struct BinaryGradientParams : Broadcast {
+  Arithmetic arithmetic;
+  bool allow_fast_path;
+  // The inputs are (B, C, dC), not (dC, A, B, C).
+  bool short_form;
+
+  bool IsFull(const Shape& operand) const { return operand.elements() == c.elements(); }
+  // Whether one pass over memory computes both gradients: (dC, A, B, C) -> (dA, dB).
+  bool Fuses() const;
+
+  // Where dC, A, B and C are.
+  std::vector<Slot> Inputs() const {
+    return short_form ? std::vector{In(2), In(1), In(0), In(1)}
+                      : std::vector{In(0), In(1), In(2), In(3)};
+  }
+  Reduction SumTo(const Shape& operand, Reducer reducer = Reducer::kSum) const {
+    return {reducer, dtype, c, operand};
+  }
+};
+
+// Where they do not fuse, the gradients are products of whole tensors and then sums.
+Kernel PrepareGeneralGradient(const BinaryGradientParams& params, const Toolkit& tools);
+
 class BinaryGradient {
  public:
-  using Plan = BinaryGradientPlan;
+  using Params = BinaryGradientParams;
 
   void Describe(Schema& op);
-  Plan Infer(Specs& io) const;
-  static double Flops(const Plan& plan);
-  static Kernel Compose(const Plan& plan, const auto& device) {
-    if (!plan.Fuses()) return GeneralPath(plan, device).Build();
-    return Rewired(PrepareFusedGradient(plan, device), plan.Inputs(),
-                   {Chain::Out(0), Chain::Out(1)});
-  }
+  Params Infer(Specs& io) const;
+  static double Flops(const Params& params);
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 
  protected:
   explicit BinaryGradient(Arithmetic arithmetic) : arithmetic_(arithmetic) {}
@@ -27,32 +50,15 @@ class BinaryGradient {
   bool allow_fast_path_ = true;
 };
 
-struct AddGradient : BinaryGradient {
-  static constexpr std::string_view kName = "AddGradient";
-  static constexpr std::string_view kDoc = "dA = dC and dB = dC, summed where they were broadcast.";
-  AddGradient() : BinaryGradient(Arithmetic::kAdd) {}
-};
-
-struct SubGradient : BinaryGradient {
-  static constexpr std::string_view kName = "SubGradient";
-  static constexpr std::string_view kDoc =
-      "dA = dC and dB = -dC, summed where they were broadcast.";
-  SubGradient() : BinaryGradient(Arithmetic::kSub) {}
-};
-
-struct MulGradient : BinaryGradient {
-  static constexpr std::string_view kName = "MulGradient";
-  static constexpr std::string_view kDoc =
-      "dA = dC * B and dB = dC * A, summed where they were broadcast.";
-  MulGradient() : BinaryGradient(Arithmetic::kMul) {}
-};
-
-struct DivGradient : BinaryGradient {
-  static constexpr std::string_view kName = "DivGradient";
-  static constexpr std::string_view kDoc =
-      "dA = dC / B and dB = -dC * C / B, summed where they were broadcast. When A has C's shape, "
-      "the inputs may also be B, C, dC.";
-  DivGradient() : BinaryGradient(Arithmetic::kDiv) {}
-};
+using AddGradient = Named<"AddGradient", With<BinaryGradient, Arithmetic::kAdd>,
+                          "dA = dC and dB = dC, summed where they were broadcast.">;
+using SubGradient = Named<"SubGradient", With<BinaryGradient, Arithmetic::kSub>,
+                          "dA = dC and dB = -dC, summed where they were broadcast.">;
+using MulGradient = Named<"MulGradient", With<BinaryGradient, Arithmetic::kMul>,
+                          "dA = dC * B and dB = dC * A, summed where they were broadcast.">;
+using DivGradient = Named<
+    "DivGradient", With<BinaryGradient, Arithmetic::kDiv>,
+    "dA = dC / B and dB = -dC * C / B, summed where they were broadcast. When A has C's shape, "
+    "the inputs may also be B, C, dC.">;
 
 }  // namespace doppio::ops

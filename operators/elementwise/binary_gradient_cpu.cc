@@ -1,14 +1,15 @@
 // The fused paths of MulGradient and DivGradient. The full operand's gradient is stored while the
 // terms of the broadcast one's are summed, so each tensor is read or written once. Every body
 // loads dC before it stores, which is what lets a gradient overwrite it.
-#include "doppio/operators/elementwise/gradient_paths.h"
+#include "doppio/kernels/compose/toolkit_for.h"
+#include "doppio/operators/elementwise/binary_gradient.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/operators/elementwise/binary_gradient_cpu.cc"
 #include <hwy/foreach_target.h>
 
-#include "doppio/operators/reduce/reduce-inl.h"
-#include "doppio/operators/simd/map-inl.h"
+#include "doppio/kernels/reduce/reduce-inl.h"
+#include "doppio/kernels/simd/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -76,16 +77,17 @@ Kernel::Function FusedDivOfBroadcastDividend(const ReductionWalk& walk) {
   };
 }
 
-Kernel FusedGradientKernel(const BinaryGradientPlan& plan) {
-  const bool mul = plan.arithmetic == Arithmetic::kMul;
-  const bool a_is_broadcast = !plan.IsFull(plan.a);
-  if (!a_is_broadcast && plan.IsFull(plan.b)) {
-    const int64_t count = plan.c.elements();
-    if (mul) return kNumbers.Visit(plan.dtype, [&]<class T>(T) { return SameShapeMul<T>(count); });
-    return kFloats.Visit(plan.dtype, [&]<class T>(T) { return SameShapeDiv<T>(count); });
+Kernel FusedGradientKernel(const BinaryGradientParams& params) {
+  const bool mul = params.arithmetic == Arithmetic::kMul;
+  const bool a_is_broadcast = !params.IsFull(params.a);
+  if (!a_is_broadcast && params.IsFull(params.b)) {
+    const int64_t count = params.c.elements();
+    if (mul)
+      return kNumbers.Visit(params.dtype, [&]<class T>(T) { return SameShapeMul<T>(count); });
+    return kFloats.Visit(params.dtype, [&]<class T>(T) { return SameShapeDiv<T>(count); });
   }
-  const ReductionWalk walk(plan.c, a_is_broadcast ? plan.a : plan.b);
-  const Kernel::Function run = kFloats.Visit(plan.dtype, [&]<class T>(T) {
+  const ReductionWalk walk(params.c, a_is_broadcast ? params.a : params.b);
+  const Kernel::Function run = kFloats.Visit(params.dtype, [&]<class T>(T) {
     if (mul) return FusedMul<T>(walk, a_is_broadcast);
     return a_is_broadcast ? FusedDivOfBroadcastDividend<T>(walk)
                           : FusedDivOfBroadcastDivisor<T>(walk);
@@ -101,8 +103,10 @@ namespace doppio::ops {
 
 HWY_EXPORT(FusedGradientKernel);
 
-Kernel PrepareFusedGradient(const BinaryGradientPlan& plan, const CpuDevice&) {
-  return HWY_DYNAMIC_DISPATCH(FusedGradientKernel)(plan);
+Kernel BinaryGradient::Cpu(const Params& params, const CpuDevice& cpu) {
+  if (!params.Fuses()) return PrepareGeneralGradient(params, ToolkitFor(cpu));
+  return Rewired(HWY_DYNAMIC_DISPATCH(FusedGradientKernel)(params), params.Inputs(),
+                 {Out(0), Out(1)});
 }
 
 }  // namespace doppio::ops

@@ -1,66 +1,304 @@
-// Formulas of several tensors.
+// Max, Min, Mean and WeightedSum of any number of tensors, and Pow, Negative and Sign.
 #pragma once
 
-#include "doppio/operators/toolkit/operands.h"
+#include "doppio/operators/elementwise/broadcast_args.h"
+#include "doppio/operators/elementwise/formulas.h"
+#include "doppio/operators/recipe.h"
 
-namespace doppio::ops::formula {
+namespace doppio::ops {
 
-// (a, b) -> the greater, or the lesser. A NaN wins.
-struct Extreme : Reads<kFull, kFull> {
-  bool max;
+inline std::vector<GradientBlob> InputGradients(const Backward& g) {
+  std::vector<GradientBlob> blobs(g.input_count());
+  for (int i = 0; i < g.input_count(); ++i) blobs[i] = g.GradIn(i);
+  return blobs;
+}
+
+inline std::vector<GradientBlob> ThenInputs(std::vector<GradientBlob> first, const Backward& g) {
+  for (int i = 0; i < g.input_count(); ++i) first.push_back(g.In(i));
+  return first;
+}
+
+// Combines the inputs from left to right. `combine(i)` is the formula that takes in input i.
+inline Recipe Folded(Specs& io, const std::function<AnyFormula(int)>& combine) {
+  const TensorSpec y = InferPointwise(io);
+  const int count = io.input_count();
+  if (count == 1) return CopyRecipe(y);
+  return {PerElement(count - 1, y.shape), [=](const Toolkit& tools) {
+            Chain chain;
+            for (int i = 1; i < count; ++i)
+              chain.Add(tools.Map(combine(i), y.shape), {i == 1 ? In(0) : Out(0), In(i)}, {Out(0)});
+            return chain.Finish("elementwise");
+          }};
+}
+
+inline void DescribeFold(Schema& op) {
+  op.Input("X", kFloat32, "Any shape.");
+  op.AnyInputs("others", kFloat32, "Of the same shape.");
+  op.Output("Y", "Of that shape.").InPlace({0});
+}
+
+template <bool kMax>
+struct ExtremeGradient : Composed {
+  static constexpr std::string_view kName = kMax ? "MaxGradient" : "MinGradient";
+  static constexpr std::string_view kDoc = "Gives all of dY to every input that equals Y.";
+
+  static void Describe(Schema& op) {
+    op.Input("Y", kFloat32, "The forward result.");
+    op.Input("dY", kFloat32, "Its gradient.");
+    op.Inputs("X", kFloat32, "The forward inputs.");
+    op.Outputs("dX", "One for each.");
+  }
+  static Recipe Infer(Specs& io) {
+    const Shape shape = InferPointwise(io).shape;
+    const int count = io.input_count() - 2;
+    Require(io.output_count() == count, "takes {} outputs, but has {}", count, io.output_count());
+    for (int i = 0; i < count; ++i) io.SetOutput(i, DType::kFloat32, shape);
+    return {
+        PerElement(count, shape), [=](const Toolkit& tools) {
+          Chain chain;
+          for (int i = 0; i < count; ++i)
+            chain.Add(tools.Map(formula::WhereEqual(), shape), {In(0), In(2 + i), In(1)}, {Out(i)});
+          return chain.Finish("elementwise");
+        }};
+  }
 };
-// (a, b, value) -> the value where they are equal, else 0.
-struct WhereEqual : Reads<kFull, kFull, kFull> {};
-// (a, b) -> (a + b) * scale
-struct ScaledSum : Reads<kFull, kFull> {
-  float scale;
-};
-// (x, w) -> x * w
-struct Weighted : Reads<kFull, kScalar> {};
-// (x, w, y, v) -> x * w + y * v
-struct WeightedPair : Reads<kFull, kScalar, kFull, kScalar> {};
-// (x, y, v) -> x + y * v
-struct AddWeighted : Reads<kFull, kFull, kScalar> {};
 
-// (x) -> -1, 0 or 1
-struct Signum : Reads<kFull> {};
-// (x) -> the bits of the int32 that Cast makes of it
-struct Truncated : Reads<kFull> {};
+template <bool kMax>
+struct Extreme : Composed {
+  static constexpr std::string_view kName = kMax ? "Max" : "Min";
+  static constexpr std::string_view kDoc =
+      kMax ? "The greatest of its inputs at each position; NaN if any is."
+           : "The least of its inputs at each position; NaN if any is.";
 
-// (x) -> x ^ exponent, and (x, dY) -> dX.
-struct RaisedTo : Reads<kFull> {
-  float exponent;
-};
-struct RaisedToGradient : Reads<kFull, kFull> {
-  float exponent;
-};
-// (a, b) -> a ^ b, and (a, b, dC) -> the terms of (dA, dB).
-struct Raised : Reads<kA, kB> {};
-struct RaisedGradients : Reads<kA, kB, kFull> {};
-
-// (x, value, slope) -> the value where x > 0, else value * slope.
-struct Leaked : Reads<kFull, kFull, kB> {};
-// (x, scale, bias) -> x * scale + bias
-struct Affine : Reads<kFull, kB, kB> {};
-
-// (x) -> (y, whether it was kept), and (dY, kept) -> dX.
-struct Dropped : Reads<kFull, kRandom> {
-  float ratio;
-};
-struct DroppedGradient : Reads<kFull, kFlags> {
-  float ratio;
+  static void Describe(Schema& op) { DescribeFold(op); }
+  static Recipe Infer(Specs& io) {
+    return Folded(io, [](int) { return formula::Extreme{.max = kMax}; });
+  }
+  static void Gradient(Backward& g) {
+    g.Emit(ExtremeGradient<kMax>::kName, ThenInputs({g.Out(0), g.GradOut(0)}, g),
+           InputGradients(g));
+  }
 };
 
-constexpr List<Signum, Truncated, Extreme, WhereEqual, ScaledSum, Weighted, WeightedPair,
-               AddWeighted, RaisedTo, RaisedToGradient, Raised, RaisedGradients, Leaked, Affine,
-               Dropped, DroppedGradient>
-    kCombinations;
+struct Mean : Composed {
+  static constexpr std::string_view kName = "Mean";
+  static constexpr std::string_view kDoc = "The mean of its inputs at each position.";
 
-// (a, b) -> a * b
-struct Product : Reads<kFull, kFull> {};
-// (x, dY) -> x * dY where x <= 0
-struct LeakedProduct : Reads<kFull, kFull> {};
+  static void Describe(Schema& op) { DescribeFold(op); }
+  static Recipe Infer(Specs& io) {
+    Recipe recipe = Folded(io, [count = io.input_count()](int i) {
+      return formula::ScaledSum{.scale = i + 1 == count ? 1 / static_cast<float>(count) : 1};
+    });
+    if (io.input_count() > 1) recipe.flops += PerElement(1, io.input(0).shape);
+    return recipe;
+  }
+  static void Gradient(Backward& g) { g.Emit("MeanGradient", {g.GradOut(0)}, InputGradients(g)); }
+};
 
-constexpr List<Product, LeakedProduct> kCombinationTerms;
+struct MeanGradient : Composed {
+  static constexpr std::string_view kName = "MeanGradient";
+  static constexpr std::string_view kDoc = "Shares dY evenly among the outputs.";
 
-}  // namespace doppio::ops::formula
+  static void Describe(Schema& op) {
+    op.Input("dY", kFloat32, "The gradient of the result.");
+    op.Outputs("dX", "One for each forward input.");
+  }
+  static Recipe Infer(Specs& io) {
+    const Shape shape = io.input(0).shape;
+    const int count = io.output_count();
+    for (int i = 0; i < count; ++i) io.SetOutput(i, DType::kFloat32, shape);
+    return {PerElement(count, shape), [=](const Toolkit& tools) {
+              const formula::Scale share = {.scale = 1 / static_cast<float>(count)};
+              Chain chain;
+              for (int i = 0; i < count; ++i) chain.Add(tools.Map(share, shape), {In(0)}, {Out(i)});
+              return chain.Finish("elementwise");
+            }};
+  }
+};
+
+// From `first` on, the inputs are pairs of a tensor like input 0 and its weight. Returns how many.
+inline int WeightedPairs(const Specs& io, int first) {
+  Require((io.input_count() - first) % 2 == 0, "each tensor must be followed by its weight");
+  for (int i = first; i < io.input_count(); i += 2) {
+    RequireSpec(io.input(i), io.input(0));
+    RequireScalar(io.input(i + 1));
+  }
+  return (io.input_count() - first) / 2;
+}
+
+struct WeightedSum : Composed {
+  static constexpr std::string_view kName = "WeightedSum";
+  static constexpr std::string_view kDoc = "Y = X0 * w0 + X1 * w1 + ...";
+  bool grad_on_w = false;
+
+  void Describe(Schema& op) {
+    op.Input("X0", kFloat32, "Any shape.");
+    op.Inputs("rest", kFloat32,
+              "Its weight, of one element; then more tensors like it, each with its weight.");
+    op.Output("Y", "Of that shape.").InPlace({0});
+    op.Arg("grad_on_w", grad_on_w, "Whether the weights get a gradient.");
+  }
+  static Recipe Infer(Specs& io) {
+    const int pairs = WeightedPairs(io, 0);
+    const Shape shape = io.input(0).shape;
+    io.SetOutput(0, DType::kFloat32, shape);
+    if (pairs == 1) return MapRecipe(1, formula::Weighted(), shape);
+    return {PerElement(2 * pairs - 1, shape), [=](const Toolkit& tools) {
+              Chain chain;
+              chain.Add(tools.Map(formula::WeightedPair(), shape), {In(0), In(1), In(2), In(3)},
+                        {Out(0)});
+              for (int i = 4; i < 2 * pairs; i += 2)
+                chain.Add(tools.Map(formula::AddWeighted(), shape), {Out(0), In(i), In(i + 1)},
+                          {Out(0)});
+              return chain.Finish("elementwise");
+            }};
+  }
+  void Gradient(Backward& g) const {
+    std::vector<GradientBlob> gradients;
+    for (int first = 0; first < (grad_on_w ? 2 : 1); ++first) {
+      for (int i = first; i < g.input_count(); i += 2) gradients.push_back(g.GradIn(i));
+    }
+    g.Emit("WeightedSumGradient", ThenInputs({g.GradOut(0)}, g), gradients);
+  }
+};
+
+struct WeightedSumGradient : Composed {
+  static constexpr std::string_view kName = "WeightedSumGradient";
+  static constexpr std::string_view kDoc = "The gradients of WeightedSum.";
+  bool grad_on_w = false;
+
+  void Describe(Schema& op) {
+    op.Input("dY", kFloat32, "The gradient of the result.");
+    op.Inputs("X", kFloat32, "The forward inputs.");
+    op.Outputs("dX", "One for each tensor, and then with grad_on_w one for each weight.");
+    op.Arg("grad_on_w", grad_on_w, "As in the forward pass.");
+  }
+  Recipe Infer(Specs& io) const {
+    const int pairs = WeightedPairs(io, 1);
+    const int each = grad_on_w ? 2 : 1;
+    Require(io.output_count() == each * pairs, "takes {} outputs, but has {}", each * pairs,
+            io.output_count());
+    for (int i = 0; i < io.output_count(); ++i)
+      io.SetOutput(i, DType::kFloat32, io.input(1 + i % pairs * 2 + i / pairs).shape);
+    const Shape shape = io.input(0).shape;
+    return {PerElement(pairs * (2 * each - 1), shape), [=](const Toolkit& tools) {
+              Chain chain;
+              for (int i = 0; i < pairs; ++i) {
+                chain.Add(tools.Map(formula::Weighted(), shape), {In(0), In(2 * i + 2)}, {Out(i)});
+                if (each == 1) continue;
+                chain.Add(tools.Sum(formula::Product(), {shape, {}}), {In(0), In(2 * i + 1)},
+                          {Out(pairs + i)});
+              }
+              return chain.Finish("elementwise");
+            }};
+  }
+};
+
+struct PowArgs : Composed {
+  std::optional<float> exponent;
+  BroadcastArgs broadcast;
+
+  void DescribeOperands(Schema& op) {
+    op.Input("A", kFloat32, "The base.");
+    op.OptionalInput("B", kFloat32, "The exponent.");
+    op.Arg("exponent", exponent, "In place of B.");
+    broadcast.Describe(op);
+  }
+  Broadcast Resolve(const InputSpec& a, const InputSpec& b) const {
+    Require(b.present != exponent.has_value(),
+            "takes the exponent either as an input or as an argument");
+    return b.present ? broadcast.Resolve(a, b) : Broadcast{a.dtype, a.shape, {}, a.shape};
+  }
+};
+
+struct Pow : PowArgs {
+  static constexpr std::string_view kName = "Pow";
+  static constexpr std::string_view kDoc = "C = A to the power of B, with broadcasting.";
+
+  void Describe(Schema& op) {
+    DescribeOperands(op);
+    op.Output("C", "Of the broadcast shape.").InPlace({0, 1});
+  }
+  Recipe Infer(Specs& io) const {
+    const Broadcast shapes = Resolve(io.input(0), io.input(1));
+    io.SetOutput(0, shapes.dtype, shapes.c);
+    if (exponent) return MapRecipe(1, formula::RaisedTo{.exponent = *exponent}, shapes.c);
+    return MapRecipe(1, formula::Raised(), {shapes.c, shapes.a, shapes.b});
+  }
+  static void Gradient(Backward& g) {
+    g.Emit("PowGradient", ThenInputs({g.GradOut(0)}, g), InputGradients(g));
+  }
+};
+
+struct PowGradient : PowArgs {
+  static constexpr std::string_view kName = "PowGradient";
+  static constexpr std::string_view kDoc = "The gradients of Pow.";
+
+  void Describe(Schema& op) {
+    op.Input("dC", kFloat32, "The gradient of the result.");
+    DescribeOperands(op);
+    op.Output("dA", "Shaped like A.");
+    op.OptionalOutput("dB", "Shaped like B, and given if B is.");
+  }
+  Recipe Infer(Specs& io) const {
+    const Broadcast shapes = Resolve(io.input(1), io.input(2));
+    RequireSpec(io.input(0), {shapes.dtype, shapes.c});
+    Require(io.output_count() + 1 == io.input_count(), "takes an output for each operand");
+    for (const int i : {0, 1}) io.SetOutput(i, shapes.dtype, io.input(i + 1).shape);
+    return {PerElement(3 * io.output_count(), shapes.c),
+            [shapes, given = exponent](const Toolkit& tools) {
+              if (given) {
+                return Rewired(tools.Map(formula::RaisedToGradient{.exponent = *given}, shapes.c),
+                               {In(1), In(0)}, {Out(0)});
+              }
+              Chain chain;
+              const auto terms = [&](const Shape& operand, int output) {
+                return operand.elements() == shapes.c.elements() ? Out(output)
+                                                                 : TemporaryFloats(chain, shapes.c);
+              };
+              const Slot da = terms(shapes.a, 0);
+              const Slot db = terms(shapes.b, 1);
+              chain.Add(tools.Map(formula::RaisedGradients(), {shapes.c, shapes.a, shapes.b}),
+                        {In(1), In(2), In(0)}, {da, db});
+              chain.Add(tools.Total(shapes.c, shapes.a), {da}, {Out(0)});
+              chain.Add(tools.Total(shapes.c, shapes.b), {db}, {Out(1)});
+              return chain.Finish("broadcast");
+            }};
+  }
+};
+
+struct OfNumbers : Composed {
+  static void Describe(Schema& op) {
+    op.Input("X", kNumbers, "Any shape.");
+    op.Output("Y", "Shaped like X.").InPlace({0});
+  }
+};
+
+struct Negative : OfNumbers {
+  static constexpr std::string_view kName = "Negative";
+  static constexpr std::string_view kDoc = "Y = -X.";
+
+  static Recipe Infer(Specs& io) {
+    const TensorSpec x = InferPointwise(io);
+    return {PerElement(1, x.shape), [=](const Toolkit& tools) {
+              return tools.Reduce({Reducer::kNegatedSum, x.dtype, x.shape, x.shape});
+            }};
+  }
+  static void Gradient(Backward& g) { g.Emit(kName, {g.GradOut(0)}, {g.GradIn(0)}); }
+};
+
+struct Sign : OfNumbers {
+  static constexpr std::string_view kName = "Sign";
+  static constexpr std::string_view kDoc = "-1, 0 or 1. That of a NaN is 0.";
+
+  static Recipe Infer(Specs& io) {
+    const TensorSpec x = InferPointwise(io);
+    if (x.dtype == DType::kFloat32) return MapRecipe(1, formula::Signum(), x.shape);
+    const LoopBody sign = TypeList<double, int32_t, int64_t>::Visit(
+        x.dtype, []<class T>(T) -> LoopBody { return formula::SignOf<T>(); });
+    return {PerElement(1, x.shape),
+            [=](const Toolkit& tools) { return tools.ForEach(sign, {x.shape.elements()}); }};
+  }
+};
+
+}  // namespace doppio::ops

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "doppio/operators/elementwise/arithmetic.h"
-#include "doppio/operators/reduce/fold_plan.h"
+#include "doppio/kernels/reduce/fold_grid.h"
+#include "doppio/operators/elementwise/gradient_operands.h"
 #include "doppio/runtime/cuda/queue.h"
 
 namespace doppio::ops::cuda {
@@ -18,22 +18,19 @@ struct Terms {
 // For the four number types.
 template <class T>
 struct ArithmeticKernels {
-  // Reports an integer divisor of 0.
-  static void Binary(const Queue& queue, Arithmetic arithmetic, int64_t count,
-                     const Indexer& indexer, const T* a, const T* b, T* c);
   static void Sum(const Queue& queue, int64_t count, const Terms<T>& terms, T* y);
   static void MulGradients(const Queue& queue, int64_t count, const GradientOperands<T>& p);
 };
 
-// For floats. Where there is a plan, it sums to the shape of the operand that is broadcast.
+// For floats. Where there is a grid, it sums to the shape of the operand that is broadcast.
 template <class T>
 struct FusedGradientKernels {
   static void Div(const Queue& queue, int64_t count, const GradientOperands<T>& p);
-  static void MulByBroadcast(const Queue& queue, const FoldPlan& plan, const GradientOperands<T>& p,
+  static void MulByBroadcast(const Queue& queue, const FoldGrid& grid, const GradientOperands<T>& p,
                              std::byte* scratch);
-  static void DivByBroadcast(const Queue& queue, const FoldPlan& plan, const GradientOperands<T>& p,
+  static void DivByBroadcast(const Queue& queue, const FoldGrid& grid, const GradientOperands<T>& p,
                              std::byte* scratch);
-  static void DivOfBroadcast(const Queue& queue, const FoldPlan& plan, const GradientOperands<T>& p,
+  static void DivOfBroadcast(const Queue& queue, const FoldGrid& grid, const GradientOperands<T>& p,
                              std::byte* scratch);
 };
 

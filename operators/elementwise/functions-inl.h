@@ -6,18 +6,14 @@
 #define DOPPIO_ELEMENTWISE_FUNCTIONS_INL_H_
 #endif
 
+#include "doppio/kernels/formula/evaluate-inl.h"
 #include "doppio/operators/elementwise/functions.h"
-#include "doppio/operators/simd/elementary-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-HWY_INLINE V TimesSignOf(V x, V value) {
-  return IfThenElse(x > All(0), value, IfThenElseZero(x < All(0), Neg(value)));
-}
-
 HWY_INLINE V WhereBetween(V y, float low, float high, V value) {
-  return IfThenElseZero(And(y > All(low), y < All(high)), value);
+  return IfThenElseZero(And(y > F32(low), y < F32(high)), value);
 }
 
 // clang-format off
@@ -36,20 +32,20 @@ HWY_INLINE V Derive(formula::Exp, V y, V dy) { return dy * y; }
 HWY_INLINE V Evaluate(formula::Log, V x) { return Logarithm(x); }
 HWY_INLINE V Derive(formula::Log, V x, V dy) { return dy / x; }
 
-HWY_INLINE V Evaluate(formula::Reciprocal, V x) { return All(1) / x; }
+HWY_INLINE V Evaluate(formula::Reciprocal, V x) { return F32(1) / x; }
 HWY_INLINE V Derive(formula::Reciprocal, V y, V dy) { return Neg(dy) * y * y; }
 
 HWY_INLINE V Evaluate(formula::Relu, V x) { return AtLeast(x, 0); }
-HWY_INLINE V Derive(formula::Relu, V y, V dy) { return IfThenElseZero(y > All(0), dy); }
+HWY_INLINE V Derive(formula::Relu, V y, V dy) { return IfThenElseZero(y > F32(0), dy); }
 
-HWY_INLINE V Evaluate(formula::Rsqrt, V x) { return All(1) / Sqrt(x); }
-HWY_INLINE V Derive(formula::Rsqrt, V dy, V y) { return All(-0.5) * dy * y * y * y; }
+HWY_INLINE V Evaluate(formula::Rsqrt, V x) { return F32(1) / Sqrt(x); }
+HWY_INLINE V Derive(formula::Rsqrt, V dy, V y) { return F32(-0.5) * dy * y * y * y; }
 
-HWY_INLINE V Evaluate(formula::Scale f, V x) { return x * All(f.scale); }
-HWY_INLINE V Derive(formula::Scale f, V dy) { return dy * All(f.scale); }
+HWY_INLINE V Evaluate(formula::Scale f, V x) { return x * F32(f.scale); }
+HWY_INLINE V Derive(formula::Scale f, V dy) { return dy * F32(f.scale); }
 
 HWY_INLINE V Evaluate(formula::Sigmoid, V x) { return Logistic(x); }
-HWY_INLINE V Derive(formula::Sigmoid, V y, V dy) { return dy * y * (All(1) - y); }
+HWY_INLINE V Derive(formula::Sigmoid, V y, V dy) { return dy * y * (F32(1) - y); }
 
 HWY_INLINE V Evaluate(formula::Sin, V x) { return Sine(x); }
 HWY_INLINE V Derive(formula::Sin, V x, V dy) { return dy * Cosine(x); }
@@ -61,44 +57,44 @@ HWY_INLINE V Evaluate(formula::Sqrt, V x) { return Sqrt(x); }
 HWY_INLINE V Derive(formula::Sqrt, V y, V dy) { return dy / (y + y); }
 
 HWY_INLINE V Evaluate(formula::Tanh, V x) { return HyperbolicTangent(x); }
-HWY_INLINE V Derive(formula::Tanh, V y, V dy) { return dy * NegMulAdd(y, y, All(1)); }
+HWY_INLINE V Derive(formula::Tanh, V y, V dy) { return dy * NegMulAdd(y, y, F32(1)); }
 // clang-format on
 
 HWY_INLINE V Evaluate(formula::Elu f, V x) {
-  return IfThenElse(x < All(0), All(f.alpha) * ExpMinusOne(x), x);
+  return IfThenElse(x < F32(0), F32(f.alpha) * ExpMinusOne(x), x);
 }
 HWY_INLINE V Derive(formula::Elu f, V y, V dy) {
-  return IfThenElse(y > All(0), dy, dy * (y + All(f.alpha)));
+  return IfThenElse(y > F32(0), dy, dy * (y + F32(f.alpha)));
 }
 
 HWY_INLINE V Evaluate(formula::Erf, V x) { return ErrorFunction(x); }
 HWY_INLINE V Derive(formula::Erf, V x, V dy) {
-  return dy * All(2 * std::numbers::inv_sqrtpi_v<float>) * Exponential(Neg(x * x));
+  return dy * F32(2 * std::numbers::inv_sqrtpi_v<float>) * Exponential(Neg(x * x));
 }
 
 HWY_INLINE V Evaluate(formula::HardSigmoid f, V x) {
-  return Clamped(MulAdd(x, All(f.alpha), All(f.beta)), 0, 1);
+  return Clamped(MulAdd(x, F32(f.alpha), F32(f.beta)), 0, 1);
 }
 HWY_INLINE V Derive(formula::HardSigmoid f, V y, V dy) {
-  return WhereBetween(y, 0, 1, dy * All(f.alpha));
+  return WhereBetween(y, 0, 1, dy * F32(f.alpha));
 }
 
 HWY_INLINE V Evaluate(formula::LeakyRelu f, V x) {
-  return IfThenElse(x < All(0), x * All(f.alpha), x);
+  return IfThenElse(x < F32(0), x * F32(f.alpha), x);
 }
 // With no leak, a Y of 0 stands for every negative X.
 HWY_INLINE V Derive(formula::LeakyRelu f, V y, V dy) {
-  return IfThenElse(f.alpha == 0 ? y > All(0) : y >= All(0), dy, dy * All(f.alpha));
+  return IfThenElse(f.alpha == 0 ? y > F32(0) : y >= F32(0), dy, dy * F32(f.alpha));
 }
 
 HWY_INLINE V Evaluate(formula::Softplus, V x) { return LogOnePlusExp(x); }
 HWY_INLINE V Derive(formula::Softplus, V y, V dy) {
-  return Neg(dy) * KeepingNaN(y, ExpMinusOne(Neg(y)));
+  return Neg(dy) * PropagateNaN(y, ExpMinusOne(Neg(y)));
 }
 
 HWY_INLINE V Evaluate(formula::Swish, V x) { return x * Logistic(x); }
 HWY_INLINE V Derive(formula::Swish, V x, V y, V dy) {
-  return dy * MulAdd(Logistic(x), All(1) - y, y);
+  return dy * MulAdd(Logistic(x), F32(1) - y, y);
 }
 
 constexpr float kNormalPeak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
@@ -107,18 +103,18 @@ constexpr float kGeluCubic = 0.044715F;
 // P(N < x), or its approximation, whose (1 + tanh(u)) / 2 is the logistic of 2u.
 HWY_INLINE V NormalShare(formula::Gelu f, V x) {
   if (f.fast_gelu)
-    return Logistic(All(4 * kNormalPeak) * x * MulAdd(x * x, All(kGeluCubic), All(1)));
-  const V tail = All(0.5) * ErrorTail(x * All(std::numbers::sqrt2_v<float> / 2));
-  return IfThenElse(x < All(0), tail, All(1) - tail);
+    return Logistic(F32(4 * kNormalPeak) * x * MulAdd(x * x, F32(kGeluCubic), F32(1)));
+  const V tail = F32(0.5) * ErfcOfAbs(x * F32(std::numbers::sqrt2_v<float> / 2));
+  return IfThenElse(x < F32(0), tail, F32(1) - tail);
 }
 HWY_INLINE V Evaluate(formula::Gelu f, V x) { return x * NormalShare(f, x); }
 HWY_INLINE V Derive(formula::Gelu f, V dy, V far) {
   const V x = Clamped(far, -20, 20);  // Flat from there on.
   const V share = NormalShare(f, x);
   const V density =
-      f.fast_gelu ? All(4) * share * (All(1) - share) * MulAdd(x * x, All(3 * kGeluCubic), All(1))
-                  : Exp(All(-0.5) * x * x);
-  return dy * MulAdd(x * All(kNormalPeak), density, share);
+      f.fast_gelu ? F32(4) * share * (F32(1) - share) * MulAdd(x * x, F32(3 * kGeluCubic), F32(1))
+                  : Exp(F32(-0.5) * x * x);
+  return dy * MulAdd(x * F32(kNormalPeak), density, share);
 }
 
 template <class F, class... Vs>

@@ -1,11 +1,12 @@
-// Functions of one float32. A struct here, in the list below, and its maths in functions-inl.h make
+// Functions of one float32. An entry here, in the list below, and its maths in functions-inl.h make
 // an operator and its gradient on every device.
 #pragma once
 
 #include <limits>
 #include <string_view>
 
-#include "doppio/operators/toolkit/operands.h"
+#include "doppio/kernels/formula/formula.h"
+#include "doppio/operators/named.h"
 
 namespace doppio::ops::formula {
 
@@ -18,7 +19,8 @@ struct Function : Reads<kFull> {
   using GradientReads = Reads<(static_cast<void>(kRoles), kFull)...>;
 
   static void Describe(auto&) {}
-  static bool YTellsSlope() { return true; }
+  // Whether the derivative follows from the inputs of the gradient, with these arguments.
+  static bool HasDerivative() { return true; }
 };
 
 template <class F>
@@ -26,10 +28,22 @@ struct GradientOf : F::GradientReads {
   F f;
 };
 
-struct Abs : Function<kX, kDy> {
-  static constexpr std::string_view kName = "Abs";
-  static constexpr std::string_view kDoc = "Y = |X|. The gradient at 0 is 0.";
-};
+// These are structs and not aliases, because nvcc cannot name a kernel after a string.
+struct Abs : Named<"Abs", Function<kX, kDy>, "Y = |X|. The gradient at 0 is 0."> {};
+struct Cos : Named<"Cos", Function<kX, kDy>, "The cosine."> {};
+struct Erf : Named<"Erf", Function<kX, kDy>, "The error function."> {};
+struct Exp : Named<"Exp", Function<kY, kDy>, "The exponential."> {};
+struct Log : Named<"Log", Function<kX, kDy>, "The natural logarithm."> {};
+struct Reciprocal : Named<"Reciprocal", Function<kY, kDy>, "Y = 1 / X."> {};
+struct Relu : Named<"Relu", Function<kY, kDy>, "Y = max(X, 0). A NaN stays."> {};
+struct Rsqrt : Named<"Rsqrt", Function<kDy, kY>, "Y = 1 / sqrt(X)."> {};
+struct Sigmoid : Named<"Sigmoid", Function<kY, kDy>, "Y = 1 / (1 + exp(-X))."> {};
+struct Sin : Named<"Sin", Function<kX, kDy>, "The sine."> {};
+struct Softplus : Named<"Softplus", Function<kY, kDy>, "Y = log(1 + exp(X))."> {};
+struct Sqr : Named<"Sqr", Function<kX, kDy>, "Y = X * X."> {};
+struct Sqrt : Named<"Sqrt", Function<kY, kDy>, "The square root."> {};
+struct Swish : Named<"Swish", Function<kX, kY, kDy>, "Y = X * sigmoid(X)."> {};
+struct Tanh : Named<"Tanh", Function<kY, kDy>, "The hyperbolic tangent."> {};
 
 struct Clip : Function<kY, kDy> {
   static constexpr std::string_view kName = "Clip";
@@ -43,28 +57,13 @@ struct Clip : Function<kY, kDy> {
   }
 };
 
-struct Cos : Function<kX, kDy> {
-  static constexpr std::string_view kName = "Cos";
-  static constexpr std::string_view kDoc = "The cosine.";
-};
-
 struct Elu : Function<kY, kDy> {
   static constexpr std::string_view kName = "Elu";
   static constexpr std::string_view kDoc = "Y = X if X > 0, else alpha * (exp(X) - 1).";
   float alpha = 1;
 
   void Describe(auto& op) { op.Arg("alpha", alpha, "Must not be negative for the gradient."); }
-  bool YTellsSlope() const { return alpha >= 0; }
-};
-
-struct Erf : Function<kX, kDy> {
-  static constexpr std::string_view kName = "Erf";
-  static constexpr std::string_view kDoc = "The error function.";
-};
-
-struct Exp : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Exp";
-  static constexpr std::string_view kDoc = "The exponential.";
+  bool HasDerivative() const { return alpha >= 0; }
 };
 
 struct Gelu : Function<kDy, kX> {
@@ -93,27 +92,7 @@ struct LeakyRelu : Function<kY, kDy> {
   float alpha = 0.01F;
 
   void Describe(auto& op) { op.Arg("alpha", alpha, "Must not be negative for the gradient."); }
-  bool YTellsSlope() const { return alpha >= 0; }
-};
-
-struct Log : Function<kX, kDy> {
-  static constexpr std::string_view kName = "Log";
-  static constexpr std::string_view kDoc = "The natural logarithm.";
-};
-
-struct Reciprocal : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Reciprocal";
-  static constexpr std::string_view kDoc = "Y = 1 / X.";
-};
-
-struct Relu : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Relu";
-  static constexpr std::string_view kDoc = "Y = max(X, 0). A NaN stays.";
-};
-
-struct Rsqrt : Function<kDy, kY> {
-  static constexpr std::string_view kName = "Rsqrt";
-  static constexpr std::string_view kDoc = "Y = 1 / sqrt(X).";
+  bool HasDerivative() const { return alpha >= 0; }
 };
 
 struct Scale : Function<kDy> {
@@ -124,47 +103,12 @@ struct Scale : Function<kDy> {
   void Describe(auto& op) { op.Arg("scale", scale, "The factor."); }
 };
 
-struct Sigmoid : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Sigmoid";
-  static constexpr std::string_view kDoc = "Y = 1 / (1 + exp(-X)).";
-};
-
-struct Sin : Function<kX, kDy> {
-  static constexpr std::string_view kName = "Sin";
-  static constexpr std::string_view kDoc = "The sine.";
-};
-
-struct Softplus : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Softplus";
-  static constexpr std::string_view kDoc = "Y = log(1 + exp(X)).";
-};
-
-struct Sqr : Function<kX, kDy> {
-  static constexpr std::string_view kName = "Sqr";
-  static constexpr std::string_view kDoc = "Y = X * X.";
-};
-
-struct Sqrt : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Sqrt";
-  static constexpr std::string_view kDoc = "The square root.";
-};
-
-struct Swish : Function<kX, kY, kDy> {
-  static constexpr std::string_view kName = "Swish";
-  static constexpr std::string_view kDoc = "Y = X * sigmoid(X).";
-};
-
-struct Tanh : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Tanh";
-  static constexpr std::string_view kDoc = "The hyperbolic tangent.";
-};
-
 constexpr List<Abs, Clip, Cos, Elu, Erf, Exp, Gelu, HardSigmoid, LeakyRelu, Log, Reciprocal, Relu,
                Rsqrt, Scale, Sigmoid, Sin, Softplus, Sqr, Sqrt, Swish, Tanh>
     kFunctions;
 
-constexpr auto kFunctionFormulas = []<class... F>(List<F...>) {
-  return List<F..., GradientOf<F>...>();
-}(kFunctions);
+template <class... F>
+List<F..., GradientOf<F>...> WithGradients(List<F...>);
+using FunctionsAndGradients = decltype(WithGradients(kFunctions));
 
 }  // namespace doppio::ops::formula

@@ -1,20 +1,14 @@
 // The two operators of a function in functions.h.
 #pragma once
 
-#include "doppio/operators/elementwise/pointwise.h"
-#include "doppio/operators/toolkit/recipe.h"
+#include "doppio/operators/elementwise/functions.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
 template <class F>
 struct UnaryGradient : Composed {
-  static constexpr auto kSpelling = [] {
-    constexpr std::string_view kSuffix = "Gradient";
-    std::array<char, F::kName.size() + kSuffix.size()> letters = {};
-    std::ranges::copy(kSuffix, std::ranges::copy(F::kName, letters.begin()).out);
-    return letters;
-  }();
-  static constexpr std::string_view kName = {kSpelling.data(), kSpelling.size()};
+  static constexpr std::string_view kName = kGradientName<F>;
   static constexpr std::string_view kDoc = "dX = dY times the function's slope.";
   F f;
 
@@ -31,8 +25,9 @@ struct UnaryGradient : Composed {
     f.Describe(op);
   }
   Recipe Infer(Specs& io) const {
-    Require(f.YTellsSlope(), "with these arguments Y does not tell the slope");
-    return Mapped(1, formula::GradientOf<F>{.f = f}, InferPointwise(io).shape);
+    Require(f.HasDerivative(),
+            "alpha must not be negative, because the gradient is computed from Y");
+    return MapRecipe(1, formula::GradientOf<F>{.f = f}, InferPointwise(io).shape);
   }
 };
 
@@ -47,7 +42,7 @@ struct Unary : Composed {
     op.Output("Y", "Shaped like X.").InPlace({0});
     f.Describe(op);
   }
-  Recipe Infer(Specs& io) const { return Mapped(1, f, InferPointwise(io).shape); }
+  Recipe Infer(Specs& io) const { return MapRecipe(1, f, InferPointwise(io).shape); }
   static void Gradient(Backward& g) {
     const std::array by_role = {g.In(0), g.Out(0), g.GradOut(0)};
     std::vector<GradientBlob> inputs(F::kGradientInputs.size());

@@ -1,4 +1,4 @@
-// The maths behind each RowFunction.
+// Maps each RowFunction to its implementation, for the CPU and the GPU.
 #if defined(DOPPIO_ENTMAX_APPLY_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_APPLY_INL_H_
 #undef DOPPIO_ENTMAX_APPLY_INL_H_
@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-// Returns the function's value for each row, or 0 if it has none.
+// Returns each row's scalar result (a loss or dAlpha), or 0 if the function has none.
 template <RowFunction kFunction, class R, class T = typename R::Element>
 HWY_INLINE Vec<T> ApplyToRows(const R& rows) {
   using enum RowFunction;

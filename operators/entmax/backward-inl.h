@@ -1,5 +1,5 @@
-// What follows from the probabilities p: gradients and losses. Sums run over the support, and all
-// is 0 outside it, whatever `other` holds there. A NaN row stays one.
+// Gradients and losses, computed from the probabilities p. Sums run over the support. Results are 0
+// outside it, whatever `other` holds there. A row of NaNs gives NaNs.
 #if defined(DOPPIO_ENTMAX_BACKWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_BACKWARD_INL_H_
 #undef DOPPIO_ENTMAX_BACKWARD_INL_H_
@@ -50,7 +50,7 @@ HWY_NOINLINE HWY_FLATTEN void BudgetBackward(const R& rows) {
   });
 }
 
-// Leaves log(p) in `spare[0]`; some finite number off the support.
+// Writes log(p) to `spare[0]` and returns it. It is 0 outside the support.
 template <class R, class T = typename R::Element>
 HWY_NOINLINE HWY_FLATTEN const Vec<T>* Logarithms(const R& rows) {
   const Vec<T>* p = rows.values;
@@ -59,10 +59,10 @@ HWY_NOINLINE HWY_FLATTEN const Vec<T>* Logarithms(const R& rows) {
   return logs;
 }
 
-// How p moves with alpha at a fixed threshold, over how it moves with x; in the terms of
-// docs/entmax.md, -h / s. `power` is p^e. The closed form would lose all its digits near alpha = 1.
+// (dp/dalpha) / (dp/dx) at a fixed threshold; -h / s in the terms of docs/entmax.md. `power` is
+// p^e. Near alpha = 1 the closed form cancels catastrophically, so a series replaces it.
 template <class T>
-HWY_INLINE Vec<T> AlphaLeverage(Vec<T> log, Vec<T> power, const Exponent<T>& exponent) {
+HWY_INLINE Vec<T> AlphaSensitivity(Vec<T> log, Vec<T> power, const Exponent<T>& exponent) {
   const Vec<T> one = Splat<T>(1);
   const Vec<T> v = Neg(exponent.e * log);
   const Vec<T> near = log * log * power * ExpRemainder(v);
@@ -82,13 +82,13 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> EntmaxBackward(const R& rows) {
   const Exponent<T> exponent(rows.parameter - one);
   const V nan = NaNWhere<T>(Not(IsFiniteAbove<T>(rows.parameter, 0)));
 
-  const V peak = rows.Greatest([=, power = one - exponent.e](int64_t i) HWY_ATTR {
+  const V peak = rows.RowMax([=, power = one - exponent.e](int64_t i) HWY_ATTR {
     const V raised = Exp(Min(logs[i] * power, Splat(kExpLimit<T>)));
     return s[i] = OnSupport(p[i], MulAdd(p[i], nan, raised));
   });
-  // Above alpha = 2 the greatest s can dwarf the rest, and g - q would cancel there. Measuring g
-  // from that entry, and s in units of it, keeps the digits and the range.
-  const V origin = rows.Greatest(
+  // Above alpha = 2 the largest s can dwarf the rest, and g - q would cancel at that entry. So g is
+  // taken relative to that entry, and s is divided by it, which also prevents overflow.
+  const V origin = rows.RowMax(
       [=](int64_t i) HWY_ATTR { return IfThenElse(s[i] == peak, g[i], Splat(-kInfinity<T>)); });
   const V unit = one / peak;
   const auto [total, moment] = rows.Sums([=](int64_t i) HWY_ATTR {
@@ -98,12 +98,12 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> EntmaxBackward(const R& rows) {
     const V probability = p[i];
     const V dx = p[i] = OnSupport(s[i], NegMulAdd(s[i] * unit, share, g[i]));
     if (!kWithAlpha) return Splat<T>(0);
-    // dX sums to 0, so a constant in the leverage adds nothing but rounding. Above alpha = 2, where
-    // dX can be huge, it is left out.
+    // dX sums to 0, so the sensitivity's constant term only adds rounding error. It is left out
+    // above alpha = 2, where dX can be huge.
     const V power = probability / s[i];
     const V varying =
         NegMulAdd(exponent.e, logs[i], one) * power * exponent.inverse * exponent.inverse;
-    const V whole = AlphaLeverage<T>(logs[i], power, exponent);
+    const V whole = AlphaSensitivity<T>(logs[i], power, exponent);
     return OnSupport(s[i], dx * IfThenElse(exponent.e > one, varying, whole));
   });
 }
@@ -118,7 +118,7 @@ HWY_NOINLINE HWY_FLATTEN void NormmaxBackward(const R& rows) {
   const V alpha = rows.parameter;
   const V e = alpha - Splat<T>(1) + NaNWhere<T>(Not(IsFiniteAbove<T>(alpha, 1)));
 
-  const V top = Log(rows.Greatest([=](int64_t i) HWY_ATTR { return p[i]; }));
+  const V top = Log(rows.RowMax([=](int64_t i) HWY_ATTR { return p[i]; }));
   const auto [powers, mean] = rows.Sums([=](int64_t i) HWY_ATTR {
     return std::array{OnSupport(p[i], Exp(alpha * (logs[i] - top))), OnSupport(p[i], p[i] * g[i])};
   });
@@ -131,25 +131,25 @@ HWY_NOINLINE HWY_FLATTEN void NormmaxBackward(const R& rows) {
                   HWY_ATTR { return OnSupport(p[i], NegMulAdd(p[i], total, g[i]) / e); });
 }
 
-// The Fenchel-Young loss (e sum(p z) + t) / alpha - z[label], for the logits in `other` and the
-// label's in `extra`. The threshold t follows from the greatest p, whose z is 0.
+// The Fenchel-Young loss (e sum(p z) + t) / alpha - z[label]. `other` has the logits, and `extra`
+// the label's logit. The threshold t is recovered from the largest p, whose z is 0.
 template <class R, class T = typename R::Element>
 HWY_NOINLINE HWY_FLATTEN Vec<T> Loss(const R& rows) {
   using V = Vec<T>;
   const V* p = rows.values;
   const V* x = rows.other;
   const Exponent<T> exponent(rows.parameter - Splat<T>(1));
-  const V top = rows.Greatest([=](int64_t i) HWY_ATTR {
+  const V top = rows.RowMax([=](int64_t i) HWY_ATTR {
     return IfThenElse(p[i] > Splat<T>(0), x[i], Splat(-kInfinity<T>));
   });
-  const V greatest = rows.Greatest([=](int64_t i) HWY_ATTR { return p[i]; });
+  const V greatest = rows.RowMax([=](int64_t i) HWY_ATTR { return p[i]; });
   const V t = Neg(ExpMinusOne(exponent.e * Log(greatest))) * exponent.inverse;
   const V mean = rows.Sum([=](int64_t i) HWY_ATTR { return OnSupport(p[i], p[i] * (x[i] - top)); });
   const V loss = MulAdd(exponent.e, mean, t) / rows.parameter - (rows.extra - top);
   return IfThenZeroElse(loss < Splat<T>(0), loss);
 }
 
-// dAlpha of that loss, for dLoss in `extra`.
+// dAlpha of that loss. `extra` has dLoss.
 template <class R, class T = typename R::Element>
 HWY_NOINLINE HWY_FLATTEN Vec<T> LossAlphaBackward(const R& rows) {
   using V = Vec<T>;
@@ -159,8 +159,8 @@ HWY_NOINLINE HWY_FLATTEN Vec<T> LossAlphaBackward(const R& rows) {
   const Exponent<T> exponent(alpha - Splat<T>(1));
   const V sum = rows.Sum([=](int64_t i) HWY_ATTR {
     const V power_less_one = ExpMinusOne(exponent.e * logs[i]);
-    const V leverage = AlphaLeverage<T>(logs[i], power_less_one + Splat<T>(1), exponent);
-    return p[i] * MulAdd(power_less_one, exponent.inverse / alpha, leverage);
+    const V sensitivity = AlphaSensitivity<T>(logs[i], power_less_one + Splat<T>(1), exponent);
+    return p[i] * MulAdd(power_less_one, exponent.inverse / alpha, sensitivity);
   });
   return rows.extra * sum / alpha;
 }

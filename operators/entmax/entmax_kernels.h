@@ -1,9 +1,10 @@
+// The launchers of the entmax family's CUDA kernels.
 #pragma once
 
 #include <cstddef>
 
-#include "doppio/operators/cuda/indexer.h"
-#include "doppio/operators/cuda/stored.h"
+#include "doppio/kernels/cuda/any_float.h"
+#include "doppio/kernels/cuda/indexer.h"
 #include "doppio/operators/entmax/row_function.h"
 #include "doppio/runtime/cuda/queue.h"
 
@@ -11,59 +12,49 @@ namespace doppio::ops::cuda {
 
 using internal::Queue;
 
-// One that is out of range is reported at its row.
+// A label that is out of range is reported as a fault at its row.
 struct Labels {
   const void* data;
-  bool wide;  // int64 and not int32.
+  bool wide;  // int64 if set, otherwise int32.
   int64_t ignore_index;
 };
 
-// What a function does not use is null. `results` may be `values` or `other`.
+// The arguments of a launch. Unused arrays are null. `results` may alias `values` or `other`.
 struct RowJob {
   RowLayout layout;
   int64_t max_steps;
-  // Alpha or the budget: this, unless there are `parameters`, where the indexer's b finds a row's.
-  // The bits of a negative budget, as a double, are reported.
+  // Alpha or the budget. If there are `parameters`, a row's is at the indexer's offset b instead. A
+  // negative budget is reported as a fault, with the bits of a double.
   double parameter;
-  StoredInput parameters;
+  AnyFloatInput parameters;
   Indexer parameter_indexer;
 
-  StoredInput values;
-  StoredInput other;
-  StoredOutput results;
-  // With labels, a mapping goes on to put each row's loss into `row_results`.
+  AnyFloatInput values;
+  AnyFloatInput other;
+  AnyFloatOutput results;
+  // With labels, a forward function also writes each row's loss to `row_results`.
   Labels labels;
-  StoredInput dloss;
-  StoredOutput row_results;
-
-  // For rows that are not short.
-  int64_t long_row_blocks;
-  std::byte* scratch;
+  AnyFloatInput dloss;
+  AnyFloatOutput row_results;
+  std::byte* scratch;  // Only for long rows.
 };
 
-// From and to an array that is computed in float.
-void ToFloat64(const Queue& queue, int64_t count, StoredInput from, double* to);
-void FromFloat64(const Queue& queue, int64_t count, const double* from, StoredOutput to);
+// An array is float64 if it is `wide`, and otherwise float32, float16 or bfloat16.
+void ConvertFloats(const Queue& queue, int64_t count, AnyFloatInput from, bool from_wide,
+                   AnyFloatOutput to, bool to_wide);
 
-// Both for float and double.
+// T is float or double.
 template <class T>
-struct ForwardKernels {
-  // The scratch memory that each of RowJob::long_row_blocks needs, in either direction.
+struct RowKernels {
+  // The scratch memory for each of the `long_row_blocks`.
   static size_t SpillBytes(int64_t length);
 
-  // For a function that TakesLogits.
-  static void Run(const Queue& queue, RowFunction function, const RowJob& job);
-};
-
-template <class T>
-struct BackwardKernels {
-  // For the others, but kLoss.
-  static void Run(const Queue& queue, RowFunction function, const RowJob& job);
+  // For every function except kLoss, which runs as part of the forward kernel.
+  static void Run(const Queue& queue, RowFunction function, const RowJob& job,
+                  int64_t long_row_blocks);
 
   // results = dloss * (values - onehot(labels))
   static void LossGradient(const Queue& queue, const RowJob& job);
-
-  static void Convert(const Queue& queue, int64_t count, StoredInput from, StoredOutput to);
 };
 
 }  // namespace doppio::ops::cuda

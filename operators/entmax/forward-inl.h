@@ -1,5 +1,5 @@
-// From logits to probabilities, for the functions that take a parameter. A row with a NaN or
-// +infinity, without a finite entry, or with a parameter out of range, comes out as NaN.
+// Logits to probabilities, for the functions that take a parameter. The result is NaN for a row
+// with a NaN or +infinity, with no finite entry, or with a parameter out of range.
 #if defined(DOPPIO_ENTMAX_FORWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_FORWARD_INL_H_
 #undef DOPPIO_ENTMAX_FORWARD_INL_H_
@@ -12,41 +12,41 @@
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-// For alpha above 2, p rises so steeply from the threshold that no threshold could resolve the
-// smallest entries. So this finds the last x of the support, and solves for its probability r:
-// p = (e (x - last) + r^e)^(1/e). Leaves p in `spare[1]`, and the logits as they are.
+// Above alpha = 2, p rises so steeply from the threshold that no floating-point threshold resolves
+// the smallest entries. So this finds `last`, the smallest x in the support, and solves for its
+// probability r: p = (e (x - last) + r^e)^(1/e). Writes p to `spare[1]` and keeps the logits.
 template <class R, class T = typename R::Element>
-HWY_NOINLINE HWY_FLATTEN void SteepEntmax(const R& rows, Vec<T> e, Vec<T> top, Mask<T> active) {
+HWY_NOINLINE HWY_FLATTEN void EntmaxAboveTwo(const R& rows, Vec<T> e, Vec<T> top, Mask<T> active) {
   using V = Vec<T>;
   const V* x = rows.values;
   const V one = Splat<T>(1);
   const V inverse = one / e;
   const auto root = [=](V u) HWY_ATTR {
-    return IfThenElseZero(u >= Splat(kLeastNormal<T>), Exp(Log(u) * inverse));
+    return IfThenElseZero(u >= Splat(kMinNormal<T>), Exp(Log(u) * inverse));
   };
-  // The support ends 1 / e below the top; the rest is a margin for rounding.
+  // The support ends within 1 / e of the maximum. The factor 1.5 is a margin for rounding.
   const V outside = IfThenElse(active, NegMulAdd(inverse, Splat<T>(1.5), top), top);
-  const V last = LeastAccepted(rows, outside, top, [&](V pivot) HWY_ATTR {
+  const V last = SmallestAccepted(rows, outside, top, [&](V pivot) HWY_ATTR {
     return rows.Sum([=](int64_t i) HWY_ATTR { return root(e * (x[i] - pivot)); }) < one;
   });
 
-  // The sum is convex in r, so Newton's method descends to the root from an even share.
+  // The sum is convex in r, so Newton's method descends to the root from r = 1 / support size.
   V r = one / rows.Count([=](int64_t i) HWY_ATTR { return x[i] >= last; });
   for (int64_t steps = 1;; ++steps) {
-    const V lift = Exp(Log(r) * e);
-    const V rate = lift / r;
+    const V r_power = Exp(Log(r) * e);
+    const V rate = r_power / r;
     const auto [mass,
                 slope] = rows.Sums([=, p = rows.other, dp = rows.spare[0]](int64_t i) HWY_ATTR {
-      const V u = MulAdd(e, x[i] - last, lift);
+      const V u = MulAdd(e, x[i] - last, r_power);
       const Mask<T> inside = x[i] >= last;
-      const Mask<T> above = And(x[i] > last, u >= Splat(kLeastNormal<T>));
+      const Mask<T> above = And(x[i] > last, u >= Splat(kMinNormal<T>));
       const V raised = root(u);
       return std::array{p[i] = IfThenElse(above, raised, IfThenElseZero(inside, r)),
                         dp[i] = IfThenElse(above, rate * raised / u, IfThenElseZero(inside, one))};
     });
-    active = And(active, Abs(mass - one) > Splat(kSettled<T>));
+    active = And(active, Abs(mass - one) > Splat(kTolerance<T>));
     if (!Any<T>(active) || steps >= rows.max_steps) {
-      return FinishAlongSlopes(rows, {r, mass, slope, active}, rows.spare[1]);
+      return ApplyLastStep(rows, {r, mass, slope, active}, rows.spare[1]);
     }
     r = IfThenElse(active, Max(r - (mass - one) / slope, r * Splat<T>(0x1p-12)), r);
   }
@@ -56,20 +56,20 @@ template <class R, class T = typename R::Element>
 HWY_NOINLINE void Entmax(const R& rows) {
   using V = Vec<T>;
   const V one = Splat<T>(1);
-  const V top = rows.Top();
+  const V top = rows.RowMaxOrNaN();
   const Mask<T> valid = And(IsFinite(top), IsFiniteAbove<T>(rows.parameter, 0));
   const V e = Exponent<T>(rows.parameter - one).e;
-  const Mask<T> steep = And(valid, e > one);
-  const Mask<T> gentle = AndNot(steep, valid);
+  const Mask<T> above_two = And(valid, e > one);
+  const Mask<T> up_to_two = AndNot(above_two, valid);
 
-  if (Any<T>(steep)) SteepEntmax(rows, Max(e, one), top, steep);
-  if (Any<T>(gentle)) {
-    FinishAlongSlopes(rows, PowerCurve<R>(rows, e, e, top).Solve(gentle), rows.values);
+  if (Any<T>(above_two)) EntmaxAboveTwo(rows, Max(e, one), top, above_two);
+  if (Any<T>(up_to_two)) {
+    ApplyLastStep(rows, PowerSolver<R>(rows, e, e, top).Solve(up_to_two), rows.values);
   }
-  if (!Any<T>(Not(gentle))) return;
+  if (!Any<T>(Not(up_to_two))) return;
   rows.Assign([&](int64_t i) HWY_ATTR {
-    return IfThenElse(gentle, rows.values[i],
-                      IfThenElse(steep, rows.spare[1][i], NaNWhere<T>(Not(valid))));
+    return IfThenElse(up_to_two, rows.values[i],
+                      IfThenElse(above_two, rows.spare[1][i], NaNWhere<T>(Not(valid))));
   });
 }
 
@@ -78,18 +78,18 @@ template <class R, class T = typename R::Element>
 HWY_NOINLINE void Normmax(const R& rows) {
   using V = Vec<T>;
   const V one = Splat<T>(1);
-  const V top = rows.Top();
+  const V top = rows.RowMaxOrNaN();
   const Mask<T> valid = And(IsFinite(top), IsFiniteAbove<T>(rows.parameter, 1));
   const V e = rows.parameter - one;
 
-  const PowerCurve<R> curve(rows, e / rows.parameter, one, top);
-  const V sum = curve.Raise(curve.Solve(valid).step, one / e)[0];
+  const PowerSolver<R> solver(rows, e / rows.parameter, one, top);
+  const V sum = solver.Raise(solver.Solve(valid).step, one / e)[0];
   rows.Assign([=, p = rows.other, nan = NaNWhere<T>(Not(valid))](int64_t i)
                   HWY_ATTR { return p[i] / sum + nan; });
 }
 
 // y = clamp(u, 0, 1), where u = x - shift and y sums to the budget. With k = ceil(budget), the k-th
-// largest u lies in (0, 1], which brackets the shift however far apart the logits are.
+// largest u lies in (0, 1]. That brackets the shift, however far apart the logits are.
 template <class R, class T = typename R::Element>
 HWY_NOINLINE HWY_FLATTEN void Budget(const R& rows) {
   using V = Vec<T>;
@@ -97,9 +97,9 @@ HWY_NOINLINE HWY_FLATTEN void Budget(const R& rows) {
   const V zero = Splat<T>(0);
   const V one = Splat<T>(1);
   const V budget = rows.parameter;
-  const V top = rows.Top();
+  const V top = rows.RowMaxOrNaN();
   const Mask<T> valid = And(IsFinite(top), budget >= zero);
-  const V kth = LeastAccepted(rows, Splat(-kInfinity<T>), top, [&](V pivot) HWY_ATTR {
+  const V kth = SmallestAccepted(rows, Splat(-kInfinity<T>), top, [&](V pivot) HWY_ATTR {
     return rows.Count([=](int64_t i) HWY_ATTR { return u[i] > pivot; }) < budget;
   });
   const V start = IfThenElseZero(budget > zero, one);
@@ -111,14 +111,14 @@ HWY_NOINLINE HWY_FLATTEN void Budget(const R& rows) {
   V high = one;
   V step = zero;
   Mask<T> active = valid;
-  const V tolerance = Max(budget, one) * Splat(kSettled<T> / 4);
+  const V tolerance = Max(budget, one) * Splat(kTolerance<T> / 4);
   for (int64_t steps = 1;; ++steps) {
     const auto [mass, slope] = rows.Sums([=](int64_t i) HWY_ATTR {
       const V moved = u[i] -= step;
       return std::array{Min(Max(moved, zero), one),
                         IfThenElseZero(And(moved > zero, moved <= one), one)};
     });
-    // Falling short at the start means that every finite entry has its 1.
+    // If the first sum is below the budget, every finite entry is already 1.
     if (steps == 1) goal = Min(goal, mass);
     const V excess = mass - goal;
     const V newton = IfThenElseZero(slope > zero, excess / slope);

@@ -1,8 +1,8 @@
-// The form in which the CPU holds rows: an array of vectors with either one short row in each lane,
-// or what matters of one long row in all of them.
+// The CPU's row type (see rows-inl.h). Its vectors hold either one short row in each lane, or, with
+// `one_row`, the candidates of one long row across all lanes.
 //
-// Masked entries must not change the bits of the others. So a lane adds its terms one after
-// another, where zeros change nothing, and one long row is held without its masked entries.
+// Masked entries must not change any bit of the other results. So a lane adds its terms in order,
+// where zeros change nothing, and a long row is held without its masked entries.
 #if defined(DOPPIO_ENTMAX_LANE_ROWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_LANE_ROWS_INL_H_
 #undef DOPPIO_ENTMAX_LANE_ROWS_INL_H_
@@ -16,32 +16,28 @@ HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
 template <class T>
-struct Rows {
+struct LaneRows {
   using Element = T;
   using V = Vec<T>;
 
-  // A sum of so few terms is accurate without compensation.
-  static constexpr int64_t kFewTerms = 32;
+  // A sum of up to this many terms is accurate without compensation.
+  static constexpr int64_t kShortSum = 32;
 
-  // The logits, padded with -infinity, or else the probabilities, padded with 0. A function leaves
-  // its result here.
   V* values;
-  // What goes with the probabilities, such as their gradient. Free to be overwritten.
   V* other;
   std::array<V*, 2> spare;
-  int64_t size;
+  int64_t size;  // The number of vectors in each array.
   bool one_row;
   int64_t max_steps;
-  // For each row.
   V parameter;
   V extra;
 
-  // The entries of each row that are not padding, but at least kFewTerms.
+  // The number of entries in each row that are not padding, but at least kShortSum.
   HWY_INLINE V length() const { return length_; }
 
   HWY_INLINE void set_length(V length) {
-    length_ = Max(length, Splat<T>(kFewTerms));
-    any_has_many_ = Any<T>(HasManyTerms());
+    length_ = Max(length, Splat<T>(kShortSum));
+    any_row_is_long_ = Any<T>(NeedsCompensation());
   }
 
   template <class Body>
@@ -54,7 +50,7 @@ struct Rows {
   template <size_t kAccurate = 2, class Term>
   HWY_INLINE auto Sums(const Term& term) const {
     if (one_row) return SumsInBlocks(term);
-    return any_has_many_ ? SumsInOrder<kAccurate>(term) : SumsInOrder<0>(term);
+    return any_row_is_long_ ? SumsInOrder<kAccurate>(term) : SumsInOrder<0>(term);
   }
 
   template <class Term>
@@ -70,7 +66,7 @@ struct Rows {
 
   // Unspecified for a row that holds a NaN.
   template <class Term>
-  HWY_INLINE V Greatest(const Term& term) const {
+  HWY_INLINE V RowMax(const Term& term) const {
     const int64_t end = size;
     V greatest = end % 2 == 1 ? term(0) : Splat(-kInfinity<T>);
     for (int64_t i = end % 2; i < end; i += 2) greatest = Max(greatest, Max(term(i), term(i + 1)));
@@ -78,14 +74,14 @@ struct Rows {
   }
 
   template <class Term>
-  HWY_INLINE V Least(const Term& term) const {
-    return Neg(Greatest([&](int64_t i) HWY_ATTR { return Neg(term(i)); }));
+  HWY_INLINE V RowMin(const Term& term) const {
+    return Neg(RowMax([&](int64_t i) HWY_ATTR { return Neg(term(i)); }));
   }
 
-  // The greatest of `values`, or NaN if the row holds one.
-  HWY_INLINE V Top() const {
+  // The maximum of `values`, or NaN if the row holds one.
+  HWY_INLINE V RowMaxOrNaN() const {
     V nans = Splat<T>(0);
-    const V top = Greatest([&, x = values](int64_t i) HWY_ATTR {
+    const V top = RowMax([&, x = values](int64_t i) HWY_ATTR {
       nans = Or(nans, VecFromMask(Tag<T>(), IsNaN(x[i])));
       return x[i];
     });
@@ -105,23 +101,23 @@ struct Rows {
   }
 
  private:
-  HWY_INLINE Mask<T> HasManyTerms() const { return length_ > Splat<T>(kFewTerms); }
+  HWY_INLINE Mask<T> NeedsCompensation() const { return length_ > Splat<T>(kShortSum); }
 
-  // The first kCompensated sums get back what rounding took. Each row decides that by its own
-  // length, so that its neighbours cannot affect it.
+  // The first kCompensated sums use compensated summation. Each row decides by its own length
+  // whether to apply the correction, so the rows in other lanes cannot affect it.
   template <size_t kCompensated, class Term>
   HWY_INLINE auto SumsInOrder(const Term& term) const {
-    // Neither is the result, and `terms` is not const: g++ would keep those in memory.
+    // g++ keeps returned or const arrays in memory, so these and `terms` are neither.
     decltype(term(0)) sums;
-    decltype(term(0)) lost;
+    decltype(term(0)) errors;
     sums.fill(Splat<T>(0));
-    lost.fill(Splat<T>(0));
+    errors.fill(Splat<T>(0));
     const auto add = [&](int64_t i) HWY_ATTR {
       auto terms = term(i);
 #pragma GCC unroll 2
       for (size_t k = 0; k < sums.size(); ++k) {
         const V sum = sums[k] + terms[k];
-        if (k < kCompensated) lost[k] += terms[k] - (sum - sums[k]);
+        if (k < kCompensated) errors[k] += terms[k] - (sum - sums[k]);
         sums[k] = sum;
       }
     };
@@ -134,17 +130,17 @@ struct Rows {
     decltype(term(0)) totals;
 #pragma GCC unroll 2
     for (size_t k = 0; k < sums.size(); ++k) {
-      const Mask<T> compensated = And(HasManyTerms(), IsFinite(sums[k]));
-      totals[k] = k < kCompensated ? sums[k] + IfThenElseZero(compensated, lost[k]) : sums[k];
+      const Mask<T> compensated = And(NeedsCompensation(), IsFinite(sums[k]));
+      totals[k] = k < kCompensated ? sums[k] + IfThenElseZero(compensated, errors[k]) : sums[k];
     }
     return totals;
   }
 
-  // The fastest order. Short blocks and a compensated total keep it accurate.
+  // Faster than summing in order. Short blocks and a Kahan sum of the blocks keep it accurate.
   template <class Term>
   HWY_INLINE auto SumsInBlocks(const Term& term) const {
-    auto totals = BlockSums(0, std::min(size, kFewTerms), term);
-    if (size > kFewTerms) totals = WithLaterBlocks(totals, kFewTerms, term);
+    auto totals = BlockSums(0, std::min(size, kShortSum), term);
+    if (size > kShortSum) totals = AddLaterBlocks(totals, term);
     if (one_row) {
 #pragma GCC unroll 2
       for (V& total : totals) total = SumOfLanes(Tag<T>(), total);
@@ -157,7 +153,7 @@ struct Rows {
     decltype(term(0)) sums;
     sums.fill(Splat<T>(0));
     if ((end - begin) % 2 == 1) sums = term(begin++);
-    // In pairs, which halves both the chain of additions and the cost of the loop.
+    // Adding in pairs halves both the dependency chain and the loop overhead.
     for (int64_t i = begin; i < end; i += 2) {
       auto first = term(i);
       auto second = term(i + 1);
@@ -168,11 +164,11 @@ struct Rows {
   }
 
   template <class Totals, class Term>
-  HWY_INLINE Totals WithLaterBlocks(Totals totals, int64_t block, const Term& term) const {
+  HWY_INLINE Totals AddLaterBlocks(Totals totals, const Term& term) const {
     Totals excess;
     excess.fill(Splat<T>(0));
-    for (int64_t begin = block; begin < size; begin += block) {
-      const Totals sums = BlockSums(begin, std::min(size, begin + block), term);
+    for (int64_t begin = kShortSum; begin < size; begin += kShortSum) {
+      const Totals sums = BlockSums(begin, std::min(size, begin + kShortSum), term);
 #pragma GCC unroll 2
       for (size_t k = 0; k < sums.size(); ++k) {
         const V added = sums[k] - excess[k];
@@ -185,7 +181,7 @@ struct Rows {
   }
 
   V length_;
-  bool any_has_many_;
+  bool any_row_is_long_;
 };
 
 }  // namespace doppio::ops::HWY_NAMESPACE

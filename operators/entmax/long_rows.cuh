@@ -1,17 +1,17 @@
-// A long row, a block to each, shrunk to the entries that can matter: the support of probabilities,
-// or the logits that could be in it. Each thread keeps those that it finds in slots of its own, so
-// nothing is scanned or sorted. The slots are in shared memory, or in scratch if a thread runs out.
+// One block works on each long row, and only on its candidates (see long_rows-inl.h). Each thread
+// keeps the candidates it finds in its own slots, so nothing is scanned or sorted. The slots are in
+// shared memory, and spill to scratch memory if any thread runs out.
 #pragma once
 
-#include "doppio/operators/cuda/stored.cuh"
-#include "doppio/operators/cuda/team_rows.cuh"
+#include "doppio/kernels/cuda/any_float.cuh"
+#include "doppio/kernels/softmax/group_row.cuh"
 #include "doppio/operators/entmax/entmax_kernels.h"
 #include "doppio/operators/entmax/rows-inl.h"
 
 namespace doppio::ops::cuda {
 
-struct OwnSlots {
-  using Total = double;  // A dense row may give a thread millions.
+struct ThreadSlots {
+  using Total = double;  // A thread may sum millions of terms of a dense row.
 
   template <class Body>
   HWY_INLINE void ForEach(const Body& body) const {
@@ -28,14 +28,12 @@ struct OwnSlots {
 template <class T>
 class LongRows {
  public:
-  using Rows = TeamRows<T, OwnSlots>;
+  using Rows = GroupRow<T, ThreadSlots>;
 
-  // Of scratch memory, for each block.
+  // The scratch memory that each block needs.
   static constexpr size_t SpillBytes(int64_t length) { return BytesOf(SlotsForAll(length)); }
 
-  static Grid GridFor(const RowJob& job) {
-    return {job.long_row_blocks, kBlockSize, BytesOf(kSharedSlots)};
-  }
+  static Grid GridFor(int64_t blocks) { return {blocks, kBlockSize, BytesOf(kSharedSlots)}; }
 
   HWY_INLINE explicit LongRows(const RowJob& job)
       : rows{.width = kBlockSize},
@@ -50,44 +48,44 @@ class LongRows {
     }
   }
 
-  HWY_INLINE bool leads() const { return ThreadInBlock() == 0; }
+  HWY_INLINE bool is_leader() const { return ThreadInBlock() == 0; }
 
-  // A logit that is known to be outside the support. `apply()` is run on the maxima of interleaved
-  // groups alone: a part of a row never has a higher threshold than the whole, so a maximum that
-  // gets 0 there also does in the whole row.
+  // Returns a cutoff, found by running `apply()` on the maxima of interleaved groups. A subset of a
+  // row never has a higher threshold than the whole row, so what gets 0 here also gets 0 there.
   template <class Apply>
-  HWY_INLINE T Floor(const StoredInput& logits, const Apply& apply) {
+  HWY_INLINE T FindCutoff(const AnyFloatInput& logits, const Apply& apply) {
     Pack<T> maxima = Pack<T>::Filled(-kInfinity<T>);
-    Sweep(logits, [&](int64_t, int e, T value) { maxima.elements[e] = Max(maxima[e], value); });
-    Place(SharedArray<std::byte>(), kSharedSlots);
+    ReadRow(logits, [&](int64_t, int e, T value) { maxima.elements[e] = Max(maxima[e], value); });
+    SetArrays(SharedArray<std::byte>(), kSharedSlots);
     rows.slots.count = kSize;
+    const auto max = [](T a, T b) { return Max(a, b); };
     T top = -kInfinity<T>;
 #pragma unroll
-    for (int e = 0; e < kSize; ++e) top = Max(top, rows.values[OwnSlots::At(e)] = maxima[e]);
-    top = FoldTeam(top, kBlockSize, [](T a, T b) { return Max(a, b); });
+    for (int e = 0; e < kSize; ++e) top = Max(top, rows.values[ThreadSlots::At(e)] = maxima[e]);
+    top = GroupReduce(top, kBlockSize, max);
     apply();
-    T floor = -kInfinity<T>;
+    T cutoff = -kInfinity<T>;
 #pragma unroll
     for (int e = 0; e < kSize; ++e) {
-      // With a budget of 0 even the top gets nothing, but a row without it would look all masked.
-      if (rows.values[OwnSlots::At(e)] == 0 && maxima[e] < top) floor = Max(floor, maxima[e]);
+      // With a budget of 0 even the maximum gets 0. Keep it, or the row would look all masked.
+      if (rows.values[ThreadSlots::At(e)] == 0 && maxima[e] < top) cutoff = Max(cutoff, maxima[e]);
     }
-    return FoldTeam(floor, kBlockSize, [](T a, T b) { return Max(a, b); });
+    return GroupReduce(cutoff, kBlockSize, max);
   }
 
-  // Keeps what is above `floor` or NaN. A thread that finds nothing holds `padding`.
-  HWY_INLINE void Select(const StoredInput& values, T floor, T padding) {
+  // Keeps the entries above `cutoff` or NaN. A thread that finds none holds one `padding`.
+  HWY_INLINE void Select(const AnyFloatInput& values, T cutoff, T padding) {
 #pragma unroll 1
     for (int attempt = 0; attempt < 2; ++attempt) {
       const int capacity = attempt == 0 ? kSharedSlots : SlotsForAll(layout_.length);
-      Place(attempt == 0 ? SharedArray<std::byte>() : spill_, capacity);
-      rows.values[OwnSlots::At(0)] = padding;
+      SetArrays(attempt == 0 ? SharedArray<std::byte>() : spill_, capacity);
+      rows.values[ThreadSlots::At(0)] = padding;
       found_ = 0;
-      Sweep(values, [&](int64_t position, int, T value) {
-        if (value <= floor) return;
+      ReadRow(values, [&](int64_t position, int, T value) {
+        if (value <= cutoff) return;
         if (found_ < capacity) {
-          rows.values[OwnSlots::At(found_)] = value;
-          positions_[OwnSlots::At(found_)] = static_cast<int32_t>(position);
+          rows.values[ThreadSlots::At(found_)] = value;
+          positions_[ThreadSlots::At(found_)] = static_cast<int32_t>(position);
         }
         ++found_;
       });
@@ -96,22 +94,23 @@ class LongRows {
     rows.slots.count = found_ > 0 ? found_ : 1;
   }
 
-  HWY_INLINE void LoadOther(const StoredInput& other) const {
+  HWY_INLINE void LoadOther(const AnyFloatInput& other) const {
     rows.ForEach(
         [&](int64_t i) { rows.other[i] = found_ > 0 ? Read<T>(other, Offset(positions_[i])) : 0; });
   }
 
-  // A thread writes the positions that it has read, so its results land on top of its `rest`.
-  HWY_INLINE void Store(const StoredOutput& results, T rest) const {
+  // Fills the row with `rest`, then writes the candidates. A thread fills the same positions that
+  // it read, so the two steps need no barrier.
+  HWY_INLINE void Store(const AnyFloatOutput& results, T rest) const {
     for (int64_t first = ThreadInBlock() * kSize; first < layout_.length; first += kSpan) {
-      const auto at = StretchOf<T>::From(start_ + first, layout_.length - first);
+      const auto at = PackRange<T>::From(start_ + first, layout_.length - first);
       if (layout_.inner == 1) {
         Write(Pack<T>::Filled(rest), results, at);
       } else {
         for (int e = 0; e < at.count; ++e) Write(rest, results, Offset(first + e));
       }
     }
-    OwnSlots{found_}.ForEach(
+    ThreadSlots{found_}.ForEach(
         [&](int64_t i) { Write(rows.values[i], results, Offset(positions_[i])); });
   }
 
@@ -132,7 +131,7 @@ class LongRows {
 
   HWY_INLINE int64_t Offset(int64_t position) const { return start_ + position * layout_.inner; }
 
-  HWY_INLINE void Place(std::byte* memory, int slots) {
+  HWY_INLINE void SetArrays(std::byte* memory, int slots) {
     const int64_t size = int64_t{slots} * kBlockSize;
     rows.values = reinterpret_cast<T*>(memory);
     rows.other = rows.values + size;
@@ -140,9 +139,9 @@ class LongRows {
     positions_ = reinterpret_cast<int32_t*>(rows.values + kArrays * size);
   }
 
-  // Calls `visit(position, its place in a pack, value)` over this thread's share of the row.
+  // Calls `visit(position, index in its pack, value)` over this thread's part of the row.
   template <class Visit>
-  HWY_INLINE void Sweep(const StoredInput& array, const Visit& visit) const {
+  HWY_INLINE void ReadRow(const AnyFloatInput& array, const Visit& visit) const {
     constexpr int kInFlight = 4;
     for (int64_t first = ThreadInBlock() * kSize; first < layout_.length;
          first += kInFlight * kSpan) {
@@ -157,8 +156,8 @@ class LongRows {
     }
   }
 
-  HWY_INLINE Pack<T> PackAt(const StoredInput& array, int64_t first) const {
-    const auto at = StretchOf<T>::From(start_ + first, layout_.length - first);
+  HWY_INLINE Pack<T> PackAt(const AnyFloatInput& array, int64_t first) const {
+    const auto at = PackRange<T>::From(start_ + first, layout_.length - first);
     if (layout_.inner == 1) return Read<T>(array, at);
     return Pack<T>::Of([&](int e) { return e < at.count ? Read<T>(array, Offset(first + e)) : 0; });
   }

@@ -1,91 +1,104 @@
 // The Fenchel-Young losses, which are to the entmax family what cross-entropy is to softmax.
 #pragma once
 
-#include "doppio/operators/entmax/family.h"
+#include "doppio/operators/entmax/mapping.h"
 
 namespace doppio::ops {
 
-struct LossPlan {
-  MappingPlan rows;
-  int64_t ignore_index;
-
-  void RequireLabel(int64_t row, int64_t label) const;
-};
-
-class LossArgs : protected MappingArgs {
+class LossArgs : public MappingArgs {
  protected:
   using MappingArgs::MappingArgs;
 
-  void DescribeLabels(Schema& op);
-  LossPlan PlanLoss(const Specs& io, int alpha_index) const;
+  void DescribeLabels(Schema& op) {
+    op.Input("labels", kIndices, "[N], each from 0 to C - 1.");
+    op.Arg("ignore_index", ignore_index_, "A row with this label has no loss and no gradient.");
+  }
+
+  MappingParams ResolveLoss(const Specs& io, int alpha_index) const {
+    const auto [x, labels] = io.inputs<2>();
+    Require(x.shape.rank() == 2, "{} must be [N, C]", x);
+    RequireSpec(labels, {labels.dtype, {x.shape[0]}});
+    MappingParams params = ResolveRows(io, alpha_index);
+    params.ignore_index = ignore_index_;
+    return params;
+  }
 
  private:
   int64_t ignore_index_ = -100;
 };
 
-class LossForward : LossArgs {
- public:
-  void Describe(Schema& op);
-  LossPlan Infer(Specs& io) const;
+struct LossForward : LossArgs {
+  using LossArgs::LossArgs;
+
+  void Describe(Schema& op) {
+    op.Input("X", kAnyFloat, "Logits, [N, C].");
+    DescribeLabels(op);
+    DescribeParameter(op);
+    op.Output("loss", "[N].");
+    op.Output("P", "The probabilities, [N, C].");
+  }
+
+  MappingParams Infer(Specs& io) const {
+    const auto [x, labels] = io.inputs<2>();
+    return WithOutputs(io, ResolveLoss(io, 2), {{x.dtype, labels.shape}, x});
+  }
+
   // The mapping's five, and a product and a sum.
-  static double Flops(const LossPlan& plan) { return 7 * plan.rows.elements(); }
-  static Kernel Cpu(const LossPlan& plan, const CpuDevice& cpu);
-  static Kernel Cuda(const LossPlan& plan, const CudaDevice& gpu);
-  void Gradient(Backward& g) const;
+  static double Flops(const MappingParams& params) { return 7 * params.elements(); }
+  static Kernel Cpu(const MappingParams& params, const CpuDevice& cpu);
+  static Kernel Cuda(const MappingParams& params, const CudaDevice& gpu);
 
- protected:
+  void Gradient(Backward& g) const {
+    if (g.HasGradOut(0)) {
+      std::vector inputs = {g.Out(1), g.In(1), g.GradOut(0)};
+      std::vector outputs = {g.GradIn(0)};
+      if (g.input_count() > 2) {
+        inputs.push_back(g.In(2));
+        outputs.push_back(g.GradIn(2));
+      }
+      g.Emit(fmt::format("{}LossGradient", TraitsOf(mapping()).name), inputs, outputs);
+    }
+    if (g.HasGradOut(1)) EmitGradient(g, /*output=*/1, /*parameter_index=*/2, {{"axis", -1}});
+  }
+};
+
+struct LossBackward : LossArgs {
   using LossArgs::LossArgs;
+
+  void Describe(Schema& op) {
+    op.Input("P", kAnyFloat, "The forward probabilities.");
+    DescribeLabels(op);
+    op.Input("dLoss", kAnyFloat, "[N].");
+    DescribeParameter(op);
+    op.Output("dX", "Shaped like P.").InPlace({0});
+    DescribeAlphaGradient(op);
+  }
+
+  MappingParams Infer(Specs& io) const {
+    const MappingParams params = ResolveLoss(io, 3);
+    RequireSpec(io.input(2), {io.input(0).dtype, io.input(1).shape});
+    return WithGradientOutputs(io, params);
+  }
+
+  static double Flops(const MappingParams& params) { return params.elements(); }
+  static Kernel Cpu(const MappingParams& params, const CpuDevice& cpu);
+  static Kernel Cuda(const MappingParams& params, const CudaDevice& gpu);
 };
 
-class LossBackward : LossArgs {
- public:
-  void Describe(Schema& op);
-  LossPlan Infer(Specs& io) const;
-  static double Flops(const LossPlan& plan) { return plan.rows.elements(); }
-  static Kernel Cpu(const LossPlan& plan, const CpuDevice& cpu);
-  static Kernel Cuda(const LossPlan& plan, const CudaDevice& gpu);
-
- protected:
-  using LossArgs::LossArgs;
-};
-
-struct SparsemaxLoss : LossForward {
-  static constexpr std::string_view kName = "SparsemaxLoss";
-  static constexpr std::string_view kDoc = "The Fenchel-Young loss of Sparsemax, for each row.";
-  SparsemaxLoss() : LossForward(Mapping::kSparsemax) {}
-};
-
-struct SparsemaxLossGradient : LossBackward {
-  static constexpr std::string_view kName = "SparsemaxLossGradient";
-  static constexpr std::string_view kDoc =
-      "The gradient of SparsemaxLoss: dX = dLoss * (P - onehot(labels)).";
-  SparsemaxLossGradient() : LossBackward(Mapping::kSparsemax) {}
-};
-
-struct Entmax15Loss : LossForward {
-  static constexpr std::string_view kName = "Entmax15Loss";
-  static constexpr std::string_view kDoc = "The Fenchel-Young loss of Entmax15, for each row.";
-  Entmax15Loss() : LossForward(Mapping::kEntmax15) {}
-};
-
-struct Entmax15LossGradient : LossBackward {
-  static constexpr std::string_view kName = "Entmax15LossGradient";
-  static constexpr std::string_view kDoc =
-      "The gradient of Entmax15Loss: dX = dLoss * (P - onehot(labels)).";
-  Entmax15LossGradient() : LossBackward(Mapping::kEntmax15) {}
-};
-
-struct EntmaxBisectLoss : LossForward {
-  static constexpr std::string_view kName = "EntmaxBisectLoss";
-  static constexpr std::string_view kDoc = "The Fenchel-Young loss of EntmaxBisect, for each row.";
-  EntmaxBisectLoss() : LossForward(Mapping::kEntmax) {}
-};
-
-struct EntmaxBisectLossGradient : LossBackward {
-  static constexpr std::string_view kName = "EntmaxBisectLossGradient";
-  static constexpr std::string_view kDoc =
-      "The gradients of EntmaxBisectLoss: dX = dLoss * (P - onehot(labels)).";
-  EntmaxBisectLossGradient() : LossBackward(Mapping::kEntmax) {}
-};
+using SparsemaxLoss = Named<"SparsemaxLoss", With<LossForward, Mapping::kSparsemax>,
+                            "The Fenchel-Young loss of Sparsemax, for each row.">;
+using SparsemaxLossGradient =
+    Named<"SparsemaxLossGradient", With<LossBackward, Mapping::kSparsemax>,
+          "The gradient of SparsemaxLoss: dX = dLoss * (P - onehot(labels)).">;
+using Entmax15Loss = Named<"Entmax15Loss", With<LossForward, Mapping::kEntmax15>,
+                           "The Fenchel-Young loss of Entmax15, for each row.">;
+using Entmax15LossGradient =
+    Named<"Entmax15LossGradient", With<LossBackward, Mapping::kEntmax15>,
+          "The gradient of Entmax15Loss: dX = dLoss * (P - onehot(labels)).">;
+using EntmaxBisectLoss = Named<"EntmaxBisectLoss", With<LossForward, Mapping::kEntmax>,
+                               "The Fenchel-Young loss of EntmaxBisect, for each row.">;
+using EntmaxBisectLossGradient =
+    Named<"EntmaxBisectLossGradient", With<LossBackward, Mapping::kEntmax>,
+          "The gradients of EntmaxBisectLoss: dX = dLoss * (P - onehot(labels)).">;
 
 }  // namespace doppio::ops

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "doppio/operators/common/row_layout.h"
+#include "doppio/kernels/layout/row_layout.h"
 
 namespace doppio::ops {
 
@@ -29,11 +29,11 @@ enum class RowFunction : uint8_t {
 constexpr bool TakesLogits(RowFunction function) { return function <= RowFunction::kBudget; }
 
 // Returns `visitor(std::integral_constant)` for a function from kFirst to kLast.
-template <RowFunction kFirst, RowFunction kLast, class Visitor>
+template <RowFunction kLast, RowFunction kFirst = RowFunction::kSparsemax, class Visitor>
 auto VisitRowFunction(RowFunction function, const Visitor& visitor) {
   if constexpr (kFirst != kLast) {
     constexpr auto kNext = static_cast<RowFunction>(static_cast<int>(kFirst) + 1);
-    if (function != kFirst) return VisitRowFunction<kNext, kLast>(function, visitor);
+    if (function != kFirst) return VisitRowFunction<kLast, kNext>(function, visitor);
   }
   return visitor(std::integral_constant<RowFunction, kFirst>());
 }

@@ -1,4 +1,5 @@
-#include "doppio/operators/common/chain.h"
+// Picks how the CPU runs a RowPass: in tiles for short rows, and one at a time for long ones.
+#include "doppio/kernels/chain/chain.h"
 #include "doppio/operators/entmax/row_pass.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,32 +13,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-template <class T>
-RowKernel<T> KernelFor(RowFunction function) {
-  return VisitRowFunction<RowFunction::kSparsemax, RowFunction::kLoss>(
-      function, [](auto known) -> RowKernel<T> { return ApplyToRows<known.value, Rows<T>>; });
-}
-
-template <class T, class Walk>
-Kernel WalkingKernel(const RowPass& pass, const CpuDevice& cpu) {
-  const int64_t count = Walk::Count(pass.layout);
-  const size_t bytes = internal::AlignUp(Walk::ScratchVectors(pass) * sizeof(Vec<T>));
-  // An element takes several times the work of a plain pass.
+template <class T, class Runner>
+Kernel MakeKernel(const RowPass& pass, const CpuDevice& cpu) {
+  const int64_t count = Runner::Count(pass.layout);
+  const size_t bytes = internal::AlignUp(Runner::ScratchVectors(pass) * sizeof(Vec<T>));
+  // An element costs several times as much as in an element-wise loop.
   const int64_t cost = 4 * pass.layout.length * internal::CeilDiv(pass.layout.rows(), count);
-  const auto run = [=, function = KernelFor<T>(pass.function)](const Buffers& io) HWY_ATTR {
-    const RowJob<T> job(pass, function, io);
+  const auto function = VisitRowFunction<RowFunction::kLoss>(
+      pass.function,
+      [](auto known) -> RowKernel<T> { return ApplyToRows<known.value, LaneRows<T>>; });
+  const auto run = [=](const Buffers& io) HWY_ATTR {
+    const RowJob<T> job = {pass, function, io};
     ParallelForDynamic(count, cost, [&](Share share) HWY_ATTR {
-      Walk(job, io.scratch + share.worker * bytes).Run(share.begin, share.end);
+      Runner(job, io.scratch + share.worker * bytes).Run(share.begin, share.end);
       hwy::FlushStream();
     });
   };
-  return {std::string(Walk::kName), run, std::min<int64_t>(cpu.threads, count) * bytes};
+  return {std::string(Runner::kName), run, std::min<int64_t>(cpu.threads, count) * bytes};
 }
 
 Kernel RowPassKernel(const RowPass& pass, const CpuDevice& cpu) {
   return kFloats.Visit(pass.dtype, [&]<class T>(T) {
-    return pass.layout.length <= Tiles<T>::Longest(pass) ? WalkingKernel<T, Tiles<T>>(pass, cpu)
-                                                         : WalkingKernel<T, LongRows<T>>(pass, cpu);
+    return pass.layout.length <= Tiles<T>::MaxLength(pass) ? MakeKernel<T, Tiles<T>>(pass, cpu)
+                                                           : MakeKernel<T, LongRows<T>>(pass, cpu);
   });
 }
 

@@ -1,9 +1,9 @@
 // Finds the threshold of entmax for alpha up to 2.
 //
 // With e = alpha - 1 and z = x - max(x), p = max(u, 0)^(1/e), where u = 1 + e z - shift and the
-// shift makes p sum to 1. The sum to the power e is a norm of u, and so nearly straight: Newton's
-// method on it climbs to the root in a few steps, with no bracket. Each step is subtracted from the
-// stored u, so that the smallest entries keep their digits however close the threshold comes.
+// shift makes p sum to 1. sum(p)^e is a norm of u, and so nearly linear in the shift: Newton's
+// method converges on it in a few steps, with no bracket. Each step is subtracted from the stored
+// u, so that the smallest entries stay precise however close they are to the threshold.
 #if defined(DOPPIO_ENTMAX_THRESHOLD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_THRESHOLD_INL_H_
 #undef DOPPIO_ENTMAX_THRESHOLD_INL_H_
@@ -11,13 +11,13 @@
 #define DOPPIO_ENTMAX_THRESHOLD_INL_H_
 #endif
 
+#include "doppio/kernels/simd/math-inl.h"
 #include "doppio/operators/entmax/rows-inl.h"
-#include "doppio/operators/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-// e = alpha - 1 and its inverse. At alpha = 1, softmax, e is too small to matter instead of 0.
+// e = alpha - 1 and its inverse. At alpha = 1 (softmax), a negligibly small e stands in for 0.
 template <class T>
 struct Exponent {
   HWY_INLINE explicit Exponent(Vec<T> value)
@@ -33,40 +33,40 @@ HWY_INLINE Mask<T> IsFiniteAbove(Vec<T> value, T bound) {
   return And(value > Splat(bound), value < Splat(kInfinity<T>));
 }
 
-// A sum that is this close to 1 is as close as rounding lets it come.
+// A sum this close to 1 has converged: what remains is rounding error.
 template <class T>
-constexpr T kSettled = 16 * kEpsilon<T>;
+constexpr T kTolerance = 16 * kEpsilon<T>;
 
-// Where p has a continuous slope, the last step leaves an error of at most length * residue^2 / 4.
+// Where p has a continuous slope, the last step leaves an error of at most length * residual^2 / 4.
 template <class R, class T = typename R::Element>
 HWY_INLINE Vec<T> SmoothTolerance(const R& rows) {
-  return Max(Splat(kSettled<T>), Sqrt(Splat(4 * kEpsilon<T>) / rows.length()));
+  return Max(Splat(kTolerance<T>), Sqrt(Splat(4 * kEpsilon<T>) / rows.length()));
 }
 
-// Where Newton's method ended.
+// The state in which Newton's method ended. `mass` is sum(p), and `slope` is sum(p / u).
 template <class T>
-struct Threshold {
+struct NewtonState {
   Vec<T> step;  // Has yet to be subtracted from u.
   Vec<T> mass;
   Vec<T> slope;
-  Mask<T> unsettled;  // The steps ran out.
+  Mask<T> unconverged;  // Rows that reached max_steps first.
 };
 
-// `measure(step)` subtracts the step from u, and returns the sums of p and of p / u. `next` makes
-// the next step of those. A row that has settled stands still, so its neighbours cannot affect it.
+// `measure(step)` subtracts the step from u, and returns the mass and slope; `next(mass, slope)`
+// returns the next step. A converged row takes steps of 0, so other lanes cannot affect it.
 template <class R, class Measure, class Next, class T = typename R::Element>
-HWY_INLINE Threshold<T> Converge(const R& rows, Mask<T> active, Vec<T> tolerance,
-                                 const Measure& measure, const Next& next) {
+HWY_INLINE NewtonState<T> SolveByNewton(const R& rows, Mask<T> active, Vec<T> tolerance,
+                                        const Measure& measure, const Next& next) {
   Vec<T> step = Splat<T>(0);
-  Vec<T> greatest_u = Splat<T>(1);
+  Vec<T> max_u = Splat<T>(1);
   for (int64_t steps = 1;; ++steps) {
     const auto [mass, slope] = measure(step);
-    // On a long, flat row the step is nearly all of u, and rounding must not take the rest.
-    step = Min(next(mass, slope), greatest_u * Splat<T>(1 - 0x1p-12));
+    // On a long, flat row the step is nearly all of u. The cap keeps rounding from leaving u at 0.
+    step = Min(next(mass, slope), max_u * Splat<T>(1 - 0x1p-12));
     active = And(active, Abs(mass - Splat<T>(1)) > tolerance);
     if (!Any<T>(active) || steps >= rows.max_steps) return {step, mass, slope, active};
     step = IfThenElseZero(active, step);
-    greatest_u -= step;
+    max_u -= step;
   }
 }
 
@@ -86,7 +86,7 @@ HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const R& rows) {
   V* const u = rows.values;
   const V zero = Splat<T>(0);
   const V one = Splat<T>(1);
-  const V top = rows.Top();
+  const V top = rows.RowMaxOrNaN();
   rows.Assign([=](int64_t i) HWY_ATTR { return MulAdd(u[i] - top, Splat(T{1} / kPower), one); });
 
   const auto measure = [&](V step) HWY_ATTR {
@@ -98,45 +98,45 @@ HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const R& rows) {
   };
   const auto next = [&](V mass, V slope)
                         HWY_ATTR { return (mass - (kPower == 1 ? one : Sqrt(mass))) / slope; };
-  const V tolerance = kPower == 1 ? Splat(kSettled<T> / 2) : SmoothTolerance(rows);
-  const Threshold<T> found = Converge(rows, IsFinite(top), tolerance, measure, next);
+  const V tolerance = kPower == 1 ? Splat(kTolerance<T> / 2) : SmoothTolerance(rows);
+  const NewtonState<T> found = SolveByNewton(rows, IsFinite(top), tolerance, measure, next);
 
   rows.Assign([=, step = found.step, nan = NaNWhere<T>(Not(IsFinite(top)))](int64_t i) HWY_ATTR {
     const V positive = Max(u[i] - step, zero);
     return kPower == 1 ? positive + nan : MulAdd(positive, positive, nan);
   });
-  if (Any<T>(found.unsettled)) Normalize(rows, found.unsettled);
+  if (Any<T>(found.unconverged)) Normalize(rows, found.unconverged);
 }
 
-// p = u^(1/e) for any e up to 1. Where e is small u is close to 1, and its digits are in u - 1;
-// there `values` holds that.
+// Solves p = u^(1/e) for any e up to 1. For a small e, u is close to 1, so `values` holds u - 1 to
+// keep its precision.
 template <class R, class T = typename R::Element>
-class PowerCurve {
+class PowerSolver {
  public:
   using V = Vec<T>;
 
   // u starts from 1 + scale * (x - top).
-  HWY_INLINE PowerCurve(const R& rows, V e, V scale, V top)
+  HWY_INLINE PowerSolver(const R& rows, V e, V scale, V top)
       : rows_(rows), exponent_(e), offset_(IfThenElseZero(e < Splat<T>(0.25), Splat<T>(1))) {
     rows.Assign([=, x = rows.values, start = Splat<T>(1) - offset_](int64_t i) HWY_ATTR {
       const V stored = MulAdd(x[i] - top, scale, start);
-      // A mask times a negative e has the wrong sign.
+      // With a negative e, a masked entry has become +infinity.
       return IfThenElse(stored < Splat(kInfinity<T>), stored, Splat(-kInfinity<T>));
     });
   }
 
   // Leaves p in `other`, and p / u in `spare[0]`.
-  HWY_INLINE Threshold<T> Solve(Mask<T> active) const {
+  HWY_INLINE NewtonState<T> Solve(Mask<T> active) const {
     const V tolerance =
-        IfThenElse(exponent_.e <= Splat<T>(0.5), SmoothTolerance(rows_), Splat(2 * kSettled<T>));
-    return Converge(
+        IfThenElse(exponent_.e <= Splat<T>(0.5), SmoothTolerance(rows_), Splat(2 * kTolerance<T>));
+    return SolveByNewton(
         rows_, active, tolerance, [&](V step) HWY_ATTR { return Raise(step, exponent_.inverse); },
         [&](V mass, V slope)
             HWY_ATTR { return Neg(ExpMinusOne(Neg(exponent_.e * Log(mass)))) * (mass / slope); });
   }
 
-  // Subtracts `step` from u, and sums u^power and u^(power - 1). Two loops, because one would be
-  // too long a chain for the processor to overlap with its next turn.
+  // Subtracts `step` from u, and sums u^power and u^(power - 1). It takes two loops, because the
+  // dependency chain of a single one is too long for the processor to overlap iterations.
   HWY_NOINLINE HWY_FLATTEN std::array<V, 2> Raise(V step, V power) const {
     V* const stored = rows_.values;
     V* const p = rows_.other;
@@ -145,7 +145,7 @@ class PowerCurve {
     rows_.ForEach([=](int64_t i) HWY_ATTR {
       const V moved = stored[i] -= step;
       const V u = moved + offset;
-      const Mask<T> inside = u >= Splat(kLeastNormal<T>);
+      const Mask<T> inside = u >= Splat(kMinNormal<T>);
       const V inverse = IfThenElseZero(inside, Splat<T>(1) / u);
       const V rounded_away = moved - (u - offset);
       p[i] =
@@ -164,12 +164,12 @@ class PowerCurve {
   V offset_;
 };
 
-// The last step, taken along each entry's tangent. Dividing by the sum instead would move the
-// residue onto the largest entry.
+// Applies the last Newton step to each p along its tangent. Dividing by the sum instead would move
+// the residual onto the largest entry.
 template <class R, class T = typename R::Element>
-HWY_INLINE void FinishAlongSlopes(const R& rows, const Threshold<T>& found, Vec<T>* result) {
-  const Vec<T> step = IfThenZeroElse(found.unsettled, (found.mass - Splat<T>(1)) / found.slope);
-  const Vec<T> scale = IfThenElse(found.unsettled, Splat<T>(1) / found.mass, Splat<T>(1));
+HWY_INLINE void ApplyLastStep(const R& rows, const NewtonState<T>& found, Vec<T>* result) {
+  const Vec<T> step = IfThenZeroElse(found.unconverged, (found.mass - Splat<T>(1)) / found.slope);
+  const Vec<T> scale = IfThenElse(found.unconverged, Splat<T>(1) / found.mass, Splat<T>(1));
   const Vec<T>* p = rows.other;
   const Vec<T>* slope = rows.spare[0];
   rows.ForEach([=](int64_t i) HWY_ATTR {

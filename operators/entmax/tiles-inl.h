@@ -1,4 +1,4 @@
-// Runs a function on tiles of rows, one row in each lane.
+// Runs a function on short rows, a tile at a time. A tile is kLanes rows, one in each lane.
 #if defined(DOPPIO_ENTMAX_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef DOPPIO_ENTMAX_TILES_INL_H_
 #undef DOPPIO_ENTMAX_TILES_INL_H_
@@ -6,26 +6,66 @@
 #define DOPPIO_ENTMAX_TILES_INL_H_
 #endif
 
-#include "doppio/operators/entmax/job-inl.h"
-#include "doppio/operators/simd/transpose-inl.h"
+#include "doppio/kernels/simd/transpose-inl.h"
+#include "doppio/operators/entmax/lane_rows-inl.h"
+#include "doppio/operators/entmax/row_pass.h"
+#include "doppio/runtime/cpu/threads.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
+
+template <class T>
+using RowKernel = Vec<T> (*)(const LaneRows<T>&);
+
+// The arguments of one run of a RowPass: the function and its arrays.
+template <class T>
+struct RowJob {
+  static constexpr int64_t kArrays = 4;
+
+  // The entry of `values` that means "masked" (for logits) or "outside the support".
+  T padding() const { return TakesLogits(pass.function) ? -kInfinity<T> : 0; }
+
+  T ParameterOf(int64_t row) const {
+    return parameters != nullptr ? parameters[row] : static_cast<T>(pass.parameter);
+  }
+  T ExtraOf(int64_t row) const { return extras != nullptr ? extras[row] : 0; }
+
+  // Lays out the kArrays arrays in `scratch`, each `vectors` long.
+  HWY_INLINE LaneRows<T> RowsIn(std::byte* scratch, int64_t vectors) const {
+    auto* first = reinterpret_cast<Vec<T>*>(scratch);
+    LaneRows<T> rows = {};
+    rows.values = first;
+    rows.other = first + vectors;
+    rows.spare = {first + 2 * vectors, first + 3 * vectors};
+    rows.max_steps = pass.max_steps;
+    return rows;
+  }
+
+  const RowPass& pass;
+  RowKernel<T> function;
+  const Buffers& io;
+  const T* values = io.in<T>(0);
+  const T* other = io.in<T>(1);
+  const T* parameters = io.in<T>(2);
+  const T* extras = io.in<T>(3);
+  T* results = io.out<T>(0);
+  T* row_results = io.out<T>(1);
+};
 
 template <class T>
 class Tiles {
  public:
   static constexpr std::string_view kName = "rows in lanes";
 
-  // Along an inner axis the rows already lie side by side, as a tile wants them.
-  static bool SideBySide(const RowLayout& layout) {
+  // Whether consecutive rows are adjacent in memory, so that a tile loads without a transpose.
+  static bool AdjacentRows(const RowLayout& layout) {
     return layout.inner > std::max<int64_t>(kLanes<T> / 2, 1);
   }
 
-  // Up to this length, working on every entry costs less than finding those that matter.
-  static int64_t Longest(const RowPass& pass) {
-    // A tile of rows that lie side by side is cheap to fetch, as long as it stays in the cache.
-    if (SideBySide(pass.layout)) return 4096;
+  // Up to this length, working on every entry costs less than selecting candidates.
+  static int64_t MaxLength(const RowPass& pass) {
+    // A tile of adjacent rows is cheap to load, as long as it stays in the cache.
+    if (AdjacentRows(pass.layout)) return 4096;
     switch (pass.function) {
       case RowFunction::kSparsemax:
       case RowFunction::kEntmax15:
@@ -39,11 +79,11 @@ class Tiles {
   }
 
   static int64_t Count(const RowLayout& layout) {
-    return SideBySide(layout) ? layout.outer * internal::CeilDiv(layout.inner, kLanes<T>)
-                              : internal::CeilDiv(layout.rows(), kLanes<T>);
+    return AdjacentRows(layout) ? layout.outer * internal::CeilDiv(layout.inner, kLanes<T>)
+                                : internal::CeilDiv(layout.rows(), kLanes<T>);
   }
 
-  // In each array. The extra ones keep a length of 128 from putting all into the same cache sets.
+  // The length of each array. The padding keeps rows of 128 from mapping to the same cache sets.
   static int64_t Vectors(int64_t length) { return length + 6; }
   static int64_t ScratchVectors(const RowPass& pass) {
     return RowJob<T>::kArrays * Vectors(pass.layout.length);
@@ -57,55 +97,54 @@ class Tiles {
   }
 
   void Run(int64_t begin, int64_t end) {
-    for (int64_t tile = begin; tile < end; ++tile) RunTile(tile);
+    for (int64_t tile = begin; tile < end; ++tile) {
+      SelectTile(tile);
+      Load(job_.values, rows_.values);
+      if (job_.other != nullptr) Load(job_.other, rows_.other);
+      if (layout_.length > LaneRows<T>::kShortSum) rows_.set_length(Lengths());
+      rows_.parameter = LoadPerRow(job_.parameters, static_cast<T>(job_.pass.parameter));
+      rows_.extra = LoadPerRow(job_.extras, 0);
+      const Vec<T> row_results = job_.function(rows_);
+      if (job_.results != nullptr) Store(rows_.values, job_.results);
+      if (job_.row_results != nullptr) lanes_.Store(row_results, job_.row_results);
+    }
   }
 
  private:
-  void RunTile(int64_t tile) {
-    Place(tile);
-    Load(job_.values, rows_.values);
-    if (job_.other != nullptr) Load(job_.other, rows_.other);
-    if (layout_.length > Rows<T>::kFewTerms) rows_.set_length(Lengths());
-    rows_.parameter = LoadPerRow(job_.parameters, static_cast<T>(job_.pass.parameter));
-    rows_.extra = LoadPerRow(job_.extras, 0);
-    const Vec<T> row_results = job_.function(rows_);
-    if (job_.results != nullptr) Store(rows_.values, job_.results);
-    if (job_.row_results != nullptr) lanes_.Store(row_results, job_.row_results);
-  }
-
-  void Place(int64_t tile) {
+  void SelectTile(int64_t tile) {
     int64_t end = layout_.rows();
     lanes_.index = tile * kLanes<T>;
-    if (SideBySide(layout_)) {
-      const int64_t across = internal::CeilDiv(layout_.inner, kLanes<T>);
-      lanes_.index = tile / across * layout_.inner + tile % across * kLanes<T>;
-      end = (tile / across + 1) * layout_.inner;
+    if (AdjacentRows(layout_)) {
+      const int64_t per_outer = internal::CeilDiv(layout_.inner, kLanes<T>);
+      lanes_.index = tile / per_outer * layout_.inner + tile % per_outer * kLanes<T>;
+      end = (tile / per_outer + 1) * layout_.inner;
     }
     lanes_.count = std::min(kLanes<T>, end - lanes_.index);
   }
 
-  bool IsWhole() const { return lanes_.count == kLanes<T>; }
+  bool IsFull() const { return lanes_.count == kLanes<T>; }
 
   HWY_NOINLINE HWY_FLATTEN Vec<T> Lengths() const {
     return rows_.Count([x = rows_.values, padding = Splat(job_.padding())](int64_t i)
                            HWY_ATTR { return Not(x[i] <= padding); });
   }
 
-  // Idle lanes repeat the first row's value, so that they cost no steps of their own.
+  // Unused lanes repeat the first row's value, so that they add no Newton steps.
   Vec<T> LoadPerRow(const T* array, T otherwise) const {
     return array == nullptr ? Splat(otherwise)
                             : lanes_.Padded(lanes_.Load(array), array[lanes_.index]);
   }
 
-  // Calls `move(column, lanes)` for rows that lie side by side.
+  // Calls `move(column, lanes)` for adjacent rows.
   template <class Move>
   HWY_INLINE void ForEachColumn(const Move& move) const {
     const auto [outer, length, inner] = layout_;
     const int64_t start = layout_.Start(lanes_.index);
-    if (IsWhole()) {
-      for (int64_t i = 0; i < length; ++i) move(i, Whole<T>{start + i * inner});
+    if (IsFull()) {
+      for (int64_t i = 0; i < length; ++i) move(i, FullLanes<T>{start + i * inner});
     } else {
-      for (int64_t i = 0; i < length; ++i) move(i, Partial<T>{start + i * inner, lanes_.count});
+      for (int64_t i = 0; i < length; ++i)
+        move(i, PartialLanes<T>{start + i * inner, lanes_.count});
     }
   }
 
@@ -120,33 +159,33 @@ class Tiles {
   }
 
   HWY_NOINLINE void Load(const T* from, Vec<T>* columns) const {
-    if (layout_.inner == 1 && IsWhole()) {
+    if (layout_.inner == 1 && IsFull()) {
       LoadColumns(from + lanes_.index * layout_.length, layout_.length, columns);
-    } else if (SideBySide(layout_)) {
+    } else if (AdjacentRows(layout_)) {
       ForEachColumn([=](int64_t i, auto lanes) HWY_ATTR { columns[i] = lanes.Load(from); });
     } else {
       std::fill_n(columns, layout_.length, Splat<T>(0));
       ForEachElement(
-          [=, to = Elements<T>(columns)](int64_t here, int64_t there) { to[here] = from[there]; });
+          [=, to = Elements<T>(columns)](int64_t in_tile, int64_t at) { to[in_tile] = from[at]; });
     }
   }
 
   HWY_NOINLINE void Store(Vec<T>* columns, T* to) const {
-    if (layout_.inner == 1 && IsWhole()) {
+    if (layout_.inner == 1 && IsFull()) {
       StoreColumns(columns, layout_.length, to + lanes_.index * layout_.length);
-    } else if (SideBySide(layout_)) {
+    } else if (AdjacentRows(layout_)) {
       ForEachColumn([=](int64_t i, auto lanes) HWY_ATTR { lanes.Store(columns[i], to); });
     } else {
-      ForEachElement([=, from = Elements<T>(columns)](int64_t here, int64_t there) {
-        to[there] = from[here];
+      ForEachElement([=, from = Elements<T>(columns)](int64_t in_tile, int64_t at) {
+        to[at] = from[in_tile];
       });
     }
   }
 
   const RowJob<T>& job_;
   const RowLayout layout_;
-  Rows<T> rows_;
-  Partial<T> lanes_ = {};  // The rows of the tile in hand.
+  LaneRows<T> rows_;
+  PartialLanes<T> lanes_ = {};  // The rows of the current tile.
 };
 
 }  // namespace doppio::ops::HWY_NAMESPACE

@@ -52,7 +52,7 @@ void ConstantFill::Describe(Schema& op) {
          "Takes the type of `like`. Caffe2 has no such argument.");
 }
 
-ConstantFill::Plan ConstantFill::Infer(Specs& io) const {
+ConstantFill::Params ConstantFill::Infer(Specs& io) const {
   const auto [like, v] = io.inputs<2>();
   DType type = v.present ? v.dtype : value ? value->dtype() : DType::kFloat32;
   if (dtype) type = internal::DTypeFromNumber(*dtype);

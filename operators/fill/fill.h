@@ -2,6 +2,7 @@
 #pragma once
 
 #include "doppio/operators/fill/fill_shape.h"
+#include "doppio/operators/named.h"
 
 namespace doppio::ops {
 
@@ -13,25 +14,25 @@ struct ConstantFill : Fill {
   std::optional<int64_t> dtype;
   bool dtype_from_input = false;
 
-  struct Plan {
+  struct Params {
     TensorSpec spec;
     // One element of the output's type. Null if the second input has it.
     Literal value;
   };
 
   void Describe(Schema& op);
-  Plan Infer(Specs& io) const;
-  static Kernel Cpu(const Plan& plan, const CpuDevice&);
-  static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
+  Params Infer(Specs& io) const;
+  static Kernel Cpu(const Params& params, const CpuDevice&);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 class GivenFill : public Fill {
  public:
   void Describe(Schema& op);
-  // The plan is the values, in the output's type.
+  // The params are the values, in the output's type.
   Literal Infer(Specs& io) const;
-  static Kernel Cpu(const Literal& plan, const CpuDevice&);
-  static Kernel Cuda(const Literal& plan, const CudaDevice& gpu);
+  static Kernel Cpu(const Literal& params, const CpuDevice&);
+  static Kernel Cuda(const Literal& params, const CudaDevice& gpu);
 
  protected:
   explicit GivenFill(DType dtype) : dtype_(static_cast<int64_t>(dtype)) {}
@@ -42,46 +43,19 @@ class GivenFill : public Fill {
   int64_t dtype_;
 };
 
-struct GivenTensorFill : GivenFill {
-  static constexpr std::string_view kName = "GivenTensorFill";
-  static constexpr std::string_view kDoc = "The values in its argument, as float32 by default.";
-  GivenTensorFill() : GivenFill(DType::kFloat32) {}
-};
-
-struct GivenTensorBoolFill : GivenFill {
-  static constexpr std::string_view kName = "GivenTensorBoolFill";
-  static constexpr std::string_view kDoc = "The values in its argument, as bool.";
-  GivenTensorBoolFill() : GivenFill(DType::kBool) {}
-};
-
-struct GivenTensorDoubleFill : GivenFill {
-  static constexpr std::string_view kName = "GivenTensorDoubleFill";
-  static constexpr std::string_view kDoc = "The values in its argument, as float64.";
-  GivenTensorDoubleFill() : GivenFill(DType::kFloat64) {}
-};
-
-struct GivenTensorInt16Fill : GivenFill {
-  static constexpr std::string_view kName = "GivenTensorInt16Fill";
-  static constexpr std::string_view kDoc = "The values in its argument, as int16.";
-  GivenTensorInt16Fill() : GivenFill(DType::kInt16) {}
-};
-
-struct GivenTensorIntFill : GivenFill {
-  static constexpr std::string_view kName = "GivenTensorIntFill";
-  static constexpr std::string_view kDoc = "The values in its argument, as int32.";
-  GivenTensorIntFill() : GivenFill(DType::kInt32) {}
-};
-
-struct GivenTensorInt64Fill : GivenFill {
-  static constexpr std::string_view kName = "GivenTensorInt64Fill";
-  static constexpr std::string_view kDoc = "The values in its argument, as int64.";
-  GivenTensorInt64Fill() : GivenFill(DType::kInt64) {}
-};
-
-struct GivenTensorStringFill : GivenFill {
-  static constexpr std::string_view kName = "GivenTensorStringFill";
-  static constexpr std::string_view kDoc = "The values in its argument, as strings.";
-  GivenTensorStringFill() : GivenFill(DType::kString) {}
-};
+using GivenTensorFill = Named<"GivenTensorFill", With<GivenFill, DType::kFloat32>,
+                              "The values in its argument, as float32 by default.">;
+using GivenTensorBoolFill = Named<"GivenTensorBoolFill", With<GivenFill, DType::kBool>,
+                                  "The values in its argument, as bool.">;
+using GivenTensorDoubleFill = Named<"GivenTensorDoubleFill", With<GivenFill, DType::kFloat64>,
+                                    "The values in its argument, as float64.">;
+using GivenTensorInt16Fill = Named<"GivenTensorInt16Fill", With<GivenFill, DType::kInt16>,
+                                   "The values in its argument, as int16.">;
+using GivenTensorIntFill = Named<"GivenTensorIntFill", With<GivenFill, DType::kInt32>,
+                                 "The values in its argument, as int32.">;
+using GivenTensorInt64Fill = Named<"GivenTensorInt64Fill", With<GivenFill, DType::kInt64>,
+                                   "The values in its argument, as int64.">;
+using GivenTensorStringFill = Named<"GivenTensorStringFill", With<GivenFill, DType::kString>,
+                                    "The values in its argument, as strings.">;
 
 }  // namespace doppio::ops

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstring>
 
+#include "doppio/kernels/copy/bytes.h"
 #include "doppio/operators/fill/fill.h"
 #include "doppio/runtime/cpu/threads.h"
 
@@ -21,11 +22,11 @@ void Repeat(const T value, Share share, T* y) {
 }
 
 template <class T>
-Kernel RepeatKernel(const ConstantFill::Plan& plan) {
+Kernel RepeatKernel(const ConstantFill::Params& params) {
   return {
-      "fill", [plan](const Buffers& io) {
-        const T value = plan.value ? plan.value->values<T>()[0] : *io.in<T>(1);
-        const int64_t count = plan.spec.shape.elements();
+      "fill", [params](const Buffers& io) {
+        const T value = params.value ? params.value->values<T>()[0] : *io.in<T>(1);
+        const int64_t count = params.spec.shape.elements();
         if constexpr (std::is_same_v<T, std::string>) {
           const double characters = static_cast<double>(count) * static_cast<double>(value.size());
           internal::RequireWithinMemoryCap(static_cast<size_t>(std::min(characters, 1e19)));
@@ -38,15 +39,11 @@ Kernel RepeatKernel(const ConstantFill::Plan& plan) {
 
 }  // namespace
 
-Kernel ConstantFill::Cpu(const Plan& plan, const CpuDevice&) {
-  return kAnyType.Visit(plan.spec.dtype, [&]<class T>(const T&) { return RepeatKernel<T>(plan); });
+Kernel ConstantFill::Cpu(const Params& params, const CpuDevice&) {
+  return kAnyType.Visit(params.spec.dtype,
+                        [&]<class T>(const T&) { return RepeatKernel<T>(params); });
 }
 
-Kernel GivenFill::Cpu(const Literal& plan, const CpuDevice&) {
-  return {"copy", [plan](const Buffers& io) {
-            internal::CopyElements(plan->dtype(), plan->data(), plan->shape().elements(),
-                                   io.outputs[0]);
-          }};
-}
+Kernel GivenFill::Cpu(const Literal& values, const CpuDevice&) { return PrepareConstant(values); }
 
 }  // namespace doppio::ops

@@ -15,7 +15,7 @@ struct RandomFill : Fill {
 
   FillShape shape;
 
-  struct Plan {
+  struct Params {
     enum class Distribution : uint8_t { kUniform, kGaussian };
     Distribution distribution;
     int64_t count;
@@ -25,8 +25,8 @@ struct RandomFill : Fill {
   };
 
   void Describe(Schema& op) { shape.Describe(op); }
-  static Kernel Cpu(const Plan& plan, const CpuDevice&);
-  static Kernel Cuda(const Plan& plan, const CudaDevice& gpu);
+  static Kernel Cpu(const Params& params, const CpuDevice&);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 
  protected:
   Shape SetOutput(Specs& io) const {
@@ -60,12 +60,12 @@ struct UniformFill : RandomFill {
     op.Arg("max", max, "The upper end.");
   }
 
-  Plan Infer(Specs& io) const {
+  Params Infer(Specs& io) const {
     const auto [like, low, high] = io.inputs<3>();
     Require(low.present == high.present && low.shape.elements() == 1 && high.shape.elements() == 1,
             "the inputs min and max go together, with one element each");
     RequireOrdered(min, max);
-    return {Plan::Distribution::kUniform, SetOutput(io).elements(), min, max};
+    return {Params::Distribution::kUniform, SetOutput(io).elements(), min, max};
   }
 };
 
@@ -81,9 +81,9 @@ struct GaussianFill : RandomFill {
     op.Arg("std", deviation, "The standard deviation.");
   }
 
-  Plan Infer(Specs& io) const {
+  Params Infer(Specs& io) const {
     Require(deviation >= 0, "std is {}, but must not be negative", deviation);
-    return {Plan::Distribution::kGaussian, SetOutput(io).elements(), mean, deviation};
+    return {Params::Distribution::kGaussian, SetOutput(io).elements(), mean, deviation};
   }
 };
 
@@ -93,10 +93,10 @@ struct XavierFill : RandomFill {
       "Random float32, uniform within sqrt(3 / n) of 0, where n is the size over the first "
       "dimension.";
 
-  Plan Infer(Specs& io) const {
+  Params Infer(Specs& io) const {
     const Shape output = SetOutput(io);
     const float limit = std::sqrt(3 / Fan(output, 0));
-    return {Plan::Distribution::kUniform, output.elements(), -limit, limit};
+    return {Params::Distribution::kUniform, output.elements(), -limit, limit};
   }
 };
 
@@ -106,9 +106,9 @@ struct MSRAFill : RandomFill {
       "Random float32, normal with a variance of 2 / n, where n is the size over the second "
       "dimension.";
 
-  Plan Infer(Specs& io) const {
+  Params Infer(Specs& io) const {
     const Shape output = SetOutput(io);
-    return {Plan::Distribution::kGaussian, output.elements(), 0, std::sqrt(2 / Fan(output, 1))};
+    return {Params::Distribution::kGaussian, output.elements(), 0, std::sqrt(2 / Fan(output, 1))};
   }
 };
 

@@ -8,8 +8,8 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include "doppio/operators/fill/threefry-inl.h"
-#include "doppio/operators/simd/map-inl.h"
+#include "doppio/kernels/simd/map-inl.h"
+#include "doppio/kernels/simd/threefry-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -31,14 +31,14 @@ void FillGaussian(int64_t count, float mean, float deviation, uint64_t key, floa
   });
 }
 
-Kernel RandomKernel(const RandomFill::Plan& plan) {
-  return {"threefry", [plan](const Buffers& io) HWY_ATTR {
+Kernel RandomKernel(const RandomFill::Params& params) {
+  return {"threefry", [params](const Buffers& io) HWY_ATTR {
             const bool from_inputs = io.inputs.size() == 3;
-            const auto fill = plan.distribution == RandomFill::Plan::Distribution::kUniform
+            const auto fill = params.distribution == RandomFill::Params::Distribution::kUniform
                                   ? FillUniform
                                   : FillGaussian;
-            fill(plan.count, from_inputs ? *io.in<float>(1) : plan.first,
-                 from_inputs ? *io.in<float>(2) : plan.second, io.random_key, io.out<float>(0));
+            fill(params.count, from_inputs ? *io.in<float>(1) : params.first,
+                 from_inputs ? *io.in<float>(2) : params.second, io.random_key, io.out<float>(0));
           }};
 }
 
@@ -50,8 +50,8 @@ namespace doppio::ops {
 
 HWY_EXPORT(RandomKernel);
 
-Kernel RandomFill::Cpu(const Plan& plan, const CpuDevice&) {
-  return HWY_DYNAMIC_DISPATCH(RandomKernel)(plan);
+Kernel RandomFill::Cpu(const Params& params, const CpuDevice&) {
+  return HWY_DYNAMIC_DISPATCH(RandomKernel)(params);
 }
 
 }  // namespace doppio::ops

@@ -2,61 +2,60 @@
 
 namespace doppio::ops {
 
-void FCShapes::DescribeOperands(Schema& op) {
+void FCArgs::Describe(Schema& op) {
   op.Input("X", kFloat32, "Activations.");
   op.Input("W", kFloat32, "Weights.");
-  op.Arg("axis", axis_, "The first axis of X that folds into K.");
-  op.Arg("axis_w", axis_w_, "The first axis of W that folds into its columns.");
+  op.Arg("axis", axis, "The first axis of X that folds into K.");
+  op.Arg("axis_w", axis_w, "The first axis of W that folds into its columns.");
 }
 
-Gemm FCShapes::Product(const InputSpec& x, const InputSpec& w) const {
-  const auto [m, k] = x.AsMatrix(axis_);
-  const auto [rows, columns] = w.AsMatrix(axis_w_);
-  const int64_t w_k = transposed_ ? rows : columns;
+MatrixProduct FCArgs::Resolve(const InputSpec& x, const InputSpec& w) const {
+  const auto [m, k] = x.AsMatrix(axis);
+  const auto [rows, columns] = w.AsMatrix(axis_w);
+  const auto [w_k, n] = transposed ? std::pair(rows, columns) : std::pair(columns, rows);
   Require(k == w_k, "X {} has {} features, but W {} takes {}", x, k, w, w_k);
-  return {.m = m, .k = k, .n = transposed_ ? columns : rows, .transpose_b = !transposed_};
-}
-
-Shape FCShapes::OutputShape(const InputSpec& x, const Gemm& gemm) const {
-  return x.shape.Before(x.Axis(axis_)).Append({gemm.n});
+  return {GemmParams::Dense(m, k, n, false, !transposed), x.shape.Before(x.Axis(axis)).Append({n})};
 }
 
 void FCForward::Describe(Schema& op) {
-  DescribeOperands(op);
+  args.Describe(op);
   op.OptionalInput("b", kFloat32, "Bias, [N].");
   op.Output("Y", "The axes of X before `axis`, then N.");
 }
 
-Gemm FCForward::Infer(Specs& io) const {
+Recipe FCForward::Infer(Specs& io) const {
   const auto [x, w, b] = io.inputs<3>();
-  Gemm gemm = Product(x, w);
-  gemm.bias = b.present;
-  Require(!b.present || b.shape.elements() == gemm.n, "b is {}, but W {} gives {} features", b, w,
-          gemm.n);
-  io.SetOutput(0, DType::kFloat32, OutputShape(x, gemm));
-  return gemm;
+  MatrixProduct product = args.Resolve(x, w);
+  product.gemm.bias = b.present;
+  Require(!b.present || b.shape.elements() == product.gemm.n, "b is {}, but W {} gives {} features",
+          b, w, product.gemm.n);
+  return product.Forward(io);
 }
 
 void FCForward::Gradient(Backward& g) const {
-  AffineGradientArgs::Emit(g, transposed() ? FCTransposedGradient::kName : FCGradient::kName,
+  AffineGradientArgs::Emit(g, args.transposed ? FCTransposedGradient::kName : FCGradient::kName,
                            /*with_dx=*/true);
 }
 
 void FCBackward::Describe(Schema& op) {
-  DescribeOperands(op);
-  outputs_.Describe(op);
+  args.Describe(op);
+  outputs.Describe(op);
 }
 
-FCBackward::Plan FCBackward::Infer(Specs& io) const {
-  const auto [x, w, dy] = io.inputs<3>();
-  const Gemm gemm = Product(x, w);
-  return {gemm, outputs_.Infer(io, OutputShape(x, gemm), gemm.n)};
-}
-
-double FCBackward::Flops(const Plan& plan) {
-  return GemmGradientFlops(plan.gemm, Side::kB) +
-         (plan.wanted.db ? plan.BiasGradient().Flops() : 0) +
-         (plan.wanted.dx ? GemmGradientFlops(plan.gemm, Side::kA) : 0);
+Recipe FCBackward::Infer(Specs& io) const {
+  const auto [gemm, y] = args.Resolve(io.input(0), io.input(1));
+  const AffineGradients wanted = outputs.Infer(io, y, gemm.n);
+  const OperandGradient dw(gemm, Side::kB);
+  const OperandGradient dx(gemm, Side::kA);
+  const Reduction db = {Reducer::kSum, DType::kFloat32, {gemm.m, gemm.n}, {gemm.n}};
+  return {dw.Flops() + (wanted.db ? db.Flops() : 0) + (wanted.dx ? dx.Flops() : 0),
+          [=](const Toolkit& tools) {
+            Chain chain;
+            const std::string name = dw.AddTo(chain, tools, Out(0));
+            if (wanted.db) chain.Add(tools.Reduce(db), {In(2)}, {Out(*wanted.db)});
+            if (wanted.dx) dx.AddTo(chain, tools, Out(*wanted.dx));
+            return chain.Finish(name);
+          }};
 }
 
 }  // namespace doppio::ops

@@ -1,6 +1,6 @@
 #include "doppio/operators/linear/matmul.h"
 
-#include "doppio/operators/elementwise/broadcast.h"
+#include "doppio/kernels/layout/broadcast.h"
 
 namespace doppio::ops {
 namespace {
@@ -21,15 +21,15 @@ struct Factor {
   int64_t columns() const { return transposed ? stored.rows : stored.columns; }
 };
 
-Gemm Multiply(const Factor& a, const Factor& b) {
+GemmParams Multiply(const Factor& a, const Factor& b) {
   Require(a.columns() == b.rows(), "the inner sizes differ: {} for A {} and {} for B {}",
           a.columns(), a.spec, b.rows(), b.spec);
-  return {a.rows(), a.columns(), b.columns(), a.transposed, b.transposed};
+  return GemmParams::Dense(a.rows(), a.columns(), b.columns(), a.transposed, b.transposed);
 }
 
 Factor LastTwoAxes(const InputSpec& spec, bool transposed, Side side) {
   const Shape& shape = spec.shape;
-  Require(shape.rank() > 0, "{} is a scalar, not a vector or a matrix", spec);
+  Require(shape.rank() > 0, "{} is a scalar, but must be a vector or a matrix", spec);
   const int64_t last = shape[shape.rank() - 1];
   if (shape.rank() > 1) return {spec, {shape[shape.rank() - 2], last}, transposed};
   return {spec, side == Side::kA ? Shape::Matrix{1, last} : Shape::Matrix{last, 1}, false};
@@ -45,8 +45,9 @@ void MatMulArgs::Describe(Schema& op) {
   op.Arg("axis_b", axis_b, "The same for B.");
 }
 
-Product MatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) const {
-  const Gemm gemm = Multiply({a, a.AsMatrix(axis_a), trans_a}, {b, b.AsMatrix(axis_b), trans_b});
+MatrixProduct MatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) const {
+  const GemmParams gemm =
+      Multiply({a, a.AsMatrix(axis_a), trans_a}, {b, b.AsMatrix(axis_b), trans_b});
   return {gemm, {gemm.m, gemm.n}};
 }
 
@@ -55,18 +56,17 @@ void BatchMatMulArgs::Describe(Schema& op) {
   op.Arg("broadcast", broadcast, "Lets the leading axes differ, by NumPy's rule.");
 }
 
-Product BatchMatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) const {
-  Gemm gemm = Multiply(LastTwoAxes(a, trans_a, Side::kA), LastTwoAxes(b, trans_b, Side::kB));
-  gemm.batch_a = BatchAxes(a.shape);
-  gemm.batch_b = BatchAxes(b.shape);
-  const std::optional<Shape> batch = BroadcastShape(gemm.batch_a, gemm.batch_b);
+MatrixProduct BatchMatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) const {
+  GemmParams gemm = Multiply(LastTwoAxes(a, trans_a, Side::kA), LastTwoAxes(b, trans_b, Side::kB));
+  const Shape batch_a = BatchAxes(a.shape);
+  const Shape batch_b = BatchAxes(b.shape);
+  const std::optional<Shape> batch = BroadcastShape(batch_a, batch_b);
   Require(batch.has_value(), "the leading axes of {} and {} do not match", a, b);
-  gemm.batch_c = *batch;
 
-  // As in Caffe2, a vector, or an operand that only lacks leading 1s, needs no permission.
+  // As in Caffe2, a vector, or an operand that only lacks leading 1s, needs no broadcast=1.
   const bool has_vector = a.shape.rank() == 1 || b.shape.rank() == 1;
   const bool alike =
-      gemm.batch_a.elements() == batch->elements() && gemm.batch_b.elements() == batch->elements();
+      batch_a.elements() == batch->elements() && batch_b.elements() == batch->elements();
   Require(broadcast || has_vector || alike, "the leading axes of {} and {} differ; set broadcast=1",
           a, b);
 
@@ -75,9 +75,13 @@ Product BatchMatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) const {
   if (b.shape.rank() > 1 || a.shape.rank() == 1) result = result.Append({gemm.n});
 
   // Many matrices times one is a single, taller product.
-  if (gemm.batch_b.elements() == 1 && !gemm.transpose_a) {
-    gemm = {gemm.m * batch->elements(), gemm.k, gemm.n, false, gemm.transpose_b};
+  if (batch_b.elements() == 1 && !gemm.a.transposed) {
+    gemm.m *= batch->elements();
+    return {gemm, result};
   }
+  for (const WalkAxis& axis : MergedAxes(*batch, batch_a, batch_b))
+    gemm.batch.push_back(
+        {axis.size, axis.stride_a * gemm.m * gemm.k, axis.stride_b * gemm.k * gemm.n});
   return {gemm, result};
 }
 

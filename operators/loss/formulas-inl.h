@@ -6,8 +6,8 @@
 #define DOPPIO_LOSS_FORMULAS_INL_H_
 #endif
 
+#include "doppio/kernels/formula/evaluate-inl.h"
 #include "doppio/operators/loss/formulas.h"
-#include "doppio/operators/simd/elementary-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -20,19 +20,19 @@ struct LogitWeights {
 };
 
 HWY_INLINE LogitWeights WeightsOf(formula::LogitLoss kind, V target) {
-  if (kind == formula::LogitLoss::kLogDTrick) return {target + target - All(1), All(0), All(0)};
-  if (kind == formula::LogitLoss::kUnjoined) return {All(0), All(1) - target, target};
-  return {target, All(1) - target, All(0)};
+  if (kind == formula::LogitLoss::kLogDTrick) return {target + target - F32(1), F32(0), F32(0)};
+  if (kind == formula::LogitLoss::kUnjoined) return {F32(0), F32(1) - target, target};
+  return {target, F32(1) - target, F32(0)};
 }
 
 HWY_INLINE V Evaluate(formula::LogitLossTerm f, V x, V target) {
   const LogitWeights w = WeightsOf(f.kind, target);
-  const V slope = IfThenElse(x > All(0), w.no, Neg(w.yes)) - w.linear;
+  const V slope = IfThenElse(x > F32(0), w.no, Neg(w.yes)) - w.linear;
   return MulAdd(w.yes + w.no, LogOnePlusExp(Neg(Abs(x))), x * slope);
 }
 HWY_INLINE V Evaluate(formula::LogitLossGradient f, V x, V target, V dy) {
   const LogitWeights w = WeightsOf(f.kind, target);
-  return dy * All(f.scale) * MulAdd(w.yes + w.no, Logistic(x), Neg(w.yes + w.linear));
+  return dy * F32(f.scale) * MulAdd(w.yes + w.no, Logistic(x), Neg(w.yes + w.linear));
 }
 
 HWY_INLINE V Evaluate(formula::CrossEntropyTerm, V p, V target) {

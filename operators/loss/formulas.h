@@ -1,12 +1,9 @@
 // The formulas of the losses.
 #pragma once
 
-#include "doppio/operators/toolkit/operands.h"
+#include "doppio/operators/loss/sample_loops.h"
 
 namespace doppio::ops::formula {
-
-// What a probability counts as at least, so that its logarithm is finite.
-constexpr float kLeastProbability = 1e-20F;
 
 enum class LogitLoss : int32_t { kPlain, kLogDTrick, kUnjoined };
 
@@ -20,8 +17,6 @@ struct ScaledDifference : Reads<kFull, kFull, kB> {};
 // (a, b, factor) -> (b * factor, a * factor)
 struct ScaledSwap : Reads<kFull, kFull, kB> {};
 
-constexpr List<LogitLossGradient, ScaledDifference, ScaledSwap> kLosses;
-
 // (logit, target) -> their cross entropy
 struct LogitLossTerm : Reads<kFull, kFull> {
   LogitLoss kind;
@@ -30,6 +25,14 @@ struct LogitLossTerm : Reads<kFull, kFull> {
 struct CrossEntropyTerm : Reads<kFull, kFull> {};
 struct SquaredDifference : Reads<kFull, kFull> {};
 
-constexpr List<LogitLossTerm, CrossEntropyTerm, SquaredDifference> kLossTerms;
+struct LossFormulas {
+  using Maps = List<LogitLossGradient, ScaledDifference, ScaledSwap>;
+  using Sums = List<Product, LogitLossTerm, CrossEntropyTerm, SquaredDifference>;
+  using Loops =
+      List<Labelled<LabelLoss>, Labelled<LabelLossGradient>, Labelled<SoftmaxLoss>,
+           Labelled<SoftmaxLossGradient>, Labelled<Hit>, CheckDistribution, WeightedShare>;
+  static const CpuFormulas& Cpu();
+  static const CudaFormulas& Cuda();
+};
 
 }  // namespace doppio::ops::formula

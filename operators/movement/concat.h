@@ -1,7 +1,7 @@
 // Concat and Split, each the other's gradient.
 #pragma once
 
-#include "doppio/operators/common/order.h"
+#include "doppio/operators/order.h"
 
 namespace doppio::ops {
 
@@ -31,8 +31,8 @@ struct Concat {
 
   void Describe(Schema& op);
   Pieces Infer(Specs& io) const;
-  static Kernel Cpu(const Pieces& plan, const CpuDevice&);
-  static Kernel Cuda(const Pieces& plan, const CudaDevice& gpu);
+  static Kernel Cpu(const Pieces& pieces, const CpuDevice&);
+  static Kernel Cuda(const Pieces& pieces, const CudaDevice& gpu);
   static void Gradient(Backward& g);
 };
 
@@ -45,8 +45,8 @@ struct Split {
 
   void Describe(Schema& op);
   Pieces Infer(Specs& io) const;
-  static Kernel Cpu(const Pieces& plan, const CpuDevice&);
-  static Kernel Cuda(const Pieces& plan, const CudaDevice& gpu);
+  static Kernel Cpu(const Pieces& pieces, const CpuDevice&);
+  static Kernel Cuda(const Pieces& pieces, const CudaDevice& gpu);
   static void Gradient(Backward& g);
 };
 

@@ -6,10 +6,10 @@
 namespace doppio::ops {
 namespace {
 
-// The whole tensor as a sequence of stretches, each contiguous in one of the pieces.
-class Stretches {
+// The whole tensor as a sequence of runs, each contiguous in one of the pieces.
+class Runs {
  public:
-  explicit Stretches(const Pieces& pieces)
+  explicit Runs(const Pieces& pieces)
       : dtype_(pieces.dtype), element_bytes_(SizeOf(pieces.dtype)), starts_(1, 0) {
     for (const int64_t size : pieces.sizes) starts_.push_back(starts_.back() + size * pieces.inner);
     elements_ = pieces.outer * starts_.back();
@@ -58,22 +58,20 @@ class Stretches {
 
 }  // namespace
 
-Kernel Concat::Cpu(const Pieces& plan, const CpuDevice&) {
-  return {"copy", [stretches = Stretches(plan), sizes = plan.sizes](const Buffers& io) {
-            stretches.ForEach([&](size_t piece, size_t in_piece, size_t in_whole, int64_t count) {
-              stretches.Copy(io.in<std::byte>(piece) + in_piece, count,
-                             io.out<std::byte>(0) + in_whole);
+Kernel Concat::Cpu(const Pieces& pieces, const CpuDevice&) {
+  return {"copy", [runs = Runs(pieces), sizes = pieces.sizes](const Buffers& io) {
+            runs.ForEach([&](size_t piece, size_t in_piece, size_t in_whole, int64_t count) {
+              runs.Copy(io.in<std::byte>(piece) + in_piece, count, io.out<std::byte>(0) + in_whole);
             });
             if (auto* split_info = io.out<int32_t>(1))
               std::copy(sizes.begin(), sizes.end(), split_info);
           }};
 }
 
-Kernel Split::Cpu(const Pieces& plan, const CpuDevice&) {
-  return {"copy", [stretches = Stretches(plan)](const Buffers& io) {
-            stretches.ForEach([&](size_t piece, size_t in_piece, size_t in_whole, int64_t count) {
-              stretches.Copy(io.in<std::byte>(0) + in_whole, count,
-                             io.out<std::byte>(piece) + in_piece);
+Kernel Split::Cpu(const Pieces& pieces, const CpuDevice&) {
+  return {"copy", [runs = Runs(pieces)](const Buffers& io) {
+            runs.ForEach([&](size_t piece, size_t in_piece, size_t in_whole, int64_t count) {
+              runs.Copy(io.in<std::byte>(0) + in_whole, count, io.out<std::byte>(piece) + in_piece);
             });
           }};
 }

@@ -7,7 +7,7 @@
 namespace doppio::ops::cuda {
 
 // A matrix of bytes, copied between two larger ones.
-struct Strip {
+struct BlockCopy {
   const std::byte* from;
   std::byte* to;
   int64_t width;
@@ -15,9 +15,9 @@ struct Strip {
   int64_t to_pitch;
 };
 
-constexpr int kMostStrips = 32;
+constexpr int kMaxBlockCopies = 32;
 
 // With one launch. None may be empty.
-void CopyStrips(const internal::Queue& queue, int64_t rows, const Strip* strips, int count);
+void CopyBlocks(const internal::Queue& queue, int64_t rows, const BlockCopy* copies, int count);
 
 }  // namespace doppio::ops::cuda

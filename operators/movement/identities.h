@@ -1,7 +1,7 @@
 // Operators whose result is their input.
 #pragma once
 
-#include "doppio/operators/toolkit/recipe.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
@@ -12,7 +12,7 @@ struct Identity : Composed {
   }
   static Recipe Infer(Specs& io) {
     io.SetOutput(0, io.input(0).dtype, io.input(0).shape);
-    return Copied(io.input(0));
+    return CopyRecipe(io.input(0));
   }
   static void Gradient(Backward& g) { g.PassOn(0, 0); }
 };
@@ -25,7 +25,13 @@ struct Copy : Identity {
 struct Alias : Identity {
   static constexpr std::string_view kName = "Alias";
   static constexpr std::string_view kDoc =
-      "Copies X. In Caffe2 the two share their memory; here a later write changes only one.";
+      "Gives Y the value of X in constant time. The two share memory until either is written, "
+      "which "
+      "changes only that one; in Caffe2 it changes both.";
+  static void Describe(Schema& op) {
+    op.Input("X", kAnyType, "Any shape.");
+    op.Output("Y", "Equal to X.").SharesInput();
+  }
 };
 
 struct StopGradient : Identity {

@@ -1,8 +1,8 @@
 // Operators that move the channels of images.
 #pragma once
 
-#include "doppio/operators/common/order.h"
-#include "doppio/operators/toolkit/recipe.h"
+#include "doppio/operators/order.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
@@ -18,12 +18,13 @@ struct Reorder : Composed {
   }
   static Recipe Infer(Specs& io) {
     const InputSpec x = io.input(0);
-    Require(x.shape.rank() >= 3, "{} is no batch of images", x);
+    Require(x.shape.rank() >= 3, "{} must have at least 3 dimensions: batch, channels and space",
+            x);
     const int cut = kToLast ? 2 : x.shape.rank() - 1;
     const Shape rows = x.shape.Before(cut).From(1);
     const Shape columns = x.shape.From(cut);
     io.SetOutput(0, x.dtype, x.shape.Before(1).Append(columns).Append(rows));
-    return Rearranged(Rearrangement::Permuting(
+    return RearrangeRecipe(Rearrangement::Permuting(
         x.dtype, {x.shape[0], rows.elements(), columns.elements()}, {0, 2, 1}));
   }
   static void Gradient(Backward& g) {
@@ -47,13 +48,13 @@ struct Shuffle : Composed {
   }
   Recipe Infer(Specs& io) const {
     const InputSpec x = io.input(0);
-    const auto [outer, channels, inner] = ChannelView::Of(x, order);
+    const auto [outer, channels, inner] = order.View(x);
     Require(channels % group == 0, "the {} channels of {} do not split into {} groups", channels, x,
             group);
     io.SetOutput(0, x.dtype, x.shape);
     const int64_t rows = kForward ? group : channels / group;
     const int64_t columns = kForward ? channels / group : group;
-    return Rearranged(
+    return RearrangeRecipe(
         Rearrangement::Permuting(x.dtype, {outer, rows, columns, inner}, {0, 2, 1, 3}));
   }
   static void Gradient(Backward& g) {

@@ -1,30 +1,32 @@
 #include <numeric>
 
-#include "doppio/operators/cuda/host.h"
+#include "doppio/kernels/cuda/host.h"
+#include "doppio/kernels/formula/prepare.h"
 #include "doppio/operators/movement/concat.h"
 #include "doppio/operators/movement/concat_kernels.h"
+#include "doppio/operators/movement/resamplings.h"
 #include "doppio/operators/movement/transfer.h"
 #include "doppio/runtime/cuda/gpus.h"
 
 namespace doppio::ops {
 namespace {
 
-// `strip(piece, its first byte in a row of the whole, its width, the whole's width)` is a piece's.
-template <class MakeStrip>
-void CopyPieces(const Pieces& pieces, const Buffers& io, const MakeStrip& strip) {
+// `copy(piece, its first byte in a row of the whole, its width, the whole's width)` is a piece's.
+template <class MakeCopy>
+void CopyPieces(const Pieces& pieces, const Buffers& io, const MakeCopy& copy) {
   const auto unit = static_cast<int64_t>(pieces.inner * SizeOf(pieces.dtype));
   const int64_t whole =
       std::accumulate(pieces.sizes.begin(), pieces.sizes.end(), int64_t{0}) * unit;
-  std::array<cuda::Strip, cuda::kMostStrips> strips;
+  std::array<cuda::BlockCopy, cuda::kMaxBlockCopies> copies;
   int count = 0;
   int64_t start = 0;
   for (size_t piece = 0; piece < pieces.sizes.size() && pieces.outer > 0; ++piece) {
     const int64_t width = pieces.sizes[piece] * unit;
     if (width == 0) continue;
-    strips[count++] = strip(piece, start, width, whole);
+    copies[count++] = copy(piece, start, width, whole);
     start += width;
-    if (count == cuda::kMostStrips || start == whole) {
-      cuda::CopyStrips(QueueOf(io), pieces.outer, strips.data(), std::exchange(count, 0));
+    if (count == cuda::kMaxBlockCopies || start == whole) {
+      cuda::CopyBlocks(QueueOf(io), pieces.outer, copies.data(), std::exchange(count, 0));
     }
   }
 }
@@ -32,36 +34,48 @@ void CopyPieces(const Pieces& pieces, const Buffers& io, const MakeStrip& strip)
 }  // namespace
 
 // split_info decides shapes, so on the host it spares the gradient a wait.
-Kernel Concat::Cuda(const Pieces& plan, const CudaDevice&) {
-  const auto run = [plan](const Buffers& io) {
-    CopyPieces(plan, io, [&](size_t piece, int64_t start, int64_t width, int64_t whole) {
-      return cuda::Strip{io.in<std::byte>(piece), io.out<std::byte>(0) + start, width, width,
-                         whole};
+Kernel Concat::Cuda(const Pieces& params, const CudaDevice&) {
+  const auto run = [params](const Buffers& io) {
+    CopyPieces(params, io, [&](size_t piece, int64_t start, int64_t width, int64_t whole) {
+      return cuda::BlockCopy{io.in<std::byte>(piece), io.out<std::byte>(0) + start, width, width,
+                             whole};
     });
     if (auto* split_info = io.out<int32_t>(1))
-      std::copy(plan.sizes.begin(), plan.sizes.end(), split_info);
+      std::copy(params.sizes.begin(), params.sizes.end(), split_info);
   };
   return {.name = "copy", .run = run, .gpu = {.host_outputs = {1}}};
 }
 
-Kernel Split::Cuda(const Pieces& plan, const CudaDevice&) {
-  return {"copy", [plan](const Buffers& io) {
-            CopyPieces(plan, io, [&](size_t piece, int64_t start, int64_t width, int64_t whole) {
-              return cuda::Strip{io.in<std::byte>(0) + start, io.out<std::byte>(piece), width,
-                                 whole, width};
+Kernel Split::Cuda(const Pieces& params, const CudaDevice&) {
+  return {"copy", [params](const Buffers& io) {
+            CopyPieces(params, io, [&](size_t piece, int64_t start, int64_t width, int64_t whole) {
+              return cuda::BlockCopy{io.in<std::byte>(0) + start, io.out<std::byte>(piece), width,
+                                     whole, width};
             });
           }};
 }
 
-Kernel CopyCPUToGPU::Cuda(const TensorSpec& plan, const CudaDevice&) {
-  const auto run = [bytes = plan.bytes()](const Buffers& io) {
+Kernel Resampler::Cuda(const Resampling& params, const CudaDevice&) {
+  return PrepareLoop(formula::ResampleElement{params},
+                     {params.planes * params.down.out * params.across.out * params.inner},
+                     formula::MovementFormulas::Cuda());
+}
+
+Kernel ResamplerGradient::Cuda(const Resampling& params, const CudaDevice&) {
+  return PrepareLoop(formula::ResampleGradientElement{params},
+                     {params.planes * params.down.in * params.across.in * params.inner},
+                     formula::MovementFormulas::Cuda());
+}
+
+Kernel CopyCPUToGPU::Cuda(const TensorSpec& params, const CudaDevice&) {
+  const auto run = [bytes = params.bytes()](const Buffers& io) {
     internal::Upload(io.inputs[0], io.outputs[0], bytes, QueueOf(io).stream);
   };
   return {.name = "upload", .run = run, .gpu = {.host_inputs = {0}}};
 }
 
-Kernel CopyGPUToCPU::Cuda(const TensorSpec& plan, const CudaDevice&) {
-  const auto run = [bytes = plan.bytes()](const Buffers& io) {
+Kernel CopyGPUToCPU::Cuda(const TensorSpec& params, const CudaDevice&) {
+  const auto run = [bytes = params.bytes()](const Buffers& io) {
     internal::Download(io.inputs[0], io.outputs[0], bytes, QueueOf(io).stream);
   };
   return {.name = "download", .run = run, .gpu = {.host_outputs = {0}}};

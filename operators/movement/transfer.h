@@ -2,7 +2,8 @@
 // it is read.
 #pragma once
 
-#include "doppio/operators/common/bytes.h"
+#include "doppio/kernels/copy/bytes.h"
+#include "doppio/runtime/op/operator.h"
 
 namespace doppio::ops {
 
@@ -16,10 +17,10 @@ struct Transfer {
     io.SetOutput(0, x.dtype, x.shape);
     return {x.dtype, x.shape};
   }
-  static Kernel Cpu(const TensorSpec& plan, const CpuDevice& cpu) {
-    if (plan.dtype != DType::kString) return PrepareCopy(plan.bytes(), cpu);
-    return {"copy", [plan](const Buffers& io) {
-              internal::CopyElements(plan.dtype, io.inputs[0], plan.shape.elements(),
+  static Kernel Cpu(const TensorSpec& spec, const CpuDevice& cpu) {
+    if (spec.dtype != DType::kString) return PrepareCopy(spec.bytes(), cpu);
+    return {"copy", [spec](const Buffers& io) {
+              internal::CopyElements(spec.dtype, io.inputs[0], spec.shape.elements(),
                                      io.outputs[0]);
             }};
   }
@@ -29,7 +30,7 @@ struct CopyCPUToGPU : Transfer {
   static constexpr std::string_view kName = "CopyCPUToGPU";
   static constexpr std::string_view kDoc =
       "Copies X to the operator's GPU. An operator on the CPU makes a plain copy.";
-  static Kernel Cuda(const TensorSpec& plan, const CudaDevice& gpu);
+  static Kernel Cuda(const TensorSpec& spec, const CudaDevice& gpu);
   static void Gradient(Backward& g) { g.Emit("CopyGPUToCPU", {g.GradOut(0)}, {g.GradIn(0)}); }
 };
 
@@ -37,7 +38,7 @@ struct CopyGPUToCPU : Transfer {
   static constexpr std::string_view kName = "CopyGPUToCPU";
   static constexpr std::string_view kDoc =
       "Copies X from the operator's GPU. An operator on the CPU makes a plain copy.";
-  static Kernel Cuda(const TensorSpec& plan, const CudaDevice& gpu);
+  static Kernel Cuda(const TensorSpec& spec, const CudaDevice& gpu);
   static void Gradient(Backward& g) { g.Emit("CopyCPUToGPU", {g.GradOut(0)}, {g.GradIn(0)}); }
 };
 

@@ -1,19 +1,63 @@
 // Batch normalisation.
 #pragma once
 
-#include "doppio/operators/common/order.h"
 #include "doppio/operators/norm/normalization.h"
+#include "doppio/operators/order.h"
 
 namespace doppio::ops {
+
+// Adds one over the standard deviation, from the variance that is the chain's fifth input.
+inline Slot AddGivenInverse(const Toolkit& tools, Chain& chain, const Normalization& norm) {
+  const Slot inverse = TemporaryFloats(chain, norm.moments);
+  chain.Add(tools.Map(formula::Deviations{.epsilon = norm.epsilon}, norm.moments), {In(4)},
+            {inverse});
+  return inverse;
+}
+
+inline Kernel PrepareInference(const Toolkit& tools, const Normalization& norm) {
+  Chain chain;
+  norm.AddForward(tools, chain, {In(3), AddGivenInverse(tools, chain, norm)});
+  return chain.Finish("per-channel");
+}
+
+// An empty batch leaves the running moments alone.
+inline Kernel PrepareTraining(const Toolkit& tools, const Normalization& norm, float momentum) {
+  const auto count = static_cast<float>(norm.count());
+  Chain chain;
+  Normalization::Moments saved = {Out(3), Out(4)};
+  const Slot variance = norm.AddMoments(tools, chain, In(0), saved);
+  if (count == 0)
+    chain.Add(tools.Zeros(norm.moments.elements() * sizeof(float)), {}, {saved.inverse});
+  const formula::RunningMoments update = {.momentum = count > 0 ? momentum : 1,
+                                          .unbias = count > 1 ? count / (count - 1) : 1};
+  chain.Add(tools.Map(update, norm.moments), {In(3), In(4), saved.mean, variance},
+            {Out(1), Out(2)});
+  norm.AddForward(tools, chain, saved);
+  return chain.Finish("per-channel");
+}
 
 struct BatchNormArgs : Composed {
   bool is_test = false;
   float epsilon = 1e-5F;
   Order order;
 
-  void DescribeArgs(Schema& op);
+  void DescribeArgs(Schema& op) {
+    op.Arg("is_test", is_test,
+           "Takes the given mean and variance. A Predictor requires this argument.");
+    DescribeEpsilon(op, epsilon);
+    order.Describe(op);
+  }
   // Checks that these inputs have an element for each channel.
-  Normalization Resolve(const Specs& io, std::initializer_list<int> per_channel) const;
+  Normalization Resolve(const Specs& io, std::initializer_list<int> per_channel) const {
+    const InputSpec x = io.input(0);
+    const ChannelView view = order.View(x);
+    for (const int i : per_channel) {
+      Require(io.input(i).shape.elements() == view.channels,
+              "{} does not match the {} channels of {}", io.input(i), view.channels, x);
+    }
+    const Shape channels = {1, view.channels, 1};
+    return {view.shape(), channels, channels, CheckedEpsilon(epsilon)};
+  }
 };
 
 struct SpatialBN : BatchNormArgs {
@@ -23,9 +67,72 @@ struct SpatialBN : BatchNormArgs {
       "batch's mean and variance, and moves the running ones toward them.";
   float momentum = 0.9F;
 
-  void Describe(Schema& op);
-  Recipe Infer(Specs& io) const;
-  void Gradient(Backward& g) const;
+  void Describe(Schema& op) {
+    op.Input("X", kFloat32, "Two or more axes.");
+    op.Input("scale", kFloat32, "[C].");
+    op.Input("bias", kFloat32, "[C].");
+    op.Input("mean", kFloat32, "[C], the running one.");
+    op.Input("var", kFloat32, "[C], likewise.");
+    op.Output("Y", "Shaped like X.").InPlace({0});
+    op.OptionalOutput("running_mean", "Training needs all five outputs, and is_test=1 only Y.")
+        .InPlace({3});
+    op.OptionalOutput("running_var", "It takes in the unbiased variance.").InPlace({4});
+    op.OptionalOutput("saved_mean", "The batch's.");
+    op.OptionalOutput("saved_inv_std", "1 / sqrt(var + epsilon), of the batch's biased variance.");
+    op.Arg("momentum", momentum, "The weight of the old running values.");
+    DescribeArgs(op);
+  }
+  Recipe Infer(Specs& io) const {
+    Require(io.output_count() == (is_test ? 1 : 5),
+            "takes 1 output with is_test=1, and 5 without, but has {}", io.output_count());
+    const Normalization norm = Resolve(io, {1, 2, 3, 4});
+    io.SetOutput(0, DType::kFloat32, io.input(0).shape);
+    if (is_test)
+      return {PerElement(3, norm.x),
+              [=](const Toolkit& tools) { return PrepareInference(tools, norm); }};
+    for (const int i : {1, 2}) io.SetOutput(i, DType::kFloat32, io.input(i + 2).shape);
+    for (const int i : {3, 4}) io.SetOutput(i, DType::kFloat32, {norm.moments.elements()});
+    return {PerElement(7, norm.x), [norm, weight = momentum](const Toolkit& tools) {
+              return PrepareTraining(tools, norm, weight);
+            }};
+  }
+  void Gradient(Backward& g) const {
+    RequireOnlyYDifferentiated(g);
+    Require(is_test || g.output_count() == 5, "training takes 5 outputs");
+    const auto moment = is_test ? g.In : g.Out;
+    g.Emit("SpatialBNGradient", {g.In(0), g.In(1), g.GradOut(0), moment(3), moment(4)},
+           {g.GradIn(0), g.GradIn(1), g.GradIn(2)});
+  }
+};
+
+struct SpatialBNGradient : BatchNormArgs {
+  static constexpr std::string_view kName = "SpatialBNGradient";
+  static constexpr std::string_view kDoc = "The gradients of SpatialBN.";
+
+  void Describe(Schema& op) {
+    op.Input("X", kFloat32, "The forward input.");
+    op.Input("scale", kFloat32, "[C].");
+    op.Input("dY", kFloat32, "The gradient of the result.");
+    op.Input("mean", kFloat32, "saved_mean; with is_test=1, the running mean.");
+    op.Input("inv_std", kFloat32, "saved_inv_std; with is_test=1, the running variance.");
+    op.Output("dX", "Shaped like X.").InPlace({0, 2});
+    op.Output("dscale", "[C].");
+    op.Output("dbias", "[C].");
+    DescribeArgs(op);
+  }
+  Recipe Infer(Specs& io) const {
+    const Normalization norm = Resolve(io, {1, 3, 4});
+    RequireSpec(io.input(2), io.input(0));
+    io.SetOutput(0, DType::kFloat32, io.input(0).shape);
+    for (const int i : {1, 2}) io.SetOutput(i, DType::kFloat32, io.input(1).shape);
+    return {PerElement(is_test ? 5 : 11, norm.x), [norm, fixed = is_test](const Toolkit& tools) {
+              Chain chain;
+              const Slot inverse = fixed ? AddGivenInverse(tools, chain, norm) : In(4);
+              norm.AddGradients(tools, chain, In(2), In(0), In(1), {In(3), inverse},
+                                {Out(0), Out(1), Out(2)}, fixed);
+              return chain.Finish("per-channel");
+            }};
+  }
 };
 
 }  // namespace doppio::ops

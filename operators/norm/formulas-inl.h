@@ -6,15 +6,15 @@
 #define DOPPIO_NORM_FORMULAS_INL_H_
 #endif
 
-#include "doppio/operators/elementwise/functions-inl.h"
+#include "doppio/kernels/formula/evaluate-inl.h"
 #include "doppio/operators/norm/formulas.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
 HWY_INLINE std::array<V, 2> Evaluate(formula::Deviations f, V variance) {
-  const V deviation = Sqrt(variance + All(f.epsilon));
-  return {All(1) / deviation, deviation};
+  const V deviation = Sqrt(variance + F32(f.epsilon));
+  return {F32(1) / deviation, deviation};
 }
 HWY_INLINE std::array<V, 5> Evaluate(formula::CorrectedMoments f, V rough, V residual, V squares) {
   const V mean = rough + residual;
@@ -34,9 +34,9 @@ HWY_INLINE V Evaluate(formula::FixedNormalized, V x, V mean, V inverse, V scale,
 }
 HWY_INLINE std::array<V, 2> Evaluate(formula::RunningMoments f, V old_mean, V old_variance, V mean,
                                      V variance) {
-  const V step = All(1 - f.momentum);
-  return {MulAdd(mean, step, old_mean * All(f.momentum)),
-          MulAdd(variance * All(f.unbias), step, old_variance * All(f.momentum))};
+  const V step = F32(1 - f.momentum);
+  return {MulAdd(mean, step, old_mean * F32(f.momentum)),
+          MulAdd(variance * F32(f.unbias), step, old_variance * F32(f.momentum))};
 }
 
 HWY_INLINE std::array<V, 3> Evaluate(formula::NormShares, V dy, V centered, V residual, V inverse,
@@ -49,16 +49,22 @@ HWY_INLINE std::array<V, 3> Evaluate(formula::ElementShares, V dy, V x, V mean, 
   return Evaluate(formula::NormShares(), dy, dy * (x - mean), residual, inverse, scale);
 }
 HWY_INLINE V Evaluate(formula::NormalizedGradient, V dy, V x, V mean, V residual, V inverse,
-                      V level, V tilt, V scale) {
-  return inverse * NegMulAdd((x - mean - residual) * inverse, tilt, dy * scale - level);
+                      V mean_dy, V mean_dy_x, V scale) {
+  return inverse * NegMulAdd((x - mean - residual) * inverse, mean_dy_x, dy * scale - mean_dy);
 }
 HWY_INLINE V Evaluate(formula::FixedNormGradient, V dy, V inverse, V scale) {
   return dy * inverse * scale;
 }
 
+HWY_INLINE V Evaluate(formula::Itself, V x) { return x; }
+HWY_INLINE V Evaluate(formula::Magnitude, V x) { return Abs(x); }
+HWY_INLINE V Evaluate(formula::Square, V x) { return x * x; }
+HWY_INLINE V Evaluate(formula::SquareRoot, V x) { return Sqrt(x); }
+HWY_INLINE V Evaluate(formula::Inverse, V x) { return F32(1) / x; }
+
 constexpr float kLeastLength = 1e-12F;
 
-HWY_INLINE V InverseLength(V squares) { return All(1) / AtLeast(Sqrt(squares), kLeastLength); }
+HWY_INLINE V InverseLength(V squares) { return F32(1) / AtLeast(Sqrt(squares), kLeastLength); }
 HWY_INLINE V Evaluate(formula::OverLength, V x, V squares) { return x * InverseLength(squares); }
 HWY_INLINE V Evaluate(formula::OverLengthGradient, V x, V dy, V squares, V product) {
   const V inverse = InverseLength(squares);
@@ -66,26 +72,27 @@ HWY_INLINE V Evaluate(formula::OverLengthGradient, V x, V dy, V squares, V produ
 }
 HWY_INLINE V Evaluate(formula::L1Gradient, V dy, V x) { return TimesSignOf(x, dy); }
 HWY_INLINE V Evaluate(formula::L2Gradient, V dy, V x, V y) {
-  return IfThenZeroElse(y == All(0), dy * x / y);
+  return IfThenZeroElse(y == F32(0), dy * x / y);
 }
 
 HWY_INLINE V Evaluate(formula::LrnRatio, V dy, V y, V scale) { return dy * y / scale; }
 HWY_INLINE V Evaluate(formula::LrnGradient f, V dy, V x, V scale, V nearby) {
   const V root = Sqrt(scale);  // Nearly every net has this beta.
-  const V own = f.beta == 0.75F ? dy / (root * Sqrt(root)) : dy * Power(scale, All(-f.beta));
-  return NegMulAdd(All(f.factor) * x, nearby, own);
+  const V own = f.beta == 0.75F ? dy / (root * Sqrt(root)) : dy * Power(scale, F32(-f.beta));
+  return NegMulAdd(F32(f.factor) * x, nearby, own);
 }
 
 HWY_INLINE V Evaluate(formula::SquaredDeviation, V x, V mean) { return (x - mean) * (x - mean); }
 HWY_INLINE V Evaluate(formula::CenteredProduct, V dy, V x, V mean) { return dy * (x - mean); }
 
-// A mean is off by some 2e-7 of itself, so up to here that moves a result by less than 4e-6.
+// A float32 mean is off by about 2e-7 of itself. Within this many deviations of 0, that moves a
+// result by less than 4e-6.
 constexpr float kFarDeviations = 16;
 HWY_INLINE V WhereFar(V mean, V inverse, V value) {
-  return IfThenElseZero(Abs(mean * inverse) > All(kFarDeviations), value);
+  return IfThenElseZero(Abs(mean * inverse) > F32(kFarDeviations), value);
 }
 HWY_INLINE V Evaluate(formula::FarMean, V mean, V inverse) {
-  return WhereFar(mean, inverse, All(1));
+  return WhereFar(mean, inverse, F32(1));
 }
 HWY_INLINE V Evaluate(formula::FarDeviation, V x, V mean, V inverse) {
   return WhereFar(mean, inverse, x - mean);

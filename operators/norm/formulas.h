@@ -1,8 +1,11 @@
 // The formulas of normalisations and norms. `inverse` is one over a standard deviation, and
-// `residual` is what the float32 `mean` lacks of the exact one.
+// `residual` is the exact mean minus the float32 `mean`.
 #pragma once
 
-#include "doppio/operators/elementwise/functions.h"
+#include <cmath>
+
+#include "doppio/kernels/cuda/indexer.h"
+#include "doppio/kernels/formula/formula.h"
 
 namespace doppio::ops::formula {
 
@@ -36,6 +39,9 @@ struct NormalizedGradient : Reads<kFull, kFull, kA, kA, kA, kA, kA, kB> {};
 // (dY, inverse, scale) -> dX, where the moments are given.
 struct FixedNormGradient : Reads<kFull, kA, kB> {};
 
+// (x) -> 1 / x, and (x) -> its square root.
+struct Inverse : Reads<kFull> {};
+struct SquareRoot : Reads<kFull> {};
 // (x, sum of squares) -> x / length, and (x, dY, sum of squares, sum of x * dY) -> dX.
 struct OverLength : Reads<kFull, kB> {};
 struct OverLengthGradient : Reads<kFull, kFull, kB, kB> {};
@@ -50,11 +56,6 @@ struct LrnGradient : Reads<kFull, kFull, kFull, kFull> {
   float factor;
 };
 
-constexpr List<Deviations, CorrectedMoments, Standardized, Normalized, FixedNormalized,
-               RunningMoments, NormShares, ElementShares, NormalizedGradient, FixedNormGradient,
-               OverLength, OverLengthGradient, L1Gradient, L2Gradient, LrnRatio, LrnGradient>
-    kNorms;
-
 // (x, mean) -> (x - mean) ^ 2
 struct SquaredDeviation : Reads<kFull, kB> {};
 // (dY, x, mean) -> dY * (x - mean)
@@ -65,8 +66,50 @@ struct FarMean : Reads<kFull, kFull> {};
 struct FarDeviation : Reads<kFull, kB, kB> {
   static constexpr bool kGated = true;
 };
+// (x) -> x, |x| and x * x
+struct Itself : Reads<kFull> {};
+struct Magnitude : Reads<kFull> {};
+struct Square : Reads<kFull> {};
 
-constexpr List<SquaredDeviation, CenteredProduct, FarMean, FarDeviation, Abs, Scale, Sqr>
-    kNormTerms;
+// A loop body: () -> (1)
+struct SetOne {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t i) const { io.out(0)[i] = 1; }
+};
+
+// LRN with a GPU thread for each element: (X) -> (Y, scale or null)
+struct LrnElement {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t i) const {
+    const int64_t channel = channels.Divide(inner.Divide(i).quotient).remainder;
+    const int64_t after = channels.divisor() - 1 - channel;
+    const int64_t last = after < reach ? after : reach;
+    float squares = 0;
+    for (int64_t k = channel < reach ? -channel : -reach; k <= last; ++k) {
+      const float neighbour = io.in(0)[i + k * inner.divisor()];
+      squares = fmaf(neighbour, neighbour, squares);
+    }
+    const float scale = fmaf(squares, weight, bias);
+    if (io.out(1) != nullptr) io.out(1)[i] = scale;
+    io.out(0)[i] = io.in(0)[i] * powf(scale, -beta);
+  }
+
+  cuda::Divider channels;
+  cuda::Divider inner;
+  int64_t reach;
+  float weight;
+  float beta;
+  float bias;
+};
+
+struct NormFormulas {
+  using Maps =
+      List<Deviations, CorrectedMoments, Standardized, Normalized, FixedNormalized, RunningMoments,
+           NormShares, ElementShares, NormalizedGradient, FixedNormGradient, Inverse, SquareRoot,
+           OverLength, OverLengthGradient, L1Gradient, L2Gradient, LrnRatio, LrnGradient>;
+  using Sums = List<SquaredDeviation, CenteredProduct, FarMean, FarDeviation, Itself, Magnitude,
+                    Square, Product>;
+  using Loops = List<SetOne, LrnElement>;
+  static const CpuFormulas& Cpu();
+  static const CudaFormulas& Cuda();
+};
 
 }  // namespace doppio::ops::formula

@@ -9,7 +9,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include "doppio/operators/simd/lanes-inl.h"
+#include "doppio/kernels/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -30,8 +30,8 @@ HWY_INLINE Vec<float> Power(Vec<float> base, float exponent) {
 
 // Normalises the `length` elements at `offset`. The window of element i is the `count` values
 // from window[i] on, `step` apart.
-HWY_FLATTEN void Normalize(const LRN::Plan plan, const Buffers& io, int64_t offset, int64_t length,
-                           const float* window, int64_t count, int64_t step) {
+HWY_FLATTEN void Normalize(const LRN::Params params, const Buffers& io, int64_t offset,
+                           int64_t length, const float* window, int64_t count, int64_t step) {
   const float* x = io.in<float>(0) + offset;
   float* y = io.out<float>(0) + offset;
   float* scales = io.outputs.size() > 1 ? io.out<float>(1) + offset : nullptr;
@@ -41,22 +41,22 @@ HWY_FLATTEN void Normalize(const LRN::Plan plan, const Buffers& io, int64_t offs
       const Vec<float> neighbour = lanes.Load(window + k * step);
       squares = hn::MulAdd(neighbour, neighbour, squares);
     }
-    const Vec<float> scale = hn::MulAdd(squares, Splat(plan.weight), Splat(plan.bias));
+    const Vec<float> scale = hn::MulAdd(squares, Splat(params.weight), Splat(params.bias));
     if (scales != nullptr) lanes.Store(scale, scales);
-    lanes.Store(hn::Mul(lanes.Load(x), Power(lanes.Padded(scale, 1), -plan.beta)), y);
+    lanes.Store(hn::Mul(lanes.Load(x), Power(lanes.Padded(scale, 1), -params.beta)), y);
   });
 }
 
 // Channels are planes, and the neighbouring ones are read where they lie.
-Kernel PlanesKernel(const LRN::Plan& plan) {
-  return {"planes", [plan](const Buffers& io) HWY_ATTR {
-            const int64_t channels = plan.x.channels;
-            const int64_t area = plan.x.inner;
-            ParallelForDynamic(plan.x.outer * channels, 4 * area, [&](Share share) HWY_ATTR {
+Kernel PlanesKernel(const LRN::Params& params) {
+  return {"planes", [params](const Buffers& io) HWY_ATTR {
+            const int64_t channels = params.x.channels;
+            const int64_t area = params.x.inner;
+            ParallelForDynamic(params.x.outer * channels, 4 * area, [&](Share share) HWY_ATTR {
               for (int64_t plane = share.begin; plane < share.end; ++plane) {
-                const int64_t before = std::min(plan.reach, plane % channels);
-                const int64_t after = std::min(plan.reach, channels - 1 - plane % channels);
-                Normalize(plan, io, plane * area, area, io.in<float>(0) + (plane - before) * area,
+                const int64_t before = std::min(params.reach, plane % channels);
+                const int64_t after = std::min(params.reach, channels - 1 - plane % channels);
+                Normalize(params, io, plane * area, area, io.in<float>(0) + (plane - before) * area,
                           before + 1 + after, area);
               }
             });
@@ -64,24 +64,24 @@ Kernel PlanesKernel(const LRN::Plan& plan) {
 }
 
 // Channels are contiguous. Each pixel's are copied between zeros, so that no window is cut short.
-Kernel PixelsKernel(const LRN::Plan& plan, int threads) {
-  const int64_t channels = plan.x.channels;
-  const size_t worker_bytes = internal::AlignUp((channels + 2 * plan.reach) * sizeof(float));
+Kernel PixelsKernel(const LRN::Params& params, int threads) {
+  const int64_t channels = params.x.channels;
+  const size_t worker_bytes = internal::AlignUp((channels + 2 * params.reach) * sizeof(float));
   const auto run = [=](const Buffers& io) HWY_ATTR {
-    ParallelForDynamic(plan.x.outer, 4 * channels, [&](Share share) HWY_ATTR {
+    ParallelForDynamic(params.x.outer, 4 * channels, [&](Share share) HWY_ATTR {
       auto* padded = reinterpret_cast<float*>(io.scratch + share.worker * worker_bytes);
-      std::fill_n(padded, channels + 2 * plan.reach, 0.0F);
+      std::fill_n(padded, channels + 2 * params.reach, 0.0F);
       for (int64_t pixel = share.begin; pixel < share.end; ++pixel) {
-        std::copy_n(io.in<float>(0) + pixel * channels, channels, padded + plan.reach);
-        Normalize(plan, io, pixel * channels, channels, padded, 2 * plan.reach + 1, 1);
+        std::copy_n(io.in<float>(0) + pixel * channels, channels, padded + params.reach);
+        Normalize(params, io, pixel * channels, channels, padded, 2 * params.reach + 1, 1);
       }
     });
   };
   return {"pixels", run, worker_bytes * threads};
 }
 
-Kernel LrnKernel(const LRN::Plan& plan, int threads) {
-  return plan.x.inner > 1 ? PlanesKernel(plan) : PixelsKernel(plan, threads);
+Kernel LrnKernel(const LRN::Params& params, int threads) {
+  return params.x.inner > 1 ? PlanesKernel(params) : PixelsKernel(params, threads);
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE
@@ -92,8 +92,8 @@ namespace doppio::ops {
 
 HWY_EXPORT(LrnKernel);
 
-Kernel LRN::Cpu(const Plan& plan, const CpuDevice& cpu) {
-  return HWY_DYNAMIC_DISPATCH(LrnKernel)(plan, cpu.threads);
+Kernel LRN::Cpu(const Params& params, const CpuDevice& cpu) {
+  return HWY_DYNAMIC_DISPATCH(LrnKernel)(params, cpu.threads);
 }
 
 }  // namespace doppio::ops

@@ -2,7 +2,7 @@
 
 namespace doppio::ops {
 
-Shape Normalization::Near() const {
+Shape Normalization::RepeatedShape() const {
   const Shape cells = *BroadcastShape(moments, parameters);
   return cells != x && cells[x.rank() - 1] > 1 ? cells : moments;
 }
@@ -10,27 +10,32 @@ Shape Normalization::Near() const {
 Slot Normalization::Repeated(const Toolkit& tools, Chain& chain, Slot moment,
                              const Shape& shape) const {
   if (shape == moments) return moment;
-  const Slot repeated = TemporaryFloats(chain, shape);
-  chain.Add(tools.Spread({Reducer::kSum, DType::kFloat32, shape, moments}), {moment}, {repeated});
-  return repeated;
+  const Slot result = TemporaryFloats(chain, shape);
+  chain.Add(tools.ReduceGradient({Reducer::kSum, DType::kFloat32, shape, moments}), {moment},
+            {result});
+  return result;
 }
 
-void Normalization::AddMean(const Toolkit& tools, Chain& chain, const Kernel& to_near,
+void Normalization::AddMean(const Toolkit& tools, Chain& chain, const Kernel& partial_mean,
                             const std::vector<Slot>& inputs, Slot result) const {
-  if (Near() == moments) return chain.Add(to_near, inputs, {result});
-  const Slot means = TemporaryFloats(chain, Near());
-  chain.Add(to_near, inputs, {means});
-  chain.Add(tools.Reduce({Reducer::kMean, DType::kFloat32, Near(), moments}), {means}, {result});
+  if (RepeatedShape() == moments) return chain.Add(partial_mean, inputs, {result});
+  const Slot means = TemporaryFloats(chain, RepeatedShape());
+  chain.Add(partial_mean, inputs, {means});
+  chain.Add(tools.Reduce({Reducer::kMean, DType::kFloat32, RepeatedShape(), moments}), {means},
+            {result});
 }
 
 Slot Normalization::AddResidual(const Toolkit& tools, Chain& chain, Slot input,
                                 const Moments& from) const {
   const Slot far_means = TemporaryFloats(chain, {});
   const Slot residual = TemporaryFloats(chain, moments);
-  const auto near = [&](Slot moment) { return Repeated(tools, chain, moment, Near()); };
+  const auto repeated = [&](Slot moment) {
+    return Repeated(tools, chain, moment, RepeatedShape());
+  };
   chain.Add(tools.Sum(formula::FarMean(), {moments, {}}), {from.mean, from.inverse}, {far_means});
-  AddMean(tools, chain, tools.Sum(formula::FarDeviation(), {x, Near(), MeanToNear().Scale()}),
-          {input, near(from.mean), near(from.inverse), far_means}, residual);
+  AddMean(tools, chain,
+          tools.Sum(formula::FarDeviation(), {x, RepeatedShape(), PartialMean().Scale()}),
+          {input, repeated(from.mean), repeated(from.inverse), far_means}, residual);
   return residual;
 }
 
@@ -38,9 +43,10 @@ Slot Normalization::AddResidual(const Toolkit& tools, Chain& chain, Slot input,
 Slot Normalization::AddMoments(const Toolkit& tools, Chain& chain, Slot input, Moments& to,
                                Slot deviation) const {
   const Slot variance = TemporaryFloats(chain, moments);
-  AddMean(tools, chain, tools.Reduce(MeanToNear()), {input}, to.mean);
-  AddMean(tools, chain, tools.Sum(formula::SquaredDeviation(), {x, Near(), MeanToNear().Scale()}),
-          {input, Repeated(tools, chain, to.mean, Near())}, variance);
+  AddMean(tools, chain, tools.Reduce(PartialMean()), {input}, to.mean);
+  AddMean(tools, chain,
+          tools.Sum(formula::SquaredDeviation(), {x, RepeatedShape(), PartialMean().Scale()}),
+          {input, Repeated(tools, chain, to.mean, RepeatedShape())}, variance);
   chain.Add(tools.Map(formula::Deviations{.epsilon = epsilon}, moments), {variance}, {to.inverse});
   const Slot residual = to.residual.emplace(AddResidual(tools, chain, input, to));
   chain.Add(tools.Map(formula::CorrectedMoments{.epsilon = epsilon}, moments),
@@ -49,18 +55,22 @@ Slot Normalization::AddMoments(const Toolkit& tools, Chain& chain, Slot input, M
 }
 
 void Normalization::AddForward(const Toolkit& tools, Chain& chain, Moments from) const {
-  const Domain over_x = {x, Near(), parameters};
-  const auto near = [&](Slot moment) { return Repeated(tools, chain, moment, Near()); };
+  const OperandShapes over_x = {x, RepeatedShape(), parameters};
+  const auto repeated = [&](Slot moment) {
+    return Repeated(tools, chain, moment, RepeatedShape());
+  };
   if (!from.residual) {
     return chain.Add(tools.Map(formula::FixedNormalized(), over_x),
-                     {In(0), near(from.mean), near(from.inverse), In(1), In(2)}, {Out(0)});
+                     {In(0), repeated(from.mean), repeated(from.inverse), In(1), In(2)}, {Out(0)});
   }
-  chain.Add(tools.Map(formula::Normalized(), over_x),
-            {In(0), near(from.mean), near(*from.residual), near(from.inverse), In(1), In(2)},
-            {Out(0)});
+  chain.Add(
+      tools.Map(formula::Normalized(), over_x),
+      {In(0), repeated(from.mean), repeated(*from.residual), repeated(from.inverse), In(1), In(2)},
+      {Out(0)});
 }
 
-// X is first summed to cells, whose elements share both a mean and a scale. All else is small then.
+// X is first summed to *cells*, whose elements share both a mean and a scale. The rest of the work
+// is on those, which are few.
 void Normalization::AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Slot input,
                                  Slot scale, Moments from, Gradients to, bool fixed) const {
   // The forward pass keeps only the mean, so its residual is found again.
@@ -70,7 +80,7 @@ void Normalization::AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Sl
   if (fixed) chain.Add(tools.Zeros(moments.elements() * sizeof(float)), {}, {residual});
 
   const Shape cells = *BroadcastShape(moments, parameters);
-  const Domain over_cells = {cells, moments, parameters};
+  const OperandShapes over_cells = {cells, moments, parameters};
   const std::vector shares = {TemporaryFloats(chain, cells), TemporaryFloats(chain, cells),
                               TemporaryFloats(chain, cells)};
   Slot sums = dy;
@@ -89,20 +99,22 @@ void Normalization::AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Sl
   chain.Add(tools.Total(cells, parameters), {shares[0]}, {to.dscale});
   chain.Add(tools.Total(cells, parameters), {sums}, {to.dbias});
 
-  const Domain over_x = {x, Near(), parameters};
-  const auto near = [&](Slot moment) { return Repeated(tools, chain, moment, Near()); };
+  const OperandShapes over_x = {x, RepeatedShape(), parameters};
+  const auto repeated = [&](Slot moment) {
+    return Repeated(tools, chain, moment, RepeatedShape());
+  };
   if (fixed)
     return chain.Add(tools.Map(formula::FixedNormGradient(), over_x),
-                     {dy, near(from.inverse), scale}, {to.dx});
+                     {dy, repeated(from.inverse), scale}, {to.dx});
   const Kernel mean =
-      tools.Sum(formula::Scale{.scale = 1}, {cells, moments, 1.0 / std::max<double>(count(), 1)});
-  const Slot level = TemporaryFloats(chain, moments);
-  const Slot tilt = TemporaryFloats(chain, moments);
-  chain.Add(mean, {shares[1]}, {level});
-  chain.Add(mean, {shares[2]}, {tilt});
+      tools.Sum(formula::Itself(), {cells, moments, 1.0 / std::max<double>(count(), 1)});
+  const Slot mean_dy = TemporaryFloats(chain, moments);
+  const Slot mean_dy_x = TemporaryFloats(chain, moments);
+  chain.Add(mean, {shares[1]}, {mean_dy});
+  chain.Add(mean, {shares[2]}, {mean_dy_x});
   chain.Add(tools.Map(formula::NormalizedGradient(), over_x),
-            {dy, input, near(from.mean), near(residual), near(from.inverse), near(level),
-             near(tilt), scale},
+            {dy, input, repeated(from.mean), repeated(residual), repeated(from.inverse),
+             repeated(mean_dy), repeated(mean_dy_x), scale},
             {to.dx});
 }
 

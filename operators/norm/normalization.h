@@ -2,7 +2,8 @@
 // have a mean in common, and which a scale.
 #pragma once
 
-#include "doppio/operators/toolkit/recipe.h"
+#include "doppio/operators/norm/formulas.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
@@ -13,11 +14,11 @@ struct Normalization {
   Shape parameters;
   float epsilon;
 
-  // Where a chain has them.
+  // Where a chain keeps the mean, and one over the standard deviation.
   struct Moments {
     Slot mean;
     Slot inverse;
-    // The exact mean less `mean`. It matters where the values are far from 0 and close together.
+    // The exact mean minus `mean`. It matters where the values are far from 0 and close together.
     std::optional<Slot> residual;
   };
   struct Gradients {
@@ -26,7 +27,7 @@ struct Normalization {
     Slot dbias;
   };
 
-  // The elements behind each mean.
+  // How many elements each mean is taken over.
   int64_t count() const { return moments.elements() == 0 ? 0 : x.elements() / moments.elements(); }
 
   // The output, or a temporary if the operator has fewer `outputs`.
@@ -47,14 +48,14 @@ struct Normalization {
                     Moments from, Gradients to, bool fixed = false) const;
 
  private:
-  // The shape in which X meets the moments. With channels last that has one for each channel, so
-  // that a vector is not cut short at the end of each group.
-  Shape Near() const;
+  // The shape that the moments are repeated to before they are broadcast over X. With channels last
+  // it has a value for each channel, so that a vector is not cut short at the end of each group.
+  Shape RepeatedShape() const;
   Slot Repeated(const Toolkit& tools, Chain& chain, Slot moment, const Shape& shape) const;
-  // `to_near` takes the means of a term of X that leave Near().
-  void AddMean(const Toolkit& tools, Chain& chain, const Kernel& to_near,
+  // `partial_mean` averages a term of X down to RepeatedShape().
+  void AddMean(const Toolkit& tools, Chain& chain, const Kernel& partial_mean,
                const std::vector<Slot>& inputs, Slot result) const;
-  Reduction MeanToNear() const { return {Reducer::kMean, DType::kFloat32, x, Near()}; }
+  Reduction PartialMean() const { return {Reducer::kMean, DType::kFloat32, x, RepeatedShape()}; }
   // It reads X only if some mean is far from 0, so ordinary activations cost no third pass.
   Slot AddResidual(const Toolkit& tools, Chain& chain, Slot input, const Moments& from) const;
 };
@@ -62,7 +63,7 @@ struct Normalization {
 void DescribeEpsilon(Schema& op, float& epsilon);
 float CheckedEpsilon(float epsilon);
 
-// The moments are outputs only for the gradient's sake.
+// The moments are outputs only because the gradient needs them.
 void RequireOnlyYDifferentiated(const Backward& g);
 
 }  // namespace doppio::ops

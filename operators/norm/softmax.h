@@ -1,24 +1,19 @@
 // Softmax.
 #pragma once
 
-#include "doppio/operators/elementwise/pointwise.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
-struct SoftmaxRows {
+struct SoftmaxArgs : Composed {
   int64_t axis = 1;
 
   void DescribeAxis(Schema& op) {
     op.Arg("axis", axis, "The axes from this one on form one row together.");
   }
-
-  Shape::Matrix Infer(Specs& io) const {
-    InferPointwise(io);
-    return io.input(0).AsMatrix(axis);
-  }
 };
 
-struct Softmax : SoftmaxRows {
+struct Softmax : SoftmaxArgs {
   static constexpr std::string_view kName = "Softmax";
   static constexpr std::string_view kDoc = "Y = exp(X) / sum(exp(X)), row by row.";
 
@@ -27,18 +22,18 @@ struct Softmax : SoftmaxRows {
     op.Output("Y", "Shaped like X.").InPlace({0});
     DescribeAxis(op);
   }
-  // Maximum, difference, exponential, sum and scaling count one each.
-  static double Flops(Shape::Matrix plan) {
-    return 5 * static_cast<double>(plan.rows * plan.columns);
+  // Maximum, difference, exponential, sum and scaling count one FLOP each.
+  Recipe Infer(Specs& io) const {
+    return {
+        PerElement(5, InferPointwise(io).shape),
+        [rows = io.input(0).AsMatrix(axis)](const Toolkit& tools) { return tools.Softmax(rows); }};
   }
-  static Kernel Cpu(Shape::Matrix plan, const CpuDevice&);
-  static Kernel Cuda(Shape::Matrix plan, const CudaDevice& gpu);
   static void Gradient(Backward& g) {
     g.Emit("SoftmaxGradient", {g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
   }
 };
 
-struct SoftmaxGradient : SoftmaxRows {
+struct SoftmaxGradient : SoftmaxArgs {
   static constexpr std::string_view kName = "SoftmaxGradient";
   static constexpr std::string_view kDoc = "dX = Y * (dY - sum(Y * dY)), row by row.";
 
@@ -48,11 +43,12 @@ struct SoftmaxGradient : SoftmaxRows {
     op.Output("dX", "Shaped like Y.").InPlace({0, 1});
     DescribeAxis(op);
   }
-  static double Flops(Shape::Matrix plan) {
-    return 4 * static_cast<double>(plan.rows * plan.columns);
+  Recipe Infer(Specs& io) const {
+    return {PerElement(4, InferPointwise(io).shape),
+            [rows = io.input(0).AsMatrix(axis)](const Toolkit& tools) {
+              return tools.SoftmaxGradient(rows);
+            }};
   }
-  static Kernel Cpu(Shape::Matrix plan, const CpuDevice&);
-  static Kernel Cuda(Shape::Matrix plan, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

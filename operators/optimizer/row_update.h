@@ -1,19 +1,23 @@
 // An optimiser's formula on the rows that indices name, one after another.
 #pragma once
 
-#include "doppio/operators/index/rows.h"
+#include <variant>
+
+#include "doppio/kernels/lookup/rows.h"
+#include "doppio/operators/optimizer/formulas.h"
 
 namespace doppio::ops {
 
-// Which row of a buffer an index's turn is about.
-enum class Pace : uint8_t { kNamed, kNext, kFixed };
+// Which row of an operand an update uses: the one that the index names, the one at the index's
+// position, or always the same.
+enum class RowChoice : uint8_t { kByIndex, kByPosition, kScalar };
 
 struct RowUpdate {
-  decltype(formula::kUpdates)::Variant formula;
-  double flops;
-  int indices;
-  // For each of the formula's operands, the operator's input and its pace.
-  std::vector<std::pair<int, Pace>> operands;
+  std::variant<formula::Momentum, formula::Adagrad, formula::Adam> formula;
+  double flops;  // For each element.
+  int indices;   // The input that has them.
+  // For each of the formula's operands, the operator's input and how its row is chosen.
+  std::vector<std::pair<int, RowChoice>> operands;
   // For each of the operator's outputs, the operand that it updates.
   std::vector<int> results;
 };

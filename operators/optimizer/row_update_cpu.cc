@@ -4,7 +4,9 @@
 #define HWY_TARGET_INCLUDE "doppio/operators/optimizer/row_update_cpu.cc"
 #include <hwy/foreach_target.h>
 
-#include "doppio/operators/toolkit/compute-inl.h"
+#include "doppio/operators/optimizer/formulas-inl.h"
+
+#include "doppio/kernels/formula/compute-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -13,41 +15,44 @@ namespace {
 
 constexpr int kMostResults = 3;
 
-struct Paces {
-  std::array<Pace, Arrays::kMost> inputs;
-  std::array<Pace, kMostResults> outputs;
+struct RowChoices {
+  std::array<RowChoice, Arrays::kMaxBuffers> inputs;
+  std::array<RowChoice, kMostResults> outputs;
 };
 
 template <class F>
-HWY_NOINLINE HWY_FLATTEN void UpdateRow(const F f, const Arrays& all, const Paces& paces,
+HWY_NOINLINE HWY_FLATTEN void UpdateRow(const F f, const Arrays& all, const RowChoices& choices,
                                         int64_t width, int64_t position, int64_t row) {
-  const auto offset = [&](Pace pace) {
-    return (pace == Pace::kNamed ? row : pace == Pace::kNext ? position : 0) * width;
+  const auto offset = [&](RowChoice choice) {
+    return (choice == RowChoice::kByIndex      ? row
+            : choice == RowChoice::kByPosition ? position
+                                               : 0) *
+           width;
   };
   constexpr int kInputs = F::kOperands.size();
   Arrays io = {};
   DOPPIO_UNROLL
-  for (int i = 0; i < kInputs; ++i) io.inputs[i] = all.in(i) + offset(paces.inputs[i]);
+  for (int i = 0; i < kInputs; ++i) io.inputs[i] = all.in(i) + offset(choices.inputs[i]);
   DOPPIO_UNROLL
   for (int i = 0; i < kMostResults; ++i)
-    io.outputs[i] = all.out(i) != nullptr ? all.out(i) + offset(paces.outputs[i]) : nullptr;
+    io.outputs[i] = all.out(i) != nullptr ? all.out(i) + offset(choices.outputs[i]) : nullptr;
   ForEachVector<float>(0, width, [&]<class L>(L lanes) HWY_ATTR {
-    Compute(f, Site<L, false, false>{lanes, 0, 0, 0}, io, 0, OperandIndices<F>());
+    Compute(f, BroadcastLanes<L, false, false>{lanes, 0, 0, 0}, io, 0, typename F::Indices());
   });
 }
 
 template <class F>
-Kernel KernelFor(const F& f, const Paces& paces, const Lookup& lookup) {
+Kernel KernelFor(const F& f, const RowChoices& choices, const Lookup& lookup) {
   return {"rows", [=](const Buffers& buffers) {
             const Arrays io = Arrays::Of(buffers);
-            const auto soon = [&](int64_t row) {
+            const auto prefetch = [&](int64_t row) {
               for (int i = 0; i < kMostResults; ++i) {
-                if (paces.outputs[i] == Pace::kNamed)
+                if (choices.outputs[i] == RowChoice::kByIndex)
                   Prefetch(io.out(i) + row * lookup.inner, lookup.inner * sizeof(float));
               }
             };
-            UpdateRows(lookup, buffers.inputs.back(), soon, [&](int64_t position, int64_t row) {
-              UpdateRow(f, io, paces, lookup.inner, position, row);
+            UpdateRows(lookup, buffers.inputs.back(), prefetch, [&](int64_t position, int64_t row) {
+              UpdateRow(f, io, choices, lookup.inner, position, row);
             });
           }};
 }
@@ -55,12 +60,12 @@ Kernel KernelFor(const F& f, const Paces& paces, const Lookup& lookup) {
 }  // namespace
 
 Kernel RowUpdateKernel(const RowUpdate& update, const Lookup& lookup) {
-  Paces paces = {};
-  paces.outputs.fill(Pace::kFixed);
-  for (size_t i = 0; i < update.operands.size(); ++i) paces.inputs[i] = update.operands[i].second;
+  RowChoices choices = {};
+  choices.outputs.fill(RowChoice::kScalar);
+  for (size_t i = 0; i < update.operands.size(); ++i) choices.inputs[i] = update.operands[i].second;
   for (size_t i = 0; i < update.results.size(); ++i)
-    paces.outputs[i] = paces.inputs[update.results[i]];
-  return std::visit([&](const auto& f) { return KernelFor(f, paces, lookup); }, update.formula);
+    choices.outputs[i] = choices.inputs[update.results[i]];
+  return std::visit([&](const auto& f) { return KernelFor(f, choices, lookup); }, update.formula);
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

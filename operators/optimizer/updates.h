@@ -1,7 +1,8 @@
 // What the dense and the sparse optimisers share.
 #pragma once
 
-#include "doppio/operators/toolkit/recipe.h"
+#include "doppio/operators/optimizer/formulas.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
@@ -9,7 +10,7 @@ namespace doppio::ops {
 inline Slot AddAdamCorrection(const Toolkit& tools, Chain& chain, const formula::Adam& adam,
                               Slot iteration) {
   const Slot correction = TemporaryFloats(chain, {});
-  chain.Add(tools.ForEach(body::AdamCorrection{adam.beta1, adam.beta2}, {1}), {iteration},
+  chain.Add(tools.ForEach(formula::AdamCorrection{adam.beta1, adam.beta2}, {1}), {iteration},
             {correction});
   return correction;
 }

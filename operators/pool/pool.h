@@ -1,42 +1,58 @@
 // MaxPool and AveragePool.
 #pragma once
 
-#include "doppio/operators/common/chain.h"
-#include "doppio/operators/common/window.h"
-#include "doppio/operators/reduce/reduction.h"
+#include "doppio/kernels/pool/pooling.h"
+#include "doppio/operators/recipe.h"
+#include "doppio/operators/window.h"
 
 namespace doppio::ops {
 
-struct Pooling {
-  Window window;
-  bool max;
-  bool count_include_pad;
-
-  ChannelView input() const { return window.View(window.channels, &Extent::in); }
-  ChannelView output() const { return window.View(window.channels, &Extent::out); }
-  // One for each element of each window.
-  double Flops() const {
-    return static_cast<double>(output().elements()) *
-           static_cast<double>(window.Product(&Extent::kernel));
+// A pooling whose one window holds the whole image is a reduction.
+inline std::optional<Reduction> AsReduction(const Pooling& pooling) {
+  const auto& [window, max, count_include_pad] = pooling;
+  for (const Extent& e : window.extents) {
+    const bool holds_all = e.out == 1 && e.kernel - e.pad_begin >= e.in;
+    if (!holds_all || (count_include_pad && e.kernel != e.in)) return std::nullopt;
   }
-  // That is what it is, if its one window holds the whole image.
-  std::optional<Reduction> AsReduction() const;
-};
+  const int64_t area = window.Product(&Extent::in);
+  const Shape from = window.channels_last ? Shape{window.batch, area, window.channels}
+                                          : Shape{window.batch, window.channels, area};
+  return Reduction{max ? Reducer::kMax : Reducer::kMean, DType::kFloat32, from,
+                   from.With(window.channels_last ? 1 : 2, 1)};
+}
 
-// (X) -> (Y)
-Kernel PrepareSliding(const Pooling& pooling, const CpuDevice& cpu);
-Kernel PrepareSliding(const Pooling& pooling, const CudaDevice& gpu);
-
-// (X, Y, dY) -> (dX)
-Kernel PrepareSlidingGradient(const Pooling& pooling, const CpuDevice& cpu);
-Kernel PrepareSlidingGradient(const Pooling& pooling, const CudaDevice& gpu);
-
-class PoolArgs {
+class PoolArgs : public Composed {
  protected:
   explicit PoolArgs(bool max) : max_(max) {}
 
-  void DescribeArgs(Schema& op);
-  Pooling Resolve(const InputSpec& x) const;
+  void DescribeArgs(Schema& op) {
+    op.Arg("global_pooling", global_pooling_, "Makes the whole image one window.");
+    if (!max_) {
+      op.Arg("count_include_pad", count_include_pad_,
+             "Divides by the kernel's size, not by the number of real elements in the window.");
+    }
+    window_.Describe(op);
+  }
+  Pooling Resolve(const InputSpec& x) const {
+    const Shape spatial = window_.Spatial(x);
+    const std::optional<Shape> kernel =
+        global_pooling_ ? spatial : window_.KernelSizes(spatial.rank());
+    Require(kernel.has_value(), "needs `kernel`, `kernels` or global_pooling=1");
+    const Window window = window_.Slide(x, *kernel);
+    for (const Extent& e : window.extents) {
+      Require(e.dilation == 1, "pooling has no dilation");
+      Require(!global_pooling_ || (e.stride == 1 && e.pad_begin + e.pad_end == 0),
+              "global_pooling takes no stride or padding");
+      Require(e.pad_begin < e.kernel && (e.pad_end < e.kernel || window_.rounds_up()),
+              "the padding must be smaller than the kernel, {}", *kernel);
+      // An empty window has no maximum and no mean, though Caffe2 makes one up.
+      Require(
+          e.out == 0 || e.InputsOf(e.out - 1).size() > 0,
+          "the last window holds no element of {}{}", x,
+          window_.rounds_up() ? "; leave out legacy_pad=3, which rounds the output size up" : "");
+    }
+    return {window, max_, count_include_pad_};
+  }
   bool max() const { return max_; }
 
  private:
@@ -46,61 +62,65 @@ class PoolArgs {
   bool count_include_pad_ = false;
 };
 
-class Pool : PoolArgs {
+class Pool : public PoolArgs {
  public:
-  void Describe(Schema& op);
-  Pooling Infer(Specs& io) const;
-  static double Flops(const Pooling& plan) { return plan.Flops(); }
-  static Kernel Compose(const Pooling& plan, const auto& device) {
-    const std::optional<Reduction> reduction = plan.AsReduction();
-    return reduction ? PrepareReduction(*reduction, device) : PrepareSliding(plan, device);
+  void Describe(Schema& op) {
+    op.Input("X", kFloat32, "[N, C, ...], or [N, ..., C] for NHWC.");
+    op.Output("Y", "One element for each window and channel.");
+    DescribeArgs(op);
   }
-  void Gradient(Backward& g) const;
+  Recipe Infer(Specs& io) const {
+    const Pooling pooling = Resolve(io.input(0));
+    io.SetOutput(0, DType::kFloat32, pooling.window.OutputShape(pooling.window.channels));
+    return {pooling.Flops(), [=](const Toolkit& tools) {
+              const std::optional<Reduction> reduction = AsReduction(pooling);
+              return reduction ? tools.Reduce(*reduction) : tools.Pool(pooling);
+            }};
+  }
+  void Gradient(Backward& g) const {
+    g.Emit(max() ? "MaxPoolGradient" : "AveragePoolGradient", {g.In(0), g.Out(0), g.GradOut(0)},
+           {g.GradIn(0)});
+  }
 
  protected:
   explicit Pool(bool max) : PoolArgs(max) {}
 };
 
-class PoolGradient : PoolArgs {
+class PoolGradient : public PoolArgs {
  public:
-  void Describe(Schema& op);
-  Pooling Infer(Specs& io) const;
-  static double Flops(const Pooling& plan) { return plan.Flops(); }
-  static Kernel Compose(const Pooling& plan, const auto& device) {
-    const std::optional<Reduction> reduction = plan.AsReduction();
-    if (!reduction) return PrepareSlidingGradient(plan, device);
-    return Rewired(PrepareReductionGradient(*reduction, device),
-                   {Chain::In(2), Chain::In(0), Chain::In(1)}, {Chain::Out(0)});
+  void Describe(Schema& op) {
+    op.Input("X", kFloat32, "The forward input.").ShapeOnly(!max());
+    op.Input("Y", kFloat32, "The forward result.").ShapeOnly(!max());
+    op.Input("dY", kFloat32, "Its gradient.");
+    op.Output("dX", "Shaped like X.");
+    DescribeArgs(op);
+  }
+  Recipe Infer(Specs& io) const {
+    const auto [x, y, dy] = io.inputs<3>();
+    const Pooling pooling = Resolve(x);
+    RequireSpec(y, {DType::kFloat32, pooling.window.OutputShape(pooling.window.channels)});
+    RequireSpec(dy, y);
+    io.SetOutput(0, DType::kFloat32, x.shape);
+    return {pooling.Flops(), [=](const Toolkit& tools) {
+              const std::optional<Reduction> reduction = AsReduction(pooling);
+              if (!reduction) return tools.PoolGradient(pooling);
+              return Rewired(tools.ReduceGradient(*reduction), {In(2), In(0), In(1)}, {Out(0)});
+            }};
   }
 
  protected:
   explicit PoolGradient(bool max) : PoolArgs(max) {}
 };
 
-struct MaxPool : Pool {
-  static constexpr std::string_view kName = "MaxPool";
-  static constexpr std::string_view kDoc =
-      "The maximum of each window, over 1 to 3 spatial axes; NaN if any element is.";
-  MaxPool() : Pool(true) {}
-};
-
-struct AveragePool : Pool {
-  static constexpr std::string_view kName = "AveragePool";
-  static constexpr std::string_view kDoc = "The mean of each window, over 1 to 3 spatial axes.";
-  AveragePool() : Pool(false) {}
-};
-
-struct MaxPoolGradient : PoolGradient {
-  static constexpr std::string_view kName = "MaxPoolGradient";
-  static constexpr std::string_view kDoc =
-      "Gives all of a window's gradient to each of its elements that is the maximum.";
-  MaxPoolGradient() : PoolGradient(true) {}
-};
-
-struct AveragePoolGradient : PoolGradient {
-  static constexpr std::string_view kName = "AveragePoolGradient";
-  static constexpr std::string_view kDoc = "Spreads each window's gradient over its elements.";
-  AveragePoolGradient() : PoolGradient(false) {}
-};
+using MaxPool =
+    Named<"MaxPool", With<Pool, true>,
+          "The maximum of each window, over 1 to 3 spatial axes; NaN if any element is.">;
+using AveragePool =
+    Named<"AveragePool", With<Pool, false>, "The mean of each window, over 1 to 3 spatial axes.">;
+using MaxPoolGradient =
+    Named<"MaxPoolGradient", With<PoolGradient, true>,
+          "Gives all of a window's gradient to each of its elements that is the maximum.">;
+using AveragePoolGradient = Named<"AveragePoolGradient", With<PoolGradient, false>,
+                                  "Spreads each window's gradient over its elements.">;
 
 }  // namespace doppio::ops

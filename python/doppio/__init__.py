@@ -37,10 +37,10 @@ def get_num_threads() -> int:
 
 
 def set_seed(seed: int | None) -> None:
-    """Makes what random operators draw from now on repeatable. None goes back to fresh numbers.
+    """Seeds the random operators from now on. None makes them unrepeatable again.
 
     It covers workspaces, Predictors and eager calls. An operator's or a net's own `random_seed`
-    comes first.
+    takes precedence.
     """
     if seed is not None and not 0 <= seed < 2**64:
         raise Error(f"the seed is {seed}, but must be 0 to 2**64 - 1")
@@ -48,7 +48,7 @@ def set_seed(seed: int | None) -> None:
 
 
 def set_memory_limit(size: int) -> int:
-    """Limits all tensors together to so many bytes, or with 0 to the machine's memory.
+    """Limits all tensors together to `size` bytes. 0 means the machine's memory.
 
     Returns the previous value.
     """

@@ -1,4 +1,4 @@
-"""Internal: the slow paths between Python's values and tensors."""
+"""Internal: conversions between Python's values and arrays, for what is not yet row-major."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def plain(value: Any) -> NDArray[Any]:
     # NumPy's own string types would drop trailing zero bytes.
     array = np.asarray(value, dtype=object if isinstance(value, (str, bytes)) else None)
     if array.dtype.kind in "OSUT":
-        return strings([_encoded(item) for item in array.flat], array.shape)
+        return strings([_to_bytes(item) for item in array.flat], array.shape)
     if array.dtype.name == "bfloat16":
         return np.array(array, order="C")
     if array.dtype.str[1:] not in _NUMBERS:
@@ -51,7 +51,7 @@ def to_torch(array: NDArray[Any] | GpuArray) -> Any:
 
 
 def require_untraced(op_type: str, value: Any) -> None:
-    """Refuses a tensor that PyTorch is following. It would take the result for a constant."""
+    """Refuses a tensor that PyTorch is tracing: it would record the result as a constant."""
     torch = sys.modules.get("torch")
     if torch is None:
         return
@@ -94,7 +94,7 @@ def _from_dlpack(value: Any) -> NDArray[Any]:
     return np.from_dlpack(value)
 
 
-def _encoded(item: object) -> bytes:
+def _to_bytes(item: object) -> bytes:
     if isinstance(item, str):
         return item.encode()
     if isinstance(item, bytes):

@@ -1,4 +1,4 @@
-"""Internal: the home of doppio.BitmaskTensor."""
+"""Internal: defines doppio.BitmaskTensor."""
 
 from __future__ import annotations
 
@@ -33,14 +33,14 @@ class BitmaskTensor:
         return cls(values, bitmask, row_offsets, tuple(int(size) for size in shape))
 
     def parts(self) -> tuple[Any, Any, Any, Any]:
-        """As BitmaskDecompress and BitmaskFC take them."""
+        """The four arrays, in the order of the inputs of BitmaskDecompress and BitmaskFC."""
         return self.values, self.bitmask, self.row_offsets, np.array(self.shape, np.int64)
 
     def to_dense(self) -> Any:
         return functional.BitmaskDecompress(*self.parts())
 
     def curr_memory_size_bytes(self) -> int:
-        """Those of the values, the bitmask and the row offsets."""
+        """The bytes of the values, the bitmask and the row offsets."""
         return int(self.values.nbytes + self.bitmask.nbytes + self.row_offsets.nbytes)
 
     @property

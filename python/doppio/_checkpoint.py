@@ -1,4 +1,4 @@
-"""Internal: the home of doppio.load_safetensors and doppio.save_safetensors."""
+"""Internal: defines doppio.load_safetensors and doppio.save_safetensors."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from doppio._bitmask import BitmaskTensor
 def load_safetensors(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Returns NumPy arrays, and a BitmaskTensor for each weight in the sparse-bitmask format.
 
-    That one is named "layer.weight" however the file spells its keys.
+    Such a weight is named "layer.weight" however the file spells its keys.
     """
     dense, sparse = _native.read_checkpoint(os.fsencode(path))
     return dense | {name: BitmaskTensor.from_parts(*parts) for name, parts in sparse.items()}

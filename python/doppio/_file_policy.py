@@ -23,9 +23,9 @@ def AllowWrites(path: str | os.PathLike[str]) -> None:
     _allow(os.fsencode(os.path.abspath(path)))
 
 
-def allow_own_save(operator_type: str, arguments: Mapping[str, Any]) -> None:
-    """A path that the script passes to a builder is its own choice, unlike one in a parsed net."""
+def allow_save_path(operator_type: str, arguments: Mapping[str, Any]) -> None:
+    """Trusts a path that the script gives to a Save, unlike one that comes in a parsed net."""
     path = arguments.get("db")
     if operator_type == "Save" and arguments.get("absolute_path") and path:
-        # Not made absolute, since a relative one leads from the folder that is current at the run.
+        # A relative path stays relative, since it is resolved when the net runs.
         _allow(path if isinstance(path, bytes) else os.fsencode(str(path)))

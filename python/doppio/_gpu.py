@@ -13,10 +13,10 @@ _DEFAULT_STREAM = 1
 
 class Export(NamedTuple):
     capsule: Any
-    # On which the array may be read, and what keeps that stream alive.
+    # The stream on which the array may be read, and the object that keeps it alive.
     stream: int
     stream_owner: object
-    # Whether its memory is only reused in that stream's order.
+    # Whether the array's memory is reused only after that stream's earlier work.
     freed_in_order: bool = True
 
 

@@ -1,4 +1,4 @@
-"""Internal: the home of doppio.Profile and doppio.Sampler."""
+"""Internal: defines doppio.Profile and doppio.Sampler."""
 
 from __future__ import annotations
 
@@ -53,5 +53,5 @@ class Sampler:
         self._native = _native.Sampler(every)
 
     def profile(self, roofline: bool = False) -> Profile:
-        """Of the last thousand timed runs. A roofline takes all threads for a moment, once."""
+        """Covers the last 1000 timed runs. The first roofline briefly takes all threads."""
         return Profile(self._native.profile(roofline))

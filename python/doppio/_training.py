@@ -17,7 +17,7 @@ _Update = Callable[[Any, Any], None]
 
 
 def iteration(model: ModelHelper, name: Blob, start: int = 0) -> Any:
-    """A count that the net adds 1 to from here on."""
+    """Adds a counter that goes up by 1 at each run of the net."""
     count = model.param_init_net.ConstantFill(
         [],
         name,
@@ -30,7 +30,7 @@ def iteration(model: ModelHelper, name: Blob, start: int = 0) -> Any:
 
 
 def constant(model: ModelHelper, name: str, value: float) -> Any:
-    """One float under exactly this name, made once."""
+    """A blob of one float, with no name scope. It is created at the first call."""
     blob = BlobReference(name)
     if not model.param_init_net.BlobIsDefined(blob):
         model.param_init_net.ConstantFill([], blob, shape=[1], value=float(value))
@@ -50,8 +50,8 @@ def gradients_of(model: ModelHelper) -> dict[Any, Any]:
     }
 
 
-def for_each(model: ModelHelper) -> Callable[[_Update], None]:
-    """Calls what it decorates with each parameter and its gradient, on that gradient's device."""
+def for_each_parameter(model: ModelHelper) -> Callable[[_Update], None]:
+    """A decorator that calls its function at once for each (parameter, gradient), on its device."""
     placed = [op for op in model.net.Proto().op if op.HasField("device_option")]
     devices = {name: op.device_option for op in placed for name in op.output}
 
@@ -68,8 +68,8 @@ def values_of(gradient: Any) -> Any:
     return gradient.values if isinstance(gradient, GradientSlice) else gradient
 
 
-def own_blob(model: ModelHelper, gradient: Any, param: Any) -> Any:
-    """Where to write what becomes of a gradient: over it, unless another parameter has it too."""
+def gradient_destination(model: ModelHelper, gradient: Any, param: Any) -> Any:
+    """The blob for a modified gradient: its own, unless another parameter shares it."""
     blob = values_of(gradient)
     users = sum(values_of(other) == blob for other in model.param_to_grad.values())
     return blob if users == 1 else BlobReference(model.net.NextName(f"{param}_step"))
@@ -81,11 +81,12 @@ def require_dense(param: Any, gradient: Any, what: str) -> None:
 
 
 def decay_weights(model: ModelHelper, weights: Container[Any], weight_decay: float) -> None:
-    @for_each(model)
+    @for_each_parameter(model)
     def _(param: Any, gradient: Any) -> None:
         if param in weights and weight_decay:
             require_dense(param, gradient, "weight decay")
             factors = constant(model, "ONE", 1), constant(model, f"wd_{weight_decay}", weight_decay)
             model.param_to_grad[param] = model.net.WeightedSum(
-                [gradient, factors[0], param, factors[1]], own_blob(model, gradient, param)
+                [gradient, factors[0], param, factors[1]],
+                gradient_destination(model, gradient, param),
             )

@@ -52,7 +52,7 @@ __all__ = [
 
 _Layer = Callable[..., Any]
 _XAVIER: _Fill = ("XavierFill", {})
-# Caffe2's layers choose between its libraries by these.
+# Caffe2's layers use these options to choose a library.
 _HINTS = (
     "use_cudnn",
     "cudnn_exhaustive_search",
@@ -117,7 +117,7 @@ def _layer(op_type: str | None = None, *options: str) -> Callable[[_Layer], _Lay
     return decorate
 
 
-def _plain(name: str, op_type: str) -> _Layer:
+def _layer_without_parameters(name: str, op_type: str) -> _Layer:
     def build(
         model: ModelHelper, blob_in: Blobs, blob_out: Blobs | None = None, **kwargs: Any
     ) -> Any:
@@ -128,20 +128,20 @@ def _plain(name: str, op_type: str) -> _Layer:
     return _layer(op_type)(build)
 
 
-relu = _plain("relu", "Relu")
-tanh = _plain("tanh", "Tanh")
-sigmoid = _plain("sigmoid", "Sigmoid")
-softmax = _plain("softmax", "Softmax")
-sum = _plain("sum", "Sum")
-transpose = _plain("transpose", "Transpose")
-batch_mat_mul = _plain("batch_mat_mul", "BatchMatMul")
-accuracy = _plain("accuracy", "Accuracy")
-max_pool = _plain("max_pool", "MaxPool")
-average_pool = _plain("average_pool", "AveragePool")
+relu = _layer_without_parameters("relu", "Relu")
+tanh = _layer_without_parameters("tanh", "Tanh")
+sigmoid = _layer_without_parameters("sigmoid", "Sigmoid")
+softmax = _layer_without_parameters("softmax", "Softmax")
+sum = _layer_without_parameters("sum", "Sum")
+transpose = _layer_without_parameters("transpose", "Transpose")
+batch_mat_mul = _layer_without_parameters("batch_mat_mul", "BatchMatMul")
+accuracy = _layer_without_parameters("accuracy", "Accuracy")
+max_pool = _layer_without_parameters("max_pool", "MaxPool")
+average_pool = _layer_without_parameters("average_pool", "AveragePool")
 
 
 def _name(blob: Any, suffix: str) -> Any:
-    """A string is still to get the name scope, and a reference has it."""
+    """A string stays a string, so that it gets the name scope that a reference already has."""
     return blob + suffix
 
 
@@ -149,7 +149,7 @@ def _constant(value: float) -> _Fill:
     return "ConstantFill", {"value": float(value)}
 
 
-def _weighted(
+def _add_weighted_layer(
     model: ModelHelper,
     op_type: str,
     blob_in: Blob,
@@ -188,7 +188,7 @@ def fc(
     **kwargs: Any,
 ) -> Any:
     """Its parameters are `blob_out` + "_w" and "_b". `freeze_bias` keeps the latter fixed."""
-    return _weighted(
+    return _add_weighted_layer(
         model, "FC", blob_in, blob_out, [dim_out, dim_in], dim_out, weight_init, bias_init, **kwargs
     )
 
@@ -220,7 +220,7 @@ def _convolution(name: str, op_type: str, *options: str) -> _Layer:
             if order == "NCHW"
             else [first, *sizes, second // group]
         )
-        return _weighted(
+        return _add_weighted_layer(
             model, op_type, blob_in, blob_out, shape, dim_out, weight_init, bias_init, **kwargs
         )
 

@@ -1,4 +1,4 @@
-"""Runs a script that was written for Caffe2, unchanged: python -m doppio.compat script.py [args]"""
+"""Runs a script with doppio in place of Caffe2: python -m doppio.compat script.py [args]"""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _main() -> None:
     if not os.path.exists(script):
         sys.exit(f"error: there is no file {script}")
     install()
-    sys.path[0] = os.path.dirname(os.path.realpath(script))  # As `python script.py` has it.
+    sys.path[0] = os.path.dirname(os.path.realpath(script))  # As `python script.py` would.
     runpy.run_path(script, run_name="__main__")
 
 

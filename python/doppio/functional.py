@@ -4,7 +4,7 @@
     y, pullback = functional.vjp("Softmax", x, axis=-1)
     (dx,) = pullback(dy)
 
-Row-major inputs are read where they lie, and results are not copied either. They are PyTorch
+Row-major inputs are read in place, and results are not copied either. They are PyTorch
 tensors if the first input is one, and NumPy arrays otherwise. Several results come as a tuple;
 `num_outputs=N` asks for more than the operator's required ones. The other keywords are those
 of `core.CreateOperator`, such as `engine`.
@@ -44,7 +44,7 @@ class _Call:
         outputs = args.pop("num_outputs", None) or _native.required_outputs(op_type)
         self.inputs = [f"input {i}" for i in range(input_count)]
         self.outputs = [f"output {i}" for i in range(outputs)]
-        # Calls are cached, so neither a name scope nor a device scope may get in.
+        # Calls are cached, so neither a name scope nor a device scope may affect them.
         self._device = args.pop("device_option", None) or caffe2_pb2.DeviceOption()
         op = CreateOperator(
             op_type,
@@ -135,14 +135,14 @@ def _prepared(op_type: str, input_count: int, args: dict[str, Any]) -> _Call:
     return call
 
 
-def _like(inputs: tuple[Any, ...], results: list[Any]) -> list[Any]:
+def _as_input_kind(inputs: tuple[Any, ...], results: list[Any]) -> list[Any]:
     torch = sys.modules.get("torch")
     if torch is not None and inputs and isinstance(inputs[0], torch.Tensor):
         return [to_torch(result) for result in results]
     return results
 
 
-def _unpacked(results: list[Any]) -> Any:
+def _one_or_tuple(results: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -170,10 +170,10 @@ def vjp(op_type: str, /, *inputs: Any, **args: Any) -> tuple[Any, Callable[..., 
         require_untraced(op_type, seeds)
         function, has_gradient = call.backward(tuple([seed is not None for seed in seeds]))
         given = [seed for seed in seeds if seed is not None]
-        gradients = iter(_like(inputs, function.call((*kept, *given))))
+        gradients = iter(_as_input_kind(inputs, function.call((*kept, *given))))
         return tuple([next(gradients) if has else None for has in has_gradient])
 
-    return _unpacked(_like(inputs, outputs[:shown])), pullback
+    return _one_or_tuple(_as_input_kind(inputs, outputs[:shown])), pullback
 
 
 def __getattr__(op_type: str) -> Callable[..., Any]:
@@ -189,13 +189,13 @@ def __getattr__(op_type: str) -> Callable[..., Any]:
         for value in inputs:
             if type(value) is not ndarray:
                 require_untraced(op_type, inputs)
-                return _unpacked(_like(inputs, forward(inputs)))
+                return _one_or_tuple(_as_input_kind(inputs, forward(inputs)))
         results = forward(inputs)
         return results[0] if len(results) == 1 else tuple(results)
 
     operator.__name__ = operator.__qualname__ = op_type
     operator.__doc__ = _native.describe_operator(op_type)
-    globals()[op_type] = operator  # Later look-ups do not come here.
+    globals()[op_type] = operator  # Cached, so later look-ups skip __getattr__.
     return operator
 
 

@@ -30,7 +30,7 @@ class ModelHelper:
         param_model: ModelHelper | None = None,
         arg_scope: Mapping[str, Any] | None = None,
     ) -> None:
-        """Without `init_params` it uses another's blobs. `arg_scope` has defaults for brew."""
+        """Without `init_params` it makes no weights. `arg_scope` has defaults for brew."""
         self.name = name or "model"
         self.net = Net(self.name)
         self.init_params = init_params
@@ -79,12 +79,12 @@ class ModelHelper:
             self.biases.append(blob)
 
     def GetParams(self, namescope: str | None = None) -> list[BlobReference]:
-        """Those that are learned, in this name scope or else the current one."""
-        return _within(self.params, namescope)
+        """The learned parameters, in this name scope or else the current one."""
+        return _in_name_scope(self.params, namescope)
 
     def GetComputedParams(self, namescope: str | None = None) -> list[BlobReference]:
-        """Those that the net itself updates, such as SpatialBN's running moments."""
-        return _within(self._computed, namescope)
+        """The parameters that the net itself updates, such as SpatialBN's running moments."""
+        return _in_name_scope(self._computed, namescope)
 
     def GetAllParams(self, namescope: str | None = None) -> list[BlobReference]:
         return self.GetParams(namescope) + self.GetComputedParams(namescope)
@@ -115,7 +115,7 @@ class ModelHelper:
         return self.net.__getattr__(op_type)
 
 
-def _within(blobs: list[BlobReference], namescope: str | None) -> list[BlobReference]:
+def _in_name_scope(blobs: list[BlobReference], namescope: str | None) -> list[BlobReference]:
     scope = (CurrentNameScope() if namescope is None else namescope).rstrip("/")
     return [blob for blob in blobs if not scope or str(blob).startswith(scope + "/")]
 
@@ -128,7 +128,7 @@ def _for_inference(op: caffe2_pb2.OperatorDef) -> caffe2_pb2.OperatorDef:
     return copy
 
 
-def _without(ops: list[caffe2_pb2.OperatorDef], disabled: set[str]) -> list[caffe2_pb2.OperatorDef]:
+def _disable(ops: list[caffe2_pb2.OperatorDef], disabled: set[str]) -> list[caffe2_pb2.OperatorDef]:
     """Leaves out the operators that read these blobs, or what only they have written."""
     kept = []
     written: set[str] = set()
@@ -154,14 +154,14 @@ def ExtractPredictorNet(
     inputs, outputs = list(map(name_of, input_blobs)), list(map(name_of, output_blobs))
     ops = list(net_proto.op)
     forward = ops[: next((i for i, op in enumerate(ops) if op.is_gradient_op), len(ops))]
-    forward = _without(forward, set(map(name_of, disabled_inputs or ())))
+    forward = _disable(forward, set(map(name_of, disabled_inputs or ())))
     for name in set(outputs).difference(name for op in forward for name in op.output):
         raise _native.Error(f"the forward pass of '{net_proto.name}' does not write '{name}'")
 
     needed = set(outputs)
     kept: list[caffe2_pb2.OperatorDef] = []
     for op in map(_for_inference, reversed(forward)):
-        # What only makes an input is left out, but not what changes it in place.
+        # An operator that only makes an input is dropped, unless it works in place.
         wanted = needed.intersection(op.output) - set(inputs).difference(op.input)
         if wanted:
             needed = needed.difference(op.output).union(op.input)

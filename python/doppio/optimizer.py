@@ -2,7 +2,7 @@
 
 Call `model.AddGradientOperators` first. Every optimiser takes these keywords:
 
-- `max_gradient_norm` lowers the rate of a step whose gradients are together longer than that.
+- `max_gradient_norm` lowers the rate of a step whose gradients have a larger joint L2 norm.
 - `allow_lr_injection` multiplies the rate by what `set_lr_injection` was last given.
 - `iter_val` is where the count of iterations starts.
 - `learning_rate_blob` names the rate. If the net already has that blob, it is used as it is.
@@ -24,10 +24,10 @@ from doppio._training import (
     ON_CPU,
     constant,
     decay_weights,
-    for_each,
+    for_each_parameter,
+    gradient_destination,
     gradients_of,
     iteration,
-    own_blob,
     require_dense,
     values_of,
 )
@@ -50,28 +50,28 @@ _INJECTION = BlobReference("lr_injection")
 
 @dataclass
 class Optimizer:
-    """The blobs that an optimiser has added. A checkpoint needs `state` to go on from."""
+    """The blobs that an optimiser has added. To resume, a checkpoint must hold `state`."""
 
     learning_rate: BlobReference
     state: list[BlobReference] = field(default_factory=lambda: [_ITERATION])
 
 
 def _refuse(args: dict[str, Any], *options: str) -> None:
-    """Takes these options of Caffe2's out of `args`. They must be off."""
+    """Removes these unsupported options of Caffe2's from `args`, and raises if one is on."""
     for option in options:
         if args.pop(option, None):
             raise _native.Error(f"the option {option} is not implemented")
 
 
 def _refuse_if_sparse(model: ModelHelper, args: dict[str, Any], *options: str) -> None:
-    """The same for options that do nothing to a dense gradient."""
+    """As _refuse, for options that matter only to a sparse gradient."""
     for option in options:
         if args.pop(option, None):
             for param, gradient in gradients_of(model).items():
                 require_dense(param, gradient, f"the option {option}")
 
 
-def _start(
+def _add_rate(
     model: ModelHelper, kind: str, base_lr: float, args: dict[str, Any], subtracts: bool = False
 ) -> Optimizer:
     """Adds the rate. That is negative, unless the operator of the update subtracts its step."""
@@ -144,18 +144,18 @@ def build_sgd(
     """As in Caffe2, momentum is Nesterov's unless that is turned off. With `lars`, a parameter's
     rate is divided by |gradient| / |parameter| + lars."""
     _refuse_if_sparse(model, kwargs, "sparse_dedup_aggregator")
-    optimizer = _start(model, "Sgd", base_learning_rate, kwargs, subtracts=bool(momentum))
+    optimizer = _add_rate(model, "Sgd", base_learning_rate, kwargs, subtracts=bool(momentum))
     net = model.net
     args = {"momentum": float(momentum), "nesterov": nesterov}
 
-    @for_each(model)
+    @for_each_parameter(model)
     def _(param: Any, gradient: Any) -> None:
         sparse = isinstance(gradient, GradientSlice)
         rate = _layer_rate(model, optimizer.learning_rate, param, gradient, lars)
         if momentum:
             moment = _zeros(model, optimizer, param, "_momentum")
             inputs = [values_of(gradient), moment, rate, param]
-            outputs = [own_blob(model, gradient, param), moment, param]
+            outputs = [gradient_destination(model, gradient, param), moment, param]
             if sparse:
                 net.SparseMomentumSGDUpdate([*inputs, gradient.indices], outputs, **args)
             else:
@@ -168,7 +168,7 @@ def build_sgd(
     return optimizer
 
 
-def _vectors(model: ModelHelper) -> set[Any]:
+def _one_axis_parameters(model: ModelHelper) -> set[Any]:
     """The parameters with one axis. One whose shape is not known counts if it is a bias."""
     shapes = workspace.InferShapesAndTypes([model.param_init_net])[0] | model.param_shapes
     return {
@@ -200,12 +200,12 @@ def build_adagrad(
     _refuse_if_sparse(model, kwargs, "sparse_dedup_aggregator")
     if lars is not None and weight_decay:
         raise _native.Error("Adagrad takes lars or weight_decay, but not both")
-    optimizer = _start(model, "Adagrad", base_learning_rate, kwargs)
-    spared = _vectors(model) if weight_decay else set()
+    optimizer = _add_rate(model, "Adagrad", base_learning_rate, kwargs)
+    spared = _one_axis_parameters(model) if weight_decay else set()
     reports = ["_effective_lr"] if output_effective_lr or output_effective_lr_and_update else []
     reports += ["_update"] if output_effective_lr_and_update else []
 
-    @for_each(model)
+    @for_each_parameter(model)
     def _(param: Any, gradient: Any) -> None:
         args = {"epsilon": float(epsilon), "decay": float(decay)}
         args["weight_decay"] = 0.0 if param in spared else float(weight_decay)
@@ -233,10 +233,10 @@ def build_adam(
     for option_of_lr_adaption in ("lr_alpha", "normalized_lr_adaption"):
         kwargs.pop(option_of_lr_adaption, None)
     _refuse_if_sparse(model, kwargs, "sparse_dedup_aggregator", "enableRAdam", "use_smart_decay")
-    optimizer = _start(model, "Adam", base_learning_rate, kwargs)
+    optimizer = _add_rate(model, "Adam", base_learning_rate, kwargs)
     args = {"beta1": float(beta1), "beta2": float(beta2), "epsilon": float(epsilon)}
 
-    @for_each(model)
+    @for_each_parameter(model)
     def _(param: Any, gradient: Any) -> None:
         moments = [_zeros(model, optimizer, param, f"_{n}_moment") for n in ("first", "second")]
         state, schedule = [param, *moments], [optimizer.learning_rate, _ITERATION]
@@ -257,14 +257,14 @@ def build_rms_prop(
     epsilon: float = 1e-5,
     **kwargs: Any,
 ) -> Optimizer:
-    optimizer = _start(model, "RmsProp", base_learning_rate, kwargs)
+    optimizer = _add_rate(model, "RmsProp", base_learning_rate, kwargs)
     args = {"decay": float(decay), "momentum": float(momentum), "epsilon": float(epsilon)}
 
-    @for_each(model)
+    @for_each_parameter(model)
     def _(param: Any, gradient: Any) -> None:
         require_dense(param, gradient, "RmsProp")
         state = [_zeros(model, optimizer, param, n) for n in ("_mean_squares", "_momentum")]
-        one, step = constant(model, "ONE", 1), own_blob(model, gradient, param)
+        one, step = constant(model, "ONE", 1), gradient_destination(model, gradient, param)
         model.net.RmsProp([gradient, *state, one], [step, *state], **args)
         model.net.WeightedSum([param, one, step, optimizer.learning_rate], param)
 
@@ -272,5 +272,5 @@ def build_rms_prop(
 
 
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
-    """Adds this times each weight, but no bias, to its gradient. It comes before the optimiser."""
+    """Adds `weight_decay` times each weight, but no bias, to its gradient. Call it first."""
     decay_weights(model, model.weights, weight_decay)

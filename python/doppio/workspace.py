@@ -87,7 +87,7 @@ def NumCudaDevices() -> int:
 
 
 def __getattr__(name: str) -> bool:
-    # Finding out loads the plugin, which an import should not.
+    # Computed on demand, since it loads the CUDA plugin.
     if name == "has_gpu_support":
         return NumCudaDevices() > 0
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -131,7 +131,7 @@ def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
 
 
 def RootFolder() -> str:
-    """What the paths of Save and Load are under; see AllowWrites for `absolute_path=1`."""
+    """The folder that Save and Load are confined to; see AllowWrites for `absolute_path=1`."""
     return _root_folders.get(_current_name, ".")
 
 
@@ -226,9 +226,9 @@ def ProfileNet(
     against: _NetName | None = None,
     verify: bool = False,
 ) -> Profile:
-    """Times a created net, by default for a second, and perhaps in turns with another.
+    """Times a created net, by default for a second, in turns with `against` if that is given.
 
-    `verify` also checks its outputs against a plain run on the CPU, for which a name will not do.
+    `verify` also checks its outputs against a plain run on the CPU, and needs a Net or a NetDef.
     """
     if verify and isinstance(net, str):
         raise TypeError("verify needs the Net or NetDef, not its name")
@@ -304,7 +304,7 @@ def CompressPrunedLayers(
 
 
 class Predictor:
-    """Inference with fixed weights, apart from every workspace."""
+    """Inference with fixed weights, independent of any workspace."""
 
     def __init__(self, init_net: _AnyNet, predict_net: _AnyNet) -> None:
         self._native = _native.Predictor(_serialized(init_net), _serialized(predict_net))

@@ -6,7 +6,8 @@
 #include <numpy/arrayobject.h>
 
 #include "doppio/python/native/gil.h"
-#include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/kernel/cuda_backend.h"
+#include "doppio/workspace/registry.h"
 
 namespace doppio::python {
 namespace {
@@ -165,10 +166,23 @@ void BorrowedArray::CopyStrings(nb::handle array) {
 
 Tensor BorrowedArray::AsTensor() const {
   if (view_.device.is_cuda()) stream_.Wait(view_.device);
+  if (view_.spec == TensorSpec(DType::kString, {})) {
+    const std::string_view text = strings_[0];
+    const size_t name_end = std::min(text.find('\0'), text.size());
+    if (const auto* type = internal::GlobalRegistry().FindObjectType(text.substr(0, name_end)))
+      return internal::LoadObject(type, text.substr(std::min(name_end + 1, text.size())));
+  }
   return internal::Borrowed(view_.spec, view_.data, view_.device);
 }
 
+// An object becomes a string that AsTensor turns back: its type's name and, after a zero byte,
+// whatever its Save returns.
 nb::object ToNumpy(Tensor tensor) {
+  if (const auto* type = tensor.spec().object_type) {
+    const std::string saved = internal::SaveObject(tensor);
+    tensor = Tensor::Of<std::string>(
+        {}, {std::string(type->name) + (saved.empty() ? "" : '\0' + saved)});
+  }
   const Shape shape = tensor.shape();
   if (tensor.dtype() == DType::kString) {
     nb::list items;

@@ -37,7 +37,7 @@ class SharedFunction {
           array.stream().handle != stream.handle || !array.stream().frees_in_order;
     }
     nb::list results;
-    for (Tensor& result : turns_.Take([&] { return On(device).Call(views, stream.pointer()); })) {
+    for (Tensor& result : access_.Run([&] { return On(device).Call(views, stream.pointer()); })) {
       results.append(ToArray(std::move(result), stream));
     }
     if (may_be_freed_early) stream.Wait(device);
@@ -56,7 +56,7 @@ class SharedFunction {
   Names inputs_;
   Names outputs_;
   std::map<Device, internal::Function> functions_;
-  Turns turns_;
+  ExclusiveAccess access_;
 };
 
 }  // namespace

@@ -15,19 +15,19 @@ namespace doppio::python {
 // The thread count of every run that Python starts. 0 follows OMP_NUM_THREADS.
 inline std::atomic<int> run_threads = 0;
 
-// Lets Python's threads take turns with a native object.
-class Turns {
+// Lets one of Python's threads at a time use a native object.
+class ExclusiveAccess {
  public:
-  // Runs `action` alone and without the GIL. Waiting with the GIL would block the thread whose
-  // turn it is, which needs it to look for signals. A signal handler borrows its thread's turn.
+  // Runs `action` alone and without the GIL. Waiting with the GIL would block the thread that
+  // has the lock, which needs it to look for signals. A signal handler uses its thread's lock.
   template <class Action>
-  auto Take(const Action& action) {
+  auto Run(const Action& action) {
     const ReleasedGil released;
     const internal::LibraryCall call;
     const ScopedInterruption scope(nullptr);
     Interruption* const interruption = scope.outer();
     std::unique_lock lock(mutex_, std::defer_lock);
-    if (interruption == nullptr || !taken_by_this_thread()) {
+    if (interruption == nullptr || !held_by_this_thread()) {
       lock.lock();
     } else if (!interruption->paused_plan) {
       interruption->paused_plan = internal::PausePlan();
@@ -35,7 +35,7 @@ class Turns {
     return action();
   }
 
-  bool taken_by_this_thread() const { return mutex_.held_by_this_thread(); }
+  bool held_by_this_thread() const { return mutex_.held_by_this_thread(); }
 
  private:
   internal::RobustMutex mutex_;

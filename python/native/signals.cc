@@ -12,7 +12,7 @@ namespace doppio::python {
 namespace {
 
 constexpr int64_t kCheckIntervalMs = 50;
-// For so long even Ctrl-C waits for a critical region.
+// How long even Ctrl-C waits for a critical region to end.
 constexpr int64_t kCriticalPatienceMs = 500;
 
 pthread_t main_thread;

@@ -10,7 +10,7 @@ namespace doppio::python {
 
 void WatchSignals();
 
-// The handlers' visit to a native call.
+// One run of the handlers, in the middle of a native call.
 struct Interruption {
   // Set once they use the workspace, and kept until they return.
   std::shared_ptr<void> paused_plan;

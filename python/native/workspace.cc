@@ -30,7 +30,7 @@ class SharedWorkspace {
 
   template <class Action>
   auto Use(const Action& action) {
-    return turns_.Take([&] {
+    return access_.Run([&] {
       workspace_.SetThreads(run_threads);
       return action(workspace_);
     });
@@ -38,12 +38,12 @@ class SharedWorkspace {
 
   // For what would free a net or an observer that the interrupted call is using.
   void RequireNotInterrupted(const char* what) const {
-    Require(!turns_.taken_by_this_thread(), "a signal handler cannot {} during a run", what);
+    Require(!access_.held_by_this_thread(), "a signal handler cannot {} during a run", what);
   }
 
  private:
   Workspace workspace_;
-  Turns turns_;
+  ExclusiveAccess access_;
 };
 
 // They all use a Predictor at once.
@@ -131,6 +131,7 @@ PlainSpecs InferShapes(SharedWorkspace& self, const nb::bytes& bytes, const Plai
   PlainSpecs inferred;
   for (const auto& [name, spec] :
        self.Use([&](Workspace& w) { return w.InferShapes(net, given); })) {
+    if (spec.dtype == DType::kObject) continue;  // It has no DataType.
     inferred[name] = {static_cast<int64_t>(spec.dtype), {spec.shape.begin(), spec.shape.end()}};
   }
   return inferred;

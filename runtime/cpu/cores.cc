@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cmath>
 #include <fstream>
-#include <vector>
 
 #include "doppio/base/lists.h"
 #include "doppio/base/text.h"

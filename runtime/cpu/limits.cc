@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "doppio/base/stopwatch.h"
 #include "doppio/runtime/cpu/threads.h"
-#include "doppio/runtime/profile/timing.h"
 #include "doppio/runtime/tensor/memory.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -156,7 +156,7 @@ Limits MeasureCpuLimits(int threads) {
   if (third > threads * second)
     add_level("L3", third, std::clamp(third / threads / 2, 2 * second, 4 * second));
   add_level("DRAM", 0, beyond);
-  // Whatever a level can do, the one before it can.
+  // A cache level is never slower than the next one.
   for (size_t i = limits.levels.size() - 1; i > 0; --i) {
     double& faster = limits.levels[i - 1].bytes_per_second;
     faster = std::max(faster, limits.levels[i].bytes_per_second);

@@ -1,7 +1,7 @@
 // Internal: the most that the CPU can compute and move.
 #pragma once
 
-#include "doppio/runtime/profile/findings.h"
+#include "doppio/runtime/tensor/device.h"
 
 namespace doppio::internal {
 

@@ -1,23 +1,19 @@
 #include "doppio/runtime/cpu/machine.h"
 
+#include <cpuinfo.h>
 #include <hwy/targets.h>
+#include <unistd.h>
 
 #include <fstream>
-
-#include "doppio/base/text.h"
 
 namespace doppio::internal {
 
 std::string CpuName() {
-  static const std::string name = []() -> std::string {
-    std::ifstream cpuinfo("/proc/cpuinfo");
-    for (std::string line; std::getline(cpuinfo, line);) {
-      const std::vector<std::string> fields = SplitList(line, ':');
-      if (fields.size() == 2 && fields[0] == "model name") return fields[1];
-    }
-    return "unknown CPU";
-  }();
-  return name;
+  // Without this file, as in some containers, cpuinfo complains on standard error.
+  const char* const needed = HWY_ARCH_X86 ? "/proc/cpuinfo" : "/sys/devices/system/cpu/present";
+  static const bool known = access(needed, R_OK) == 0 && cpuinfo_initialize();
+  const std::string name = known ? cpuinfo_get_package(0)->name : "";
+  return name.empty() || name == "Unknown" ? "unknown CPU" : name;
 }
 
 std::string BuildName() {
@@ -34,7 +30,7 @@ std::string BuildName() {
 }
 
 // getrusage would give the peak of the process that started this one, if that was larger.
-size_t PeakOfProcess() {
+size_t PeakResidentBytes() {
   std::ifstream status("/proc/self/status");
   size_t kibibytes = 0;
   for (std::string word; status >> word && word != "VmHWM:";) {

@@ -14,7 +14,7 @@ std::string SimdName();
 // "doppio 0.1.0, g++ 12.2.0", and a warning if it was built to be slow.
 std::string BuildName();
 
-// The most memory that it has had resident, in bytes.
-size_t PeakOfProcess();
+// The most memory that the process has had resident, in bytes.
+size_t PeakResidentBytes();
 
 }  // namespace doppio::internal

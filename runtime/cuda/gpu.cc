@@ -14,7 +14,7 @@ struct Failure {
   const char* call = nullptr;
   const char* reason = nullptr;
 };
-thread_local Failure put_off;
+thread_local Failure deferred_failure;
 
 Gpu SetUp(int index) {
   const CurrentGpu current(index);
@@ -39,7 +39,7 @@ Gpu SetUp(int index) {
 }  // namespace
 
 void FailLater(const char* call, const char* reason) noexcept {
-  if (put_off.call == nullptr) put_off = {call, reason};
+  if (deferred_failure.call == nullptr) deferred_failure = {call, reason};
 }
 
 void Check(cudaError_t status, const char* call) {
@@ -47,8 +47,8 @@ void Check(cudaError_t status, const char* call) {
     cudaGetLastError();  // Forgets it, or a library that looks there would take it for its own.
     Fail("{} failed: {}", call, cudaGetErrorString(status));
   }
-  if (put_off.call == nullptr) return;
-  const Failure earlier = std::exchange(put_off, {});
+  if (deferred_failure.call == nullptr) return;
+  const Failure earlier = std::exchange(deferred_failure, {});
   Fail("{} failed: {}", earlier.call, earlier.reason);
 }
 

@@ -9,9 +9,9 @@ void Synchronize(cudaStream_t stream) {
 
 // Where a copy or an allocation goes: the stream that the thread has entered on that GPU, or else
 // the idle one, which has to be waited for.
-class Lane {
+class StreamForDevice {
  public:
-  explicit Lane(int device) : gpu_(Gpu::At(device)), current_(device) {
+  explicit StreamForDevice(int device) : gpu_(Gpu::At(device)), current_(device) {
     CudaStream* entered = CudaStream::Entered();
     if (entered != nullptr && &entered->gpu() == &gpu_) entered_ = entered;
   }
@@ -57,47 +57,47 @@ int Gpus::DeviceCount() {
 }
 
 Allocation Gpus::Allocate(int device, size_t bytes) {
-  const Lane lane(device);
+  const StreamForDevice on(device);
   void* data = nullptr;
-  const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, lane.gpu().pool, lane.stream());
+  const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, on.gpu().pool, on.stream());
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     Fail("out of memory: cannot allocate {} bytes on cuda:{}", bytes, device);
   }
   Check(status, "cudaMallocFromPoolAsync");
-  lane.Finish();
-  return {static_cast<std::byte*>(data), lane.follows_caller() ? lane.stream() : nullptr};
+  on.Finish();
+  return {static_cast<std::byte*>(data), on.follows_caller() ? on.stream() : nullptr};
 }
 
 void Gpus::Free(int device, Allocation allocation) {
   // A static tensor may outlive CUDA, which has then freed everything.
   if (int current = 0; cudaGetDevice(&current) == cudaErrorCudartUnloading) return;
-  const Lane lane(device);
+  const StreamForDevice on(device);
   auto* const callers = static_cast<cudaStream_t>(allocation.stream);
-  Check(cudaFreeAsync(allocation.data, callers != nullptr ? callers : lane.stream()),
+  Check(cudaFreeAsync(allocation.data, callers != nullptr ? callers : on.stream()),
         "cudaFreeAsync");
 }
 
 void Gpus::Zero(int device, void* data, size_t bytes) {
-  const Lane lane(device);
-  Check(cudaMemsetAsync(data, 0, bytes, lane.stream()), "cudaMemsetAsync");
-  lane.Finish();
+  const StreamForDevice on(device);
+  Check(cudaMemsetAsync(data, 0, bytes, on.stream()), "cudaMemsetAsync");
+  on.Finish();
 }
 
 void Gpus::Copy(Device source, const void* from, Device target, void* to, size_t bytes) {
-  const Lane lane(target.is_cuda() ? target.index : source.index);
-  if (!target.is_cuda()) return Download(from, to, bytes, lane.stream());
+  const StreamForDevice on(target.is_cuda() ? target.index : source.index);
+  if (!target.is_cuda()) return Download(from, to, bytes, on.stream());
   if (!source.is_cuda()) {
-    Upload(from, to, bytes, lane.stream());
+    Upload(from, to, bytes, on.stream());
   } else if (source == target) {
-    Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, lane.stream()),
+    Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, on.stream()),
           "copying on the GPU");
   } else {
-    Check(cudaMemcpyPeerAsync(to, target.index, from, source.index, bytes, lane.stream()),
+    Check(cudaMemcpyPeerAsync(to, target.index, from, source.index, bytes, on.stream()),
           "copying between GPUs");
-    return Synchronize(lane.stream());  // The source's own streams know nothing of this copy.
+    return Synchronize(on.stream());  // The source's own streams know nothing of this copy.
   }
-  lane.Finish();
+  on.Finish();
 }
 
 void Gpus::WaitForDevice(int device) {

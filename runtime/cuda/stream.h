@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "doppio/runtime/cuda/gpu.h"
-#include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/kernel/cuda_backend.h"
 
 struct cublasContext;
 struct cudnnContext;

@@ -10,16 +10,18 @@
 namespace doppio::internal {
 
 // The operators that every backward pass needs, without blobs. The runtime knows none by name.
-struct GradientGlue {
-  OperatorDef sum;         // Of its inputs; runs in place.
-  OperatorDef ones_like;   // Its input's type and shape.
-  OperatorDef zeros_like;  // Likewise.
-  OperatorDef densify;     // (indices, values, a blob of the shape) -> (dense)
-  OperatorDef join;        // (indices, values, indices, values, ...) -> (indices, values)
+struct HelperOperators {
+  OperatorDef sum;           // Of its inputs; runs in place.
+  OperatorDef identity;      // Its input.
+  OperatorDef ones_like;     // Its input's type and shape.
+  OperatorDef zeros_like;    // Likewise.
+  OperatorDef reshape_like;  // (values, a blob of the shape) -> (values), in place
+  OperatorDef densify;       // (indices, values, a blob of the shape) -> (dense)
+  OperatorDef join;          // (indices, values, indices, values, ...) -> (indices, values)
 };
 
 // The contract is that of AddGradientOperators, or with `sparse` of AddSparseGradientOperators.
 Gradients Differentiate(NetDef& net, std::span<const GradientSeed> seeds, const Registry& registry,
-                        const GradientGlue& glue, bool sparse);
+                        const HelperOperators& helpers, bool sparse);
 
 }  // namespace doppio::internal

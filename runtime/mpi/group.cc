@@ -27,7 +27,7 @@ const char* RankInEnvironment() {
 
 }  // namespace
 
-Group& TheGroup() {
+Group& WorldGroup() {
   const LibraryCall call;
   static GroupOfOne alone;
   static Group& group =

@@ -56,7 +56,7 @@ class Group {
 
 // Joins at the first call, which is a safepoint while it waits for the others. A process that no
 // launcher has started is a group of one.
-Group& TheGroup();
+Group& WorldGroup();
 
 // The rank that the launcher has given this process, or 0. It does not join.
 int LaunchedRank();

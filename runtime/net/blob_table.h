@@ -1,4 +1,4 @@
-// Internal: the named tensors of a workspace.
+// Internal: the named values of a workspace.
 #pragma once
 
 #include <atomic>
@@ -19,7 +19,8 @@ class Blob {
 
   const Tensor& tensor() const { return tensor_; }
 
-  // What keeps a packed copy from going stale. Nothing if the application may write unseen.
+  // A count by which a packed or device copy can tell that it is stale. A bound blob has none,
+  // since the application may write to it at any time.
   std::optional<uint64_t> writes() const { return bound_ ? std::nullopt : std::optional(writes_); }
   bool UnchangedSince(std::optional<uint64_t> writes) const { return !bound_ && writes == writes_; }
   void CountWrite() { ++writes_; }
@@ -33,20 +34,29 @@ class Blob {
     const Device device = tensor_.device();
     CountWrite();
     change(tensor_);
-    if (tensor_.data() != data || tensor_.spec() != spec || tensor_.device() != device) {
-      bound_ = false;
-      ballast_ = {};
-      ++table_epoch_;
-    }
+    const bool same_spec = tensor_.spec() == spec && tensor_.device() == device;
+    if (same_spec && tensor_.data() == data) return;
+    bound_ = false;
+    string_reservation_ = {};
+    if (same_spec && may_move()) return;
+    if (IsShared(tensor_)) may_move_ = true;
+    ++table_epoch_;
   }
 
-  // Puts it over the application's memory, until it needs other memory.
+  void Set(Tensor&& value) {
+    Replace([&](Tensor& tensor) { tensor = std::move(value); });
+  }
+  // Both leave it with no value.
+  void Clear() { Set({}); }
+  Tensor Take();
+
+  // Uses the application's memory, until the blob is replaced or changes its spec or device.
   void Bind(Tensor borrowed) {
-    Replace([&](Tensor& tensor) { tensor = std::move(borrowed); });
+    Set(std::move(borrowed));
     bound_ = true;
   }
 
-  // Copies `value`, on that one's device. A bound blob stays so if it can.
+  // Copies `value`, and moves to its device. A bound blob of the same spec stays bound.
   void Assign(const Tensor& value) {
     Replace([&](Tensor& tensor) {
       if (bound_ && value.spec() == tensor.spec())
@@ -55,23 +65,32 @@ class Blob {
     });
   }
 
-  // Makes room for a kernel to write to.
+  // Takes the value of `source` by sharing its memory, until either is written. Returns false if it
+  // has to be copied instead.
+  bool Share(Blob& source);
+
+  // Whether it has ever shared memory. A write may then move it without a change of the epoch.
+  bool may_move() const { return may_move_; }
+  bool shared() const { return may_move() && IsShared(tensor_); }
+
+  // Returns memory of its own for a kernel to write to.
   void* Resized(const TensorSpec& spec, Device device) {
-    if (tensor_.spec() != spec || tensor_.device() != device) {
+    if (tensor_.spec() != spec || tensor_.device() != device || shared()) {
       Replace([&](Tensor& tensor) { ResizeOn(device, spec, tensor); });
     }
     return tensor_.data();
   }
 
-  // Strings are on the heap, where the memory limit does not see them. This sets their size aside,
-  // in memory that is never touched.
-  void CountStrings();
+  // Strings are on the heap, where the memory limit does not see them. This reserves as many bytes,
+  // which are never touched.
+  void ReserveForStrings();
 
  private:
   uint64_t writes_ = 0;
   bool bound_ = false;
+  std::atomic<bool> may_move_ = false;  // Several readers may share it at once.
   Tensor tensor_;
-  Memory ballast_;
+  Memory string_reservation_;
   std::atomic<uint64_t>& table_epoch_;
 };
 
@@ -84,11 +103,13 @@ class BlobTable {
 
   // Grows whenever a blob, or one of the parent's, changes its spec, device or memory.
   uint64_t epoch() const {
-    return epoch_.load(std::memory_order_relaxed) + (parent_ ? parent_->epoch() : 0);
+    return epoch_.load(std::memory_order_acquire) + (parent_ ? parent_->epoch() : 0);
   }
 
   // Null if there is none.
   Blob* Find(std::string_view name);
+  // Throws if there is none.
+  Blob& Get(std::string_view name);
 
   Blob& FindOrAdd(std::string_view name);
 

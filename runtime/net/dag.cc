@@ -13,10 +13,10 @@ Dag::Dag(const TaskGraph& graph, std::span<Step> steps)
 void Dag::Run(RunContext& context, int workers, std::span<StepTime> times) {
   Reset(context, workers, times);
   for (int step = 0; step < std::ssize(steps_); ++step) {
-    if (graph_.nodes()[step].before.empty()) Post(step);
+    if (graph_.nodes()[step].before.empty()) Schedule(step);
   }
   // Large steps go first, which leaves more small ones to share.
-  while (!large_.empty() || open_chains_ > 0) {
+  while (!large_.empty() || small_steps_pending_ > 0) {
     if (large_.empty()) {
       context.environment.ThrowIfCancelled();
       RunRound();
@@ -27,7 +27,7 @@ void Dag::Run(RunContext& context, int workers, std::span<StepTime> times) {
     large_.pop();
     RunStep(step, 0, context);
     for (const int next : graph_.nodes()[step].after) {
-      if (Releases(next)) Post(next);
+      if (BecomesReady(next)) Schedule(next);
     }
   }
 }
@@ -49,7 +49,7 @@ void Dag::Reset(RunContext& context, int workers, std::span<StepTime> times) {
   context_ = &context;
   times_ = times;
   stopped_ = false;
-  open_chains_ = 0;
+  small_steps_pending_ = 0;
   large_ = {};
   clock_.Lap();
 }
@@ -58,7 +58,7 @@ void Dag::Reset(RunContext& context, int workers, std::span<StepTime> times) {
 // must be final.
 bool Dag::IsSmall(int step) {
   constexpr Cost kPerThread = {.flops = 1.5e6, .bytes = 256 << 10};
-  if (!graph_.nodes()[step].has_peers) return false;
+  if (!graph_.nodes()[step].shares_level) return false;
   Progress& progress = progress_[step];
   const uint64_t epoch = context_->blobs.epoch();
   if (progress.epoch != epoch) {
@@ -72,23 +72,23 @@ bool Dag::IsSmall(int step) {
 }
 
 // Whether the step that has just finished was the last that this one waited for.
-bool Dag::Releases(int step) {
+bool Dag::BecomesReady(int step) {
   return graph_.nodes()[step].before.size() == 1 ||
          progress_[step].waiting_for.fetch_sub(1, std::memory_order_acq_rel) == 1;
 }
 
 // A step goes to the same queue in every run, whose worker still has its data in the cache.
-void Dag::Post(int step) {
+void Dag::Schedule(int step) {
   if (!IsSmall(step)) {
     const std::scoped_lock lock(lock_);
     return large_.push(step);
   }
-  ++open_chains_;
-  Enqueue(step, graph_.nodes()[step].seat);
+  ++small_steps_pending_;
+  Enqueue(step, graph_.nodes()[step].index_in_level);
 }
 
-void Dag::Enqueue(int step, int seat) {
-  Queue& queue = queues_[seat % queues_.size()];
+void Dag::Enqueue(int step, int index_in_level) {
+  Queue& queue = queues_[index_in_level % queues_.size()];
   const std::scoped_lock lock(queue.lock);
   queue.steps.push_back(step);
   queue.has_steps.store(true, std::memory_order_relaxed);
@@ -114,17 +114,21 @@ void Dag::RunStep(int step, int worker, RunContext& context) {
   const double start_ms = times_.empty() ? 0 : clock_.Elapsed();
   steps_[step].Run(context, [] {});
   if (!times_.empty())
-    times_[step] = {.kernel_ms = clock_.Elapsed() - start_ms, .slot = {worker, start_ms}};
+    times_[step] = {clock_.Elapsed() - start_ms, /*copy_ms=*/0, worker, start_ms};
 }
 
-// Returns a small step that this one has released, to go straight on to. It queues the others.
+// Schedules the steps that this one has made ready, except for one small step, which it returns.
 std::optional<int> Dag::Advance(int step) {
   std::optional<int> own;
   for (const int next : graph_.nodes()[step].after) {
-    if (!Releases(next)) continue;
-    !own&& IsSmall(next) ? void(own = next) : Post(next);
+    if (!BecomesReady(next)) continue;
+    if (!own && IsSmall(next)) {
+      own = next;
+    } else {
+      Schedule(next);
+    }
   }
-  if (!own) --open_chains_;
+  if (!own) --small_steps_pending_;
   return own;
 }
 
@@ -133,16 +137,15 @@ std::optional<int> Dag::Advance(int step) {
 std::optional<int> Dag::WaitForStep(int worker) {
   constexpr double kLongestWaitMs = 0.04;
   if (const std::optional<int> step = Take(worker)) return step;
-  for (const Stopwatch waited; open_chains_ > 0 && waited.Elapsed() < kLongestWaitMs;) {
+  for (const Stopwatch waited; small_steps_pending_ > 0 && waited.Elapsed() < kLongestWaitMs;) {
     if (const std::optional<int> step = Take(worker)) return step;
   }
   return std::nullopt;
 }
 
 bool Dag::AnyQueued() const {
-  return std::any_of(queues_.begin(), queues_.end(), [](const Queue& queue) {
-    return queue.has_steps.load(std::memory_order_relaxed);
-  });
+  return std::ranges::any_of(
+      queues_, [](const Queue& queue) { return queue.has_steps.load(std::memory_order_relaxed); });
 }
 
 void Dag::RunRound() {
@@ -163,7 +166,7 @@ void Dag::Work(int worker) try {
                         context_->allow_tf32,
                         context_->blobs,
                         worker == 0 ? environment.scratch : environment.workers_scratch[worker - 1],
-                        context_->mirrors,
+                        context_->device_copies,
                         context_->streams,
                         environment};
   std::optional<int> step;

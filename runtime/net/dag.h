@@ -32,16 +32,16 @@ class Dag {
 
   struct Progress {
     std::atomic<size_t> waiting_for = 0;
-    // What IsSmall said, and when.
+    // The result of IsSmall, which holds while the blobs' epoch is this one.
     bool small = false;
     std::optional<uint64_t> epoch;
   };
 
   void Reset(RunContext& context, int workers, std::span<StepTime> times);
   bool IsSmall(int step);
-  bool Releases(int step);
-  void Post(int step);
-  void Enqueue(int step, int seat);
+  bool BecomesReady(int step);
+  void Schedule(int step);
+  void Enqueue(int step, int index_in_level);
   bool AnyQueued() const;
   std::optional<int> Take(int worker);
   std::optional<int> WaitForStep(int worker);
@@ -55,15 +55,15 @@ class Dag {
   std::vector<Progress> progress_;
   std::vector<Queue> queues_;
 
-  // Of the run.
+  // The state of the current run.
   RunContext* context_ = nullptr;
   std::span<StepTime> times_;
   Stopwatch clock_;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> worker_has_left_ = false;  // In this round of small steps.
 
-  alignas(kAlignment) std::atomic<int> open_chains_ = 0;  // Queued or running.
-  SpinLock lock_;                                         // For the two below.
+  alignas(kAlignment) std::atomic<int> small_steps_pending_ = 0;  // Queued or running.
+  SpinLock lock_;                                                 // For the two below.
   std::priority_queue<int, std::vector<int>, std::greater<>> large_;
   std::exception_ptr error_;
 };

@@ -14,7 +14,7 @@ struct Use {
   bool written = false;
 };
 
-Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
+NameMap<Use> UsesOf(const NetDef& net) {
   NameMap<Use> uses;
   for (const OperatorDef& op : net.op()) {
     const BlobNames nested = NestedBlobs(op);
@@ -23,8 +23,12 @@ Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
     for (const std::string& name : op.output()) uses[name].written = true;
     for (const std::string& name : nested.outputs) uses[name].written = true;
   }
+  return uses;
+}
+
+Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
   Names names;
-  for (const auto& [name, use] : uses) {
+  for (const auto& [name, use] : UsesOf(net)) {
     if (wanted(use)) names.push_back(name);
   }
   return names;
@@ -39,18 +43,9 @@ BlobNames NestedBlobs(const OperatorDef& op) {
   std::unordered_set<std::string> written;
   for (const Argument& arg : op.arg()) {
     if (!arg.has_n()) continue;
-    std::unordered_set<std::string> own;
-    for (const OperatorDef& inner : arg.n().op()) {
-      BlobNames blobs = NestedBlobs(inner);
-      blobs.inputs.insert(blobs.inputs.begin(), inner.input().begin(), inner.input().end());
-      blobs.outputs.insert(blobs.outputs.begin(), inner.output().begin(), inner.output().end());
-      for (const std::string& input : blobs.inputs) {
-        if (!own.contains(input) && read.insert(input).second) nested.inputs.push_back(input);
-      }
-      for (const std::string& output : blobs.outputs) {
-        own.insert(output);
-        if (written.insert(output).second) nested.outputs.push_back(output);
-      }
+    for (const auto& [name, use] : UsesOf(arg.n())) {
+      if (use.read_first && read.insert(name).second) nested.inputs.push_back(name);
+      if (use.written && written.insert(name).second) nested.outputs.push_back(name);
     }
   }
   return nested;
@@ -61,22 +56,26 @@ bool IsGradientOperator(const OperatorDef& op) {
   return op.is_gradient_op() || (op.type().ends_with("Gradient") && op.type() != "StopGradient");
 }
 
-std::vector<std::string> FreeInputs(const NetDef& net) {
+Names AllBlobs(const NetDef& net) {
+  return BlobsWhere(net, [](Use) { return true; });
+}
+
+Names FreeInputs(const NetDef& net) {
   return BlobsWhere(net, [](Use use) { return use.read_first; });
 }
 
-std::vector<std::string> OverwrittenInputs(const NetDef& net) {
+Names OverwrittenInputs(const NetDef& net) {
   return BlobsWhere(net, [](Use use) { return use.read_first && use.written; });
 }
 
-std::vector<std::string> UnreadOutputs(const NetDef& net) {
+Names UnreadOutputs(const NetDef& net) {
   std::unordered_set<std::string_view> unread;
   for (const OperatorDef& op : net.op()) {
     for (const std::string& input : op.input()) unread.erase(input);
     for (const std::string& input : NestedBlobs(op).inputs) unread.erase(input);
     unread.insert(op.output().begin(), op.output().end());
   }
-  std::vector<std::string> outputs;
+  Names outputs;
   for (const OperatorDef& op : net.op()) {
     for (const std::string& output : op.output()) {
       if (unread.erase(output) > 0) outputs.push_back(output);
@@ -85,7 +84,7 @@ std::vector<std::string> UnreadOutputs(const NetDef& net) {
   return outputs;
 }
 
-std::vector<std::string> OutputsOf(const NetDef& net) {
+Names OutputsOf(const NetDef& net) {
   if (net.external_output().empty()) return UnreadOutputs(net);
   return {net.external_output().begin(), net.external_output().end()};
 }

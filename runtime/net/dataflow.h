@@ -22,16 +22,19 @@ BlobNames NestedBlobs(const OperatorDef& op);
 // Whether it belongs to a backward pass.
 bool IsGradientOperator(const OperatorDef& op);
 
+// All that it reads or writes.
+Names AllBlobs(const NetDef& net);
+
 // Read before any operator has written them: the data and the weights.
-std::vector<std::string> FreeInputs(const NetDef& net);
+Names FreeInputs(const NetDef& net);
 
 // The free inputs that an operator also writes.
-std::vector<std::string> OverwrittenInputs(const NetDef& net);
+Names OverwrittenInputs(const NetDef& net);
 
 // Written, and not read afterwards.
-std::vector<std::string> UnreadOutputs(const NetDef& net);
+Names UnreadOutputs(const NetDef& net);
 
 // Its external_output as it stands, or else those.
-std::vector<std::string> OutputsOf(const NetDef& net);
+Names OutputsOf(const NetDef& net);
 
 }  // namespace doppio::internal

@@ -24,9 +24,8 @@ std::optional<uint64_t> SeedOf(const NetDef& net, int index, Environment& enviro
 }
 
 bool AllowsTf32(const NetDef& net) {
-  return std::any_of(net.arg().begin(), net.arg().end(), [](const Argument& arg) {
-    return arg.name() == "allow_tf32" && arg.i() != 0;
-  });
+  return std::ranges::any_of(
+      net.arg(), [](const Argument& arg) { return arg.name() == "allow_tf32" && arg.i() != 0; });
 }
 
 bool WantsBranchesAtOnce(const NetDef& net) {
@@ -49,10 +48,10 @@ std::vector<ParsedOp> Parse(const NetDef& def, Environment& environment) {
     Safepoint();
     const ParsedOp& op = ops.emplace_back(def.op(i), i, environment.registry);
     for (const std::string& warning : op.warnings()) WarnOnce(warning, environment);
-    op.Blamed([&] { RequireAvailable(DeviceOf(def.op(i), def)); });
+    op.WithErrorContext([&] { RequireAvailable(DeviceOf(def.op(i), def)); });
     for (const Argument& arg : def.op(i).arg()) {
       try {
-        if (arg.has_n() && op.acts()) Parse(arg.n(), environment);
+        if (arg.has_n() && op.is_workspace_op()) Parse(arg.n(), environment);
       } catch (const OperatorError& error) {
         op.Fail(fmt::format("in {}: {}", arg.name(), error.what()));
       }
@@ -76,7 +75,7 @@ std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment)
       if (!exists(input)) op.Fail("input " + missing(input));
     }
     written.insert(op.outputs().begin(), op.outputs().end());
-    if (!op.acts()) continue;
+    if (!op.is_workspace_op()) continue;
     const Names& more = nested.emplace_back(NestedBlobs(def.op(&op - ops.data()))).outputs;
     written.insert(more.begin(), more.end());
   }
@@ -92,7 +91,7 @@ std::optional<uint64_t> Environment::TakeSeed() {
   return next_seed ? std::optional((*next_seed)++) : std::nullopt;
 }
 
-Environment Environment::Beside(std::shared_ptr<BlobTable> table) {
+Environment Environment::WithBlobs(std::shared_ptr<BlobTable> table) {
   std::optional<uint64_t> seed = TakeSeed();
   if (seed) seed = MixBits(*seed);
   return {.registry = registry,
@@ -111,10 +110,10 @@ bool ReadFlag(const Tensor& flag, std::string_view name) {
   return flag.device().is_cuda() ? flag.To({}).values<bool>()[0] : flag.values<bool>()[0];
 }
 
-std::vector<Origin> OriginsOf(const NetDef& def, Environment& environment) {
-  std::vector<Origin> origins(def.op_size());
-  for (int i = 0; i < def.op_size(); ++i) origins[i] = {i, SeedOf(def, i, environment)};
-  return origins;
+std::vector<SourceOp> SourceOpsOf(const NetDef& def, Environment& environment) {
+  std::vector<SourceOp> sources(def.op_size());
+  for (int i = 0; i < def.op_size(); ++i) sources[i] = {i, SeedOf(def, i, environment)};
+  return sources;
 }
 
 void CheckNet(const NetDef& def, Environment& environment) { ParseAndCheck(def, environment); }
@@ -122,55 +121,55 @@ void CheckNet(const NetDef& def, Environment& environment) { ParseAndCheck(def, 
 Net::Net(const NetDef& def, Environment& environment)
     : name_(def.name()), environment_(environment), allow_tf32_(AllowsTf32(def)) {
   std::vector<ParsedOp> ops = ParseAndCheck(def, environment);
-  AddSteps(def, std::move(ops), OriginsOf(def, environment));
+  AddSteps(def, std::move(ops), SourceOpsOf(def, environment));
   if (!WantsBranchesAtOnce(def)) return;
   graph_.emplace(def, steps_, *environment.blobs);
-  most_workers_ = std::max(def.num_workers(), 0);
+  max_workers_ = std::max(def.num_workers(), 0);
   // A GPU has one stream for the net, so its steps keep their order.
   const auto on_gpu = [](const Step& step) { return step.device().is_cuda(); };
-  if (graph_->branches() && std::none_of(steps_.begin(), steps_.end(), on_gpu))
-    dag_.emplace(*graph_, steps_);
+  if (graph_->branches() && std::ranges::none_of(steps_, on_gpu)) dag_.emplace(*graph_, steps_);
   critical_ |= dag_.has_value();
 }
 
-Net::Net(const NetDef& def, std::span<const Origin> origins, Environment& environment)
+Net::Net(const NetDef& def, std::span<const SourceOp> sources, Environment& environment)
     : name_(def.name()), environment_(environment), allow_tf32_(AllowsTf32(def)) {
   std::vector<ParsedOp> ops;
   ops.reserve(def.op_size());
   for (int i = 0; i < def.op_size(); ++i)
-    ops.emplace_back(def.op(i), origins[i].index, environment.registry);
-  AddSteps(def, std::move(ops), origins);
+    ops.emplace_back(def.op(i), sources[i].index, environment.registry);
+  AddSteps(def, std::move(ops), sources);
 }
 
-void Net::AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const Origin> origins) {
+void Net::AddSteps(const NetDef& def, std::vector<ParsedOp> ops,
+                   std::span<const SourceOp> sources) {
   steps_.reserve(ops.size());
   for (int i = 0; i < def.op_size(); ++i) {
     const OperatorDef& op = def.op(i);
     steps_.emplace_back(std::move(ops[i]), DeviceOf(op, def), *environment_.blobs,
-                        origins[i].names);
+                        sources[i].names);
     for (const std::string& name : NestedBlobs(op).outputs) {
-      if (!origins[i].names) environment_.blobs->FindOrAdd(name);
+      if (!sources[i].names) environment_.blobs->FindOrAdd(name);
     }
     is_gradient_.push_back(IsGradientOperator(op));
   }
-  SeedSteps(origins);
+  SeedSteps(sources);
   FindUpdates(def);
 }
 
 // Given one seed, the ranks of a job fill the same weights. But each has its own dropout masks, and
 // its own noise in a forward pass that it trains on.
-void Net::SeedSteps(std::span<const Origin> origins) {
+void Net::SeedSteps(std::span<const SourceOp> sources) {
   const size_t backward_end =
       is_gradient_.rend() - std::find(is_gradient_.rbegin(), is_gradient_.rend(), true);
   for (size_t i = 0; i < steps_.size(); ++i) {
     const ParsedOp& op = steps_[i].op();
-    if (op.pure() || op.acts()) continue;
+    if (op.pure() || op.is_workspace_op()) continue;
     const bool draws_a_mask = op.entry().pure;  // It is only random while it trains.
     const uint64_t rank = draws_a_mask || i < backward_end ? MixBits(LaunchedRank()) : 0;
-    if (origins[i].seed) {
-      steps_[i].Seed(*origins[i].seed ^ rank);
+    if (sources[i].seed) {
+      steps_[i].Seed(*sources[i].seed ^ rank);
     } else {
-      unseeded_.emplace_back(&steps_[i], origins[i].index ^ rank);
+      unseeded_.emplace_back(&steps_[i], sources[i].index ^ rank);
     }
   }
 }
@@ -193,7 +192,7 @@ void Net::FindUpdates(const NetDef& def) {
 int Net::workers() const {
   if (!dag_) return 1;
   const int threads = ScopedThreads(environment_.threads).count();
-  return most_workers_ > 0 ? std::min(most_workers_, threads) : threads;
+  return max_workers_ > 0 ? std::min(max_workers_, threads) : threads;
 }
 
 void Net::BeginRun() {
@@ -213,9 +212,9 @@ void Net::RunWith(const RunAll& run_all) {
   Safepoint();
   const CriticalRegion region(critical_ || InCriticalRegion());
   const ScopedThreads threads(environment_.threads);
-  RunContext context = {{threads.count()},    allow_tf32_,          *environment_.blobs,
-                        environment_.scratch, environment_.mirrors, streams_,
-                        environment_};
+  RunContext context = {
+      {threads.count()},          allow_tf32_, *environment_.blobs, environment_.scratch,
+      environment_.device_copies, streams_,    environment_};
   BeginRun();
   has_run_ = false;
   try {

@@ -1,4 +1,6 @@
-// Internal: a net that is ready to run, in sequence or through its Dag.
+// Internal: the executor. A Net is a NetDef whose operators have each been parsed and bound to
+// their blobs, which makes them Steps. It runs them in sequence or through its Dag, in the
+// Environment of its workspace.
 #pragma once
 
 #include <functional>
@@ -9,7 +11,7 @@
 
 #include "doppio/base/file_policy.h"
 #include "doppio/base/safepoint.h"
-#include "doppio/runtime/mpi/traffic.h"
+#include "doppio/runtime/mpi/communicator.h"
 #include "doppio/runtime/net/dag.h"
 
 namespace doppio {
@@ -29,11 +31,11 @@ struct Environment {
   std::optional<uint64_t> next_seed;
   std::set<std::string> warned;
   std::map<Device, Memory> scratch;
-  Mirrors mirrors;
+  DeviceCopies device_copies;
   FilePolicy files;
   // For a Dag's workers, from the second on.
   std::deque<std::map<Device, Memory>> workers_scratch;
-  Traffic traffic;
+  Communicator communicator;
 
   // Also a safepoint.
   void ThrowIfCancelled() const {
@@ -44,20 +46,20 @@ struct Environment {
   // Takes `next_seed`, if there is one.
   std::optional<uint64_t> TakeSeed();
 
-  // One with the same settings, seeds of its own, and these blobs.
-  Environment Beside(std::shared_ptr<BlobTable> table);
+  // A copy of the settings, with seeds of its own and other blobs.
+  Environment WithBlobs(std::shared_ptr<BlobTable> table);
 };
 
-// What an operator of an optimised net takes over from the user's.
-struct Origin {
+// An operator of the user's net, as far as the compiled operator that replaces it needs to know.
+struct SourceOp {
   int index;
   std::optional<uint64_t> seed;  // Nothing for a new one from the process at each run.
-  // Only of an action, which may know its blobs by name.
+  // Only of a workspace op, which may refer to its blobs by name.
   std::shared_ptr<const BlobNames> names;
 };
 
 // Takes seeds from the environment.
-std::vector<Origin> OriginsOf(const NetDef& def, Environment& environment);
+std::vector<SourceOp> SourceOpsOf(const NetDef& def, Environment& environment);
 
 // Checks all that can be checked without shapes.
 void CheckNet(const NetDef& def, Environment& environment);
@@ -69,7 +71,7 @@ bool ReadFlag(const Tensor& flag, std::string_view name);
 struct StepLabel {
   std::string type;
   std::string name;
-  std::optional<std::vector<int>> holds;
+  std::optional<std::vector<int>> source_positions;  // Only in a compiled net.
 };
 
 class Net {
@@ -78,7 +80,7 @@ class Net {
   Net(const NetDef& def, Environment& environment);
 
   // For operators that stand for those of a net that has been checked. They run in sequence.
-  Net(const NetDef& def, std::span<const Origin> origins, Environment& environment);
+  Net(const NetDef& def, std::span<const SourceOp> sources, Environment& environment);
 
   // Its work on GPUs is complete afterwards, unless it follows the application's stream.
   void Run();
@@ -113,8 +115,8 @@ class Net {
   std::span<Blob* const> overwritten_inputs() const { return overwritten_inputs_; }
 
  private:
-  void AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const Origin> origins);
-  void SeedSteps(std::span<const Origin> origins);
+  void AddSteps(const NetDef& def, std::vector<ParsedOp> ops, std::span<const SourceOp> sources);
+  void SeedSteps(std::span<const SourceOp> sources);
   void FindUpdates(const NetDef& def);
   void BeginRun();
 
@@ -127,7 +129,7 @@ class Net {
   Environment& environment_;
   bool allow_tf32_;
   bool has_run_ = false;
-  // Whether its blobs are only fit to be saved between runs.
+  // Whether its blobs are inconsistent during a run, so that a fork or a signal handler must wait.
   bool critical_ = false;
   uint64_t running_thread_ = 0;
   Streams streams_;
@@ -139,7 +141,7 @@ class Net {
   std::vector<std::pair<Step*, uint64_t>> unseeded_;
   std::optional<TaskGraph> graph_;
   std::optional<Dag> dag_;
-  int most_workers_ = 0;  // 0 for one on each thread.
+  int max_workers_ = 0;  // 0 for one on each thread.
 };
 
 }  // namespace doppio::internal

@@ -2,17 +2,21 @@
 
 #include <deque>
 
-#include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/workspace_op.h"
 
 namespace doppio::internal {
 namespace {
 
 // What is known of the blobs, from one operator to the next.
-class Knowledge {
+class KnownShapes {
  public:
-  Knowledge(const NetDef& net, const std::map<std::string, TensorSpec>& given, BlobTable& blobs) {
+  KnownShapes(const NetDef& net, const std::map<std::string, TensorSpec>& given, BlobTable& blobs) {
     specs_.reserve(net.op_size());
-    for (const std::string& name : FreeInputs(net)) {
+    Names names = FreeInputs(net);
+    for (const OperatorDef& op : net.op()) {  // A nested net may leave what it writes as it is.
+      for (std::string& name : NestedBlobs(op).outputs) names.push_back(std::move(name));
+    }
+    for (const std::string& name : names) {
       const Blob* blob = blobs.Find(name);
       if (const auto spec = given.find(name); spec != given.end()) {
         specs_[name] = spec->second;
@@ -23,7 +27,23 @@ class Knowledge {
     }
   }
 
-  void Pass(const OperatorDef& def, const ParsedOp& op) {
+  void Apply(const NetDef& net, const Registry& registry) {
+    for (int i = 0; i < net.op_size(); ++i) {
+      const ParsedOp op(net.op(i), i, registry);
+      const Names written = NestedBlobs(net.op(i)).outputs;
+      const auto infer_net = [&](const NetDef& inner) {
+        return InferNested(inner, written, registry);
+      };
+      SpecsByName after = written.empty() || !op.is_workspace_op()
+                              ? SpecsByName()
+                              : WorkspaceOpOf(op).InferNested(infer_net);
+      Apply(net.op(i), op);
+      for (const std::string& name : written) specs_[name] = after[name];
+    }
+  }
+
+  // What the operator's nets write becomes unknown.
+  void Apply(const OperatorDef& def, const ParsedOp& op) {
     std::vector<InferredOutput> outputs = TryInfer(op);
     for (const std::string& name : op.outputs()) Forget(name);
     for (const std::string& name : NestedBlobs(def).outputs) Forget(name);
@@ -38,6 +58,24 @@ class Knowledge {
   SpecsByName Finish() { return std::move(specs_); }
 
  private:
+  KnownShapes() = default;
+
+  // A net that would fail makes its results unknown. That is no error, since it may never be run.
+  SpecsByName InferNested(const NetDef& net, const Names& written, const Registry& registry) const
+      try {
+    KnownShapes inner;
+    for (const Names& names : {FreeInputs(net), written}) {
+      for (const std::string& name : names) {
+        if (specs_.contains(name)) inner.specs_[name] = specs_.at(name);
+        if (values_.contains(name)) inner.values_[name] = values_.at(name);
+      }
+    }
+    inner.Apply(net, registry);
+    return inner.Finish();
+  } catch (const OperatorError&) {
+    return {};
+  }
+
   // Empty if the outputs depend on something unknown.
   std::vector<InferredOutput> TryInfer(const ParsedOp& op) const try {
     std::vector<InferredInput> inputs;
@@ -66,14 +104,15 @@ class Knowledge {
 
 SpecsByName InferShapes(const NetDef& net, const std::map<std::string, TensorSpec>& given,
                         BlobTable& blobs, const Registry& registry) {
-  Knowledge known(net, given, blobs);
-  for (int i = 0; i < net.op_size(); ++i) known.Pass(net.op(i), ParsedOp(net.op(i), i, registry));
+  KnownShapes known(net, given, blobs);
+  known.Apply(net, registry);
   return known.Finish();
 }
 
-SpecsByName InferShapes(const NetDef& net, std::span<const ParsedOp* const> ops, BlobTable& blobs) {
-  Knowledge known(net, {}, blobs);
-  for (int i = 0; i < net.op_size(); ++i) known.Pass(net.op(i), *ops[i]);
+SpecsByName InferShapes(const NetDef& net, std::span<const ParsedOp> ops,
+                        const std::map<std::string, TensorSpec>& given, BlobTable& blobs) {
+  KnownShapes known(net, given, blobs);
+  for (int i = 0; i < net.op_size(); ++i) known.Apply(net.op(i), ops[i]);
   return known.Finish();
 }
 

@@ -17,7 +17,9 @@ using SpecsByName = NameMap<TensorSpec>;
 SpecsByName InferShapes(const NetDef& net, const std::map<std::string, TensorSpec>& given,
                         BlobTable& blobs, const Registry& registry);
 
-// For a net whose operators have been parsed.
-SpecsByName InferShapes(const NetDef& net, std::span<const ParsedOp* const> ops, BlobTable& blobs);
+// For a compiled net, whose operators have been parsed. It does not look into nested nets, since
+// those still use the user's names for the blobs.
+SpecsByName InferShapes(const NetDef& net, std::span<const ParsedOp> ops,
+                        const std::map<std::string, TensorSpec>& given, BlobTable& blobs);
 
 }  // namespace doppio::internal

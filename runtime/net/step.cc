@@ -1,21 +1,10 @@
 #include "doppio/runtime/net/step.h"
 
-#include <cstring>
-
 #include "doppio/base/lists.h"
-#include "doppio/runtime/net/action.h"
 #include "doppio/runtime/net/fork_and_exit.h"
+#include "doppio/runtime/net/workspace_op.h"
 
 namespace doppio::internal {
-namespace {
-
-bool HasStrings(const Prepared& prepared) {
-  const auto strings = [](const TensorSpec& spec) { return spec.dtype == DType::kString; };
-  return std::any_of(prepared.inputs.begin(), prepared.inputs.end(), strings) ||
-         std::any_of(prepared.outputs.begin(), prepared.outputs.end(), strings);
-}
-
-}  // namespace
 
 Device Prepared::InputDevice(int index) const {
   return Contains(kernel.gpu.host_inputs, index) ? Device() : device;
@@ -26,51 +15,57 @@ Device Prepared::OutputDevice(int index) const {
 }
 
 Step::Step(ParsedOp op, Device device, BlobTable& blobs,
-           std::shared_ptr<const BlobNames> users_names)
+           std::shared_ptr<const BlobNames> original_names)
     : input_data_(op.inputs().size()),
       output_data_(op.outputs().size()),
       device_(device),
       op_(std::make_unique<const ParsedOp>(std::move(op))),
-      users_names_(std::move(users_names)) {
+      original_names_(std::move(original_names)) {
   for (const std::string& name : op_->inputs()) inputs_.push_back(&blobs.FindOrAdd(name));
   for (const std::string& name : op_->outputs()) outputs_.push_back(&blobs.FindOrAdd(name));
 }
 
 void Step::Seed(uint64_t seed) { random_key_ = MixBits(seed); }
 
-void Step::Act(RunContext& context, const std::function<void()>& inputs_ready) {
+void Step::RunWorkspaceOp(RunContext& context, const std::function<void()>& inputs_ready) {
   context.streams.Wait();
-  if (!action_) {
+  if (!workspace_op_) {
     const BlobNames own = {op_->inputs(), op_->outputs()};
-    action_ = op_->PrepareAction({context.environment, inputs_, outputs_, device_,
-                                  users_names_ ? *users_names_ : own, users_names_ != nullptr});
+    workspace_op_ = WorkspaceOpOf(*op_).Bind({context.environment, inputs_, outputs_, device_,
+                                              original_names_ ? *original_names_ : own,
+                                              original_names_ != nullptr});
   }
-  // The profile reads what it was given and what it left.
-  Prepared seen = {.cpu = context.cpu, .kernel = {"action"}};
-  for (const Blob* blob : inputs_) seen.inputs.push_back(blob->tensor().spec());
-  seen.outputs.resize(outputs_.size());
-  auto prepared = std::make_unique<Prepared>(std::move(seen));
+  // It has no kernel, but the profile reads the specs of its inputs and outputs here.
+  auto prepared = std::make_unique<Prepared>(Prepared{.cpu = context.cpu, .kernel = {"workspace"}});
+  for (const Blob* blob : inputs_) prepared->inputs.push_back(blob->tensor().spec());
+  prepared->outputs.resize(outputs_.size());
   std::vector<TensorSpec>& outputs = prepared->outputs;
   cache_.clear();
   current_ = cache_.emplace_back(std::move(prepared)).get();
   inputs_ready();
-  action_();
+  workspace_op_();
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i]->tensor().spec();
 }
 
-// Finds the kernel for the inputs as they are now, shapes the outputs, and notes where all are.
-void Step::Bind(RunContext& context) {
+// Finds the kernel for the inputs as they are now, resizes the outputs, and notes the addresses of
+// both. Returns false if the output now shares the input's memory, so that no kernel need run.
+bool Step::Bind(RunContext& context) {
   bound_epoch_ = kUnbound;
   if (!device_.is_cuda() && context.streams.busy() != nullptr && TouchesAGpu()) {
     context.streams.Wait();
   }
-  if (current_ == nullptr || !Fits(*current_, context)) Select(context);
+  if (current_ == nullptr || !Matches(*current_, context)) SelectKernel(context);
   const Prepared& prepared = *current_;
+  shares_input_ = !outputs_.empty() && op_->signature().output(0).shares_input &&
+                  inputs_[0]->tensor().device() == prepared.device &&
+                  outputs_[0]->Share(*inputs_[0]);
+  if (shares_input_) return false;
   scratch_ = &context.scratch.try_emplace(prepared.device, prepared.device).first->second;
   scratch_->Reserve(prepared.kernel.scratch_bytes);
   MoveInPlaceInputs();
-  imports_.clear();
-  for (int i = 0; i < std::ssize(inputs_); ++i) input_data_[i] = BindInput(i, context.mirrors);
+  remote_inputs_.clear();
+  for (int i = 0; i < std::ssize(inputs_); ++i)
+    input_data_[i] = BindInput(i, context.device_copies);
 
   if (!prepared.staged_outputs.empty()) staging_.resize(outputs_.size());
   for (int i = 0; i < std::ssize(outputs_); ++i) {
@@ -78,66 +73,70 @@ void Step::Bind(RunContext& context) {
     output_data_[i] = late ? nullptr : ResizeOutput(i, prepared.outputs[i]);
   }
   // Values can change while the epoch does not, and a reshaped input is no longer what was bound.
-  if (prepared.input_values.empty() && !prepared.reshapes_in_place)
-    bound_epoch_ = context.blobs.epoch();
+  // The epoch is read first, since another thread's Share sets may_move before it advances that.
+  const uint64_t epoch = context.blobs.epoch();
+  if (prepared.input_values.empty() && !prepared.reshapes_in_place && !AnyBlob(&Blob::may_move))
+    bound_epoch_ = epoch;
   bound_cpu_ = context.cpu;
   bound_scratch_ = &context.scratch;
+  return true;
 }
 
 bool Step::TouchesAGpu() const {
-  const auto on_gpu = [](const Blob* blob) { return blob->tensor().device().is_cuda(); };
-  return std::any_of(inputs_.begin(), inputs_.end(), on_gpu) ||
-         std::any_of(outputs_.begin(), outputs_.end(), on_gpu);
+  return AnyBlob([](const Blob* blob) { return blob->tensor().device().is_cuda(); });
 }
 
-// A blob that the kernel overwrites has to come along to its device, where others are mirrored.
+// A blob that the kernel updates in place needs memory of its own on the kernel's device.
 void Step::MoveInPlaceInputs() {
-  for (const Alias& alias : op_->aliases()) {
-    Blob& blob = *inputs_[alias.input];
-    const Device device = current_->OutputDevice(alias.output);
-    if (blob.tensor().device() == device || Contains(current_->staged_outputs, alias.output)) {
-      continue;
-    }
-    blob.Replace([&](Tensor& tensor) { tensor = tensor.To(device); });
-    copied_bytes_ += blob.tensor().spec().bytes();
+  for (const InPlacePair& pair : op_->in_place_pairs()) {
+    Blob& blob = *inputs_[pair.input];
+    const Device device = current_->OutputDevice(pair.output);
+    const bool elsewhere = blob.tensor().device() != device;
+    if (!(elsewhere || blob.shared()) || Contains(current_->staged_outputs, pair.output)) continue;
+    blob.Replace([&](Tensor& tensor) { AssignOn(device, Shared(tensor, {}), tensor); });
+    if (elsewhere) copied_bytes_ += blob.tensor().spec().bytes();
   }
 }
 
-const void* Step::BindInput(int index, Mirrors& mirrors) {
+const void* Step::BindInput(int index, DeviceCopies& device_copies) {
   const Blob& blob = *inputs_[index];
   const Device device = current_->InputDevice(index);
   if (blob.tensor().device() == device) return blob.tensor().data();
   const bool gave_a_shape = current_->input_values.contains(index);
   if (op_->signature().input(index).shape_only || (device.is_cuda() && gave_a_shape))
     return nullptr;
-  return imports_.emplace_back(index, &mirrors.Of(blob, device)).second->Reserve();
+  return remote_inputs_.emplace_back(index, &device_copies.Of(blob, device)).second->Reserve();
 }
 
-void Step::Import(RunContext& context) {
-  for (const auto& [index, mirror] : imports_) {
-    if (!mirror->stale()) continue;
+void Step::RefreshDeviceCopies(RunContext& context) {
+  for (const auto& [index, copy] : remote_inputs_) {
+    if (!copy->stale()) continue;
     if (!current_->InputDevice(index).is_cuda()) context.streams.Wait();
-    copied_bytes_ += mirror->Refreshed().spec().bytes();
+    copied_bytes_ += copy->Refreshed().spec().bytes();
   }
 }
 
-void Step::Explain(const Fault& fault) const {
-  op_->Blamed([&] { current_->kernel.gpu.explain(fault.position, fault.values); });
+void Step::ThrowFault(const Fault& fault) const {
+  op_->WithErrorContext([&] { current_->kernel.gpu.explain(fault.position, fault.values); });
   op_->Fail("a value is out of range");
 }
 
 void* Step::ResizeOutput(int index, const TensorSpec& spec) {
   const Device device = current_->OutputDevice(index);
+  if (is_view_ && index == 0) {
+    outputs_[0]->Set(Borrowed(spec, input_data_[0], device));
+    return const_cast<void*>(input_data_[0]);
+  }
   if (!Contains(current_->staged_outputs, index)) return outputs_[index]->Resized(spec, device);
   ResizeOn(device, spec, staging_[index]);
   return staging_[index].data();
 }
 
 std::span<std::byte> Step::Room(int index) {
-  const Tensor& tensor =
-      Contains(current_->staged_outputs, index) ? staging_[index] : outputs_[index]->tensor();
-  if (tensor.dtype() == DType::kString || tensor.device() != current_->OutputDevice(index))
-    return {};
+  const bool staged = Contains(current_->staged_outputs, index);
+  const Tensor& tensor = staged ? staging_[index] : outputs_[index]->tensor();
+  if (tensor.spec().cpu_only() || tensor.device() != current_->OutputDevice(index)) return {};
+  if (!staged) outputs_[index]->Resized(tensor.spec(), tensor.device());  // Stops sharing.
   return {static_cast<std::byte*>(const_cast<void*>(tensor.data())), tensor.capacity()};
 }
 
@@ -153,6 +152,7 @@ std::vector<TensorSpec> Step::OutputSpecs() const {
 }
 
 Cost Step::LastCost() const {
+  if (shares_input_) return {};
   Cost cost = current_->cost;
   const std::vector<TensorSpec> specs = OutputSpecs();
   for (const int i : current_->late_outputs) cost.bytes += static_cast<double>(specs[i].bytes());
@@ -160,7 +160,7 @@ Cost Step::LastCost() const {
 }
 
 std::optional<Cost> Step::CostOnCpu() const try {
-  if (op_->acts() || device_.is_cuda() || TouchesAGpu()) return std::nullopt;
+  if (op_->is_workspace_op() || device_.is_cuda() || TouchesAGpu()) return std::nullopt;
   if (current_ != nullptr && HasSpecsOf(*current_)) return current_->cost;
   std::vector<InferredInput> inputs = CurrentInputs();
   return op_->Infer(inputs).cost;
@@ -183,18 +183,18 @@ bool Step::HasSpecsOf(const Prepared& prepared) const {
   return true;
 }
 
-bool Step::Fits(const Prepared& prepared, RunContext& context) const {
+bool Step::Matches(const Prepared& prepared, RunContext& context) const {
   if (!HasSpecsOf(prepared)) return false;
   for (const auto& [index, values] : prepared.input_values) {
-    if (context.mirrors.Read(*inputs_[index], {}) != values) return false;
+    if (context.device_copies.Read(*inputs_[index], {}) != values) return false;
   }
   return prepared.cpu == context.cpu;
 }
 
-void Step::Select(RunContext& context) {
+void Step::SelectKernel(RunContext& context) {
   current_ = nullptr;
-  auto found = std::find_if(cache_.begin(), cache_.end(),
-                            [&](const auto& prepared) { return Fits(*prepared, context); });
+  auto found = std::ranges::find_if(
+      cache_, [&](const auto& prepared) { return Matches(*prepared, context); });
   if (found == cache_.end()) {
     auto prepared = std::make_unique<const Prepared>(Prepare(context));
     NoteNewKernel();
@@ -203,6 +203,7 @@ void Step::Select(RunContext& context) {
   }
   std::rotate(cache_.begin(), found, found + 1);
   ForgetPacked();
+  result_writes_.reset();
   current_ = cache_.front().get();
 }
 
@@ -214,45 +215,51 @@ Prepared Step::Prepare(RunContext& context) const {
   prepared.cost = inference.cost;
 
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    if (inputs[i].values_used) prepared.input_values[i] = context.mirrors.Read(*inputs_[i], {});
+    if (inputs[i].values_used)
+      prepared.input_values[i] = context.device_copies.Read(*inputs_[i], {});
   }
   bool has_work = inference.outputs.empty();
   for (const InferredOutput& output : inference.outputs) {
-    // Refused here, before a kernel is planned for sizes that could never run.
+    // Refused here, before a kernel is prepared for sizes that could never run.
     if (!device_.is_cuda()) RequireWithinMemoryCap(output.spec.bytes());
     if (output.late) prepared.late_outputs.push_back(static_cast<int>(prepared.outputs.size()));
     prepared.outputs.push_back(output.spec);
     has_work |= output.late || output.spec.shape.elements() > 0;
   }
   std::vector<int>& staged = prepared.staged_outputs;
-  for (const Alias& alias : op_->aliases()) {
-    const bool reshapes = op_->signature().output(alias.output).reshapes;
-    const bool alike = prepared.outputs[alias.output] == prepared.inputs[alias.input];
+  for (const InPlacePair& pair : op_->in_place_pairs()) {
+    const bool reshapes = op_->signature().output(pair.output).reshapes;
+    const bool alike = prepared.outputs[pair.output] == prepared.inputs[pair.input];
     const bool direct =
-        op_->signature().RunsInPlace(alias.output, alias.input) && (alike || reshapes);
+        op_->signature().RunsInPlace(pair.output, pair.input) && (alike || reshapes);
     prepared.reshapes_in_place |= direct && !alike;
-    if (!direct && !Contains(staged, alias.output)) {
-      staged.push_back(alias.output);
-    }
+    if (!direct && !Contains(staged, pair.output)) staged.push_back(pair.output);
   }
   const Kernel nothing = {"empty", [](const Buffers&) {}};
   std::optional<Kernel> on_gpu;
-  prepared.has_strings = HasStrings(prepared);
-  if (device_.is_cuda() && !prepared.has_strings) {
+  prepared.cpu_only = std::ranges::any_of(prepared.inputs, &TensorSpec::cpu_only) ||
+                      std::ranges::any_of(prepared.outputs, &TensorSpec::cpu_only);
+  if (device_.is_cuda() && !prepared.cpu_only) {
     const CudaDevice gpu = {*context.streams.busy(), context.allow_tf32};
-    on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.plan, gpu) : nothing;
+    on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.params, gpu) : nothing;
   }
   if (on_gpu) {
     prepared.device = device_;
     prepared.kernel = std::move(*on_gpu);
   } else {
-    prepared.kernel = has_work ? op_->entry().cpu(inference.plan, context.cpu) : nothing;
+    prepared.kernel = has_work ? op_->entry().cpu(inference.params, context.cpu) : nothing;
+  }
+  if (is_view_) {
+    if (outputs_.size() == 1) prepared.kernel = nothing;
+    prepared.kernel.name = "view";
+    prepared.cost = {};
+    prepared.cpu_only = false;
   }
   return prepared;
 }
 
 // Shapes do not tell how much memory strings take. At worst the longest is repeated throughout.
-void Step::RunOnStrings(const Buffers& buffers) {
+void Step::RunWithStrings(const Buffers& buffers) {
   size_t longest = 0;
   for (const Blob* input : inputs_) {
     if (input->tensor().dtype() != DType::kString) continue;
@@ -267,33 +274,38 @@ void Step::RunOnStrings(const Buffers& buffers) {
   RequireWithinMemoryCap(static_cast<size_t>(std::min(worst, 1e19)));
   current_->kernel.run(buffers);
   CopyStagedOutputs();
-  for (Blob* output : outputs_) output->CountStrings();
+  for (Blob* output : outputs_) output->ReserveForStrings();
 }
 
 void Step::CopyStagedOutputs() {
   for (const int i : current_->staged_outputs) outputs_[i]->Assign(staging_[i]);
 }
 
+// Counts only grow, so the sum changes whenever one of them does.
+uint64_t Step::InputWrites() const {
+  uint64_t writes = 0;
+  for (int i = 0; i < std::ssize(inputs_); ++i) {
+    if (!op_->signature().input(i).shape_only) writes += inputs_[i]->writes().value_or(0);
+  }
+  return writes;
+}
+
 void Step::Pack(Buffers& buffers) {
   const Kernel::Packing& packing = *current_->kernel.packing;
   const Blob& source = *inputs_[packing.input];
   if (!source.UnchangedSince(packed_writes_)) {
-    // Whoever changes the weights pays for no comparison, and shares nothing.
-    if (packed_writes_ && pool_) {
-      pool_.reset();
-      packed_.reset();
+    const Device device = current_->device;
+    packed_ = shared_packed_ && !device.is_cuda() ? shared_packed_->FindOrPack(packing, buffers)
+                                                  : nullptr;
+    if (packed_ == nullptr) {
+      if (own_packed_.device() != device) own_packed_ = Memory(device);
+      own_packed_.Reserve(packing.bytes);
+      buffers.packed = packed_ = own_packed_.data();
+      packing.run(buffers);
     }
-    const bool shares = pool_ && packing.bytes > 0 && !current_->device.is_cuda();
-    if (pool_ || !packed_ || packed_->device() != current_->device)
-      packed_ = std::make_shared<Memory>(current_->device);
-    packed_->Reserve(packing.bytes);
-    buffers.packed = packed_->data();
-    if (shares) std::memset(buffers.packed, 0, packing.bytes);  // Padding is compared too.
-    packing.run(buffers);
-    if (shares) packed_ = pool_->Share(std::move(packed_));
     packed_writes_ = source.writes();
   }
-  buffers.packed = packed_->data();
+  buffers.packed = packed_;
 }
 
 }  // namespace doppio::internal

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "doppio/runtime/net/dataflow.h"
-#include "doppio/runtime/net/mirrors.h"
-#include "doppio/runtime/net/packed_pool.h"
+#include "doppio/runtime/net/device_copies.h"
+#include "doppio/runtime/net/packed_weights.h"
 #include "doppio/runtime/net/streams.h"
 #include "doppio/runtime/op/parsed_op.h"
 
@@ -21,12 +21,12 @@ struct RunContext {
   bool allow_tf32;
   const BlobTable& blobs;
   std::map<Device, Memory>& scratch;
-  Mirrors& mirrors;
+  DeviceCopies& device_copies;
   Streams& streams;
   Environment& environment;
 };
 
-// A kernel, with everything that it was prepared for. Immutable.
+// A kernel, with the specs and the device that it was prepared for. Immutable.
 struct Prepared {
   CpuDevice cpu;
   Device device;  // The CPU, if the operator has no kernel for the step's GPU.
@@ -37,7 +37,7 @@ struct Prepared {
   std::vector<int> late_outputs;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
   bool reshapes_in_place = false;
-  bool has_strings = false;
+  bool cpu_only = false;  // It has strings or objects.
   Kernel kernel;
 
   Device InputDevice(int index) const;
@@ -46,26 +46,27 @@ struct Prepared {
 
 class Step final : LateOutputs {
  public:
-  // Creates the blobs that do not exist yet. An action whose blobs were renamed needs
-  // `users_names`.
-  Step(ParsedOp op, Device device, BlobTable& blobs, std::shared_ptr<const BlobNames> users_names);
+  // Creates the blobs that do not exist yet. A workspace op whose blobs were renamed needs
+  // `original_names`.
+  Step(ParsedOp op, Device device, BlobTable& blobs,
+       std::shared_ptr<const BlobNames> original_names);
 
   // On a GPU it only queues the work. `inputs_ready()` is called once the inputs are where the
   // kernel wants them. Throws OperatorError.
   template <class InputsReady>
   void Run(RunContext& context, const InputsReady& inputs_ready) {
-    op_->Blamed([&] {
-      if (!device_.is_cuda() || op_->acts()) [[likely]]
-        return RunHere(context, nullptr, inputs_ready);
+    op_->WithErrorContext([&] {
+      if (!device_.is_cuda() || op_->is_workspace_op()) [[likely]]
+        return RunOn(context, nullptr, inputs_ready);
       if (awaits_checks_) context.streams.WaitIfWatching();
       Stream& stream = context.streams.For(device_);
       const EnteredStream entered(stream);
-      RunHere(context, &stream, inputs_ready);
+      RunOn(context, &stream, inputs_ready);
     });
   }
 
   // Throws the OperatorError for a fault of the last run.
-  [[noreturn]] void Explain(const Fault& fault) const;
+  [[noreturn]] void ThrowFault(const Fault& fault) const;
 
   // Its random numbers in the runs from now on follow from `seed`.
   void Seed(uint64_t seed);
@@ -76,8 +77,13 @@ class Step final : LateOutputs {
   // Makes the next run pack its weights again, as if they had been written.
   void ForgetPacked() { packed_writes_.reset(); }
 
-  // For weights that never change, and that other nets pack too.
-  void SharePacked(std::shared_ptr<PackedPool> pool) { pool_ = std::move(pool); }
+  // The three below are for a compiled net, where each blob has one writer.
+  void SharePacked(std::shared_ptr<PackedWeights> weights) { shared_packed_ = std::move(weights); }
+  // The first output borrows the first input's memory, so the kernel has nothing to copy.
+  void MakeView() { is_view_ = true; }
+  bool is_view() const { return is_view_; }
+  // The kernel runs only if a shape, or a value that it reads, has changed since it last did.
+  void ReuseResults() { reuses_results_ = true; }
 
   // Of a run on the inputs as they are now. Nothing if it would fail, or would involve a GPU.
   std::optional<Cost> CostOnCpu() const;
@@ -86,7 +92,7 @@ class Step final : LateOutputs {
   std::span<Blob* const> inputs() const { return inputs_; }
   std::span<Blob* const> outputs() const { return outputs_; }
 
-  // The one that the net asks for.
+  // The device that the net asks for. prepared() has the one that the kernel runs on.
   Device device() const { return device_; }
 
   // What the last run used, and what it copied between devices.
@@ -102,16 +108,18 @@ class Step final : LateOutputs {
   static constexpr uint64_t kUnbound = ~uint64_t{0};
 
   template <class InputsReady>
-  void RunHere(RunContext& context, Stream* stream, const InputsReady& inputs_ready) {
+  void RunOn(RunContext& context, Stream* stream, const InputsReady& inputs_ready) {
     copied_bytes_ = 0;
     // While no blob has changed its shape or place, all that Bind found still holds.
     if (bound_epoch_ != context.blobs.epoch() || bound_cpu_ != context.cpu ||
         bound_scratch_ != &context.scratch) [[unlikely]] {
-      if (op_->acts()) return Act(context, inputs_ready);
-      Bind(context);
+      if (op_->is_workspace_op()) return RunWorkspaceOp(context, inputs_ready);
+      if (!Bind(context)) return inputs_ready();
     }
-    if (!imports_.empty()) Import(context);
+    if (!remote_inputs_.empty()) RefreshDeviceCopies(context);
     inputs_ready();
+    if (reuses_results_ && result_writes_ == InputWrites()) [[unlikely]]
+      return;
 
     const Kernel& kernel = current_->kernel;
     Buffers buffers = {input_data_, output_data_, scratch_->data(), nullptr, random_key_++,
@@ -119,25 +127,30 @@ class Step final : LateOutputs {
     if (kernel.packing) Pack(buffers);
     if (stream != nullptr && kernel.gpu.explain) context.streams.Watch(*this);
     for (Blob* output : outputs_) output->CountWrite();
-    if (current_->has_strings) [[unlikely]]
-      return RunOnStrings(buffers);
+    if (current_->cpu_only) [[unlikely]]
+      return RunWithStrings(buffers);
     kernel.run(buffers);
     if (!current_->staged_outputs.empty()) CopyStagedOutputs();
+    if (reuses_results_) result_writes_ = InputWrites();
   }
 
-  void Act(RunContext& context, const std::function<void()>& inputs_ready);
-  void Bind(RunContext& context);
+  void RunWorkspaceOp(RunContext& context, const std::function<void()>& inputs_ready);
+  bool Bind(RunContext& context);
+  bool AnyBlob(const auto& predicate) const {
+    return std::ranges::any_of(inputs_, predicate) || std::ranges::any_of(outputs_, predicate);
+  }
   bool TouchesAGpu() const;
   void MoveInPlaceInputs();
-  const void* BindInput(int index, Mirrors& mirrors);
-  void Import(RunContext& context);
+  const void* BindInput(int index, DeviceCopies& device_copies);
+  void RefreshDeviceCopies(RunContext& context);
   bool HasSpecsOf(const Prepared& prepared) const;
   std::vector<InferredInput> CurrentInputs() const;
-  bool Fits(const Prepared& prepared, RunContext& context) const;
-  void Select(RunContext& context);
+  bool Matches(const Prepared& prepared, RunContext& context) const;
+  void SelectKernel(RunContext& context);
   Prepared Prepare(RunContext& context) const;
+  uint64_t InputWrites() const;
   void Pack(Buffers& buffers);
-  void RunOnStrings(const Buffers& buffers);
+  void RunWithStrings(const Buffers& buffers);
   void CopyStagedOutputs();
   void* ResizeOutput(int index, const TensorSpec& spec);
   std::span<std::byte> Room(int index) override;
@@ -152,9 +165,13 @@ class Step final : LateOutputs {
   std::vector<void*> output_data_;
   uint64_t random_key_ = 0;
   Device device_;
+  bool shares_input_ = false;  // In the last run.
   bool awaits_checks_ = false;
+  bool is_view_ = false;
+  bool reuses_results_ = false;
   Memory* scratch_ = nullptr;
-  std::vector<std::pair<int, Mirror*>> imports_;  // The inputs that live on another device.
+  std::vector<std::pair<int, DeviceCopy*>>
+      remote_inputs_;  // The inputs that live on another device.
   size_t copied_bytes_ = 0;
 
   std::unique_ptr<const ParsedOp> op_;
@@ -162,11 +179,13 @@ class Step final : LateOutputs {
   std::vector<std::unique_ptr<const Prepared>> cache_;  // Most recently used first.
   std::vector<Tensor> staging_;  // One for each output, once any has been staged.
   std::map<int, Shape> late_shapes_;
-  std::shared_ptr<Memory> packed_;
-  std::shared_ptr<PackedPool> pool_;
+  std::byte* packed_ = nullptr;  // In one of the next two.
+  Memory own_packed_;
+  std::shared_ptr<PackedWeights> shared_packed_;
   std::optional<uint64_t> packed_writes_;
-  std::shared_ptr<const BlobNames> users_names_;
-  Action action_;
+  std::optional<uint64_t> result_writes_;
+  std::shared_ptr<const BlobNames> original_names_;
+  std::function<void()> workspace_op_;
 };
 
 // SplitMix64's finaliser: nearby inputs give unrelated outputs.

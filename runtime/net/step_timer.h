@@ -4,15 +4,16 @@
 #include <span>
 #include <vector>
 
+#include "doppio/base/stopwatch.h"
 #include "doppio/runtime/net/step.h"
-#include "doppio/runtime/profile/timing.h"
 
 namespace doppio::internal {
 
 struct StepTime {
   double kernel_ms = 0;
-  double copy_ms = 0;  // Of inputs from other devices.
-  OperatorProfile::Slot slot;
+  double copy_ms = 0;   // Of inputs from other devices.
+  int worker = 0;       // In a dag net, which worker ran it,
+  double start_ms = 0;  // and how long after the start of the run.
 };
 
 // Each step must have run before.
@@ -21,7 +22,7 @@ class StepTimer {
   StepTimer(std::span<StepTime> times, Streams& streams) : time_(times.data()), streams_(streams) {}
 
   void Start(const Step& step) {
-    if (step.device().is_cuda() || streams_.busy() != nullptr) StartBesideGpu(step);
+    if (step.device().is_cuda() || streams_.busy() != nullptr) StartWithGpuInUse(step);
   }
   void InputsReady(const Step& step) {
     if (step.copied_bytes() > 0) Lap(time_->copy_ms);
@@ -42,7 +43,7 @@ class StepTimer {
     double* ms;
   };
 
-  void StartBesideGpu(const Step& step) {
+  void StartWithGpuInUse(const Step& step) {
     stream_ = step.prepared().device.is_cuda() ? &streams_.For(step.device()) : nullptr;
     if (stream_ != nullptr) return stream_->Mark(marks_++);
     streams_.Wait();

@@ -25,7 +25,7 @@ void Streams::Wait() {
   const std::optional<Fault> fault = busy_->Wait();
   const Step* step = fault ? watched_[fault->watch] : nullptr;
   watched_.clear();
-  if (fault) step->Explain(*fault);
+  if (fault) step->ThrowFault(*fault);
 }
 
 void Streams::Finish() {

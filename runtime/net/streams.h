@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/kernel/cuda_backend.h"
 
 namespace doppio::internal {
 

@@ -12,7 +12,7 @@ TaskGraph::TaskGraph(const NetDef& def, std::span<const Step> steps, BlobTable& 
     std::vector<int> readers;  // Since then.
   };
   std::unordered_map<const Blob*, Uses> uses;
-  int last_action = -1;
+  int last_barrier = -1;
   for (int step = 0; step < std::ssize(steps); ++step) {
     std::vector<int>& before = nodes_[step].before;
     const auto read = [&](const Blob* blob) {
@@ -29,34 +29,32 @@ TaskGraph::TaskGraph(const NetDef& def, std::span<const Step> steps, BlobTable& 
       before.insert(before.end(), earlier.readers.begin(), earlier.readers.end());
     }
 
-    std::erase_if(before, [&](int other) { return other <= last_action || other == step; });
-    if (steps[step].op().acts()) {
-      before.resize(step - last_action - 1);
-      std::iota(before.begin(), before.end(), last_action + 1);
+    std::erase_if(before, [&](int other) { return other <= last_barrier || other == step; });
+    if (steps[step].op().is_workspace_op()) {
+      before.resize(step - last_barrier - 1);
+      std::iota(before.begin(), before.end(), last_barrier + 1);
     }
-    if (before.empty() && last_action >= 0) before = {last_action};
-    if (steps[step].op().acts()) last_action = step;
+    if (before.empty() && last_barrier >= 0) before = {last_barrier};
+    if (steps[step].op().is_workspace_op()) last_barrier = step;
 
-    std::sort(before.begin(), before.end());
+    std::ranges::sort(before);
     before.erase(std::unique(before.begin(), before.end()), before.end());
     for (const int other : before) nodes_[other].after.push_back(step);
   }
-  Seat();
+  AssignLevels();
 }
 
-void TaskGraph::Seat() {
+void TaskGraph::AssignLevels() {
   std::vector<int> levels(nodes_.size());
   std::vector<int> widths(nodes_.size());
   for (size_t i = 0; i < nodes_.size(); ++i) {
     for (const int other : nodes_[i].before) levels[i] = std::max(levels[i], levels[other] + 1);
-    nodes_[i].seat = widths[levels[i]]++;
+    nodes_[i].index_in_level = widths[levels[i]]++;
   }
-  for (size_t i = 0; i < nodes_.size(); ++i) nodes_[i].has_peers = widths[levels[i]] > 1;
+  for (size_t i = 0; i < nodes_.size(); ++i) nodes_[i].shares_level = widths[levels[i]] > 1;
 }
 
-bool TaskGraph::branches() const {
-  return std::any_of(nodes_.begin(), nodes_.end(), [](const Node& node) { return node.has_peers; });
-}
+bool TaskGraph::branches() const { return std::ranges::any_of(nodes_, &Node::shares_level); }
 
 std::vector<int> TaskGraph::CriticalPath(std::span<const double> times) const {
   std::vector<double> ends(nodes_.size());

@@ -8,16 +8,16 @@
 
 namespace doppio::internal {
 
-// Any order that keeps its edges reads and leaves the values that the net's own order does. Every
-// edge leads to a later step. An action may touch any blob, so all else comes before it or after.
+// Running the steps in any order that respects the edges gives the results of the net's own. Every
+// edge leads to a later step. A workspace op may touch any blob, so it is a barrier.
 class TaskGraph {
  public:
   struct Node {
     std::vector<int> before;
     std::vector<int> after;
-    // Its number among the steps that are as far from the start, and whether there are others.
-    int seat = 0;
-    bool has_peers = false;
+    // A step's level is the length of the longest path to it. Steps of one level are independent.
+    int index_in_level = 0;
+    bool shares_level = false;
   };
 
   TaskGraph(const NetDef& def, std::span<const Step> steps, BlobTable& blobs);
@@ -31,7 +31,7 @@ class TaskGraph {
   std::vector<int> CriticalPath(std::span<const double> times) const;
 
  private:
-  void Seat();
+  void AssignLevels();
 
   std::vector<Node> nodes_;
 };

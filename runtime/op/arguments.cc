@@ -2,7 +2,6 @@
 
 #include "doppio/base/text.h"
 #include "doppio/proto/io.h"
-#include "doppio/runtime/op/undeclared_arguments.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 
 namespace doppio::internal {
@@ -75,8 +74,8 @@ class Reader {
  private:
   bool IsEmpty() const { return Content(arg_) == "empty"; }
 
-  void Expect(bool holds, std::string_view expected) const {
-    Require(holds, "argument '{}' must be {}, but is {}", info_.name, expected, Content(arg_));
+  void Expect(bool condition, std::string_view expected) const {
+    Require(condition, "argument '{}' must be {}, but is {}", info_.name, expected, Content(arg_));
   }
 
   int64_t InRange(int64_t value) const {
@@ -134,6 +133,15 @@ std::vector<std::string> ParseArguments(const OperatorDef& def, const Signature&
     }
   }
   return warnings;
+}
+
+OperatorDef MakeOperator(std::string_view type, const std::vector<std::string>& inputs,
+                         const std::vector<std::string>& outputs) {
+  OperatorDef def;
+  def.set_type(std::string(type));
+  def.mutable_input()->Add(inputs.begin(), inputs.end());
+  def.mutable_output()->Add(outputs.begin(), outputs.end());
+  return def;
 }
 
 void RemoveArgument(OperatorDef& def, const std::string& name) {

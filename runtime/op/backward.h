@@ -27,6 +27,7 @@ struct GradientRecipe {
     std::vector<GradientBlob> inputs;
     std::vector<GradientBlob> outputs;
     std::vector<std::pair<std::string, int64_t>> args;
+    std::vector<std::string> branches;
   };
   struct PassOn {
     int output;
@@ -71,6 +72,15 @@ class Backward {
             std::vector<std::pair<std::string, int64_t>> args = {}) {
     recipe_.ops.push_back(
         {std::string(type), std::move(inputs), std::move(outputs), std::move(args)});
+  }
+
+  // Internal: for an operator that holds nets. Emits one with the same arguments, where each net
+  // that `branches` names is replaced by its backward pass. That computes the gradients of what the
+  // net reads from those of what it writes. All of them write the same blobs, with zeros where the
+  // net has no effect, so the emitted operator may run any one. An absent net counts as empty.
+  void EmitWithBackwardNets(std::string_view type, std::vector<GradientBlob> inputs,
+                            std::vector<std::string> branches) {
+    recipe_.ops.push_back({std::string(type), std::move(inputs), {}, {}, std::move(branches)});
   }
 
   // The input's gradient is the output's, with nothing to compute.

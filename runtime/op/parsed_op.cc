@@ -9,8 +9,8 @@ namespace doppio::internal {
 namespace {
 
 void CheckArity(std::string_view what, const std::vector<PortInfo>& ports, size_t given) {
-  const size_t required = std::count_if(ports.begin(), ports.end(),
-                                        [](const PortInfo& port) { return port.required(); });
+  const size_t required =
+      std::ranges::count_if(ports, [](const PortInfo& port) { return port.required(); });
   const bool unbounded = !ports.empty() && ports.back().arity >= Arity::kOneOrMore;
   if (given >= required && (unbounded || given <= ports.size())) return;
 
@@ -32,14 +32,14 @@ ParsedOp::ParsedOp(const OperatorDef& def, int index, const Registry& registry)
       inputs_(def.input().begin(), def.input().end()),
       outputs_(def.output().begin(), def.output().end()),
       label_(def.name().empty() && !outputs_.empty() ? outputs_[0] : def.name()) {
-  Blamed([&] {
+  WithErrorContext([&] {
     entry_ = &registry.Find(type_);
     op_ = entry_->create();
     Schema schema(signature_, def.input_size());
     op_->Describe(schema);
     CheckArity("input", signature_.inputs, inputs_.size());
     CheckArity("output", signature_.outputs, outputs_.size());
-    FindAliases();
+    FindInPlacePairs();
     if (signature_.engine != nullptr) *signature_.engine = def.engine();
     warnings_ = ParseArguments(def, signature_);
   });
@@ -47,22 +47,22 @@ ParsedOp::ParsedOp(const OperatorDef& def, int index, const Registry& registry)
   if (def.is_gradient_op()) warnings_.clear();
 }
 
-void ParsedOp::FindAliases() {
+void ParsedOp::FindInPlacePairs() {
   std::unordered_map<std::string_view, int> positions;
   for (int i = 0; i < std::ssize(outputs_); ++i) {
     Require(positions.emplace(outputs_[i], i).second, "writes '{}' twice", outputs_[i]);
   }
   for (int i = 0; i < std::ssize(inputs_); ++i) {
     if (const auto found = positions.find(inputs_[i]); found != positions.end()) {
-      aliases_.push_back({found->second, i});
+      in_place_pairs_.push_back({found->second, i});
     }
   }
 }
 
 bool ParsedOp::KeepsSpec(int output) const {
   return signature_.output(output).in_place_keeps_spec &&
-         std::any_of(aliases_.begin(), aliases_.end(), [&](const Alias& alias) {
-           return alias.output == output && signature_.RunsInPlace(output, alias.input);
+         std::ranges::any_of(in_place_pairs_, [&](const InPlacePair& pair) {
+           return pair.output == output && signature_.RunsInPlace(output, pair.input);
          });
 }
 
@@ -71,30 +71,36 @@ void ParsedOp::CheckInput(int index, InputSpec& input) const {
   input.present = true;
   Require(input.dtype != DType::kUndefined, "input '{}' has no value yet", input.blob);
   const PortInfo& port = signature_.input(index);
-  if ((port.type_mask >> static_cast<int>(input.dtype) & 1) == 0) {
-    doppio::Fail("input {} is {}, but must be of {}", port.name, input, TypeNames(port.type_mask));
+  if (port.object_type != nullptr) {
+    Require(input.object_type == port.object_type, "input {} is {}, but must be {}", port.name,
+            input, TensorSpec(port.object_type));
+  } else if ((port.type_mask >> static_cast<int>(input.dtype) & 1) == 0) {
+    doppio::Fail("input {} is {}, but must be a tensor{}", port.name, input,
+                 port.type_mask == kAnyType.kMask ? "" : " of " + TypeNames(port.type_mask));
   }
 }
 
 Inference ParsedOp::Infer(std::span<InferredInput> inputs) const {
-  if (acts()) throw ValuesUnknown();
-  return Blamed([&] {
+  if (is_workspace_op()) throw ValuesUnknown();
+  return WithErrorContext([&] {
     for (int i = 0; i < std::ssize(inputs); ++i) CheckInput(i, inputs[i].spec);
     std::vector<InferredOutput> outputs(outputs_.size());
     Specs specs(inputs, outputs);
-    AnyPlan plan = op_->Infer(specs);
+    AnyParams params = op_->Infer(specs);
 
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    for (int i = 0; i < std::ssize(outputs); ++i) {
+      if (const ObjectType* type = signature_.output(i).object_type)
+        outputs[i].spec = TensorSpec(type);
       Require(outputs[i].spec.dtype != DType::kUndefined, "Infer did not set output {}", i);
     }
-    for (const Alias& alias : aliases_) {
-      const TensorSpec& result = outputs[alias.output].spec;
-      Require(result == inputs[alias.input].spec || !KeepsSpec(alias.output),
+    for (const InPlacePair& pair : in_place_pairs_) {
+      const TensorSpec& result = outputs[pair.output].spec;
+      Require(result == inputs[pair.input].spec || !KeepsSpec(pair.output),
               "cannot run in place: the result is {}, but would overwrite {}", result,
-              inputs[alias.input].spec);
+              inputs[pair.input].spec);
     }
-    const Cost cost = {plan.flops, plan.bytes.value_or(BytesMoved(inputs, outputs))};
-    return Inference{std::move(plan.plan), std::move(outputs), cost};
+    const Cost cost = {params.flops, params.bytes.value_or(BytesMoved(inputs, outputs))};
+    return Inference{std::move(params.params), std::move(outputs), cost};
   });
 }
 
@@ -111,18 +117,18 @@ Inference ParsedOp::InferWithValues(std::span<InferredInput> inputs) const {
     from.push_back(input.values->data());
   }
   const auto& outputs = inference.outputs;
-  if (!pure() || outputs.empty() || !std::all_of(outputs.begin(), outputs.end(), [&](auto& output) {
+  if (!pure() || outputs.empty() || !std::ranges::all_of(outputs, [&](auto& output) {
         return is_short_list(output.spec) && output.spec.shape.elements() > 0;
       }))
     return inference;
 
-  const Kernel kernel = entry_->cpu(inference.plan, {});
+  const Kernel kernel = entry_->cpu(inference.params, {});
   Memory scratch;
   scratch.Reserve(kernel.scratch_bytes);
   std::vector<void*> to;
   for (InferredOutput& output : inference.outputs)
     to.push_back(output.values.emplace(output.spec.dtype, output.spec.shape).data());
-  Blamed([&] { kernel.run({from, to, scratch.data()}); });
+  WithErrorContext([&] { kernel.run({from, to, scratch.data()}); });
   return inference;
 }
 
@@ -137,7 +143,7 @@ double ParsedOp::BytesMoved(std::span<const InferredInput> inputs,
 }
 
 GradientRecipe ParsedOp::Gradient(const std::vector<bool>& reached) const {
-  return Blamed([&] {
+  return WithErrorContext([&] {
     Require(entry_->differentiable, "{} has no gradient", type_);
     GradientRecipe recipe;
     Backward backward(recipe, static_cast<int>(inputs_.size()), reached);

@@ -30,13 +30,13 @@ struct Cost {
 };
 
 struct Inference {
-  std::any plan;
+  std::any params;
   std::vector<InferredOutput> outputs;
   Cost cost;
 };
 
 // An output that names the same blob as an input.
-struct Alias {
+struct InPlacePair {
   int output;
   int input;
 };
@@ -51,7 +51,7 @@ class ParsedOp {
   const Signature& signature() const { return signature_; }
   const std::vector<std::string>& inputs() const { return inputs_; }
   const std::vector<std::string>& outputs() const { return outputs_; }
-  const std::vector<Alias>& aliases() const { return aliases_; }
+  const std::vector<InPlacePair>& in_place_pairs() const { return in_place_pairs_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   // Its arguments, if it is an Op. Otherwise null.
@@ -75,9 +75,9 @@ class ParsedOp {
   // Its outputs follow from its inputs, and it does nothing else.
   bool pure() const { return entry_->pure && !op_->Draws(); }
 
-  // Whether it has an Action in place of a kernel. Infer then throws ValuesUnknown.
-  bool acts() const { return entry_->cpu == nullptr; }
-  Action PrepareAction(const ActionSite& site) const { return op_->PrepareAction(site); }
+  // Whether it has no kernel: see runtime/net/workspace_op.h. Infer then throws ValuesUnknown.
+  bool is_workspace_op() const { return entry_->cpu == nullptr; }
+  const AnyOperator& instance() const { return *op_; }
 
   // `reached` says which outputs have a gradient.
   GradientRecipe Gradient(const std::vector<bool>& reached) const;
@@ -85,11 +85,11 @@ class ParsedOp {
   // Throws `message` with the prefix "op 7 (FC -> fc6): ".
   [[noreturn]] void Fail(std::string_view message) const;
 
-  // Returns `action()`, and turns what it throws into this operator's error.
-  template <class Action>
-  auto Blamed(const Action& action) const {
+  // Returns `body()`, and turns what it throws into this operator's error.
+  template <class Body>
+  auto WithErrorContext(const Body& body) const {
     try {
-      return action();
+      return body();
     } catch (const OperatorError&) {
       throw;
     } catch (const Cancelled&) {
@@ -102,7 +102,7 @@ class ParsedOp {
   }
 
  private:
-  void FindAliases();
+  void FindInPlacePairs();
   void CheckInput(int index, InputSpec& input) const;
   double BytesMoved(std::span<const InferredInput> inputs,
                     std::span<const InferredOutput> outputs) const;
@@ -112,7 +112,7 @@ class ParsedOp {
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;
   std::string label_;
-  std::vector<Alias> aliases_;
+  std::vector<InPlacePair> in_place_pairs_;
   const OpEntry* entry_ = nullptr;
   std::unique_ptr<AnyOperator> op_;
   Signature signature_;

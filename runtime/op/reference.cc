@@ -1,6 +1,6 @@
-#include "doppio/runtime/op/reference.h"
-
+// An operator's page of the reference, written from its schema.
 #include "doppio/base/text.h"
+#include "doppio/runtime/op/registry.h"
 
 namespace doppio::internal {
 namespace {
@@ -39,6 +39,7 @@ std::string PortItem(const PortInfo& port, const Signature& signature) {
   if (port.arity == Arity::kOneOrMore) traits.emplace_back("one or more");
   if (port.arity == Arity::kAnyNumber) traits.emplace_back("any number");
   if (port.type_mask != 0) traits.push_back(TypeNames(port.type_mask));
+  if (port.object_type) traits.push_back(ToString(TensorSpec(port.object_type)));
   if (port.shape_only) traits.emplace_back("only its shape is read");
   std::vector<std::string> overwritten;
   for (const int input : port.in_place_inputs)

@@ -6,25 +6,40 @@
 namespace doppio::internal {
 
 Registry::Registry(std::span<const OpEntry> entries, const Registry* parent) : parent_(parent) {
-  for (const OpEntry& entry : entries) Add(entry);
+  Add(entries);
 }
 
-void Registry::Add(const OpEntry& entry) {
+void Registry::Add(std::span<const OpEntry> entries) {
   const LibraryCall call;
+  std::vector<Signature> signatures(entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    Schema schema(signatures[i], std::nullopt);
+    entries[i].create()->Describe(schema);
+  }
   const std::scoped_lock lock(mutex_);
-  Require(entries_.emplace(entry.name, entry).second, "an operator '{}' is already registered",
-          entry.name);
-}
-
-void Registry::AddAll(std::span<const OpEntry> entries) {
-  const LibraryCall call;
-  const std::scoped_lock lock(mutex_);
-  std::map<std::string_view, OpEntry> all = entries_;
-  for (const OpEntry& entry : entries) {
-    Require(all.emplace(entry.name, entry).first->second.create == entry.create,
-            "an operator '{}' is already registered", entry.name);
+  auto all = entries_;
+  auto types = object_types_;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    Require(all.emplace(entries[i].name, entries[i]).first->second.create == entries[i].create,
+            "an operator '{}' is already registered", entries[i].name);
+    for (const auto* ports : {&signatures[i].inputs, &signatures[i].outputs}) {
+      for (const PortInfo& port : *ports) {
+        if (const ObjectType* type = port.object_type) {
+          Require(types.emplace(type->name, type).first->second == type,
+                  "another type of object is already registered as '{}'", type->name);
+        }
+      }
+    }
   }
   entries_.merge(all);
+  object_types_.merge(types);
+}
+
+const ObjectType* Registry::FindObjectType(std::string_view name) const {
+  const LibraryCall call;
+  const std::scoped_lock lock(mutex_);
+  const auto found = object_types_.find(name);
+  return found != object_types_.end() ? found->second : nullptr;
 }
 
 bool Registry::Has(std::string_view name) const {

@@ -1,4 +1,4 @@
-// Internal: operators by name.
+// Internal: operators by name, and the types of object that they take or make.
 #pragma once
 
 #include <map>
@@ -16,16 +16,16 @@ class Registry {
   // Find also looks in `parent`.
   explicit Registry(std::span<const OpEntry> entries, const Registry* parent = nullptr);
 
-  // Throws if the name is taken.
-  void Add(const OpEntry& entry);
-
-  // All or none. One that is there already is no error.
-  void AddAll(std::span<const OpEntry> entries);
+  // Adds all, or throws if another operator or type has one of the names and adds none.
+  void Add(std::span<const OpEntry> entries);
 
   bool Has(std::string_view name) const;
 
   // Throws for an unknown name, suggesting the nearest.
   const OpEntry& Find(std::string_view name) const;
+
+  // Null for an unknown name.
+  const ObjectType* FindObjectType(std::string_view name) const;
 
   // Sorted.
   std::vector<std::string_view> Names() const;
@@ -34,6 +34,10 @@ class Registry {
   const Registry* parent_;
   mutable std::mutex mutex_;
   std::map<std::string_view, OpEntry> entries_;
+  std::map<std::string_view, const ObjectType*> object_types_;
 };
+
+// An operator's page of the reference, in Markdown that also reads well in a terminal.
+std::string ReferencePage(const OpEntry& entry);
 
 }  // namespace doppio::internal

@@ -48,7 +48,7 @@ std::string TypeNames(uint32_t type_mask) {
   for (int number = 0; number < 32; ++number) {
     if ((type_mask >> number & 1) != 0) names.emplace_back(ToString(static_cast<DType>(number)));
   }
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   return Join(names, ", ");
 }
 

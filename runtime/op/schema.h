@@ -40,6 +40,8 @@ struct PortInfo {
   std::vector<int> in_place_inputs;
   bool in_place_keeps_spec = false;
   bool reshapes = false;
+  bool shares_input = false;
+  const ObjectType* object_type = nullptr;  // Instead of a type mask.
 
   bool required() const { return arity == Arity::kOne || arity == Arity::kOneOrMore; }
 };
@@ -105,6 +107,12 @@ class Schema {
       InPlaceIfSameShape({0});
       port_.reshapes = true;
     }
+    // Internal: it equals the first input, so the two may share memory instead of the kernel
+    // running. A later write to either changes only that one.
+    void SharesInput() {
+      InPlace({0});
+      port_.shares_input = true;
+    }
 
    private:
     internal::PortInfo& port_;
@@ -148,6 +156,20 @@ class Schema {
   OutputTraits Output(std::string_view name, std::string_view doc);
   OutputTraits OptionalOutput(std::string_view name, std::string_view doc);
   OutputTraits Outputs(std::string_view name, std::string_view doc);
+
+  // An object of type T: see runtime/tensor/object.h. The kernel finds it at in<T>(i) or out<T>(i),
+  // and Infer does not set such an output.
+  template <class T>
+  void ObjectInput(std::string_view name, std::string_view doc) {
+    AddInput(name, doc, internal::Arity::kOne, 0);
+    signature_.inputs.back().object_type = &internal::kObjectType<T>;
+  }
+  template <class T>
+  OutputTraits ObjectOutput(std::string_view name, std::string_view doc) {
+    const OutputTraits traits = Output(name, doc);
+    signature_.outputs.back().object_type = &internal::kObjectType<T>;
+    return traits;
+  }
 
   // `field` is a member of the operator. Its initial value is the default.
   template <class T>

@@ -3,7 +3,7 @@
 namespace doppio {
 
 std::string ToString(const InputSpec& input) {
-  return fmt::format("'{}' {}{}", input.blob, input.dtype, input.shape);
+  return fmt::format("'{}' {}", input.blob, TensorSpec(input));
 }
 
 int InputSpec::Axis(int64_t axis) const {

@@ -1,10 +1,8 @@
-#include "doppio/runtime/op/undeclared_arguments.h"
-
+// The arguments that Caffe2 reads, or that its builders pass, but that no operator here declares.
 #include <algorithm>
 #include <array>
 
-#include "doppio/base/error.h"
-#include "doppio/proto/doppio.pb.h"
+#include "doppio/runtime/op/arguments.h"
 
 namespace doppio::internal {
 namespace {
@@ -89,7 +87,7 @@ bool HoldsOnly(const Argument& arg, std::string_view value) {
   const auto is_value = [&](int64_t number) { return std::to_string(number) == value; };
   if (arg.has_s()) return arg.s() == value;
   if (arg.has_i()) return is_value(arg.i());
-  return arg.ints_size() > 0 && std::all_of(arg.ints().begin(), arg.ints().end(), is_value);
+  return arg.ints_size() > 0 && std::ranges::all_of(arg.ints(), is_value);
 }
 
 }  // namespace

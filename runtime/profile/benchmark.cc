@@ -15,10 +15,10 @@ constexpr double kMeasureMs = 1000;
 // Bounds the memory that the operators' samples take.
 constexpr size_t kMaxSamples = 4 << 20;
 
-// Repeats runs so that each does the same, honest work.
+// Repeats runs of a net, each from the same inputs.
 class Measurement {
  public:
-  explicit Measurement(const Target& target) : net_(target.net), options_(target.options) {
+  explicit Measurement(const BenchmarkTarget& target) : net_(target.net), options_(target.options) {
     Require(options_.warmup.value_or(0) >= 0, "the number of warm-up runs must not be negative");
     Require(options_.iterations.value_or(1) >= 1, "the number of iterations must be at least 1");
     for (const Blob* blob : net_.overwritten_inputs()) originals_.push_back(blob->tensor());
@@ -54,10 +54,13 @@ class Measurement {
                             [&] { net_.RunTimed(std::span(times_).last(steps)); }));
   }
 
-  Profile Finish() {
+  Profile Finish(const SchedulerStats& stats, int other_threads = 0) {
     Profile profile = Describe(net_, std::move(latencies_), times_);
     profile.first_run_ms = first_run_ms_;
     if (!profiled_.empty()) profile.profiled_latency = Summarize(std::move(profiled_));
+    const auto warning = ContentionWarning(stats, std::max(profile.threads, other_threads));
+    profile.contended = warning.has_value();
+    profile.warning = warning.value_or(profile.warning);
     return profile;
   }
 
@@ -92,14 +95,9 @@ class Measurement {
   std::vector<StepTime> times_;
 };
 
-void NoteContention(const std::optional<std::string>& warning, Profile& profile) {
-  profile.contended = warning.has_value();
-  profile.warning = warning.value_or(profile.warning);
-}
-
 }  // namespace
 
-Profile Benchmark(const Target& target) {
+Profile Benchmark(const BenchmarkTarget& target) {
   Measurement measurement(target);
   measurement.WarmUp();
   const std::optional<int64_t> count = target.options.iterations;
@@ -108,14 +106,12 @@ Profile Benchmark(const Target& target) {
   do {
     measurement.Measure();
   } while (count ? measurement.runs() < *count : stopwatch.Elapsed() < kMeasureMs);
-  const SchedulerStats stats = monitor.Stats();
-  Profile profile = measurement.Finish();
-  NoteContention(ContentionWarning(stats, profile.threads), profile);
+  Profile profile = measurement.Finish(monitor.Stats());
   if (target.options.roofline) AddRoofline(profile);
   return profile;
 }
 
-Profile BenchmarkAgainst(const Target& target, const Target& other) {
+Profile BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& other) {
   constexpr double kTurnMs = 2;
   // A run longer than this has hardly anything left to gain from warm caches.
   constexpr double kColdMs = 50;
@@ -137,10 +133,9 @@ Profile BenchmarkAgainst(const Target& target, const Target& other) {
     }
   }
   const SchedulerStats stats = monitor.Stats();
-  Profile profile = sides[0].Finish();
-  const Profile rival = sides[1].Finish();
-  NoteContention(ContentionWarning(stats, std::max(profile.threads, rival.threads)), profile);
-  profile.comparison = CompareInterleaved(profile, rival);
+  const Profile baseline = sides[1].Finish(stats);
+  Profile profile = sides[0].Finish(stats, baseline.threads);
+  profile.comparison = CompareInterleaved(profile, baseline);
   if (target.options.roofline) AddRoofline(profile);
   return profile;
 }

@@ -6,14 +6,15 @@
 
 namespace doppio::internal {
 
-struct Target {
+// A net, and how to time it.
+struct BenchmarkTarget {
   Net& net;
   BenchmarkOptions options;
 };
 
-Profile Benchmark(const Target& target);
+Profile Benchmark(const BenchmarkTarget& target);
 
 // The two take short turns. The counts of runs are those of `target`, whose profile is returned.
-Profile BenchmarkAgainst(const Target& target, const Target& other);
+Profile BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& other);
 
 }  // namespace doppio::internal

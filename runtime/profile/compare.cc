@@ -12,9 +12,9 @@ namespace doppio {
 namespace internal {
 namespace {
 
-// Neighbouring runs are alike, so however many there are, they count as at most this many.
+// Neighbouring runs are correlated, so they count as at most this many independent samples.
 constexpr int64_t kBlocks = 20;
-constexpr int64_t kFewestRuns = 6;
+constexpr int64_t kMinRuns = 6;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The sign test: the median lies between this rank from either end of `count` sorted values, with a
@@ -28,34 +28,33 @@ int64_t RankOfBound(int64_t count) {
   }
 }
 
-// Of the logarithm of the median, for times that are about normal.
+// The standard error of the median's logarithm, for times that are about normally distributed.
 double StandardError(const Timing& timing) {
   constexpr double kPerQuartileRange = 1.253 / 1.349;
   return kPerQuartileRange * (timing.p75 - timing.p25) / timing.median /
          std::sqrt(static_cast<double>(std::min(timing.runs, kBlocks)));
 }
 
-using ChangeOf = std::function<Change(const OperatorProfile& after, const OperatorProfile& before)>;
-
-// By name and type, in order. A fused step goes by its first operator.
-std::vector<Comparison::Operator> Matched(const Profile& profile, const Profile& other,
-                                          const ChangeOf& change_of) {
+// Pairs operators by name and type, in order. A fused step counts as its first operator.
+std::vector<Comparison::Operator> MatchOperators(const Profile& profile, const Profile& other,
+                                                 const auto& change_of) {
   const auto key = [](const OperatorProfile& op) {
     return std::pair(op.name, op.type.substr(0, op.type.find('+')));
   };
-  std::map<std::pair<std::string, std::string>, std::deque<size_t>> waiting;
-  for (size_t i = 0; i < other.operators.size(); ++i) waiting[key(other.operators[i])].push_back(i);
+  std::map<std::pair<std::string, std::string>, std::deque<size_t>> unmatched;
+  for (size_t i = 0; i < other.operators.size(); ++i)
+    unmatched[key(other.operators[i])].push_back(i);
 
   std::vector<Comparison::Operator> rows;
   std::vector<bool> taken(other.operators.size());
   for (const OperatorProfile& op : profile.operators) {
     Change& change =
         rows.emplace_back(Comparison::Operator{op.type, op.name, {0, op.time.median}}).change;
-    std::deque<size_t>& alike = waiting[key(op)];
-    if (alike.empty()) continue;
-    change = change_of(op, other.operators[alike.front()]);
-    taken[alike.front()] = true;
-    alike.pop_front();
+    std::deque<size_t>& candidates = unmatched[key(op)];
+    if (candidates.empty()) continue;
+    change = change_of(op, other.operators[candidates.front()]);
+    taken[candidates.front()] = true;
+    candidates.pop_front();
   }
   for (size_t i = 0; i < taken.size(); ++i) {
     const OperatorProfile& op = other.operators[i];
@@ -64,15 +63,21 @@ std::vector<Comparison::Operator> Matched(const Profile& profile, const Profile&
   return rows;
 }
 
-// What has been seen of it, and a little for what cannot be.
+// Release 0.1.0 stored "Intel(R) Xeon(R) CPU @ 2.20GHz" where cpuinfo says "Intel Xeon".
+bool IsSameCpu(const std::string& name, const std::string& stored) {
+  const auto stored_has = [&](const std::string& word) { return stored.find(word) != stored.npos; };
+  const bool is_brand_string = stored_has("(R)") || stored_has("Processor") || stored_has(" with ");
+  return name == stored ||
+         (is_brand_string && std::ranges::all_of(SplitList(name, ' '), stored_has));
+}
+
+// How much the machine's speed may have differed: the change in its measured peak, plus a margin.
 double DriftBetween(const Profile& a, const Profile& b) {
-  constexpr double kUnseen = 0.02;
-  const bool comparable = !a.limits.empty() && !b.limits.empty() && a.cpu == b.cpu &&
-                          a.threads == b.threads && a.limits[0].device == b.limits[0].device;
-  return kUnseen +
-         (comparable
-              ? std::abs(std::log(a.limits[0].flops_per_second / b.limits[0].flops_per_second))
-              : 0);
+  constexpr double kMargin = 0.02;
+  if (a.limits.empty() || b.limits.empty() || !IsSameCpu(a.cpu, b.cpu) || a.threads != b.threads ||
+      a.limits[0].device != b.limits[0].device)
+    return kMargin;
+  return kMargin + std::abs(std::log(a.limits[0].flops_per_second / b.limits[0].flops_per_second));
 }
 
 std::string MachineOf(const Profile& profile) {
@@ -82,11 +87,11 @@ std::string MachineOf(const Profile& profile) {
 }
 
 template <class T>
-std::string Differs(std::string_view what, const T& here, const T& there) {
+std::string DifferenceText(std::string_view what, const T& here, const T& there) {
   return fmt::format("{} is {} here and {} there", what, here, there);
 }
 
-// Of the net's inputs, and of those that it fills itself.
+// The net's inputs, and the blobs that it fills itself.
 std::map<std::string, TensorSpec> SpecsByName(const Profile& profile) {
   std::map<std::string, TensorSpec> specs;
   // Without the layout, which JSON does not keep. How weights are packed is the kernels' choice.
@@ -105,25 +110,26 @@ std::map<std::string, TensorSpec> SpecsByName(const Profile& profile) {
 }  // namespace
 
 std::string Mismatch(const Profile& profile, const Profile& baseline) {
-  if (MachineOf(profile) != MachineOf(baseline))
-    return Differs("the machine", MachineOf(profile), MachineOf(baseline));
+  if (!IsSameCpu(profile.cpu, baseline.cpu) || profile.simd != baseline.simd ||
+      profile.gpus != baseline.gpus)
+    return DifferenceText("the machine", MachineOf(profile), MachineOf(baseline));
   if (profile.threads != baseline.threads)
-    return Differs("the thread count", profile.threads, baseline.threads);
+    return DifferenceText("the thread count", profile.threads, baseline.threads);
   const std::map<std::string, TensorSpec> others = SpecsByName(baseline);
   bool any_in_common = false;
   for (const auto& [name, spec] : SpecsByName(profile)) {
     const auto other = others.find(name);
     if (other == others.end()) continue;
     if (other->second != spec)
-      return Differs(fmt::format("'{}'", Printable(name)), spec, other->second);
+      return DifferenceText(fmt::format("'{}'", Printable(name)), spec, other->second);
     any_in_common = true;
   }
   // The first input is the data, whatever its name.
   if (!profile.inputs.empty() && !baseline.inputs.empty() &&
       !others.contains(profile.inputs[0].name) && profile.inputs[0].spec != baseline.inputs[0].spec)
-    return Differs("the first input", profile.inputs[0].spec, baseline.inputs[0].spec);
+    return DifferenceText("the first input", profile.inputs[0].spec, baseline.inputs[0].spec);
   if (!any_in_common && profile.batch != baseline.batch)
-    return Differs("the batch", profile.batch, baseline.batch);
+    return DifferenceText("the batch", profile.batch, baseline.batch);
   return "";
 }
 
@@ -139,9 +145,9 @@ Change PairedChange(std::span<const double> after, std::span<const double> befor
     const int64_t count = runs * (i + 1) / blocks - first;
     ratios[i] = median(after.subspan(first, count)) / median(before.subspan(first, count));
   }
-  std::sort(ratios.begin(), ratios.end());
+  std::ranges::sort(ratios);
   Change change = {median(before), median(after), median(ratios), 0, kInfinity};
-  if (runs < kFewestRuns) return change;
+  if (runs < kMinRuns) return change;
   const int64_t rank = RankOfBound(blocks);
   change.low = ratios[rank];
   change.high = ratios[blocks - 1 - rank];
@@ -150,18 +156,18 @@ Change PairedChange(std::span<const double> after, std::span<const double> befor
 
 Change UnpairedChange(const Timing& after, const Timing& before, double drift) {
   Change change = {before.median, after.median, after.median / before.median, 0, kInfinity};
-  if (std::min(after.runs, before.runs) < kFewestRuns) return change;
+  if (std::min(after.runs, before.runs) < kMinRuns) return change;
   constexpr double kStandardErrors = 2.1;  // Student's t, for as many values as there are blocks.
-  const double reach =
+  const double factor =
       std::exp(kStandardErrors * std::hypot(StandardError(after), StandardError(before)) + drift);
-  change.low = change.ratio / reach;
-  change.high = change.ratio * reach;
+  change.low = change.ratio / factor;
+  change.high = change.ratio * factor;
   return change;
 }
 
 Comparison CompareInterleaved(const Profile& profile, const Profile& other) {
   return {other.net, true, PairedChange(profile.samples, other.samples),
-          Matched(profile, other, [](const OperatorProfile& after, const OperatorProfile& before) {
+          MatchOperators(profile, other, [](const auto& after, const auto& before) {
             return PairedChange(after.samples, before.samples);
           })};
 }
@@ -169,19 +175,20 @@ Comparison CompareInterleaved(const Profile& profile, const Profile& other) {
 }  // namespace internal
 
 Comparison Compare(const Profile& profile, const Profile& baseline, bool force) {
+  using namespace internal;
   Require(profile.latency.median > 0 && baseline.latency.median > 0,
           "a profile with no times cannot be compared");
-  const std::string mismatch = internal::Mismatch(profile, baseline);
+  const std::string mismatch = Mismatch(profile, baseline);
   Require(force || mismatch.empty(), "cannot compare with the baseline unless forced: {}",
           mismatch);
   if (baseline.contended)
-    internal::Warn("the baseline did not have its cores, so its times may hide a slowdown");
-  const double drift = internal::DriftBetween(profile, baseline);
-  return {baseline.net, false, internal::UnpairedChange(profile.latency, baseline.latency, drift),
-          internal::Matched(profile, baseline,
-                            [&](const OperatorProfile& after, const OperatorProfile& before) {
-                              return internal::UnpairedChange(after.time, before.time, drift);
-                            })};
+    Warn("the baseline did not have the cores to itself, so its times may hide a slowdown");
+  const double drift = DriftBetween(profile, baseline);
+  const auto change_of = [&](const OperatorProfile& after, const OperatorProfile& before) {
+    return UnpairedChange(after.time, before.time, drift);
+  };
+  return {baseline.net, false, UnpairedChange(profile.latency, baseline.latency, drift),
+          MatchOperators(profile, baseline, change_of)};
 }
 
 }  // namespace doppio

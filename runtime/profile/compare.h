@@ -1,4 +1,4 @@
-// Internal: the statistics of comparisons.
+// Internal: comparing two profiles, with confidence intervals.
 #pragma once
 
 #include <span>
@@ -10,7 +10,8 @@ namespace doppio::internal {
 // For samples that were taken in turns, so that those at one position saw the same machine.
 Change PairedChange(std::span<const double> after, std::span<const double> before);
 
-// For timings that were not. `drift` is by how much the machine's own speed may have differed.
+// For timings that were taken apart. `drift` is by how much the machine's own speed may have
+// differed.
 Change UnpairedChange(const Timing& after, const Timing& before, double drift);
 
 // The first difference in machine, thread count or shapes, such as "the thread count is 2 here and

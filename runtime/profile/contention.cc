@@ -36,24 +36,21 @@ void ReadMachineTimes(SchedulerStats& stats) {
   stats.stolen_ms = steal * tick_ms;
 }
 
-double ThrottledMsOf(const std::filesystem::path& cgroup) {
-  std::ifstream file(cgroup / "cpu.stat");
-  double value = 0;
-  for (std::string key; file >> key >> value;) {
-    if (key == "throttled_usec") return value / 1e3;
-    if (key == "throttled_time") return value / 1e6;  // Version 1 counts nanoseconds.
-  }
-  return 0;
-}
-
 double ThrottledMs() {
   double ms = 0;
-  for (const std::filesystem::path& cgroup : CpuCgroups()) ms += ThrottledMsOf(cgroup);
+  for (const std::filesystem::path& cgroup : CpuCgroups()) {
+    std::ifstream file(cgroup / "cpu.stat");
+    double value = 0;
+    for (std::string key; file >> key >> value;) {
+      if (key == "throttled_usec") ms += value / 1e3;
+      if (key == "throttled_time") ms += value / 1e6;  // Version 1 counts nanoseconds.
+    }
+  }
   return ms;
 }
 
 // Every system takes a core away now and then, for a moment.
-bool IsMuch(double lost_ms, double of_ms, double least_ms = 2) {
+bool IsSignificant(double lost_ms, double of_ms, double least_ms = 2) {
   constexpr double kToleratedShare = 0.1;
   return lost_ms >= least_ms && lost_ms > kToleratedShare * of_ms;
 }
@@ -63,25 +60,27 @@ std::optional<std::string> CauseOfContention(const SchedulerStats& stats, int th
     return fmt::format("{} threads share {} core{}", threads, stats.cores,
                        stats.cores == 1 ? "" : "s");
   }
-  if (IsMuch(stats.throttled_ms, stats.wall_ms))
+  if (IsSignificant(stats.throttled_ms, stats.wall_ms))
     return fmt::format("its cgroup's quota held it back for {:.0f} ms", stats.throttled_ms);
 
   // Waking a thread on an idle core counts as waiting too.
   constexpr double kWakeUpMs = 0.05;
   const double wanted_ms = stats.running_ms + stats.waiting_ms;
-  if (IsMuch(stats.waiting_ms - kWakeUpMs * static_cast<double>(stats.timeslices), wanted_ms)) {
-    return fmt::format("its threads waited for one {:.0f}% of the time",
+  if (IsSignificant(stats.waiting_ms - kWakeUpMs * static_cast<double>(stats.timeslices),
+                    wanted_ms)) {
+    return fmt::format("its threads waited for a core {:.0f}% of the time",
                        100 * stats.waiting_ms / wanted_ms);
   }
   constexpr double kThreeTicksMs = 30;  // Steal is counted in ticks.
   const double machine_ms = stats.machine_busy_ms + stats.stolen_ms;
-  if (IsMuch(stats.stolen_ms, machine_ms, kThreeTicksMs))
-    return fmt::format("the hypervisor took {:.0f}% of them", 100 * stats.stolen_ms / machine_ms);
+  if (IsSignificant(stats.stolen_ms, machine_ms, kThreeTicksMs))
+    return fmt::format("the hypervisor took {:.0f}% of the CPU time",
+                       100 * stats.stolen_ms / machine_ms);
 
   // A thread that never slept was ready to run all the time.
   if (stats.caller_sleeps == 0 && stats.caller_preemptions > 0 &&
-      IsMuch(stats.wall_ms - stats.caller_ms, stats.wall_ms)) {
-    return fmt::format("its main thread was preempted for {:.0f}% of the time",
+      IsSignificant(stats.wall_ms - stats.caller_ms, stats.wall_ms)) {
+    return fmt::format("its main thread was preempted {:.0f}% of the time",
                        100 * (1 - stats.caller_ms / stats.wall_ms));
   }
   return std::nullopt;
@@ -91,7 +90,8 @@ std::optional<std::string> CauseOfContention(const SchedulerStats& stats, int th
 
 std::optional<std::string> ContentionWarning(const SchedulerStats& stats, int threads) {
   const std::optional<std::string> cause = CauseOfContention(stats, threads);
-  return cause ? std::optional("the run did not have its cores: " + *cause) : std::nullopt;
+  return cause ? std::optional("the run did not have the cores to itself: " + *cause)
+               : std::nullopt;
 }
 
 // The files are read outside the time that the caller's readings span.

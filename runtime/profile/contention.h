@@ -1,6 +1,6 @@
-// Internal: whether a measurement had its cores.
+// Internal: detects that other work competed with a measurement for the CPU.
 //
-// Low CPU time does not tell, since idle workers sleep. What tells is time in which a thread was
+// Low CPU time proves nothing, since idle workers sleep. The evidence is time in which a thread was
 // ready to run and did not.
 #pragma once
 
@@ -13,10 +13,10 @@
 
 namespace doppio::internal {
 
-// What the scheduler did with the process over some time. What the system does not tell is 0.
+// What the scheduler did with the process over some time. Figures that are not available are 0.
 struct SchedulerStats {
   double wall_ms = 0;
-  // Those that any of its threads may run on.
+  // The cores that any of its threads may run on.
   int cores = 0;
 
   // Summed over its threads: on a core, waiting for one, and how often they were given one.
@@ -37,7 +37,7 @@ struct SchedulerStats {
   double throttled_ms = 0;
 };
 
-// "the run did not have its cores: ...", or nothing if a run on so many threads had them.
+// A warning that names the cause, or nothing if there was no contention.
 std::optional<std::string> ContentionWarning(const SchedulerStats& stats, int threads);
 
 // Watches from its construction on. It is used on one thread, the measuring one.

@@ -11,15 +11,15 @@
 namespace doppio::internal {
 namespace {
 
-// Of one reading of the clock, which each step's time includes.
+// The cost of one reading of the clock, which each step's time includes.
 double ClockMs() {
   static const double cost = [] {
     std::vector<double> laps(1000);
     Stopwatch stopwatch;
     for (double& lap : laps) lap = stopwatch.Lap();
     const Timing timing = Summarize(std::move(laps));
-    return std::min(timing.mean,
-                    timing.p75);  // The median would be off by a tick of a coarse clock.
+    // The median would be off by a tick of a coarse clock.
+    return std::min(timing.mean, timing.p75);
   }();
   return cost;
 }
@@ -46,16 +46,17 @@ OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> t
                         .bytes = step.LastCost().bytes,
                         .device = prepared.device,
                         .fell_back = prepared.device != step.device(),
-                        .holds = label.holds,
+                        .holds = label.source_positions,
                         .saved_flops = prepared.kernel.saved_flops};
   const double clock_ms = prepared.device.is_cuda() ? 0 : ClockMs();
   std::vector<double> copies;
   for (size_t i = index; i < times.size(); i += net.steps().size()) {
     op.samples.push_back(std::max(times[i].kernel_ms - clock_ms, kLeastMs));
     copies.push_back(times[i].copy_ms);
-    if (op.slots.size() < kTracedRuns && net.workers() > 1) op.slots.push_back(times[i].slot);
+    if (op.slots.size() < kTracedRuns && net.workers() > 1)
+      op.slots.push_back({times[i].worker, times[i].start_ms});
   }
-  if (std::any_of(copies.begin(), copies.end(), [](double ms) { return ms > 0; })) {
+  if (std::ranges::any_of(copies, [](double ms) { return ms > 0; })) {
     op.copy_time = Summarize(std::move(copies));
   }
   return op;
@@ -71,30 +72,16 @@ std::vector<std::string> GpuNames(Net& net) {
   return names;
 }
 
-int64_t BatchOf(Net& net) {
-  for (const Step& step : net.steps()) {
-    const std::vector<TensorSpec>& inputs = step.prepared().inputs;
-    if (!inputs.empty()) return inputs[0].shape.rank() > 1 ? inputs[0].shape[0] : 1;
+int64_t BatchOf(const std::vector<OperatorProfile>& operators) {
+  for (const OperatorProfile& op : operators) {
+    if (!op.inputs.empty())
+      return op.inputs[0].spec.shape.rank() > 1 ? op.inputs[0].spec.shape[0] : 1;
   }
   return 1;
 }
 
-std::vector<OperatorProfile::Blob> InputsOf(Net& net) {
-  std::vector<OperatorProfile::Blob> inputs;
-  std::unordered_set<std::string_view> seen;
-  for (const Step& step : net.steps()) {
-    const std::vector<TensorSpec>& specs = step.prepared().inputs;
-    for (size_t i = 0; i < specs.size(); ++i) {
-      const std::string& name = step.op().inputs()[i];
-      if (seen.insert(name).second) inputs.push_back({name, specs[i]});
-    }
-    seen.insert(step.op().outputs().begin(), step.op().outputs().end());
-  }
-  return inputs;
-}
-
 Footprint FootprintOf(Net& net) {
-  Footprint memory = {.process_peak = PeakOfProcess()};
+  Footprint memory = {.process_peak = PeakResidentBytes()};
   std::unordered_set<std::string_view> seen;
   // Values that own no memory lie in an arena.
   uintptr_t arena_begin = UINTPTR_MAX;
@@ -106,11 +93,10 @@ Footprint FootprintOf(Net& net) {
       if (seen.insert(step.op().inputs()[i]).second) memory.weights += prepared.inputs[i].bytes();
     }
     for (const std::string& name : step.op().outputs()) {
-      if (!seen.insert(name).second) continue;
+      if (!seen.insert(name).second || step.is_view()) continue;
       const Tensor& tensor = net.environment().blobs->Find(name)->tensor();
       memory.activations += tensor.capacity();
-      if (tensor.capacity() > 0 || tensor.data() == nullptr || tensor.dtype() == DType::kString)
-        continue;
+      if (tensor.capacity() > 0 || tensor.data() == nullptr || tensor.spec().cpu_only()) continue;
       const auto address = reinterpret_cast<uintptr_t>(tensor.data());
       arena_begin = std::min(arena_begin, address);
       arena_end = std::max(arena_end, address + tensor.spec().bytes());
@@ -133,10 +119,10 @@ Schedule ScheduleOf(const Net& net, const std::vector<OperatorProfile>& operator
   return schedule;
 }
 
-std::string WarningFor(const Timing& latency, const std::vector<double>& samples) {
+std::string NoiseWarning(const Timing& latency, const std::vector<double>& samples) {
   constexpr double kTolerated = 0.1;
-  constexpr int64_t kFewestRuns = 5;
-  if (latency.runs < kFewestRuns) return "too few runs to tell how noisy they were";
+  constexpr int64_t kRunsToJudge = 5;
+  if (latency.runs < kRunsToJudge) return "too few runs to tell how noisy they were";
   const auto middle = samples.begin() + latency.runs / 2;
   const double drift =
       Summarize({middle, samples.end()}).median / Summarize({samples.begin(), middle}).median - 1;
@@ -152,6 +138,18 @@ std::string WarningFor(const Timing& latency, const std::vector<double>& samples
 
 }  // namespace
 
+std::vector<OperatorProfile::Blob> InputsOf(const std::vector<OperatorProfile>& operators) {
+  std::vector<OperatorProfile::Blob> inputs;
+  std::unordered_set<std::string_view> seen;
+  for (const OperatorProfile& op : operators) {
+    for (const OperatorProfile::Blob& blob : op.inputs) {
+      if (seen.insert(blob.name).second) inputs.push_back(blob);
+    }
+    for (const OperatorProfile::Blob& blob : op.outputs) seen.insert(blob.name);
+  }
+  return inputs;
+}
+
 Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTime> steps) {
   Profile profile = {.net = net.name(),
                      .cpu = CpuName(),
@@ -160,12 +158,12 @@ Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTi
                      .gpus = GpuNames(net),
                      .build = BuildName(),
                      .samples = std::move(latencies),
-                     .batch = BatchOf(net),
-                     .memory = FootprintOf(net),
-                     .inputs = InputsOf(net)};
-  for (size_t i = 0; !steps.empty() && i < net.steps().size(); ++i) {
+                     .memory = FootprintOf(net)};
+  for (size_t i = 0; i < net.steps().size(); ++i)
     profile.operators.push_back(DescribeStep(net, i, steps));
-  }
+  profile.batch = BatchOf(profile.operators);
+  profile.inputs = InputsOf(profile.operators);
+  if (steps.empty()) profile.operators.clear();
   SummarizeSamples(profile);
   if (net.graph() != nullptr && !steps.empty())
     profile.schedule = ScheduleOf(net, profile.operators);
@@ -174,7 +172,7 @@ Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTi
 
 void SummarizeSamples(Profile& profile) {
   profile.latency = Summarize(profile.samples);
-  profile.warning = WarningFor(profile.latency, profile.samples);
+  profile.warning = NoiseWarning(profile.latency, profile.samples);
   std::array<std::vector<double>, 2> passes;
   for (OperatorProfile& op : profile.operators) {
     op.time = Summarize(op.samples);

@@ -9,7 +9,7 @@ namespace doppio::internal {
 // `steps` has the times of all the steps, run after run. It may be empty, but not `latencies`.
 Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTime> steps);
 
-// Works out every Timing that follows from the samples, and the warning.
+// Computes every Timing from the samples, and the warning if they are noisy.
 void SummarizeSamples(Profile& profile);
 
 // Runs the net once, timed if the observer wants that.

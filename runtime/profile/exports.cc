@@ -15,11 +15,8 @@ constexpr std::string_view kPage =
 
 // A spreadsheet would run what starts like a formula, even within quotes.
 std::string CsvText(const std::string& text) {
-  std::string cell = "\"";
-  if (const size_t first = text.find_first_not_of(' ');
-      first != std::string::npos &&
-      std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos)
-    cell += '\'';
+  const size_t formula = text.find_first_of("=+-@\t\r\n");
+  std::string cell = formula != text.npos && formula == text.find_first_not_of(' ') ? "\"'" : "\"";
   for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
   return cell + '"';
 }
@@ -56,7 +53,7 @@ std::string ToTrace(const Profile& profile) {
   const size_t sampled = profile.operators.empty() ? 0 : profile.operators[0].samples.size();
   Json events = Json::array(
       {{{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", profile.net}}}}});
-  std::set<int> lanes;
+  std::set<int> workers;
   double now = 0;
   for (size_t run = 0; run < std::clamp<size_t>(sampled, 1, internal::kTracedRuns); ++run) {
     const size_t whole = events.size();
@@ -65,10 +62,10 @@ std::string ToTrace(const Profile& profile) {
     for (const OperatorProfile& op : profile.operators) {
       const auto add = [&](const std::string& name, const std::string& category,
                            double ms) -> Json& {
-        const bool placed = run < op.slots.size();
-        const double begin = kGapMs + (placed ? start + op.slots[run].start_ms : now);
-        events.push_back(Event(name, category, begin, ms, placed ? op.slots[run].worker : 0));
-        if (placed) lanes.insert(op.slots[run].worker);
+        const bool has_slot = run < op.slots.size();
+        const double begin = kGapMs + (has_slot ? start + op.slots[run].start_ms : now);
+        events.push_back(Event(name, category, begin, ms, has_slot ? op.slots[run].worker : 0));
+        if (has_slot) workers.insert(op.slots[run].worker);
         now = std::max(now, begin + ms);
         return events.back();
       };
@@ -86,7 +83,7 @@ std::string ToTrace(const Profile& profile) {
     events[whole] = Event(fmt::format("run {}", run + 1), "net", start, now - start);
     now += kGapMs;
   }
-  for (const int worker : lanes) {
+  for (const int worker : workers) {
     events.push_back({{"name", "thread_name"},
                       {"ph", "M"},
                       {"pid", 1},
@@ -98,7 +95,7 @@ std::string ToTrace(const Profile& profile) {
          "\n";
 }
 
-// The page draws itself from the JSON, which with no '<' cannot end its element.
+// The page draws itself from embedded JSON. '<' is escaped so that no name can close the element.
 std::string ToHtml(const Profile& profile) {
   constexpr std::string_view kPlace = "PROFILE_JSON";
   const size_t place = kPage.find(kPlace);

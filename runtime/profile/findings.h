@@ -6,26 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "doppio/runtime/mpi/rank_time.h"
 #include "doppio/runtime/tensor/device.h"
 
 namespace doppio {
-
-// The best rates that a device has been seen to reach.
-struct Limits {
-  struct Level {
-    // "L1", "L2", "L3" or "DRAM"
-    std::string name;
-    // Over all threads. 0 for the last, which holds everything.
-    double capacity_bytes = 0;
-    double bytes_per_second = 0;
-  };
-
-  Device device;
-  // In float32.
-  double flops_per_second = 0;
-  // The fastest first.
-  std::vector<Level> levels;
-};
 
 struct Roofline {
   // What binds the operator: "FLOP", or the name of a level.
@@ -37,7 +21,7 @@ struct Roofline {
   std::string reason;
 };
 
-// Bytes.
+// Memory, in bytes.
 struct Footprint {
   // With the inputs, and with packed copies.
   size_t weights = 0;
@@ -46,7 +30,7 @@ struct Footprint {
   size_t process_peak = 0;
 };
 
-// Of a median. An operator that only one side has is 0 on the other, and has no ratio.
+// How a median changed. An operator that only one side has is 0 on the other, and has no ratio.
 struct Change {
   double before_ms = 0;
   double after_ms = 0;
@@ -55,7 +39,7 @@ struct Change {
   double low = 0;
   double high = 0;
 
-  // Whether it is surely slower by more than `margin`, such as 0.05.
+  // Whether, with 95% confidence, it is slower by more than `margin`, such as 0.05.
   bool IsSlowerBy(double margin) const { return low > 1 + margin; }
 };
 
@@ -73,7 +57,7 @@ struct Comparison {
   std::vector<Operator> operators;
 };
 
-// Against the net as written, on the CPU and with direct convolutions.
+// The errors against a run of the net as written, on the CPU and with direct convolutions.
 struct Accuracy {
   struct Output {
     std::string name;
@@ -102,23 +86,11 @@ struct Schedule {
   double critical_path_ms = 0;
 };
 
-// Means over the runs of one rank. The first three add up to its latency.
-struct RankTime {
-  double computation_ms = 0;
-  // Copying gradients, and standing still while they travel.
-  double communication_ms = 0;
-  // Standing still until the other ranks have come as far.
-  double waiting_ms = 0;
-  // Travel that went on beside the computation.
-  double hidden_ms = 0;
-  double bytes = 0;
-};
-
 struct SweepPoint {
   int threads = 0;
   int64_t batch = 0;
   double median_ms = 0;
-  // Whether it did not have its cores.
+  // Whether other work competed for the CPU.
   bool contended = false;
 };
 

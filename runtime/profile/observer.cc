@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kMaxSamples = 1000;
 
-bool DoesTheSame(const OperatorProfile& a, const OperatorProfile& b) {
+bool IsSameWork(const OperatorProfile& a, const OperatorProfile& b) {
   return a.type == b.type && a.flops == b.flops && a.bytes == b.bytes;
 }
 
@@ -20,15 +20,13 @@ void Append(double sample, std::vector<double>& samples) {
 }  // namespace
 
 Sampler::Sampler(int64_t every) : every_(every) {
-  Require(every >= 1, "a sampler times one run in 1 or more, not in {}", every);
+  Require(every >= 1, "a Sampler's `every` is {}, but must be at least 1", every);
 }
 
 void Sampler::OnRun(const Profile& run) {
   const std::scoped_lock lock(mutex_);
   std::vector<OperatorProfile>& operators = sampled_.operators;
-  if (sampled_.samples.empty() ||
-      !std::equal(operators.begin(), operators.end(), run.operators.begin(), run.operators.end(),
-                  DoesTheSame)) {
+  if (sampled_.samples.empty() || !std::ranges::equal(operators, run.operators, IsSameWork)) {
     sampled_ = run;
     return;
   }

@@ -67,19 +67,19 @@ struct OperatorProfile {
   // The least traffic possible: each input that is read and each output, once.
   double bytes = 0;
   Timing time;
-  // Where it ran, and whether that is the CPU for want of a kernel on the GPU that it was given.
+  // Where it ran, and whether that is the CPU because it has no kernel for its GPU.
   Device device = {};
   bool fell_back = false;
   // Bringing inputs from other devices, which is not part of `time`. Absent if no run had to.
   std::optional<Timing> copy_time = {};
   // In an optimised net, the positions of the user's operators that this step stands for.
   std::optional<std::vector<int>> holds = {};
-  // Of `flops`, those that the kernel has no need to do, as with Winograd's algorithm.
+  // The part of `flops` that the kernel avoids, as with Winograd's algorithm.
   double saved_flops = 0;
   std::optional<Roofline> roofline = {};
   // Its time in each run. JSON leaves them out.
   std::vector<double> samples = {};
-  // In the first runs of a net with several workers. JSON leaves them out too.
+  // For the first runs of a net with several workers. JSON leaves them out too.
   std::vector<Slot> slots = {};
 };
 
@@ -88,7 +88,7 @@ struct Profile {
   std::string cpu;
   std::string simd;
   int threads = 0;
-  // Of whole runs, with no clock between the operators.
+  // The time of whole runs, in which the operators are not timed.
   Timing latency;
   // Sums over the operators of a run. Present if the net has operators of both kinds.
   std::optional<Timing> forward;
@@ -102,9 +102,9 @@ struct Profile {
   std::string build = {};
   // The time of each run behind `latency`, in order.
   std::vector<double> samples = {};
-  // Of whole runs with a clock between the operators.
+  // The time of the runs in which the operators are timed.
   std::optional<Timing> profiled_latency = {};
-  // Until the net could run, if whoever loaded it has said.
+  // The time to load the net, if the program that loaded it has set this.
   std::optional<double> load_ms = {};
   std::optional<double> first_run_ms = {};
   // The first axis of the net's first input.
@@ -118,26 +118,26 @@ struct Profile {
   std::optional<Comparison> comparison = {};
   std::optional<Accuracy> accuracy = {};
   std::vector<SweepPoint> sweep = {};
-  // Of a net whose type is "dag" or the like.
+  // For a net whose type is "dag" or the like.
   std::optional<Schedule> schedule = {};
   // From benchmark_net --data_parallel.
   std::vector<RankTime> ranks = {};
 
   // What the net reads before it writes it: the data and the weights.
   std::vector<OperatorProfile::Blob> inputs = {};
-  // Whether the run did not have its cores. The warning then says why.
+  // Whether other work competed for the CPU. The warning then has the cause.
   bool contended = false;
   // Why AddRoofline gave no limits, if so.
   std::string why_no_roofline = {};
 };
 
 // Sets each operator against the hardware's limits. Measuring those takes all the profile's threads
-// for a fraction of a second, once in a process. There is no roofline if the run or that
-// measurement did not have its cores.
+// for a fraction of a second, once in a process. There is no roofline if other work competed
+// with the run or with that measurement.
 void AddRoofline(Profile& profile);
 
-// For profiles that were taken at different times. Workspace::BenchmarkAgainst is much sharper.
-// Throws if their shapes, thread counts or machines differ, unless `force`.
+// For profiles that were taken at different times. Workspace::BenchmarkAgainst is much more
+// precise. Throws if their shapes, thread counts or machines differ, unless `force`.
 Comparison Compare(const Profile& profile, const Profile& baseline, bool force = false);
 
 // For people, in 100 columns; the layout may change. Of a long net it lists the slowest operators.

@@ -5,9 +5,6 @@
 
 namespace doppio::internal {
 
-// Raised only when a field changes its meaning or goes; new fields keep it.
-constexpr int kJsonVersion = 1;
-
 // The runs that a trace shows.
 constexpr size_t kTracedRuns = 10;
 
@@ -22,6 +19,9 @@ inline double OperatorsMs(const Profile& profile) {
 inline double ItemsPerSecond(int64_t batch, double ms) {
   return ms > 0 ? 1e3 * static_cast<double>(batch) / ms : 0;
 }
+
+// What the operators read before any of them has written it.
+std::vector<OperatorProfile::Blob> InputsOf(const std::vector<OperatorProfile>& operators);
 
 // "1x3x224x224 64x3x7x7", with ".." for any beyond `at_most`.
 std::string ShapesText(const std::vector<OperatorProfile::Blob>& blobs, size_t at_most);

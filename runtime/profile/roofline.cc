@@ -5,14 +5,14 @@
 
 #include "doppio/base/safepoint.h"
 #include "doppio/runtime/cpu/limits.h"
-#include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/kernel/cuda_backend.h"
 #include "doppio/runtime/profile/contention.h"
 
 namespace doppio {
 namespace internal {
 namespace {
 
-// By this much the probes may have met a slower moment of the machine than an operator did.
+// The machine's speed varies, so an operator may beat a measured limit by up to this factor.
 constexpr double kNoise = 1.35;
 
 std::optional<Limits> ProbeIfUndisturbed(Device device, int threads) {
@@ -28,10 +28,10 @@ size_t LevelFor(const Limits& limits, double bytes) {
   return level;
 }
 
-// What an operator has to do.
-struct Demand {
-  double flops;  // In float32's.
-  // Weights were last touched a whole run ago, and all else perhaps just now.
+// The arithmetic and the memory traffic that an operator needs.
+struct Requirement {
+  double flops;  // A float64 operation counts as two.
+  // Weights were last read a whole run ago, while other data may still be in a near cache.
   double weight_bytes;
   double other_bytes;
 };
@@ -42,17 +42,16 @@ struct Bound {
   double* rate;
 };
 
-// Data is taken to be in the smallest level that holds it, or in a faster one if the time proves
-// so.
-Bound BoundOf(const Demand& demand, double footprint, double ms, Limits& limits) {
-  const Bound arithmetic = {1e3 * demand.flops / limits.flops_per_second, "FLOP",
+// Assumes that data is in the smallest cache that holds it, or in a faster one if `ms` proves that.
+Bound BoundOf(const Requirement& needs, double footprint, double ms, Limits& limits) {
+  const Bound arithmetic = {1e3 * needs.flops / limits.flops_per_second, "FLOP",
                             &limits.flops_per_second};
-  const size_t own = LevelFor(limits, demand.other_bytes);
+  const size_t own = LevelFor(limits, needs.other_bytes);
   for (size_t slowest = std::max(LevelFor(limits, footprint), own);; --slowest) {
     Limits::Level& far = limits.levels[slowest];
     Limits::Level& near = limits.levels[std::min(own, slowest)];
-    const double far_ms = 1e3 * demand.weight_bytes / far.bytes_per_second;
-    const double near_ms = 1e3 * demand.other_bytes / near.bytes_per_second;
+    const double far_ms = 1e3 * needs.weight_bytes / far.bytes_per_second;
+    const double near_ms = 1e3 * needs.other_bytes / near.bytes_per_second;
     const double traffic_ms = std::max(far_ms, near_ms);
     if (traffic_ms > ms && slowest > 0) continue;
     Limits::Level& level = far_ms > near_ms ? far : near;
@@ -61,7 +60,7 @@ Bound BoundOf(const Demand& demand, double footprint, double ms, Limits& limits)
   }
 }
 
-// Only what the profile proves is given as a reason.
+// Why an operator beat its limit. Only what the profile proves is given as a reason.
 std::string ReasonFor(const OperatorProfile& op, const Bound& bound) {
   if (bound.name == "FLOP" && op.kernel.ends_with("TF32")) return "TF32 runs on the tensor cores";
   if (op.kernel == "copy" && op.inputs.size() == 1 && !op.outputs.empty() &&
@@ -70,37 +69,36 @@ std::string ReasonFor(const OperatorProfile& op, const Bound& bound) {
   return "cause unknown; it skips counted work, or the limit is too low";
 }
 
-std::vector<Demand> DemandsOf(const Profile& profile) {
+std::vector<Requirement> RequirementsOf(const Profile& profile) {
   std::unordered_set<std::string_view> written;
   for (const OperatorProfile& op : profile.operators) {
     for (const OperatorProfile::Blob& blob : op.outputs) written.insert(blob.name);
   }
-  std::vector<Demand> demands;
+  std::vector<Requirement> requirements;
   for (const OperatorProfile& op : profile.operators) {
     double weights = 0;
     for (const auto& [name, spec] : op.inputs)
       weights += written.contains(name) ? 0 : static_cast<double>(spec.bytes());
     weights = std::min(weights, op.bytes);
     const bool doubles = !op.outputs.empty() && op.outputs[0].spec.dtype == DType::kFloat64;
-    demands.push_back(
+    requirements.push_back(
         {(op.flops - op.saved_flops) * (doubles ? 2 : 1), weights, op.bytes - weights});
   }
-  return demands;
+  return requirements;
 }
 
 }  // namespace
 
 void ApplyLimits(Profile& profile) {
-  const std::vector<Demand> demands = DemandsOf(profile);
+  const std::vector<Requirement> requirements = RequirementsOf(profile);
   const auto footprint = static_cast<double>(profile.memory.weights + profile.memory.activations);
   const auto bound_of = [&](size_t i, double tolerance) {
     const OperatorProfile& op = profile.operators[i];
-    const auto limits = std::find_if(profile.limits.begin(), profile.limits.end(),
-                                     [&](const Limits& l) { return l.device == op.device; });
-    return BoundOf(demands[i], footprint, op.time.median * tolerance, *limits);
+    const auto limits = std::ranges::find(profile.limits, op.device, &Limits::device);
+    return BoundOf(requirements[i], footprint, op.time.median * tolerance, *limits);
   };
   std::map<double*, double> factors;
-  for (size_t i = 0; i < demands.size(); ++i) {
+  for (size_t i = 0; i < requirements.size(); ++i) {
     const Bound bound = bound_of(i, kNoise);
     const double share = bound.ms / profile.operators[i].time.median;
     if (share <= kNoise) factors[bound.rate] = std::max({factors[bound.rate], share, 1.0});
@@ -108,7 +106,7 @@ void ApplyLimits(Profile& profile) {
   for (const auto& [rate, factor] : factors) *rate *= factor;
 
   constexpr double kRounding = 1 + 1e-9;
-  for (size_t i = 0; i < demands.size(); ++i) {
+  for (size_t i = 0; i < requirements.size(); ++i) {
     OperatorProfile& op = profile.operators[i];
     const Bound bound = bound_of(i, kRounding);
     const double share = bound.ms / op.time.median;
@@ -137,7 +135,7 @@ void AddRoofline(Profile& profile, LimitsCache& cache) {
     op.roofline.reset();
   }
   if (profile.contended) {
-    profile.why_no_roofline = "the run did not have its cores";
+    profile.why_no_roofline = "the run did not have the cores to itself";
     return;
   }
   for (const Device device : devices) {

@@ -11,7 +11,7 @@ namespace doppio::internal {
 // The limits of each device and thread count, once they have been measured undisturbed.
 class LimitsCache {
  public:
-  // Gives nothing if it did not have its cores.
+  // Returns nothing if other work disturbed the measurement.
   using Probe = std::function<std::optional<Limits>(Device device, int threads)>;
 
   explicit LimitsCache(Probe probe) : probe_(std::move(probe)) {}
@@ -28,8 +28,8 @@ class LimitsCache {
 // As the public AddRoofline, with the limits of `cache`.
 void AddRoofline(Profile& profile, LimitsCache& cache);
 
-// Against `profile.limits`, which has every device in use. It raises them to what an operator has
-// just shown to be possible.
+// Gives each operator its roofline from `profile.limits`, which must have every device in use.
+// Raises a limit that an operator beat by no more than noise.
 void ApplyLimits(Profile& profile);
 
 }  // namespace doppio::internal

@@ -32,11 +32,9 @@ std::vector<std::string> ChangeRow(const std::string& type, const std::string& n
 std::string ComparisonText(const Comparison& comparison) {
   constexpr size_t kShown = 10;
   std::vector<Comparison::Operator> operators = comparison.operators;
-  const auto moved = [](const Comparison::Operator& op) {
+  std::ranges::stable_sort(operators, std::greater(), [](const Comparison::Operator& op) {
     return std::abs(op.change.after_ms - op.change.before_ms);
-  };
-  std::stable_sort(operators.begin(), operators.end(),
-                   [&](const auto& a, const auto& b) { return moved(a) > moved(b); });
+  });
   operators.resize(std::min(operators.size(), kShown));
 
   TextTable table({{"type", kLeft, 32, 9},
@@ -48,7 +46,7 @@ std::string ComparisonText(const Comparison& comparison) {
                    {"", kLeft}});
   table.AddRow(ChangeRow("whole net", "", comparison.latency));
   for (const auto& [type, name, change] : operators) table.AddRow(ChangeRow(type, name, change));
-  return fmt::format("\nAgainst {}, {}, with the operators that moved most:\n{}",
+  return fmt::format("\nAgainst {}, {}, with the operators that changed most:\n{}",
                      Shortened(Printable(comparison.against), 32),
                      comparison.interleaved ? "in turns" : "timed earlier", table.ToString());
 }
@@ -57,15 +55,14 @@ std::string AccuracyText(const Accuracy& accuracy) {
   TextTable table({{"output", kLeft, 50}, {"largest error"}, {"relative L2 error"}});
   for (const auto& [name, largest, relative] : accuracy.outputs)
     table.AddRow({name, fmt::format("{:.2g}", largest), fmt::format("{:.2g}", relative)});
-  const auto& culprit = accuracy.first_non_finite;
+  const auto& op = accuracy.first_non_finite;
   return "\nAgainst the net as written, on the CPU and with direct convolutions:\n" +
          table.ToString() +
          (accuracy.random ? "The net may draw random numbers, which differ between the two runs.\n"
                           : "") +
-         (culprit
-              ? fmt::format("The first NaN or infinity comes from #{}, {} {}.\n", culprit->position,
-                            Shortened(culprit->type, 24), Shortened(Printable(culprit->name), 24))
-              : "No operator makes a NaN or an infinity.\n");
+         (op ? fmt::format("The first NaN or infinity comes from #{}, {} {}.\n", op->position,
+                           Shortened(op->type, 24), Shortened(Printable(op->name), 24))
+             : "No operator makes a NaN or an infinity.\n");
 }
 
 std::string SweepText(const std::vector<SweepPoint>& sweep) {
@@ -75,7 +72,7 @@ std::string SweepText(const std::vector<SweepPoint>& sweep) {
     table.AddRow({std::to_string(threads), std::to_string(batch), MillisecondsText(ms),
                   fmt::format("{:.1f}", rate),
                   fmt::format("{:.2f}", rate / ItemsPerSecond(sweep[0].batch, sweep[0].median_ms)),
-                  contended ? "did not have its cores" : ""});
+                  contended ? "shared its cores" : ""});
   }
   return "\n" + table.ToString();
 }

@@ -61,13 +61,10 @@ std::string WarningLine(const Profile& profile) {
 }
 
 // The positions of the `count` operators that score highest, best first.
-template <class Score>
-std::vector<size_t> Highest(const Profile& profile, size_t count, const Score& score) {
+std::vector<size_t> TopOperators(const Profile& profile, size_t count, const auto& score) {
   std::vector<size_t> order(profile.operators.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
-    return score(profile.operators[a]) > score(profile.operators[b]);
-  });
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return -score(profile.operators[i]); });
   order.resize(std::min(count, order.size()));
   return order;
 }
@@ -78,7 +75,7 @@ std::string LimitText(const OperatorProfile& op) {
            : "-";
 }
 
-std::string MostToWin(const Profile& profile) {
+std::string LargestGainsTable(const Profile& profile) {
   if (profile.limits.empty()) return "";
   const auto gain = [](const OperatorProfile& op) {
     return op.roofline ? op.roofline->gain_ms : 0;
@@ -90,7 +87,7 @@ std::string MostToWin(const Profile& profile) {
                    {"type", kLeft, 32, 18},
                    {"name", kLeft, 32, 10},
                    {"shapes", kLeft, 60, 24}});
-  for (const size_t i : Highest(profile, 5, gain)) {
+  for (const size_t i : TopOperators(profile, 5, gain)) {
     const OperatorProfile& op = profile.operators[i];
     table.AddRow(
         {MillisecondsText(gain(op)), MillisecondsText(op.time.median), LimitText(op),
@@ -118,12 +115,12 @@ std::string OperatorTable(const Profile& profile, size_t count, const Work& tota
     table.AddRow(std::move(row));
   };
   std::vector<size_t> shown =
-      Highest(profile, count, [](const OperatorProfile& op) { return op.time.median; });
-  std::sort(shown.begin(), shown.end());
+      TopOperators(profile, count, [](const OperatorProfile& op) { return op.time.median; });
+  std::ranges::sort(shown);
   Work others;
   for (size_t i = 0; i < profile.operators.size(); ++i) {
     const OperatorProfile& op = profile.operators[i];
-    if (!std::binary_search(shown.begin(), shown.end(), i)) {
+    if (!std::ranges::binary_search(shown, i)) {
       others.Add(WorkOf(op));
       continue;
     }
@@ -143,8 +140,7 @@ std::string TypeTable(const Profile& profile, const Work& total) {
     if (op.copy_time) by_type[kCopies].Add(CopiesOf(op));
   }
   std::vector<std::pair<std::string, Work>> rows(by_type.begin(), by_type.end());
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const auto& a, const auto& b) { return a.second.ms > b.second.ms; });
+  std::ranges::stable_sort(rows, {}, [](const auto& row) { return -row.second.ms; });
   rows.emplace_back("total", total);
 
   TextTable table({{"type", kLeft, 50}, {"count"}, {"ms"}, {"share"}, {"GFLOP/s"}, {"GB/s"}});
@@ -167,7 +163,7 @@ std::string CriticalPathLine(const Schedule& schedule) {
   return internal::Shortened(line, internal::kLineWidth) + "\n";
 }
 
-std::string WholePicture(const Profile& profile) {
+std::string SummaryLines(const Profile& profile) {
   const double ms = profile.latency.median;
   std::string text = "\n";
   const double sum = internal::OperatorsMs(profile);
@@ -207,8 +203,8 @@ std::string Notes(const Profile& profile) {
   for (const OperatorProfile& op : profile.operators) {
     if (op.saved_flops != 0)
       notes.insert(
-          "Winograd multiplies less, so its GFLOP/s can pass the peak; its limit goes by what it "
-          "does multiply.\n");
+          "Winograd multiplies less, so its GFLOP/s can pass the peak; its limit counts only "
+          "the products done.\n");
     if (op.roofline && !op.roofline->reason.empty())
       notes.insert(fmt::format("* {} is above its limit: {}.\n", internal::Shortened(op.type, 16),
                                op.roofline->reason));
@@ -230,9 +226,8 @@ std::string internal::MillisecondsText(double ms) {
 std::string internal::ShapesText(const std::vector<OperatorProfile::Blob>& blobs, size_t at_most) {
   std::vector<std::string> shapes;
   for (const auto& [name, spec] : std::span(blobs).first(std::min(at_most, blobs.size()))) {
-    std::vector<std::string> dims;
-    for (const int64_t dim : spec.shape) dims.push_back(std::to_string(dim));
-    shapes.push_back(dims.empty() ? "scalar" : Join(dims, "x"));
+    const std::string dims = fmt::to_string(fmt::join(spec.shape.begin(), spec.shape.end(), "x"));
+    shapes.push_back(dims.empty() ? "scalar" : dims);
   }
   if (blobs.size() > at_most) shapes.emplace_back("..");
   return Join(shapes, " ");
@@ -240,8 +235,8 @@ std::string internal::ShapesText(const std::vector<OperatorProfile::Blob>& blobs
 
 std::string ToText(const Profile& profile) {
   constexpr size_t kShownInFull = 64;
-  constexpr size_t kShownOfMore = 30;
-  return ToText(profile, profile.operators.size() <= kShownInFull ? 0 : kShownOfMore);
+  constexpr size_t kShownOfLongNet = 30;
+  return ToText(profile, profile.operators.size() <= kShownInFull ? 0 : kShownOfLongNet);
 }
 
 std::string ToText(const Profile& profile, size_t operators) {
@@ -251,7 +246,7 @@ std::string ToText(const Profile& profile, size_t operators) {
                   profile.cpu, profile.simd, profile.threads, profile.threads == 1 ? "" : "s");
   const std::string name =
       internal::Shortened(profile.net.empty() ? "net" : internal::Printable(profile.net), 32);
-  // Without its cores no figure can be trusted, so that comes before them all.
+  // Contention makes every figure unreliable, so that warning comes first.
   std::string text = profile.contended ? WarningLine(profile) : "";
   text += internal::Shortened(name + machine, internal::kLineWidth) + "\n" +
           TimingLine("whole net", profile.latency);
@@ -265,11 +260,11 @@ std::string ToText(const Profile& profile, size_t operators) {
       total.Add(WorkOf(op));
       if (op.copy_time) total.Add(CopiesOf(op));
     }
-    text += MostToWin(profile) +
+    text += LargestGainsTable(profile) +
             OperatorTable(profile, operators > 0 ? operators : SIZE_MAX, total) + "\n" +
             TypeTable(profile, total);
   }
-  return text + WholePicture(profile) + Notes(profile) + internal::FindingsText(profile);
+  return text + SummaryLines(profile) + Notes(profile) + internal::FindingsText(profile);
 }
 
 }  // namespace doppio

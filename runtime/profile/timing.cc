@@ -6,7 +6,7 @@
 namespace doppio::internal {
 
 Timing Summarize(std::vector<double> samples) {
-  std::sort(samples.begin(), samples.end());
+  std::ranges::sort(samples);
   const auto count = static_cast<double>(samples.size());
   const auto quantile = [&](double fraction) {
     const double position = fraction * (count - 1);

@@ -21,9 +21,8 @@ bool IsFinite(const Tensor& anywhere) {
   if (anywhere.device().is_cuda()) return IsFinite(anywhere.To({}));
   if ((kAnyFloat.kMask >> static_cast<int>(anywhere.dtype()) & 1) == 0) return true;
   return kAnyFloat.Visit(anywhere.dtype(), [&]<class T>(T) {
-    const std::span<const T> values = anywhere.values<T>();
-    return std::all_of(values.begin(), values.end(),
-                       [](T value) { return std::isfinite(ToDouble(value)); });
+    return std::ranges::all_of(anywhere.values<T>(),
+                               [](T value) { return std::isfinite(ToDouble(value)); });
   });
 }
 
@@ -36,7 +35,7 @@ void ClearArenaPlace(const ParsedOp& op, BlobTable& blobs) {
       return blobs.Find(input)->tensor().data() == output.data();
     };
     if (output.capacity() > 0 || output.dtype() != DType::kFloat32 || output.device().is_cuda() ||
-        std::any_of(op.inputs().begin(), op.inputs().end(), shares))
+        std::ranges::any_of(op.inputs(), shares))
       continue;
     blob.Replace([](Tensor& tensor) { std::ranges::fill(tensor.values<float>(), 0); });
   }
@@ -87,21 +86,18 @@ Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& ho
     for (const std::string& name : op.output()) own.blobs->Own(name);
     for (const std::string& name : NestedBlobs(op).outputs) own.blobs->Own(name);
     const ParsedOp parsed(op, 0, host.registry);
-    random_ |= !parsed.pure() && !parsed.acts();
+    random_ |= !parsed.pure() && !parsed.is_workspace_op();
   }
   Net(net, own).Run();
-  for (const std::string& name : outputs_) {
-    const Blob* blob = own.blobs->Find(name);
-    if (blob == nullptr) throw Error(own.blobs->MissingMessage(name));
-    expected_.push_back(blob->tensor().To({}));
-  }
+  for (const std::string& name : outputs_)
+    expected_.push_back(own.blobs->Get(name).tensor().To({}));
 }
 
 Accuracy Verifier::Check(Net& net, const std::function<const Tensor&(size_t)>& output) const {
   for (const auto& original : overwritten_) original.first->Assign(original.second);
   Accuracy accuracy = {.random = random_};
   const auto all_finite = [&](const std::vector<std::string>& names) {
-    return std::all_of(names.begin(), names.end(), [&](const std::string& name) {
+    return std::ranges::all_of(names, [&](const std::string& name) {
       return IsFinite(net.environment().blobs->Find(name)->tensor());
     });
   };

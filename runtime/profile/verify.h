@@ -1,4 +1,4 @@
-// Internal: a net's results beside those of its plainest run.
+// Internal: checks a net's results against an unoptimised run on the CPU.
 #pragma once
 
 #include "doppio/proto/io.h"

@@ -1,6 +1,6 @@
 #include "doppio/runtime/tensor/device.h"
 
-#include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/tensor/memory.h"
 
 namespace doppio {
 
@@ -10,7 +10,7 @@ std::string ToString(Device device) {
 
 int CudaDeviceCount() {
   try {
-    return internal::Cuda().DeviceCount();
+    return internal::CudaMemory().DeviceCount();
   } catch (const Error&) {
     return 0;
   }
@@ -19,7 +19,7 @@ int CudaDeviceCount() {
 void internal::RequireAvailable(Device device) {
   if (!device.is_cuda()) return;
   try {
-    const int count = Cuda().DeviceCount();
+    const int count = CudaMemory().DeviceCount();
     Require(device.index >= 0 && device.index < count, "there {} only {} GPU{}",
             count == 1 ? "is" : "are", count, count == 1 ? "" : "s");
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "doppio/base/error.h"
 
@@ -17,6 +18,23 @@ struct Device {
 
   bool is_cuda() const { return type == DeviceType::kCuda; }
   auto operator<=>(const Device&) const = default;
+};
+
+// The best rates that a device has been seen to reach.
+struct Limits {
+  struct Level {
+    // "L1", "L2", "L3" or "DRAM"
+    std::string name;
+    // Over all threads. 0 for the last, which holds everything.
+    double capacity_bytes = 0;
+    double bytes_per_second = 0;
+  };
+
+  Device device;
+  // In float32.
+  double flops_per_second = 0;
+  // The fastest first.
+  std::vector<Level> levels;
 };
 
 // "cpu" or "cuda:1"

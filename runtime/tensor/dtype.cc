@@ -16,13 +16,14 @@ std::string_view ToString(DType dtype) {
     case DType::kUInt16: return "uint16";
     case DType::kBool: return "bool";
     case DType::kString: return "string";
+    case DType::kObject: return "object";
     case DType::kUndefined: break;
   }  // clang-format on
   return "undefined";
 }
 
 size_t SizeOf(DType dtype) {
-  if (dtype == DType::kUndefined) return 0;
+  if (dtype == DType::kUndefined || dtype == DType::kObject) return 0;
   return kAnyType.Visit(dtype, [](const auto& element) { return sizeof(element); });
 }
 

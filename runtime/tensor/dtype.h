@@ -27,6 +27,7 @@ enum class DType : uint8_t {
   kFloat16 = 12,
   kFloat64 = 13,
   kBFloat16 = 16,
+  kObject = 31,  // Not one of those: see object.h.
 };
 
 // "float32", "int64", ...: NumPy's names.

@@ -9,7 +9,8 @@
 #include <fstream>
 
 #include "doppio/base/log.h"
-#include "doppio/runtime/gpu/backend.h"
+#include "doppio/base/plugin.h"
+#include "doppio/base/safepoint.h"
 #include "doppio/runtime/tensor/memory_limit.h"
 
 namespace doppio::internal {
@@ -21,21 +22,12 @@ std::atomic<uint64_t> allocations = 0;
 std::atomic<size_t> chosen_limit = 0;
 
 // A plugin has counts of its own, and what it allocates may be freed here. So one can fall below 0.
-class ByteCount {
- public:
-  void operator+=(size_t bytes) { bytes_ += static_cast<int64_t>(bytes); }
-  void operator-=(size_t bytes) { bytes_ -= static_cast<int64_t>(bytes); }
-  size_t Without(size_t bytes) const {
-    return std::max<int64_t>(bytes_ - static_cast<int64_t>(bytes), 0);
-  }
+std::atomic<int64_t> bytes_in_use = 0;
+std::atomic<int64_t> gpu_bytes_in_use = 0;
 
- private:
-  std::atomic<int64_t> bytes_ = 0;
-};
-ByteCount bytes_in_use;
-ByteCount gpu_bytes_in_use;
+size_t AtLeastZero(int64_t bytes) { return std::max<int64_t>(bytes, 0); }
 
-size_t MachinesMemory() {
+size_t MachineMemoryBytes() {
   size_t cap = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   for (const char* path :
        {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
@@ -61,10 +53,17 @@ Allocation AllocateOnHost(size_t bytes) {
 
 }  // namespace
 
+CudaAllocator& CudaMemory() {
+  const LibraryCall call;
+  static auto* const plugin = EnterPlugin<CudaAllocator>(
+      FindPlugin("libdoppio_cuda.so", "DOPPIO_CUDA_PLUGIN"), "DoppioCudaBackend", "CUDA plugin");
+  return *plugin;
+}
+
 // Linux grants more than it has and kills the process once the pages are touched, so waiting for
 // malloc to fail would not do.
 void RequireWithinMemoryCap(size_t bytes, size_t in_use) {
-  static const size_t machine = MachinesMemory();
+  static const size_t machine = MachineMemoryBytes();
   const size_t chosen = chosen_limit;
   const size_t cap = chosen != 0 ? chosen : machine;
   if (bytes <= cap && in_use <= cap - bytes) return;
@@ -75,13 +74,13 @@ void RequireWithinMemoryCap(size_t bytes, size_t in_use) {
 
 Memory::~Memory() {
   if (block_.data == nullptr) return;
-  (device_.is_cuda() ? gpu_bytes_in_use : bytes_in_use) -= capacity_;
+  (device_.is_cuda() ? gpu_bytes_in_use : bytes_in_use) -= static_cast<int64_t>(capacity_);
   if (!device_.is_cuda()) {
     std::free(block_.data);
     return;
   }
   try {
-    Cuda().Free(device_.index, block_);
+    CudaMemory().Free(device_.index, block_);
   } catch (const Error& error) {
     Warn(error.what());
   }
@@ -89,17 +88,19 @@ Memory::~Memory() {
 
 void Memory::Grow(size_t bytes) {
   RequireAvailable(device_);
-  if (!device_.is_cuda()) RequireWithinMemoryCap(bytes, bytes_in_use.Without(capacity_));
+  if (!device_.is_cuda())
+    RequireWithinMemoryCap(bytes, AtLeastZero(bytes_in_use - static_cast<int64_t>(capacity_)));
   Memory grown(device_);
-  grown.block_ = device_.is_cuda() ? Cuda().Allocate(device_.index, bytes) : AllocateOnHost(bytes);
+  grown.block_ =
+      device_.is_cuda() ? CudaMemory().Allocate(device_.index, bytes) : AllocateOnHost(bytes);
   grown.capacity_ = bytes;
   ++allocations;
-  (device_.is_cuda() ? gpu_bytes_in_use : bytes_in_use) += bytes;
+  (device_.is_cuda() ? gpu_bytes_in_use : bytes_in_use) += static_cast<int64_t>(bytes);
   Swap(grown);
 }
 
 MemoryUse CurrentMemoryUse() {
-  return {allocations, bytes_in_use.Without(0), gpu_bytes_in_use.Without(0)};
+  return {allocations, AtLeastZero(bytes_in_use), AtLeastZero(gpu_bytes_in_use)};
 }
 
 }  // namespace doppio::internal

@@ -22,6 +22,24 @@ struct Allocation {
   void* stream = nullptr;
 };
 
+// The part of the CUDA plugin that tensors need. Thread-safe.
+class CudaAllocator {
+ public:
+  // At least 1. Throws the reason if there is no GPU.
+  virtual int DeviceCount() = 0;
+  virtual Allocation Allocate(int device, size_t bytes) = 0;
+  virtual void Free(int device, Allocation allocation) = 0;
+  virtual void Zero(int device, void* data, size_t bytes) = 0;
+  // At least one side is a GPU. The host's side is free to use once it returns.
+  virtual void Copy(Device source, const void* from, Device target, void* to, size_t bytes) = 0;
+
+ protected:
+  ~CudaAllocator() = default;
+};
+
+// Loads the plugin the first time. Throws the reason if it cannot be loaded.
+CudaAllocator& CudaMemory();
+
 // An aligned block on one device that only ever grows.
 class Memory {
  public:

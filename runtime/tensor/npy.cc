@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 
 namespace doppio::internal {
@@ -14,20 +15,12 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-struct TypeCode {
-  std::string_view code;
-  DType dtype;
-};
-constexpr auto kTypeCodes = std::to_array<TypeCode>({{"f2", DType::kFloat16},
-                                                     {"f4", DType::kFloat32},
-                                                     {"f8", DType::kFloat64},
-                                                     {"i1", DType::kInt8},
-                                                     {"i2", DType::kInt16},
-                                                     {"i4", DType::kInt32},
-                                                     {"i8", DType::kInt64},
-                                                     {"u1", DType::kUInt8},
-                                                     {"u2", DType::kUInt16},
-                                                     {"b1", DType::kBool}});
+constexpr std::array kNpyTypes = {DType::kFloat16, DType::kFloat32, DType::kFloat64, DType::kInt8,
+                                  DType::kInt16,   DType::kInt32,   DType::kInt64,   DType::kUInt8,
+                                  DType::kUInt16,  DType::kBool};
+
+// "f4" for float32: the initial of the type's name, and its size.
+std::string TypeCode(DType dtype) { return fmt::format("{}{}", ToString(dtype)[0], SizeOf(dtype)); }
 
 std::string_view Take(std::string_view& bytes, size_t count) {
   Require(count <= bytes.size(), "the .npy file is cut short");
@@ -53,10 +46,10 @@ std::string_view Enclosed(std::string_view text, char closing) {
 }
 
 DType ParseType(std::string_view descr) {
-  for (const TypeCode& type : kTypeCodes) {
-    if (descr.size() == 3 && descr.ends_with(type.code)) return type.dtype;
+  for (const DType dtype : kNpyTypes) {
+    if (descr.size() == 3 && descr.ends_with(TypeCode(dtype))) return dtype;
   }
-  Fail("the .npy element type '{}' is not one that tensors have", descr);
+  Fail("the .npy element type '{}' is not supported", descr);
 }
 
 Shape ParseShape(std::string_view tuple) {
@@ -112,13 +105,12 @@ Tensor TensorFromNpy(std::string_view bytes) {
 }
 
 std::string TensorToNpy(const Tensor& tensor) {
-  const auto* type = std::find_if(kTypeCodes.begin(), kTypeCodes.end(),
-                                  [&](const TypeCode& t) { return t.dtype == tensor.dtype(); });
-  Require(type != kTypeCodes.end(), "an .npy file cannot hold a tensor of {}", tensor.dtype());
+  Require(Contains(kNpyTypes, tensor.dtype()), "an .npy file cannot hold a tensor of {}",
+          tensor.dtype());
   std::string dims;
   for (const int64_t dim : tensor.shape()) dims += fmt::format("{}, ", dim);
-  std::string header =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", type->code, dims);
+  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",
+                                   TypeCode(tensor.dtype()), dims);
 
   // Blanks and a newline pad the header, so that the data starts at a multiple of 64.
   const size_t preamble = kMagic.size() + 4;

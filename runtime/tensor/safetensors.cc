@@ -27,30 +27,17 @@ constexpr std::string_view kChecksumStart = R"("doppio.crc32":")";
 
 std::string HeaderEnd(uint32_t crc) { return fmt::format(R"({}{:08x}"}}}})", kChecksumStart, crc); }
 
-// Checks the data, as it is read, against a header that ends with a checksum.
-class ChecksumReader {
- public:
-  explicit ChecksumReader(std::string_view header) {
-    header = header.substr(0, header.find_last_not_of(' ') + 1);
-    const size_t start = header.size() - std::min(header.size(), HeaderEnd(0).size());
-    if (!header.substr(start).starts_with(kChecksumStart)) return;
-    stored_ = header.substr(start);
-    crc_ = Crc32(header.substr(0, start));
-  }
+// Splits a header into what its checksum covers and the checksum, which is empty if it has none.
+std::pair<std::string_view, std::string_view> SplitAtChecksum(std::string_view header) {
+  header = header.substr(0, header.find_last_not_of(' ') + 1);
+  const size_t start = header.size() - std::min(header.size(), HeaderEnd(0).size());
+  if (!header.substr(start).starts_with(kChecksumStart)) return {};
+  return {header.substr(0, start), header.substr(start)};
+}
 
-  void Add(std::string_view data) {
-    if (!stored_.empty()) crc_ = Crc32(data, crc_);
-  }
-
-  void Finish() const {
-    Require(stored_.empty() || stored_ == HeaderEnd(crc_),
-            "it is damaged: its checksum does not match");
-  }
-
- private:
-  std::string stored_;
-  uint32_t crc_ = 0;
-};
+std::string_view RawBytes(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.data()), tensor.spec().bytes()};
+}
 
 // The text of a JSON object, ready for one more member.
 std::string Unclosed(const Json& object) {
@@ -99,7 +86,7 @@ DType ParseType(const Json& entry) {
   for (const TypeName& type : kTypeNames) {
     if (type.name == name->get<std::string>()) return type.dtype;
   }
-  Fail("its type {} is not one that tensors have", name->get<std::string>());
+  Fail("its type {} is not supported", name->get<std::string>());
 }
 
 StoredTensor ParseEntry(const std::string& name, const Json& entry) try {
@@ -160,9 +147,7 @@ std::string ReadHeader(std::ifstream& file, uint64_t& bytes_left) {
 
 // Sorts them, and checks that they fill the data with no gap and no overlap.
 void RequireTiling(std::vector<StoredTensor>& entries, uint64_t data_bytes) {
-  std::sort(entries.begin(), entries.end(), [](const StoredTensor& a, const StoredTensor& b) {
-    return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
-  });
+  std::ranges::sort(entries, {}, [](const StoredTensor& t) { return std::pair(t.begin, t.end); });
   uint64_t end = 0;
   for (const StoredTensor& entry : entries) {
     Require(entry.begin == end, "tensor '{}' starts at byte {}, but the one before ends at {}",
@@ -183,7 +168,8 @@ Safetensors ReadSafetensors(const std::string& path) try {
   if (!file) Fail("{}", std::generic_category().message(errno));
   const std::string text = ReadHeader(file, bytes_left);
   const Json header = ParseHeader(text);
-  ChecksumReader checksum(text);
+  const auto [covered, checksum] = SplitAtChecksum(text);
+  uint32_t crc = Crc32(covered);
 
   Safetensors content;
   std::vector<StoredTensor> entries;
@@ -201,13 +187,14 @@ Safetensors ReadSafetensors(const std::string& path) try {
     Tensor& tensor = content.tensors[entry.name];
     tensor.Resize(entry.spec);
     ReadBytes(file, tensor.data(), entry.spec.bytes());
-    checksum.Add({static_cast<const char*>(tensor.data()), entry.spec.bytes()});
+    if (!checksum.empty()) crc = Crc32(RawBytes(tensor), crc);
     if (entry.spec.dtype != DType::kBool) continue;
     for (uint8_t& byte : std::span(static_cast<uint8_t*>(tensor.data()), entry.spec.bytes())) {
       byte = byte != 0 ? 1 : 0;
     }
   }
-  checksum.Finish();
+  Require(checksum.empty() || checksum == HeaderEnd(crc),
+          "it is damaged: its checksum does not match");
   return content;
 } catch (const Error& error) {
   Fail("cannot read {}: {}", path, error.what());
@@ -217,16 +204,12 @@ void WriteSafetensors(const std::string& path, const std::map<std::string, const
                       const Metadata& metadata) {
   // The widest types go first, so that every tensor is aligned for a reader that maps the file.
   std::vector<std::pair<std::string, const Tensor*>> ordered(tensors.begin(), tensors.end());
-  std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
-    return SizeOf(a.second->dtype()) > SizeOf(b.second->dtype());
-  });
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const auto& named) { return SizeOf(named.second->dtype()); });
   Json header = Json::object();
-  std::vector<std::string_view> pieces(2);  // The header's length and the header.
   uint64_t end = 0;
   for (const auto& [name, tensor] : ordered) {
-    const auto* type =
-        std::find_if(kTypeNames.begin(), kTypeNames.end(),
-                     [dtype = tensor->dtype()](const TypeName& t) { return t.dtype == dtype; });
+    const auto* type = std::ranges::find(kTypeNames, tensor->dtype(), &TypeName::dtype);
     Require(type != kTypeNames.end(), "a safetensors file cannot hold '{}', which is of {}", name,
             tensor->dtype());
     Require(name != kMetadataKey, "a tensor in a safetensors file cannot be named '{}'", name);
@@ -234,7 +217,6 @@ void WriteSafetensors(const std::string& path, const std::map<std::string, const
     header[name] = {{"dtype", type->name},
                     {"shape", std::vector(tensor->shape().begin(), tensor->shape().end())},
                     {"data_offsets", {end, end + bytes}}};
-    pieces.emplace_back(static_cast<const char*>(tensor->data()), bytes);
     end += bytes;
   }
   std::string text;
@@ -244,13 +226,15 @@ void WriteSafetensors(const std::string& path, const std::map<std::string, const
     Fail("the names in a safetensors file must be UTF-8");
   }
   uint32_t crc = Crc32(text);
-  for (const std::string_view data : pieces) crc = Crc32(data, crc);
+  for (const auto& [name, tensor] : ordered) crc = Crc32(RawBytes(*tensor), crc);
   text += HeaderEnd(crc);
   text.resize(AlignUp(text.size(), sizeof(uint64_t)), ' ');
   const auto length = std::bit_cast<std::array<char, sizeof(uint64_t)>>(uint64_t{text.size()});
-  pieces[0] = {length.data(), length.size()};
-  pieces[1] = text;
-  WriteFileInPieces(path, pieces);
+  AtomicFileWriter file(path);
+  file.Append({length.data(), length.size()});
+  file.Append(text);
+  for (const auto& [name, tensor] : ordered) file.Append(RawBytes(*tensor));
+  file.Commit();
 }
 
 }  // namespace doppio::internal

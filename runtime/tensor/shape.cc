@@ -1,5 +1,7 @@
 #include "doppio/runtime/tensor/shape.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace doppio {
@@ -9,9 +11,7 @@ namespace {
 constexpr int64_t kMaxElements = int64_t{1} << 56;
 
 std::string Bracketed(std::span<const int64_t> dims) {
-  std::string text = "[";
-  for (const int64_t dim : dims) text += (text.size() > 1 ? ", " : "") + std::to_string(dim);
-  return text + "]";
+  return fmt::format("[{}]", fmt::join(dims, ", "));
 }
 
 }  // namespace

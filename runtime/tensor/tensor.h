@@ -1,4 +1,4 @@
-// A dense array that owns its elements.
+// The value of a blob: a dense array that owns its elements, or one object (see object.h).
 #pragma once
 
 #include <algorithm>
@@ -9,27 +9,28 @@
 #include "doppio/runtime/tensor/device.h"
 #include "doppio/runtime/tensor/dtype.h"
 #include "doppio/runtime/tensor/memory.h"
+#include "doppio/runtime/tensor/object.h"
 #include "doppio/runtime/tensor/shape.h"
 
 namespace doppio {
 
-// The order of elements in memory. Every blob of a workspace is plain, that is row-major.
-enum class Layout : uint8_t { kPlain };
-
 // All there is to know about a tensor but its values.
 struct TensorSpec {
   DType dtype = DType::kUndefined;
-  Layout layout = Layout::kPlain;
+  const internal::ObjectType* object_type = nullptr;  // With kObject, whose shape is a scalar's.
   Shape shape;
 
   TensorSpec() = default;
   TensorSpec(DType dtype, const Shape& shape) : dtype(dtype), shape(shape) {}
+  explicit TensorSpec(const internal::ObjectType* type)
+      : dtype(DType::kObject), object_type(type) {}
 
   size_t bytes() const { return SizeOf(dtype) * shape.elements(); }
+  bool cpu_only() const { return dtype == DType::kString || dtype == DType::kObject; }
   bool operator==(const TensorSpec&) const = default;
 };
 
-// "float32[2, 3]"
+// "float32[2, 3]", or "an object of type Queue"
 std::string ToString(const TensorSpec& spec);
 
 class Tensor;
@@ -38,14 +39,23 @@ namespace internal {
 // A tensor over memory that stays the caller's. It is only to be read, or copied from.
 Tensor Borrowed(const TensorSpec& spec, const void* data, Device device = {});
 
+// A second owner of a numeric tensor's memory. Neither may be written until it has been resized or
+// assigned to, which gives it memory of its own. The memory of `retired` is kept for that.
+Tensor Shared(const Tensor& tensor, Tensor retired);
+bool IsShared(const Tensor& tensor);
+
+// What the object's Save returns, and the object that it stands for.
+std::string SaveObject(const Tensor& object);
+Tensor LoadObject(const ObjectType* type, std::string_view saved);
+
 // Both leave `tensor` on `device`, in the memory that it has if that will do. If allocating fails,
 // nothing has changed.
 void ResizeOn(Device device, const TensorSpec& spec, Tensor& tensor);
 void AssignOn(Device device, const Tensor& value, Tensor& tensor);
 }  // namespace internal
 
-// A value, like std::vector: a copy copies the elements, and is on the same device. Strings
-// cannot be on a GPU.
+// A value, like std::vector: a copy copies the elements, and is on the same device. Strings and
+// objects cannot be on a GPU.
 class Tensor {
  public:
   // Holds nothing; its dtype is kUndefined.
@@ -64,6 +74,14 @@ class Tensor {
     return tensor;
   }
 
+  template <class T>
+  static Tensor OfObject(T object) {
+    Tensor tensor;
+    tensor.Resize(TensorSpec(&internal::kObjectType<T>));
+    *static_cast<T*>(tensor.data()) = std::move(object);
+    return tensor;
+  }
+
   Tensor(const Tensor& other) { *this = other; }
   Tensor(Tensor&& other) noexcept { *this = std::move(other); }
   // Reuses this tensor's memory when it is large enough.
@@ -74,7 +92,7 @@ class Tensor {
   const TensorSpec& spec() const { return spec_; }
   DType dtype() const { return spec_.dtype; }
   const Shape& shape() const { return spec_.shape; }
-  Device device() const { return memory_.device(); }
+  Device device() const { return device_; }
 
   // A copy on `device`.
   Tensor To(Device device) const;
@@ -91,12 +109,20 @@ class Tensor {
     return {static_cast<const T*>(data_), static_cast<size_t>(shape().elements())};
   }
 
+  // Throws Error unless it holds an object of type T.
+  template <class T>
+  const T& object() const {
+    Require(spec_.object_type == &internal::kObjectType<T>, "the value is {}, but was read as {}",
+            ToString(spec_), T::kName);
+    return *static_cast<const T*>(data_);
+  }
+
   // An address on the tensor's device.
   void* data() { return data_; }
   const void* data() const { return data_; }
 
   // The bytes that Resize can give a numeric tensor without allocating.
-  size_t capacity() const { return memory_.capacity(); }
+  size_t capacity() const;
 
   // Leaves the values unspecified. Allocates only to grow, and changes nothing if that fails.
   void Resize(const TensorSpec& spec);
@@ -107,12 +133,18 @@ class Tensor {
  private:
   friend Tensor internal::Borrowed(const TensorSpec& spec, const void* data, Device device);
   friend void internal::ResizeOn(Device device, const TensorSpec& spec, Tensor& tensor);
+  friend Tensor internal::Shared(const Tensor& tensor, Tensor retired);
+  friend bool internal::IsShared(const Tensor& tensor);
+
+  struct Storage;
 
   void RequireType(DType dtype) const;
 
-  void* data_ = nullptr;  // Into `memory_` or `strings_`, unless it is borrowed.
+  void* data_ = nullptr;  // Into one of the last three, unless it is borrowed.
   TensorSpec spec_;
-  internal::Memory memory_;
+  Device device_;
+  std::shared_ptr<Storage> storage_;
+  std::shared_ptr<void> object_;
   std::vector<std::string> strings_;
 };
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "doppio/proto/io.h"
-#include "doppio/proto/text_tokens.h"
+#include "doppio/proto/text_format.h"
 #include "doppio/runtime/tensor/npy.h"
 
 namespace doppio::internal {
@@ -75,15 +75,6 @@ Tensor FromBfloat16(const Shape& shape, const std::string& bytes) {
   return tensor;
 }
 
-// Whether text was meant as a TensorProtos, so that a mistake in it is reported as one in that.
-bool MentionsProtos(std::string_view text) {
-  TextTokens tokens(text);
-  for (std::string_view token = tokens.Next(); !token.empty(); token = tokens.Next()) {
-    if (token == "protos") return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 Tensor TensorFromProto(const TensorProto& proto) {
@@ -118,7 +109,8 @@ std::vector<Tensor> ParseTensors(std::string_view bytes, std::string_view source
   try {
     ParseMessage(bytes, source, blob);
   } catch (const Error&) {
-    if (LooksLikeText(bytes) && !MentionsProtos(bytes)) throw;
+    // Text with this word was meant as a TensorProtos, so its mistake is reported below.
+    if (IsText(bytes) && bytes.find("protos") == std::string_view::npos) throw;
     blob.Clear();
   }
   if (blob.has_tensor()) {

@@ -34,7 +34,7 @@ else
 fi
 sanitize memcheck 120 'Gpu*:Bitmask*:Norm*:Pool*:LRN*'
 sanitize racecheck 120 'GpuKernels*:Gpu.ASmallCnn*'
-part timings 170 python3 compare_gpu.py bin/benchmark_net
+part timings 170 python3 -m race.gpu bin/benchmark_net
 
 ((${#failed[@]} == 0)) || { echo -e "\nFailed: ${failed[*]}" >&2 && exit 1; }
 echo -e "\nAll passed."

@@ -30,7 +30,7 @@ def test_a_plan_is_timed_by_net(program):
 def test_a_plan_without_its_cores_says_so_first(program):
     flags = ["--init_net", program.net(SAVE % ("w.minidb", 0), "init"), "--plan", program.net(PLAN)]
     report = program.run(*flags, f"--threads={os.cpu_count() + 1}").stdout
-    assert report.startswith("warning   the run did not have its cores")
+    assert report.startswith("warning   the run did not have the cores to itself")
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def test_the_whole_picture(program, net):
 def test_a_run_without_its_cores_says_so_first(program, net):
     threads = f"--threads={os.cpu_count() + 1}"
     report = program.run(*net, threads, "--json=p.json", "--html=p.html").stdout
-    assert report.startswith("warning   the run did not have its cores")
+    assert report.startswith("warning   the run did not have the cores to itself")
     profile = json.loads((program.folder / "p.json").read_text())
     assert (profile["contended"], profile["limits"]) == (True, [])
     assert program.profile(*net, f"--sweep_{threads[2:]}")["sweep"][0]["contended"]

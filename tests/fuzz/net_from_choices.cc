@@ -93,6 +93,11 @@ class NetChooser {
   }
 
   std::string NewInput(const PortInfo& port) {
+    if (port.object_type != nullptr) {
+      OperatorDef& create = *init_net_.add_op();
+      create.set_type("CreateMutex");
+      return *create.add_output() = fmt::format("mutex{}", init_net_.op_size());
+    }
     std::vector<int> types;
     for (int type = 0; type < 32; ++type) {
       if ((port.type_mask >> type & 1) != 0) types.push_back(type);

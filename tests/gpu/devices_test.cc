@@ -167,6 +167,17 @@ TEST_F(Gpu, APredictorGivesItsResultsOnTheCpu) {
   EXPECT_EQ(results.at(0).values<float>()[1], 6);
 }
 
+TEST_F(Gpu, APredictorReshapesAndComputesShapesAtAnySize) {
+  Predictor predictor(
+      {}, Net({"Alias X -> A", "FlattenToVec A -> V", "Mul V,V -> V", "Shape X -> S",
+               "Add S,S -> T", "Sub T,S -> S", "Reshape V,S -> R,old", "Add R,A -> Y"}));
+  for (const float x : {2.0F, 3.0F}) {
+    for (const Shape& shape : {Shape{1, 2}, Shape{1, 2}, Shape{2, 1}}) {
+      EXPECT_EQ(predictor.Run({Floats(shape, {1, x})}).back(), Floats(shape, {2, x * x + x}));
+    }
+  }
+}
+
 // Forward and backward, with the weights changing between the runs.
 TEST_F(Gpu, ASmallCnnTrainsAsOnTheCpuAndThenAllocatesNothing) {
   NetDef net =

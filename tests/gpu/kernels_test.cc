@@ -1,5 +1,5 @@
 // The sizes at which a CUDA kernel changes its way, against the CPU. Only with --device=cuda.
-#include "doppio/operators/cuda/indexer.h"
+#include "doppio/kernels/cuda/indexer.h"
 #include "doppio/tests/support/operator_case.h"
 
 namespace doppio::test {

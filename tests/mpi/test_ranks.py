@@ -10,17 +10,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BENCHMARK_NET = Path(os.environ.get("BENCHMARK_NET", ROOT / "build/release/bin/benchmark_net"))
 SCRIPT = [sys.executable, Path(__file__).with_name("ranks.py")]
-# On this host alone, as any user, and on however few cores.
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-MPIRUN += ["--mca", "btl", "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none"]
-MPIRUN += ["--mca", "plm_rsh_agent", "false", "--mca", "oob_tcp_if_include", "lo"]
 
 
 @pytest.fixture
-def launch(tmp_path):
+def launch(tmp_path, mpirun):
     def run(ranks, *command, succeeds=True, **variables):
         result = subprocess.run(
-            [*MPIRUN, "-n", str(ranks), *command] if ranks > 1 else command,
+            [*mpirun, "-n", str(ranks), *command] if ranks > 1 else command,
             cwd=tmp_path,
             env=os.environ | {"OMP_NUM_THREADS": "2"} | variables,
             capture_output=True,

@@ -41,7 +41,7 @@ TEST(Caffe2Bugs, WrongGradients) {
             Floats({2, 1}, {0.5, 0.5}));
   EXPECT_EQ(GradientOf("LeakyRelu X -> Y alpha=0.0", {Floats({2}, {-1, 1})}), Floats({2}, {0, 1}));
   EXPECT_TRUE(Throws([&] { GradientOf("LeakyRelu X -> Y alpha=-1.0", {one}); },
-                     {"does not tell the slope"}));
+                     {"alpha must not be negative"}));
   EXPECT_EQ(
       GradientOf("BooleanMask X,m -> Y", {Ones({2, 2}), Tensor::Of<bool>({2}, {false, true})}),
       Floats({2, 2}, {0, 0, 1, 1}));

@@ -15,7 +15,7 @@ TEST(Conv, RandomGeometry) {
   }
 }
 
-// With enough channels for several strips, and a ragged one.
+// With enough channels for several panels, and a ragged one.
 TEST(Conv, WideLayers) {
   Random random;
   for (const bool last : {false, true}) {
@@ -43,6 +43,21 @@ TEST(Conv, ABatchThatGoesThroughInParts) {
   Random random;
   Layer{{false, {50001}, {2}}, 3, 1, 1, 2}.Check(random);
   Layer{{false, {35001}, {2}, {3}}, 4, 1, 2, 1}.Check(random);
+}
+
+// With its padding, each image is so large that it is staged alone.
+TEST(Conv, TheFilterGradientAddsUpThePartsOfABatch) {
+  if (OnGpu()) GTEST_SKIP();
+  constexpr int64_t kPad = 4'200'000;
+  constexpr int64_t kStride = 12;
+  Random random;
+  const Array x = random.Values({2, 1, 39});
+  const Array dy = random.Values({2, 1, 2 * kPad / kStride + 4});
+  const Array dw = SumTo({2, 4, 3}, {1, 1, 3}, [&](const Index& i) {
+    return x[{i[0], 0, i[1] * kStride + i[2]}] * dy[{i[0], 0, kPad / kStride + i[1]}];
+  });
+  const std::string op = fmt::format("ConvGradient no_bias=1 pad={} stride={}", kPad, kStride);
+  ExpectNear(Results(op, {x.ToTensor(), dw.ToTensor(), dy.ToTensor()})[0], dw);
 }
 
 // Terms of one sign are where a single float32 sum drifts most.

@@ -60,6 +60,24 @@ TEST(ConvTranspose, RandomGeometry) {
   }
 }
 
+// With adj at the stride, no window reaches the last row and column of Y. These sizes are large
+// enough for Winograd's algorithm and for the plain matrix product.
+TEST(ConvTranspose, GradientsIgnoreWhatNoWindowReaches) {
+  Random random;
+  for (const int64_t kernel : {1, 3}) {
+    const int64_t side = 16;
+    const int64_t reached = side + kernel - 2;
+    const Tensor x = random.Values({4, 64, side, side}).ToTensor();
+    const Tensor w = random.Values({64, 64, kernel, kernel}).ToTensor();
+    const Array dy = random.Values({4, 64, reached + 1, reached + 1});
+    const Array cut = Tabulate({4, 64, reached, reached}, [&](const Index& i) { return dy[i]; });
+    const std::string op = "ConvTransposeGradient no_bias=1 pads=[1,1,0,0]";
+    const std::vector<Tensor> actual = Results(op + " adj=1", {x, w, dy.ToTensor()}, 2);
+    const std::vector<Tensor> expected = Results(op, {x, w, cut.ToTensor()}, 2);
+    for (int i = 0; i < 2; ++i) ExpectNear(actual[i], Array(expected[i]), 2e-5);
+  }
+}
+
 TEST(ConvTranspose, Errors) {
   const TensorSpec x = F32({1, 2, 1, 1});
   EXPECT_TRUE(Rejects("ConvTranspose X,W -> Y", {x, F32({3, 2, 2, 2})}, {"2 channels", "takes 3"}));

@@ -55,6 +55,7 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("x2x8", Zeros({2, 8}));
   workspace.FeedBlob("x2x4", Zeros({2, 4}));
   workspace.RunOperatorOnce(Op("BitmaskCompress pruned -> values,mask,offsets,shape"));
+  workspace.RunOperatorOnce(Op("CreateMutex -> mutex"));
   workspace.CreateNet(Net({line}));
   return workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1, .roofline = false})
       .operators[0];
@@ -214,7 +215,7 @@ std::vector<Count> Counts() {
 
       // 108 pixels of X, each spread over 2 channels of 9 taps.
       {"ConvTranspose x2x6x3x3,x6x2x3x3 -> Y group=2", 2 * 108 * 18, 108 + 108 + 200},
-      {"ConvTransposeGradient x2x6x3x3,x6x2x3x3,x2x4x5x5 -> dW,db,dX group=2", 4 * 108 * 18 + 200,
+      {"ConvTransposeGradient x2x6x3x3,x6x2x3x3,x2x4x5x5 -> dW,db,dX group=2", 4 * 108 * 18 + 196,
        416 + 220},
       {"SpatialBN x1x3x4x4,x3,x3,x3,x3 -> Y,m,v,sm,sv", 7 * 48, 120},
       {"SpatialBNGradient x10x3,x3,x10x3,x3,x3 -> dX,ds,db", 330, 90 + 15},
@@ -248,15 +249,15 @@ std::vector<Count> Counts() {
       {"SparseAdam x10,x10,x10,i3,x3,x,count -> p,m,v", 39, 21 + 3 + 3},
       {"ScatterWeightedSum x10,x,i3,x3,x -> Y", 9, 9 + 2 + 3},
       {"Iter count -> Y", 1, 4},
-      {"AtomicIter x,count -> Y", 1, 4},
+      {"AtomicIter mutex,count -> Y", 1, 4},
       {"LearningRate count -> Y base_lr=1.0 policy=fixed", 1, 3},
-      {"CreateMutex -> Y", 0, sizeof(std::string) / 4.0}};
+      {"CreateMutex -> Y", 0, 0}};
   counts.insert(counts.end(), more.begin(), more.end());
   return counts;
 }
 
 TEST(Cost, OfEveryOperator) {
-  // Actions count nothing.
+  // Workspace ops count nothing.
   std::set<std::string> counted = {"Allgather",     "Allreduce",   "Barrier", "Broadcast",
                                    "FinishAverage", "If",          "Load",    "Print",
                                    "Save",          "StartAverage"};

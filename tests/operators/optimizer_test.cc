@@ -145,7 +145,7 @@ TEST(Optimizer, Counts) {
                             "Iter i -> i", "AtomicIter mutex,i -> i"}));
   EXPECT_EQ(workspace.FetchBlob("i"), Tensor::Of<int64_t>({1}, {7}));
   EXPECT_TRUE(
-      Throws([] { Results("Iter", {Tensor::Of<int64_t>({1}, {INT64_MAX})}); }, {"cannot count"}));
+      Throws([] { Results("Iter", {Tensor::Of<int64_t>({1}, {INT64_MAX})}); }, {"must be from 0"}));
 }
 
 }  // namespace

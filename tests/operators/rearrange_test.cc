@@ -153,7 +153,8 @@ TEST(Rearrange, PadImage) {
                  })});
     }
   }
-  EXPECT_TRUE(Rejects("PadImage X -> Y pad=2 mode=reflect", {F32({1, 1, 2, 5})}, {"too small"}));
+  EXPECT_TRUE(
+      Rejects("PadImage X -> Y pad=2 mode=reflect", {F32({1, 1, 2, 5})}, {"at least 3 pixels"}));
 }
 
 TEST(Rearrange, ResizeNearest) {
@@ -172,7 +173,8 @@ TEST(Rearrange, ResizeNearest) {
       CheckMoved(op, {x, Array({2}, {scale, 2})}, y, source);
     }
   }
-  EXPECT_TRUE(Rejects("ResizeNearest X -> Y width_scale=0.0", {F32({1, 1, 2, 2})}, {"scale of 0"}));
+  EXPECT_TRUE(Rejects("ResizeNearest X -> Y width_scale=0.0", {F32({1, 1, 2, 2})},
+                      {"scale 0 must be positive"}));
 }
 
 }  // namespace

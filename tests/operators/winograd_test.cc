@@ -1,5 +1,5 @@
 // Every tile size, whatever the cost model would choose, and then the model's choices.
-#include "doppio/operators/winograd/winograd.h"
+#include "doppio/kernels/winograd/winograd.h"
 
 #include <cmath>
 
@@ -111,8 +111,8 @@ TEST(Winograd, ScratchIsBoundedWhateverTheBatchAndTheThreads) {
   for (const int64_t channels : {64, 256, 600, 1200}) {
     for (const int threads : {1, 2, 16, 256}) {
       for (const int64_t kernel : {3, 5}) {
-        const ops::Conv::Plan plan = {Square(4096, channels, 64, kernel)};
-        const ops::ConvGradient::Plan gradient = {plan.conv, {std::nullopt, 1}};
+        const ops::ConvParams plan = {Square(4096, channels, 64, kernel)};
+        const ops::ConvGradientParams gradient = {plan, {std::nullopt, 1}};
         if (!ops::ChooseWinograd(plan.conv, ops::ConvUse::kChangingFilters)) continue;
         const size_t most = (size_t{256} << 20) + threads * (size_t{512} << 10);
         EXPECT_LT(ops::Conv::Cpu(plan, {threads}).scratch_bytes, most);

@@ -41,6 +41,14 @@ TEST(NetFiles, BinaryThatLooksLikeText) {
   EXPECT_EQ(ParseNet(net.SerializeAsString()).name(), net.name());
 }
 
+TEST(NetFiles, BinaryThatParsesAsAComment) {
+  NetDef net;
+  net.set_name(std::string('#', 'n'));
+  net.add_op()->set_type("Relu");
+  EXPECT_EQ(ParseNet(net.SerializeAsString()).op_size(), 1);
+  EXPECT_EQ(ParseNet("\n# Nothing but a comment\n").op_size(), 0);
+}
+
 TEST(NetFiles, BinaryWithAFieldFromAnotherVersion) {
   EXPECT_EQ(ParseNet(kBinary + "\xa0\x01\x07").op(0).type(), "Relu");
 }
@@ -69,6 +77,23 @@ TEST(NetFiles, OldFieldNames) {
   EXPECT_EQ(net.op(0).device_option().device_id(), 2);
   EXPECT_TRUE(net.op(1).device_option().has_device_type());
   EXPECT_EQ(net.op(1).arg(0).t().dims(0), 4);
+}
+
+TEST(NetFiles, OldFieldNamesAfterTabsAndInLists) {
+  const NetDef net = ParseNet("name: 'a\tb'\r\n\top: [{ device_option <\tcuda_gpu_id: 1 > }, {}]");
+  EXPECT_EQ(net.name(), "a\tb");
+  EXPECT_EQ(net.op(0).device_option().device_id(), 1);
+}
+
+TEST(NetFiles, AWordThatIsAValueIsNotTakenForAField) {
+  EXPECT_TRUE(Refuses("arg { floats: [inf, -inf, nan] f: -inf t { data_type: FLOAT } nam: 'a' }",
+                      {"f:1:63: Argument has no field 'nam'"}));
+  EXPECT_TRUE(Refuses("arg { t { data_type: FLAOT } }", {"enumeration value", "FLAOT"}));
+}
+
+TEST(NetFiles, TheFirstOfTwoMistakesIsReported) {
+  EXPECT_TRUE(Refuses("name: 3\nopp { }", {"f:1:7:", "Expected string"}));
+  EXPECT_TRUE(Refuses("opp { }\nname: 3", {"f:1:1: NetDef has no field 'opp'"}));
 }
 
 TEST(NetFiles, AnUnknownFieldIsAnErrorWithItsPlace) {
@@ -103,6 +128,7 @@ TEST(NetFiles, OtherFormatsAreNamed) {
   EXPECT_TRUE(Refuses("network {} execution_step {}", {"PlanDef"}));
   EXPECT_TRUE(Refuses("\n<!DOCTYPE html>", {"HTML"}));
   EXPECT_TRUE(Refuses("\xff\xfen\0a\0"s, {"UTF-16"}));
+  EXPECT_TRUE(Refuses("{\"op\": []}", {"JSON"}));
   EXPECT_TRUE(Refuses("PK\x03\x04", {"zip"}));
   EXPECT_TRUE(Refuses("", {"f is empty"}));
 }
@@ -115,6 +141,8 @@ TEST(NetFiles, NestingIsBounded) {
   std::string text;
   for (int i = 0; i < 100000; ++i) text += "arg { n { ";
   EXPECT_TRUE(Refuses(text, {"f:1:", "too deep"}));
+  EXPECT_TRUE(Refuses("op { uuid { " + text, {"f:1:", "too deep"}));
+  EXPECT_TRUE(Refuses("op { uuid: " + std::string(1000000, '['), {"f:1:"}));
 }
 
 }  // namespace

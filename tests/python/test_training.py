@@ -112,7 +112,7 @@ def test_an_export_has_the_running_moments():
     model = classifier()
     optimizer.build_sgd(model, 0.1)
     train(model, 5)
-    with pytest.raises(doppio.Error, match="for training"):
+    with pytest.raises(doppio.Error, match="in training mode"):
         mobile_exporter.Export(workspace, model.net, model.params)
     net, blobs = model_helper.ExtractPredictorNet(model.Proto(), ["data"], ["prob"])
     assert set(blobs) == set(map(str, model.GetAllParams()))

@@ -187,3 +187,27 @@ def test_a_predictor_from_a_safetensors_file(tmp_path):
     x = np.float32([[-3, 4]])
     assert workspace.Predictor.from_weights(tmp_path / "weights", net).run([x])[0].item() == 8
     assert x[0, 0] == -3
+
+
+def test_a_mutex_can_be_fetched_and_fed_again():
+    workspace.RunOperatorOnce(core.CreateOperator("CreateMutex", [], "mutex"))
+    workspace.FeedBlob("again", workspace.FetchBlob("mutex"))
+    workspace.FeedBlob("text", "no mutex")
+    workspace.FeedBlob("n", np.int64(1))
+    workspace.RunOperatorOnce(core.CreateOperator("AtomicIter", ["again", "n"], "n"))
+    assert workspace.FetchBlob("n") == 2
+    with pytest.raises(doppio.Error, match="must be an object of type"):
+        workspace.RunOperatorOnce(core.CreateOperator("AtomicIter", ["text", "n"], "n"))
+
+
+def test_the_gradient_of_an_if_follows_the_branch_that_ran():
+    square, negate, net = core.Net("square"), core.Net("negate"), core.Net("net")
+    square.Sqr("x", "y")
+    negate.Negative("x", "y")
+    net.If(["c", "x"], "y", then_net=square.Proto(), else_net=negate.Proto())
+    gradients = net.AddGradientOperators(["y"])
+    workspace.FeedBlob("x", GRID)
+    for condition, expected in [(True, 2 * GRID), (False, -np.ones_like(GRID))]:
+        workspace.FeedBlob("c", np.array(condition))
+        workspace.RunNetOnce(net)
+        np.testing.assert_array_equal(workspace.FetchBlob(gradients["x"]), expected)

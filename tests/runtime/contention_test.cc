@@ -68,11 +68,11 @@ TEST(Contention, EachWayToLoseACoreIsNamed) {
               s.waiting_ms = 500;
               s.timeslices = 300;
             })),
-            "its threads waited for one 25% of the time");
+            "its threads waited for a core 25% of the time");
   EXPECT_EQ(CauseIn(IdleSecond([](SchedulerStats& s) { s.stolen_ms = 500; })),
-            "the hypervisor took 20% of them");
+            "the hypervisor took 20% of the CPU time");
   EXPECT_EQ(CauseIn({.wall_ms = 1000, .caller_ms = 500, .caller_preemptions = 100}),
-            "its main thread was preempted for 50% of the time");
+            "its main thread was preempted 50% of the time");
 }
 
 TEST(Contention, ARunWithMoreThreadsThanCoresSaysSoFirstAndHasNoRoofline) {
@@ -88,7 +88,7 @@ TEST(Contention, ARunWithMoreThreadsThanCoresSaysSoFirstAndHasNoRoofline) {
     const Profile profile = ProfileFromJson(ToJson(measured));
     EXPECT_TRUE(profile.contended && profile.limits.empty() && !profile.operators.at(0).roofline);
     const std::string text = ToText(profile);
-    EXPECT_TRUE(text.starts_with("warning   the run did not have its cores: ")) << text;
+    EXPECT_TRUE(text.starts_with("warning   the run did not have the cores to itself: ")) << text;
     EXPECT_EQ(text.find("Most worth"), std::string::npos);
   }
 }

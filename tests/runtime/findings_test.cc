@@ -162,6 +162,13 @@ TEST(Compare, RefusesOtherShapesThreadsOrMachinesUnlessForced) {
   refuses([&](Profile& p) { p.inputs[0] = {"data", floats({1, 9})}; }, "the first input");
   refuses([&](Profile& p) { p.operators[0].outputs[0].spec = floats({5}); }, "'n'");
 
+  std::array renamed = {baseline, baseline};
+  renamed[0].cpu = "Intel Xeon Gold 6130";
+  renamed[1].cpu = "Intel(R) Xeon(R) Gold 6130 CPU @ 2.10GHz";
+  EXPECT_EQ(Compare(renamed[0], renamed[1]).latency.ratio, 1);
+  renamed[0].cpu = "Intel Xeon Gold 6230";
+  EXPECT_TRUE(Throws([&] { Compare(renamed[0], renamed[1]); }, {"the machine"}));
+
   std::array packed = {baseline, baseline};
   packed[0].inputs[1] = {"w/packed", floats({1, 8, 16})};
   packed[1].inputs[1] = {"w/packed", floats({1, 8, 32})};
@@ -243,7 +250,7 @@ TEST(Sampler, TimesOneRunInSoManyAndStartsOverWithNewShapes) {
   EXPECT_EQ(runs_after(8), 2);
   workspace.Observe("net", nullptr);
   EXPECT_EQ(runs_after(8), 2);
-  EXPECT_TRUE(Throws([] { Sampler(0).profile(); }, {"not in 0"}));
+  EXPECT_TRUE(Throws([] { Sampler(0).profile(); }, {"at least 1"}));
 }
 
 TEST(Sampler, SeesAPredictorsFusedSteps) {

@@ -1,9 +1,11 @@
+#include <execinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <latch>
+#include <csignal>
 #include <thread>
 
+#include "doppio/base/safepoint.h"
 #include "doppio/tests/support/nets.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/predictor.h"
@@ -11,12 +13,20 @@
 namespace doppio::test {
 namespace {
 
-// A child that hangs is ended by the alarm.
+void PrintStackAndExit(int) {
+  std::array<void*, 64> frames;
+  backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
+  _exit(2);
+}
+
+// A child that hangs says where. One that throws must not unwind: it would join threads that only
+// the parent has.
 bool HoldsInAChild(const std::function<bool()>& check) {
   const pid_t child = fork();
   if (child == 0) {
+    std::signal(SIGALRM, PrintStackAndExit);
     alarm(60);
-    _exit(check() ? 0 : 1);
+    [&]() noexcept { _exit(check() ? 0 : 1); }();
   }
   int status = -1;
   waitpid(child, &status, 0);
@@ -59,23 +69,32 @@ TEST(Fork, TheChildGoesOnWithPredictorsThatOtherThreadsAreUsing) {
   }
 }
 
-TEST(Fork, TheChildFinishesAnOptimisationWhereverItStood) {
-  for (int stop_at = 1; stop_at < 30; stop_at += 2) {
+// Holds a thread at one of its safepoints until the main thread has forked.
+thread_local int safepoints_left = -1;
+std::atomic<bool> held = false;
+
+void HoldAtChosenSafepoint() {
+  if (safepoints_left < 0 || safepoints_left-- > 0) return;
+  const internal::SafeRegion waiting;
+  held = true;
+  held.notify_all();
+  held.wait(true);
+}
+
+TEST(Fork, TheChildGoesOnFromEverySafepointOfCompilingAndRunning) {
+  internal::safepoint_hook = HoldAtChosenSafepoint;
+  for (int stop_at = 0; stop_at < 60; ++stop_at) {
     Predictor predictor = SumOfRows();
-    std::atomic<bool> reached = false;
-    std::latch forked(1);
-    predictor.SetCancelCallback([&, polls = 0]() mutable {
-      if (++polls == stop_at && !reached.exchange(true)) forked.wait();
-      return false;
-    });
     const std::jthread caller([&] {
-      EXPECT_TRUE(SumsRows(predictor, 2));
-      reached = true;
+      safepoints_left = stop_at;
+      for (int64_t rows = 1; safepoints_left >= 0; ++rows) EXPECT_TRUE(SumsRows(predictor, rows));
     });
-    while (!reached) std::this_thread::yield();
-    EXPECT_TRUE(HoldsInAChild([&] { return SumsRows(predictor, 2); }));
-    forked.count_down();
+    held.wait(false);
+    EXPECT_TRUE(HoldsInAChild([&] { return SumsRows(predictor, 201); })) << stop_at;
+    held = false;
+    held.notify_all();
   }
+  internal::safepoint_hook = nullptr;
 }
 
 TEST(Fork, TheChildFindsAWorkspaceBetweenTwoTrainingSteps) {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "doppio/operators/common/in_float32.h"
+#include "doppio/kernels/map/in_float32.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/tests/support/operator_case.h"
 

@@ -103,7 +103,7 @@ TEST(Report, JsonComesBackWhole) {
   EXPECT_EQ(ToJson(ProfileFromJson(json)), json);
   EXPECT_TRUE(Throws([&] { ProfileFromJson(json.substr(0, 200)); }, {"not a profile in JSON"}));
   EXPECT_TRUE(Throws([] { ProfileFromJson(R"({"format_version": 2})"); }, {"later release"}));
-  EXPECT_TRUE(Throws([] { ProfileFromJson(R"({"format_version": 1})"); }, {"'net'"}));
+  EXPECT_TRUE(Throws([] { ProfileFromJson(R"({"format_version": 1})"); }, {"not found"}));
   EXPECT_TRUE(Throws([] { ProfileFromJson(std::string(100000, '[')); }, {"nested"}));
 }
 

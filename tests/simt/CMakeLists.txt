@@ -9,6 +9,7 @@ doppio_unite(doppio_simt)
 add_library(doppio_simt_kernels OBJECT ${DOPPIO_CUDA_KERNELS})
 set_source_files_properties(${DOPPIO_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
 target_link_libraries(doppio_simt_kernels PRIVATE doppio_cuda_headers)
+target_compile_definitions(doppio_simt_kernels PRIVATE DOPPIO_GPU_CODE)
 target_compile_options(doppio_simt_kernels PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas
   "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h")
 

@@ -1,11 +1,11 @@
-// How the emulator ends a program that would misbehave on a GPU.
+// Aborts a program that would misbehave on a GPU.
 #pragma once
 
 #include <cstdint>
 
 namespace doppio::simt {
 
-// Of the order in which threads run: DOPPIO_SIMT_SEED, or else 1.
+// The seed of the order in which threads run: DOPPIO_SIMT_SEED, or else 1.
 uint64_t Seed();
 
 // Prints the reason and the seed.

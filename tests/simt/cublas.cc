@@ -1,4 +1,4 @@
-// Plain loops that stand in for cuBLAS. They hold our reading of its documentation, and no more.
+// Plain loops that stand in for cuBLAS. They follow its documentation, not its implementation.
 #include <cublas_v2.h>
 
 #include <algorithm>
@@ -42,7 +42,7 @@ struct Matrices {
 
   void RequireOn(int device, int64_t count) const {
     RequireOnDevice(device, first, (&At(count - 1, rows - 1, columns - 1) + 1 - first) * sizeof(T),
-                    "a matrix of cuBLAS");
+                    "a cuBLAS operand");
   }
 };
 
@@ -85,16 +85,16 @@ cublasStatus_t cublasSgemmStridedBatched_64(cublasHandle_t handle, cublasOperati
   const Matrices<float> c = {first_c, CUBLAS_OP_N, m, n, ldc, stride_c};
   if (!a.valid() || !b.valid() || !c.valid() || count < 0) return CUBLAS_STATUS_INVALID_VALUE;
   if (handle->device != CurrentDevice()) return CUBLAS_STATUS_EXECUTION_FAILED;
-  Enqueue(handle->stream, [=, state = *handle, scale = *alpha, kept = *beta] {
+  Enqueue(handle->stream, [=, state = *handle, scale = *alpha, old_scale = *beta] {
     a.RequireOn(state.device, count);
     b.RequireOn(state.device, count);
     c.RequireOn(state.device, count);
     RequireOnDevice(state.device, state.workspace, state.workspace_bytes, "cuBLAS's workspace");
-    // Both ends are overwritten, in case the caller keeps something there.
+    // Overwrites both ends of the workspace, to catch a caller that keeps data there.
     const size_t touched = std::min<size_t>(state.workspace_bytes, 4096);
     auto* workspace = static_cast<std::byte*>(state.workspace);
-    std::memset(workspace, kDirt, touched);
-    std::memset(workspace + state.workspace_bytes - touched, kDirt, touched);
+    std::memset(workspace, kPoison, touched);
+    std::memset(workspace + state.workspace_bytes - touched, kPoison, touched);
     for (int64_t i = 0; i < count * m * n; ++i) {
       const int64_t matrix = i / (m * n);
       double sum = 0;
@@ -102,7 +102,7 @@ cublasStatus_t cublasSgemmStridedBatched_64(cublasHandle_t handle, cublasOperati
         sum += Product(a.At(matrix, i % m, p), b.At(matrix, p, i / m % n), state.tf32);
       }
       float& result = c.At(matrix, i % m, i / m % n);
-      result = static_cast<float>(scale * sum + (kept != 0 ? kept * result : 0));
+      result = static_cast<float>(scale * sum + (old_scale != 0 ? old_scale * result : 0));
     }
   });
   return CUBLAS_STATUS_SUCCESS;

@@ -1,5 +1,5 @@
-// Plain loops that stand in for cuDNN's calls that take a handle. The descriptors are the real
-// library's, which works that far without a GPU and checks their values.
+// Plain loops that stand in for the cuDNN calls that take a handle. The descriptor calls go to the
+// real library, which needs no GPU for them and validates their arguments.
 #include <cudnn.h>
 
 #include <algorithm>
@@ -24,26 +24,28 @@ namespace {
 
 constexpr int kMaxRank = 5;
 constexpr size_t kWorkspaceBytes = 1000;
-// Every pass has algorithms of these numbers. The others are rated first, but are unfit: 0 is not
+// The only algorithm that doppio may choose. The heuristics rank unusable ones first: 0 is not
 // deterministic, 2 is not supported, and 4 and 5 use an FFT or Winograd's transform.
-constexpr int kFitAlgorithm = 1;
+constexpr int kUsableAlgorithm = 1;
 
 using Ints = std::array<int, kMaxRank>;
 
-void Must(cudnnStatus_t status) {
-  if (status != CUDNN_STATUS_SUCCESS) Abort("a bad descriptor: %s", cudnnGetErrorString(status));
+void CheckStatus(cudnnStatus_t status) {
+  if (status != CUDNN_STATUS_SUCCESS)
+    Abort("cuDNN refused a descriptor: %s", cudnnGetErrorString(status));
 }
 
-// Two spatial axes are followed by a third of size 1.
+// A tensor with two spatial axes gets a third of size 1.
 struct Layout {
   explicit Layout(cudnnTensorDescriptor_t tensor) {
-    Must(cudnnGetTensorNdDescriptor(tensor, kMaxRank, &type, &rank, dims.data(), strides.data()));
+    CheckStatus(
+        cudnnGetTensorNdDescriptor(tensor, kMaxRank, &type, &rank, dims.data(), strides.data()));
     if (rank == 4) dims[4] = 1;
   }
 
   explicit Layout(cudnnFilterDescriptor_t filter) {
     cudnnTensorFormat_t format = {};
-    Must(cudnnGetFilterNdDescriptor(filter, kMaxRank, &type, &format, &rank, dims.data()));
+    CheckStatus(cudnnGetFilterNdDescriptor(filter, kMaxRank, &type, &format, &rank, dims.data()));
     if (rank == 4) dims[4] = 1;
     int stride = 1;
     for (const int axis : format == CUDNN_TENSOR_NHWC ? Ints{1, 4, 3, 2, 0} : Ints{4, 3, 2, 1, 0}) {
@@ -59,7 +61,7 @@ struct Layout {
     return {pixel / dims[4] / dims[3], pixel / dims[4] % dims[3], pixel % dims[4]};
   }
 
-  // Of the first image and channel. Nothing, outside.
+  // The offset within the first image and channel, or nullopt for a point in the padding.
   std::optional<int> Offset(const std::array<int, 3>& point) const {
     int offset = 0;
     for (int i = 0; i < 3; ++i) {
@@ -84,17 +86,18 @@ struct Convolution {
     int axes = 0;
     cudnnConvolutionMode_t mode = {};
     cudnnDataType_t type = {};
-    Must(cudnnGetConvolutionNdDescriptor(conv, 3, &axes, pads.data(), strides.data(),
-                                         dilations.data(), &mode, &type));
-    Must(cudnnGetConvolutionGroupCount(conv, &groups));
-    Must(cudnnGetConvolutionMathType(conv, &math));
+    CheckStatus(cudnnGetConvolutionNdDescriptor(conv, 3, &axes, pads.data(), strides.data(),
+                                                dilations.data(), &mode, &type));
+    CheckStatus(cudnnGetConvolutionGroupCount(conv, &groups));
+    CheckStatus(cudnnGetConvolutionMathType(conv, &math));
     Ints expected = {1, 1, 1, 1, 1};
-    Must(cudnnGetConvolutionNdForwardOutputDim(conv, x, w, axes + 2, expected.data()));
-    if (expected != layouts[kY].dims) Abort("a convolution's output has the wrong size");
-    if (mode != CUDNN_CROSS_CORRELATION || type != CUDNN_DATA_FLOAT) Abort("another convolution");
+    CheckStatus(cudnnGetConvolutionNdForwardOutputDim(conv, x, w, axes + 2, expected.data()));
+    if (expected != layouts[kY].dims) Abort("Y's dimensions must be those that cuDNN computes");
+    if (mode != CUDNN_CROSS_CORRELATION || type != CUDNN_DATA_FLOAT)
+      Abort("only float32 cross-correlation is emulated");
   }
 
-  // Calls `visit` with the offsets of each X and W that meet in a Y.
+  // Calls `visit` with the offsets in X, W and Y of each multiply-add.
   template <class Visit>
   void ForEachProduct(const Visit& visit) const {
     const auto& [x, w, y] = layouts;
@@ -126,23 +129,25 @@ struct Convolution {
   cudnnMathType_t math = {};
 };
 
-// `result` sums the products of the other two operands.
+// Computes the operand `result` from the other two.
 cudnnStatus_t Run(cudnnHandle_t handle, const Convolution& conv, std::array<const void*, 3> data,
                   Operand result, int algorithm, void* workspace, size_t workspace_bytes,
                   const void* alpha, const void* beta) {
   const auto lock = Lock();
-  if (algorithm != kFitAlgorithm) Abort("an algorithm that is unfit");
+  if (algorithm != kUsableAlgorithm)
+    Abort("algorithm %d is unusable; expected %d", algorithm, kUsableAlgorithm);
   if (*static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0) {
-    Abort("a convolution that scales or accumulates");
+    Abort("a convolution must have alpha = 1 and beta = 0");
   }
   if (workspace_bytes < kWorkspaceBytes) return CUDNN_STATUS_BAD_PARAM;
   if (handle->device != CurrentDevice()) return CUDNN_STATUS_EXECUTION_FAILED;
   Enqueue(handle->stream, [=, device = handle->device] {
     for (const Operand i : {kX, kW, kY}) {
-      RequireOnDevice(device, data[i], conv.layouts[i].elements() * sizeof(float), "a tensor");
+      RequireOnDevice(device, data[i], conv.layouts[i].elements() * sizeof(float),
+                      "a cuDNN operand");
     }
     RequireOnDevice(device, workspace, workspace_bytes, "cuDNN's workspace");
-    std::memset(workspace, kDirt, workspace_bytes);
+    std::memset(workspace, kPoison, workspace_bytes);
     const int a = (result + 1) % 3;
     const int b = (result + 2) % 3;
     std::vector<double> sums(conv.layouts[result].elements());
@@ -156,27 +161,27 @@ cudnnStatus_t Run(cudnnHandle_t handle, const Convolution& conv, std::array<cons
   return CUDNN_STATUS_SUCCESS;
 }
 
-template <class Rating>
-cudnnStatus_t Rate(int room, int* count, Rating* ratings) {
-  const auto rated = [](int number, cudnnStatus_t status, cudnnDeterminism_t determinism) {
-    return Rating{static_cast<decltype(Rating::algo)>(number),
-                  status,
-                  -1,
-                  kWorkspaceBytes,
-                  determinism,
-                  CUDNN_FMA_MATH};
+template <class Perf>
+cudnnStatus_t RankAlgorithms(int requested, int* count, Perf* results) {
+  const auto perf = [](int number, cudnnStatus_t status, cudnnDeterminism_t determinism) {
+    return Perf{static_cast<decltype(Perf::algo)>(number),
+                status,
+                -1,
+                kWorkspaceBytes,
+                determinism,
+                CUDNN_FMA_MATH};
   };
-  const std::array all = {rated(0, CUDNN_STATUS_SUCCESS, CUDNN_NON_DETERMINISTIC),
-                          rated(2, CUDNN_STATUS_NOT_SUPPORTED, CUDNN_DETERMINISTIC),
-                          rated(4, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
-                          rated(5, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
-                          rated(kFitAlgorithm, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC)};
-  *count = std::min<int>(room, all.size());
-  std::copy_n(all.begin(), *count, ratings);
+  const std::array all = {perf(0, CUDNN_STATUS_SUCCESS, CUDNN_NON_DETERMINISTIC),
+                          perf(2, CUDNN_STATUS_NOT_SUPPORTED, CUDNN_DETERMINISTIC),
+                          perf(4, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
+                          perf(5, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
+                          perf(kUsableAlgorithm, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC)};
+  *count = std::min<int>(requested, all.size());
+  std::copy_n(all.begin(), *count, results);
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t Size(size_t* bytes) {
+cudnnStatus_t WorkspaceSize(size_t* bytes) {
   *bytes = kWorkspaceBytes;
   return CUDNN_STATUS_SUCCESS;
 }
@@ -198,62 +203,63 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
 }
 
 cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, Tensor, Filter, Conv, Tensor,
-                                                     int room, int* count,
-                                                     cudnnConvolutionFwdAlgoPerf_t* ratings) {
-  return Rate(room, count, ratings);
+                                                     int requested, int* count,
+                                                     cudnnConvolutionFwdAlgoPerf_t* results) {
+  return RankAlgorithms(requested, count, results);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-    cudnnHandle_t, Tensor, Tensor, Conv, Filter, int room, int* count,
-    cudnnConvolutionBwdFilterAlgoPerf_t* ratings) {
-  return Rate(room, count, ratings);
+    cudnnHandle_t, Tensor, Tensor, Conv, Filter, int requested, int* count,
+    cudnnConvolutionBwdFilterAlgoPerf_t* results) {
+  return RankAlgorithms(requested, count, results);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
-    cudnnHandle_t, Filter, Tensor, Conv, Tensor, int room, int* count,
-    cudnnConvolutionBwdDataAlgoPerf_t* ratings) {
-  return Rate(room, count, ratings);
+    cudnnHandle_t, Filter, Tensor, Conv, Tensor, int requested, int* count,
+    cudnnConvolutionBwdDataAlgoPerf_t* results) {
+  return RankAlgorithms(requested, count, results);
 }
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, Tensor, Filter, Conv, Tensor,
                                                       cudnnConvolutionFwdAlgo_t, size_t* bytes) {
-  return Size(bytes);
+  return WorkspaceSize(bytes);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Tensor, Tensor, Conv,
                                                              Filter,
                                                              cudnnConvolutionBwdFilterAlgo_t,
                                                              size_t* bytes) {
-  return Size(bytes);
+  return WorkspaceSize(bytes);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, Filter, Tensor, Conv,
                                                            Tensor, cudnnConvolutionBwdDataAlgo_t,
                                                            size_t* bytes) {
-  return Size(bytes);
+  return WorkspaceSize(bytes);
 }
 
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, Tensor x_is,
-                                      const void* x, Filter w_is, const void* w, Conv conv,
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, Tensor x_desc,
+                                      const void* x, Filter w_desc, const void* w, Conv conv,
                                       cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
-                                      size_t bytes, const void* beta, Tensor y_is, void* y) {
-  return Run(handle, {x_is, w_is, y_is, conv}, {x, w, y}, kY, algorithm, workspace, bytes, alpha,
-             beta);
+                                      size_t bytes, const void* beta, Tensor y_desc, void* y) {
+  return Run(handle, {x_desc, w_desc, y_desc, conv}, {x, w, y}, kY, algorithm, workspace, bytes,
+             alpha, beta);
 }
 
-cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, Tensor x_is,
-                                             const void* x, Tensor y_is, const void* dy, Conv conv,
-                                             cudnnConvolutionBwdFilterAlgo_t algorithm,
+cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, Tensor x_desc,
+                                             const void* x, Tensor y_desc, const void* dy,
+                                             Conv conv, cudnnConvolutionBwdFilterAlgo_t algorithm,
                                              void* workspace, size_t bytes, const void* beta,
-                                             Filter w_is, void* dw) {
-  return Run(handle, {x_is, w_is, y_is, conv}, {x, dw, dy}, kW, algorithm, workspace, bytes, alpha,
-             beta);
+                                             Filter w_desc, void* dw) {
+  return Run(handle, {x_desc, w_desc, y_desc, conv}, {x, dw, dy}, kW, algorithm, workspace, bytes,
+             alpha, beta);
 }
 
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, Filter w_is,
-                                           const void* w, Tensor y_is, const void* dy, Conv conv,
+cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, Filter w_desc,
+                                           const void* w, Tensor y_desc, const void* dy, Conv conv,
                                            cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace,
-                                           size_t bytes, const void* beta, Tensor x_is, void* dx) {
-  return Run(handle, {x_is, w_is, y_is, conv}, {dx, w, dy}, kX, algorithm, workspace, bytes, alpha,
-             beta);
+                                           size_t bytes, const void* beta, Tensor x_desc,
+                                           void* dx) {
+  return Run(handle, {x_desc, w_desc, y_desc, conv}, {dx, w, dy}, kX, algorithm, workspace, bytes,
+             alpha, beta);
 }

@@ -50,21 +50,21 @@ std::vector<int> Countdown() {
   return values;
 }
 
-// Passes numbers across the block twice, in the same memory. Barrier `kLeftOut` is missing.
+// Reverses an array twice through shared memory. Barrier number `kLeftOut` is omitted.
 template <int kLeftOut>
 __global__ void Reverse(int* result) {
   int* shared = reinterpret_cast<int*>(dynamic_shared);
-  const int own = static_cast<int>(threadIdx.x);
-  shared[own] = kThreads - 1 - own;
+  const int thread = static_cast<int>(threadIdx.x);
+  shared[thread] = kThreads - 1 - thread;
   if (kLeftOut != 1) __syncthreads();
-  const int received = shared[kThreads - 1 - own];
+  const int received = shared[kThreads - 1 - thread];
   if (kLeftOut != 2) __syncthreads();
-  shared[own] = received;
+  shared[thread] = received;
   if (kLeftOut != 3) __syncthreads();
-  result[own] = shared[kThreads - 1 - own];
+  result[thread] = shared[kThreads - 1 - thread];
 }
 
-__global__ void Number(int* result) {
+__global__ void WriteCountdown(int* result) {
   result[threadIdx.x] = kThreads - 1 - static_cast<int>(threadIdx.x);
 }
 
@@ -90,7 +90,7 @@ TEST_F(Emulator, CatchesAShuffleWithALaneThatHasLeft) {
 }
 
 TEST_F(Emulator, CatchesAMissingStreamWait) {
-  Launch(1, kThreads, Number, data_);
+  Launch(1, kThreads, WriteCountdown, data_);
   cudaStream_t other = NewStream();
   EXPECT_NE(Fetch(other), Countdown());
   cudaStreamSynchronize(stream_);
@@ -98,7 +98,7 @@ TEST_F(Emulator, CatchesAMissingStreamWait) {
 }
 
 TEST_F(Emulator, CatchesAFreeThatOvertakesAKernel) {
-  Launch(1, kThreads, Number, data_);
+  Launch(1, kThreads, WriteCountdown, data_);
   cudaFreeAsync(data_, NewStream());
   EXPECT_DEATH(cudaStreamSynchronize(stream_), "not within an allocation");
 }
@@ -118,7 +118,7 @@ TEST_F(Emulator, CatchesAnOverrunOfSharedMemory) {
 #endif
 
 TEST_F(Emulator, CatchesAHostReadOfDeviceMemory) {
-  EXPECT_EQ(ResultOf(Number), Countdown());
+  EXPECT_EQ(ResultOf(WriteCountdown), Countdown());
   EXPECT_DEATH(std::exit(*static_cast<volatile int*>(data_) - (kThreads - 1)), "");
 }
 
@@ -130,20 +130,20 @@ TEST_F(Emulator, CatchesAHostPointerInAKernelsArgument) {
   std::vector<int> host(1);
   Launch(
       1, 1, +[](Job job) { *job.result = 0; }, Job{'a', host.data()});
-  EXPECT_DEATH(cudaStreamSynchronize(stream_), "in the host's memory");
+  EXPECT_DEATH(cudaStreamSynchronize(stream_), "is in host memory");
 }
 
 TEST_F(Emulator, RefusesTheLaunchesThatAGpuWould) {
-  EXPECT_NE(Launch(0, 1, Number, data_), cudaSuccess);
-  EXPECT_NE(Launch(dim3(1, 65536), 1, Number, data_), cudaSuccess);
-  EXPECT_NE(Launch(1, 1025, Number, data_), cudaSuccess);
+  EXPECT_NE(Launch(0, 1, WriteCountdown, data_), cudaSuccess);
+  EXPECT_NE(Launch(dim3(1, 65536), 1, WriteCountdown, data_), cudaSuccess);
+  EXPECT_NE(Launch(1, 1025, WriteCountdown, data_), cudaSuccess);
 }
 
 TEST_F(Emulator, ShufflesAndVotesWithinAWarp) {
   const std::vector<int> got = ResultOf(+[](int* result) {
-    const int own = static_cast<int>(threadIdx.x);
-    result[own] = __shfl_xor_sync(~0U, own, 3) + 1000 * __shfl_up_sync(~0U, own, 2) +
-                  1000000 * __popc(__ballot_sync(~0U, own % 32 < own / 32 ? 1 : 0));
+    const int thread = static_cast<int>(threadIdx.x);
+    result[thread] = __shfl_xor_sync(~0U, thread, 3) + 1000 * __shfl_up_sync(~0U, thread, 2) +
+                     1000000 * __popc(__ballot_sync(~0U, thread % 32 < thread / 32 ? 1 : 0));
   });
   for (int i = 0; i < kThreads; ++i) {
     EXPECT_EQ(got[i], (i ^ 3) + 1000 * (i % 32 < 2 ? i : i - 2) + 1000000 * (i / 32));

@@ -28,7 +28,7 @@ Fiber::Fiber(void (*body)()) {
   own_stack_ = {static_cast<std::byte*>(stack.sp) - stack.size, stack.size};
   own_ = {std::allocator_arg, context::preallocated(stack.sp, stack.size, stack), allocator,
           [this, body](context::fiber&& scheduler) -> context::fiber {
-            kFinishSwitch(nullptr, &schedulers_stack_.bottom, &schedulers_stack_.bytes);
+            kFinishSwitch(nullptr, &scheduler_stack_.bottom, &scheduler_stack_.bytes);
             scheduler_ = std::move(scheduler);
             while (true) {
               body();
@@ -46,9 +46,9 @@ void Fiber::Resume() {
 
 void Fiber::Suspend() {
   void* saved = nullptr;
-  kStartSwitch(&saved, schedulers_stack_.bottom, schedulers_stack_.bytes);
+  kStartSwitch(&saved, scheduler_stack_.bottom, scheduler_stack_.bytes);
   scheduler_ = std::move(scheduler_).resume();
-  kFinishSwitch(saved, &schedulers_stack_.bottom, &schedulers_stack_.bytes);
+  kFinishSwitch(saved, &scheduler_stack_.bottom, &scheduler_stack_.bytes);
 }
 
 }  // namespace doppio::simt

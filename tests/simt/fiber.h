@@ -1,4 +1,4 @@
-// The stack of one emulated thread.
+// A fiber is one emulated GPU thread: a stack that the scheduler can suspend and resume.
 #pragma once
 
 #include <boost/context/fiber.hpp>
@@ -12,10 +12,10 @@ class Fiber {
   explicit Fiber(void (*body)());
   ~Fiber() = delete;
 
-  // From the scheduler: runs it until it suspends or `body` returns.
+  // Called by the scheduler. Runs the fiber until it suspends or `body` returns.
   void Resume();
 
-  // From within.
+  // Called on the fiber. Returns control to the scheduler.
   void Suspend();
 
  private:
@@ -25,7 +25,7 @@ class Fiber {
   };
 
   Stack own_stack_;
-  Stack schedulers_stack_;
+  Stack scheduler_stack_;
   boost::context::fiber own_;
   boost::context::fiber scheduler_;
 };

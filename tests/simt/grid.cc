@@ -22,19 +22,19 @@ int4 dynamic_shared[doppio::simt::kMaxSharedBytes / sizeof(int4)];
 namespace doppio::simt {
 namespace {
 
-enum class Place : uint8_t { kEnd, kWarpMeeting, kBlockMeeting };
+enum class Barrier : uint8_t { kKernelEnd, kWarp, kBlock };
 
 // Where a thread is waiting.
-struct Stop {
-  Place place;
+struct WaitPoint {
+  Barrier barrier;
   int line;
 
-  bool operator==(const Stop&) const = default;
+  bool operator==(const WaitPoint&) const = default;
 };
 
 struct Thread {
   Fiber* fiber;
-  Stop stop;
+  WaitPoint wait;
   uint64_t bits;
 };
 
@@ -50,12 +50,12 @@ Scheduler& scheduler = *new Scheduler;
 
 void RunThread() {
   (*scheduler.kernel)();
-  scheduler.threads[threadIdx.x].stop = {Place::kEnd, 0};
+  scheduler.threads[threadIdx.x].wait = {Barrier::kKernelEnd, 0};
 }
 
-void WaitAt(Stop stop, uint64_t bits) {
+void WaitAt(WaitPoint wait, uint64_t bits) {
   Thread& thread = scheduler.threads[threadIdx.x];
-  thread.stop = stop;
+  thread.wait = wait;
   thread.bits = bits;
   thread.fiber->Suspend();
 }
@@ -67,16 +67,16 @@ std::vector<unsigned> Shuffled(unsigned count) {
   return order;
 }
 
-Stop CommonStop(std::span<const Thread> threads) {
+WaitPoint CommonWaitPoint(std::span<const Thread> threads) {
   for (const Thread& thread : threads) {
-    if (thread.stop == threads[0].stop) continue;
+    if (thread.wait == threads[0].wait) continue;
     Abort("divergent barrier: threads wait at line %d and at line %d, where 0 is the kernel's end",
-          threads[0].stop.line, thread.stop.line);
+          threads[0].wait.line, thread.wait.line);
   }
-  return threads[0].stop;
+  return threads[0].wait;
 }
 
-// As far as it can go. Were the warps to take turns, they would hide a missing barrier.
+// Runs a warp to its next block barrier. Running warps in lockstep would hide a missing barrier.
 void RunWarp(unsigned first) {
   const std::span lanes(&scheduler.threads[first], std::min(kWarpSize, blockDim.x - first));
   const std::vector<unsigned> order = Shuffled(lanes.size());
@@ -85,8 +85,9 @@ void RunWarp(unsigned first) {
       threadIdx = {first + lane, 0, 0};
       lanes[lane].fiber->Resume();
     }
-    if (CommonStop(lanes).place != Place::kWarpMeeting) return;
-    if (lanes.size() != kWarpSize) Abort("a shuffle or vote in a warp that lacks some lanes");
+    if (CommonWaitPoint(lanes).barrier != Barrier::kWarp) return;
+    if (lanes.size() != kWarpSize)
+      Abort("a shuffle or vote needs 32 lanes, but the warp has %zu", lanes.size());
     for (unsigned lane = 0; lane < kWarpSize; ++lane) scheduler.warp_bits[lane] = lanes[lane].bits;
   }
 }
@@ -99,7 +100,7 @@ void RunBlock() {
     }
     scheduler.any_vote = std::any_of(threads.begin(), threads.end(),
                                      [](const Thread& thread) { return thread.bits != 0; });
-  } while (CommonStop(threads).place != Place::kEnd);
+  } while (CommonWaitPoint(threads).barrier != Barrier::kKernelEnd);
 }
 
 }  // namespace
@@ -114,19 +115,19 @@ void RunGrid(dim3 grid, unsigned threads, size_t shared_bytes,
   ASAN_UNPOISON_MEMORY_REGION(dynamic_shared, shared_bytes);
   for (const unsigned block : Shuffled(grid.x * grid.y * grid.z)) {
     blockIdx = {block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y};
-    std::memset(dynamic_shared, kDirt, shared_bytes);
+    std::memset(dynamic_shared, kPoison, shared_bytes);
     RunBlock();
   }
 }
 
-bool MeetBlock(bool vote, int line) {
-  WaitAt({Place::kBlockMeeting, line}, vote ? 1 : 0);
+bool SyncBlock(bool vote, int line) {
+  WaitAt({Barrier::kBlock, line}, vote ? 1 : 0);
   return scheduler.any_vote;
 }
 
-const std::array<uint64_t, kWarpSize>& MeetWarp(unsigned mask, uint64_t bits, int line) {
-  if (mask != ~0U) Abort("line %d: only a whole warp can meet here", line);
-  WaitAt({Place::kWarpMeeting, line}, bits);
+const std::array<uint64_t, kWarpSize>& SyncWarp(unsigned mask, uint64_t bits, int line) {
+  if (mask != ~0U) Abort("line %d: the warp mask is %#x, but must name all 32 lanes", line, mask);
+  WaitAt({Barrier::kWarp, line}, bits);
   return scheduler.warp_bits;
 }
 

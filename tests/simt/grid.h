@@ -18,15 +18,15 @@ namespace doppio::simt {
 constexpr unsigned kWarpSize = 32;
 constexpr size_t kMaxSharedBytes = 48 << 10;
 
-// Blocks have one dimension.
+// Blocks must be one-dimensional.
 void RunGrid(dim3 grid, unsigned threads, size_t shared_bytes, const std::function<void()>& kernel);
 
-// For the kernel's threads. All that meet must come from the same `line` of the source.
+// The barriers below are for kernels. All threads must reach one from the same source `line`.
 
-// Waits for the block. Returns whether any of its threads voted.
-bool MeetBlock(bool vote, int line);
+// Waits for the block. Returns whether `vote` was true in any of its threads.
+bool SyncBlock(bool vote, int line);
 
-// Waits for the warp, of which `mask` must name every lane. Returns what each has brought.
-const std::array<uint64_t, kWarpSize>& MeetWarp(unsigned mask, uint64_t bits, int line);
+// Waits for the warp; `mask` must name every lane. Returns each lane's `bits`.
+const std::array<uint64_t, kWarpSize>& SyncWarp(unsigned mask, uint64_t bits, int line);
 
 }  // namespace doppio::simt

@@ -1,4 +1,4 @@
-// Put before a .cu file, this lets a C++ compiler read it.
+// CUDA's intrinsics for a host compiler. It is force-included before each .cu file.
 #pragma once
 
 #include <bit>
@@ -15,10 +15,10 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
-inline void __syncthreads(int line = __builtin_LINE()) { doppio::simt::MeetBlock(false, line); }
+inline void __syncthreads(int line = __builtin_LINE()) { doppio::simt::SyncBlock(false, line); }
 
 inline int __syncthreads_or(int vote, int line = __builtin_LINE()) {
-  return doppio::simt::MeetBlock(vote != 0, line) ? 1 : 0;
+  return doppio::simt::SyncBlock(vote != 0, line) ? 1 : 0;
 }
 
 template <class T>
@@ -26,7 +26,7 @@ T __shfl_sync(unsigned mask, T value, unsigned lane, int line = __builtin_LINE()
   static_assert(std::is_arithmetic_v<T>);
   uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof(T));
-  bits = doppio::simt::MeetWarp(mask, bits, line)[lane % doppio::simt::kWarpSize];
+  bits = doppio::simt::SyncWarp(mask, bits, line)[lane % doppio::simt::kWarpSize];
   std::memcpy(&value, &bits, sizeof(T));
   return value;
 }
@@ -43,7 +43,7 @@ T __shfl_up_sync(unsigned mask, T value, unsigned distance, int line = __builtin
 }
 
 inline unsigned __ballot_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
-  const auto& votes = doppio::simt::MeetWarp(mask, vote != 0 ? 1 : 0, line);
+  const auto& votes = doppio::simt::SyncWarp(mask, vote != 0 ? 1 : 0, line);
   unsigned ballot = 0;
   for (unsigned lane = 0; lane < votes.size(); ++lane) ballot |= votes[lane] << lane;
   return ballot;
@@ -53,7 +53,7 @@ inline int __any_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
   return __ballot_sync(mask, vote, line) != 0 ? 1 : 0;
 }
 
-// Threads only change at a meeting, so everything else is atomic already.
+// Fibers switch only at barriers, so every other operation is already atomic.
 inline void __threadfence() {}
 
 template <class T>

@@ -14,9 +14,9 @@ namespace doppio::simt {
 cudaError_t Launch(const cudaLaunchConfig_t& config, std::function<void(int)> check,
                    std::function<void()> kernel);
 
-// Stale padding could pass for a pointer, and only g++ can clear it. Older versions lose their
-// place after a long array of structs. A tail of known padding shows that, and the argument goes
-// unchecked.
+// Searches an argument for invalid pointers. Stale padding bytes could look like one, and only g++
+// can clear them. Older versions clear the wrong bytes after a long array of structs; a tail of
+// known padding detects that, and the argument is then not checked.
 template <class T>
 void CheckArgument([[maybe_unused]] int device, [[maybe_unused]] const T& argument) {
 #if __has_builtin(__builtin_clear_padding)
@@ -30,14 +30,14 @@ void CheckArgument([[maybe_unused]] int device, [[maybe_unused]] const T& argume
   std::memset(copy, 1, sizeof(copy));
   std::memcpy(copy, &argument, sizeof(T));
   __builtin_clear_padding(reinterpret_cast<Probe*>(copy));
-  if (copy[sizeof(copy) - 1] == 0) RequireNoStrayPointer(device, copy, sizeof(T));
+  if (copy[sizeof(copy) - 1] == 0) RequireDevicePointers(device, copy, sizeof(T));
 #endif
 }
 
 template <class... Parameter>
 cudaError_t LaunchWith(const cudaLaunchConfig_t& config, void (*kernel)(Parameter...),
                        std::type_identity_t<Parameter>... arguments) {
-  static_assert((sizeof(Parameter) + ... + 0) <= 4096, "the limit of a kernel's arguments");
+  static_assert((sizeof(Parameter) + ... + 0) <= 4096, "a kernel's arguments must fit in 4 KiB");
   return Launch(
       config, [=]([[maybe_unused]] int device) { (CheckArgument(device, arguments), ...); },
       [=] { kernel(arguments...); });

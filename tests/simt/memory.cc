@@ -27,7 +27,7 @@ const size_t kPageBytes = sysconf(_SC_PAGESIZE);
 auto* const kArena = static_cast<uint8_t*>(
     mmap(nullptr, kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
 std::map<size_t, Allocation>& allocations = *new std::map<size_t, Allocation>;  // By offset.
-int openings = 0;
+int open_count = 0;
 
 size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 size_t OffsetOf(const void* data) { return static_cast<const uint8_t*>(data) - kArena; }
@@ -52,37 +52,38 @@ void* Reserve(int device, size_t bytes) {
 }
 
 OpenArena::OpenArena() {
-  if (openings++ == 0) mprotect(kArena, kArenaBytes, PROT_READ | PROT_WRITE);
+  if (open_count++ == 0) mprotect(kArena, kArenaBytes, PROT_READ | PROT_WRITE);
 }
 
 OpenArena::~OpenArena() {
-  if (--openings == 0) mprotect(kArena, kArenaBytes, PROT_NONE);
+  if (--open_count == 0) mprotect(kArena, kArenaBytes, PROT_NONE);
 }
 
 void Commit(void* data) {
   Allocation& allocation = allocations.at(OffsetOf(data));
   allocation.committed = true;
   ASAN_UNPOISON_MEMORY_REGION(data, allocation.bytes + kGuardBytes);
-  std::memset(data, kDirt, allocation.bytes + kGuardBytes);
+  std::memset(data, kPoison, allocation.bytes + kGuardBytes);
   ASAN_POISON_MEMORY_REGION(static_cast<uint8_t*>(data) + allocation.bytes, kGuardBytes);
   ASAN_POISON_MEMORY_REGION(static_cast<uint8_t*>(data) - kGuardBytes, kGuardBytes);
 }
 
 void Release(void* data) {
   const auto found = InArena(data) ? allocations.find(OffsetOf(data)) : allocations.end();
-  if (found == allocations.end() || !found->second.committed) Abort("a free of no allocation");
+  if (found == allocations.end() || !found->second.committed)
+    Abort("freed %p, which is not a live allocation", data);
   const size_t start = found->first;
   const size_t bytes = found->second.bytes;
   allocations.erase(found);
 
   const uint8_t* guard = kArena + start + bytes;
   ASAN_UNPOISON_MEMORY_REGION(guard, kGuardBytes);
-  if (std::count(guard, guard + kGuardBytes, kDirt) != kGuardBytes) {
+  if (std::count(guard, guard + kGuardBytes, kPoison) != kGuardBytes) {
     Abort("overrun of an allocation of %zu bytes", bytes);
   }
   ASAN_POISON_MEMORY_REGION(data, bytes + kGuardBytes);
 
-  // Opening and closing the arena takes time for every page that is in use.
+  // mprotect takes time for every resident page, so large freed ranges go back to the system.
   const size_t first_page = RoundUp(start, kPageBytes);
   if (start + bytes >= first_page + 16 * kPageBytes) {
     madvise(kArena + first_page, (start + bytes - first_page) / kPageBytes * kPageBytes,
@@ -95,23 +96,24 @@ bool InArena(const void* data) {
 }
 
 void RequireOnDevice(int device, const void* data, size_t bytes, const char* what) {
-  if (!InArena(data)) Abort("%s is in the host's memory", what);
+  if (!InArena(data)) Abort("%s is in host memory, but must be on the GPU", what);
   auto found = allocations.upper_bound(OffsetOf(data));
   if (found == allocations.begin() || !(--found)->second.committed ||
       OffsetOf(data) + bytes > found->first + found->second.bytes) {
     Abort("%s is not within an allocation", what);
   }
-  if (found->second.device != device) Abort("%s is on another GPU", what);
+  if (found->second.device != device)
+    Abort("%s is on GPU %d, but must be on GPU %d", what, found->second.device, device);
 }
 
-void RequireNoStrayPointer(int device, const void* argument, size_t bytes) {
-  // A word below this is more likely two sizes, and ASan maps most of that range.
-  constexpr uintptr_t kLeastAddress = uintptr_t{1} << 46;
+void RequireDevicePointers(int device, const void* argument, size_t bytes) {
+  // A smaller word is more likely a pair of 32-bit sizes, and ASan maps most of that range.
+  constexpr uintptr_t kMinAddress = uintptr_t{1} << 46;
   for (size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     const void* word = nullptr;
     std::memcpy(&word, static_cast<const uint8_t*>(argument) + at, sizeof(word));
     const auto address = reinterpret_cast<uintptr_t>(word);
-    if (address >= kLeastAddress && IsMapped(address)) {
+    if (address >= kMinAddress && IsMapped(address)) {
       RequireOnDevice(device, word, 0, "a kernel's argument");
     }
   }

@@ -1,4 +1,4 @@
-// The emulated GPUs' memory: one arena, which the host cannot touch but while queued work runs.
+// The emulated GPUs' memory: one arena, protected from the host except while queued work runs.
 #pragma once
 
 #include <cstddef>
@@ -6,13 +6,13 @@
 
 namespace doppio::simt {
 
-// What fresh memory holds: a NaN to any kernel that reads it.
-constexpr uint8_t kDirt = 0xff;
+// The byte that fills fresh memory. Read as floats, it gives NaNs.
+constexpr uint8_t kPoison = 0xff;
 
-// Takes an address, or returns null if the device is full. It cannot be used until Commit.
+// Reserves an address range, or returns null if the arena is full. It is unusable until Commit.
 void* Reserve(int device, size_t bytes);
 
-// While it lives, the arena can be read and written. The calls that follow need that.
+// Makes the arena readable and writable while it lives. Commit and Release require one.
 class OpenArena {
  public:
   OpenArena();
@@ -32,6 +32,6 @@ bool InArena(const void* data);
 void RequireOnDevice(int device, const void* data, size_t bytes, const char* what);
 
 // Aborts if a word of a kernel's argument points to the host's memory or to a freed allocation.
-void RequireNoStrayPointer(int device, const void* argument, size_t bytes);
+void RequireDevicePointers(int device, const void* argument, size_t bytes);
 
 }  // namespace doppio::simt

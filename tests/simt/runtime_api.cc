@@ -14,7 +14,7 @@ struct CUmemPoolHandle_st {
   int device;
 };
 
-// The emulator is never timed. Its clock gains a millisecond whenever it is read.
+// The emulator is never timed. Its clock advances by a millisecond at each recorded event.
 struct CUevent_st {
   int64_t time = -1;
 };
@@ -29,7 +29,7 @@ T* Keep(T made) {
   return &kept->emplace_back(std::move(made));
 }
 
-// A free runs as early as it may, so that a use on another stream comes too late.
+// Runs a free as early as its stream allows, to catch a use on another stream.
 void RunOrEnqueue(cudaStream_t stream, const std::function<void()>& work) {
   const bool idle = Resolve(stream).queued.empty();
   Enqueue(stream, work);
@@ -52,7 +52,8 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, std::function<void(int)> ch
   const auto lock = Lock();
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
-  if (block.y != 1 || block.z != 1) Abort("blocks have one dimension here");
+  if (block.y != 1 || block.z != 1)
+    Abort("a block is %ux%ux%u, but must be one-dimensional", block.x, block.y, block.z);
   if (grid.x == 0 || grid.y == 0 || grid.z == 0 || grid.x > 0x7fffffff || grid.y > 65535 ||
       grid.z > 65535 || block.x == 0 || block.x > 1024) {
     return cudaErrorInvalidConfiguration;
@@ -91,7 +92,7 @@ cudaError_t cudaSetDevice(int device) {
   return cudaSuccess;
 }
 
-// So small that the tests' grids have to stride.
+// Few multiprocessors, so that the tests exercise grid-stride loops.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
   *properties = {};
   std::string_view("emulated GPU").copy(properties->name, sizeof(properties->name));
@@ -147,7 +148,7 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* prope
   return cudaSuccess;
 }
 
-// It caches nothing, whatever it is told, or it would hide a use after a free.
+// The pool never caches freed memory, which would hide a use after free.
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return cudaSuccess; }
 
 cudaError_t cudaMallocFromPoolAsync(void** data, size_t bytes, cudaMemPool_t pool,

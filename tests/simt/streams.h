@@ -16,16 +16,16 @@ namespace doppio::simt {
 
 constexpr int kDevices = 2;
 
-// Every call of the emulated libraries holds it.
+// The global lock, which every emulated call holds.
 std::unique_lock<std::recursive_mutex> Lock();
 
-// The calling thread's.
+// The calling thread's current device.
 int& CurrentDevice();
 
 // Streams are never destroyed.
 CUstream_st& NewStream(int device);
 
-// Also knows the handles of the default streams. All threads share one cudaStreamPerThread.
+// Returns the stream for a handle, default ones included. Threads share one cudaStreamPerThread.
 CUstream_st& Resolve(cudaStream_t stream);
 
 void Enqueue(cudaStream_t stream, std::function<void()> work);

@@ -1,4 +1,4 @@
-// The stand-ins lose as much to TF32 as a GPU would, so a test notices if it is on unasked.
+// Truncates operands to TF32 where a GPU would, so that a test notices if TF32 is on by mistake.
 #pragma once
 
 #include <bit>

@@ -1,7 +1,9 @@
 // Conv and its gradients, with the Winograd tiles that `points` asks for.
 #pragma once
 
-#include "doppio/operators/winograd/winograd.h"
+#include "doppio/kernels/chain/chain.h"
+#include "doppio/kernels/winograd/winograd.h"
+#include "doppio/operators/conv/conv.h"
 #include "doppio/tests/support/conv_layer.h"
 #include "doppio/workspace/operators.h"
 
@@ -14,7 +16,7 @@ struct ForcedWinograd {
   ops::ConvArgs args;
   int64_t points = 0;
 
-  using Plan = std::pair<ops::Convolution, int64_t>;
+  using Params = std::pair<ops::Convolution, int64_t>;
 
   // As OperatorCase::op. It registers the operator.
   static std::string Line(const Layer& layer, int64_t points) {
@@ -29,7 +31,7 @@ struct ForcedWinograd {
     op.Arg("points", points, "");
   }
 
-  Plan Infer(Specs& io) const {
+  Params Infer(Specs& io) const {
     const ops::Convolution conv = args.Resolve(io.input(0), io.input(1));
     io.SetOutput(0, DType::kFloat32,
                  kBackward ? io.input(1).shape : conv.window.OutputShape(conv.filters));
@@ -37,9 +39,17 @@ struct ForcedWinograd {
     return {conv, points};
   }
 
-  static Kernel Cpu(const Plan& plan, const CpuDevice& cpu) {
-    return kBackward ? ops::PrepareWinogradGradients(plan.first, plan.second, /*with_dx=*/true, cpu)
-                     : ops::PrepareWinogradConv(plan.first, plan.second, cpu);
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu) {
+    using ops::Chain;
+    using enum ops::ConvPass;
+    const auto prepare = [&](ops::ConvPass pass) {
+      return PrepareWinogradPass(pass, params.first, params.second, cpu);
+    };
+    if (!kBackward) return prepare(kForward);
+    Chain chain;
+    chain.Add(prepare(kFilterGradient), {Chain::In(0), Chain::In(2)}, {Chain::Out(0)});
+    chain.Add(prepare(kInputGradient), {Chain::In(1), Chain::In(2)}, {Chain::Out(1)});
+    return chain.Finish("Winograd");
   }
 };
 

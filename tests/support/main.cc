@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "doppio/runtime/gpu/backend.h"
+#include "doppio/runtime/kernel/cuda_backend.h"
 #include "doppio/runtime/net/random_seed.h"
 #include "doppio/tests/support/device.h"
 

@@ -32,16 +32,17 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
   plain.CreateNet(direct);
 
   internal::Environment& environment = internal::EnvironmentOf(host);
-  internal::Weights frozen(*environment.blobs);
-  std::optional<internal::OptimizedNet> optimized;
+  internal::FrozenWeights frozen(*environment.blobs);
+  std::optional<internal::CompiledNet> optimized;
   for (const Shape& shape : x_shapes) {
     SCOPED_TRACE(ToString(shape));
     feed("x", random.Values(shape));
-    if (!optimized || !optimized->Adapt()) {
-      frozen.Restore();
-      optimized.emplace(net, Names{"x"}, outputs, environment, frozen,
-                        internal::Optimizer{passes, internal::StandardOptimizer().registry});
+    if (!optimized) {
+      optimized.emplace(std::make_shared<internal::CompiledGraph>(net, Names{"x"}, outputs,
+                                                                  environment, frozen, passes),
+                        environment);
     }
+    optimized->Prepare();
     plain.RunNet("net");
     optimized->net().Run();
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -51,10 +52,10 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
   }
   Names steps;
   Names types;
-  const Profile profile =
-      internal::Benchmark(optimized->ToTarget({.warmup = 0, .iterations = 1, .roofline = false}));
+  const Profile profile = internal::Benchmark(
+      optimized->ToBenchmarkTarget({.warmup = 0, .iterations = 1, .roofline = false}));
   for (const OperatorProfile& op : profile.operators) steps.push_back(op.type);
-  for (const OperatorDef& op : optimized->form()->def.op()) types.push_back(op.type());
+  for (const OperatorDef& op : optimized->graph().def.op()) types.push_back(op.type());
   return {internal::Join(steps, " "), internal::Join(types, " "), profile.memory.activations};
 }
 

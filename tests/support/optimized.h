@@ -1,8 +1,8 @@
 // A net run both as written and after some passes.
 #pragma once
 
+#include "doppio/compiler/compiled_net.h"
 #include "doppio/tests/support/operator_case.h"
-#include "doppio/workspace/optimizer.h"
 
 namespace doppio::test {
 
@@ -18,9 +18,9 @@ struct Optimized {
 
 // Expects the same outputs both ways. `net` reads random weights of these shapes, all positive if
 // the name starts with "positive", and the input "x", which takes each of `x_shapes` in turn.
-Optimized CheckOptimized(
-    const NetDef& net, const std::map<std::string, Shape>& weights,
-    const std::vector<Shape>& x_shapes, const Names& outputs,
-    std::span<const internal::Pass> passes = internal::StandardOptimizer().passes, int threads = 3);
+Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& weights,
+                         const std::vector<Shape>& x_shapes, const Names& outputs,
+                         std::span<const internal::Pass> passes = ops::StandardPasses(),
+                         int threads = 3);
 
 }  // namespace doppio::test

@@ -1,4 +1,6 @@
 // If, Print and plans.
+#include <numeric>
+
 #include "doppio/base/files.h"
 #include "doppio/tests/support/folder.h"
 #include "doppio/tests/support/optimized.h"
@@ -36,7 +38,6 @@ TEST(Control, IfRunsOneBranch) {
                 .operators[1]
                 .type,
             "If");
-  EXPECT_FALSE(workspace.InferShapes(net).contains("y"));
 
   const auto run = [&](const OperatorDef& op) {
     return [&, op] { workspace.RunOperatorOnce(op); };
@@ -56,6 +57,116 @@ TEST(Control, IfKeepsItsMeaningUnderThePasses) {
   *net.add_op() = If("none y -> y", Net({"Sqr y -> y"}));
   *net.add_op() = Op("Sub y,z -> y");
   CheckOptimized(net, {{"b", {3}}}, {{2, 3}, {0, 3}, {5, 3}}, {"y", "z"});
+}
+
+NetDef Joined(const std::vector<std::variant<const char*, OperatorDef>>& ops) {
+  NetDef net = Net({});
+  for (const auto& op : ops)
+    *net.add_op() = op.index() == 0 ? Op(std::get<0>(op)) : std::get<1>(op);
+  return net;
+}
+
+TEST(Control, ShapesAreKnownWhereTheBranchesAgree) {
+  const NetDef net = Joined({"Relu x -> kept", "Relu x -> changed",
+                             If("c",
+                                Joined({"Negative x -> both", "Relu x -> differ", "Relu x -> once",
+                                        "Sqr kept -> kept", "Transpose x -> changed",
+                                        If("d", Net({"Relu x -> deep"}), Net({"Sqr x -> deep"}))}),
+                                Net({"Sqr x -> both", "Transpose x -> differ", "Copy x -> deep"})),
+                             "Transpose both -> after",
+                             If("c", Net({"MatMul x,x -> bad"}), Net({"Relu x -> bad"}))});
+  const TensorSpec x = {DType::kFloat32, {2, 3}};
+  EXPECT_EQ(
+      Workspace().InferShapes(net, {{"x", x}}),
+      (std::map<std::string, TensorSpec>{
+          {"x", x}, {"both", x}, {"kept", x}, {"deep", x}, {"after", {DType::kFloat32, {3, 2}}}}));
+}
+
+// Compares the gradients of the sum of "y" by x, v and w with central differences, for every
+// setting of the conditions c and d. One net serves them all, so a stale gradient would show.
+void CheckBranchGradients(NetDef net) {
+  const GradientMap gradients = AddGradientOperators(net, {"y"});
+  const std::map<std::string, Tensor> inputs = {{"x", Floats({2}, {0.5, -0.8})},
+                                                {"v", Floats({2}, {1.2, 0.3})},
+                                                {"w", Floats({2}, {-0.7, 0.9})}};
+  Workspace workspace;
+  for (const char* name : {"c", "d", "x", "v", "w"}) workspace.CreateBlob(name);
+  workspace.CreateNet(net);
+  const auto sum_with = [&](const std::string& moved, int element, float distance) {
+    for (auto [name, value] : inputs) {
+      if (name == moved) value.values<float>()[element] += distance;
+      workspace.FeedBlob(name, value);
+    }
+    workspace.RunNet("net");
+    const std::span y = workspace.PeekBlob("y").values<float>();
+    return std::accumulate(y.begin(), y.end(), 0.0);
+  };
+  for (const int setting : {3, 0, 1, 2, 3}) {
+    workspace.FeedBlob("c", Tensor::Of<bool>({}, {setting % 2 == 1}));
+    workspace.FeedBlob("d", Tensor::Of<bool>({}, {setting / 2 == 1}));
+    for (const auto& [name, value] : inputs) {
+      for (const int i : {0, 1}) {
+        const double expected = (sum_with(name, i, 0.01) - sum_with(name, i, -0.01)) / 0.02;
+        sum_with(name, i, 0);
+        const Tensor gradient = workspace.FetchBlob(gradients.at(name));
+        ASSERT_EQ(gradient.spec(), value.spec());
+        EXPECT_NEAR(gradient.values<float>()[i], expected, 2e-3) << name << " " << setting;
+      }
+    }
+  }
+}
+
+TEST(Control, GradientOfBlobsThatOnlyOneBranchReads) {
+  CheckBranchGradients(
+      Joined({If("c", Net({"Mul x,v -> t", "Tanh t -> z"}), Net({"Mul x,w -> t", "Mul t,x -> z"})),
+              "Mul z,x -> y"}));
+}
+
+TEST(Control, GradientOfBlobsThatOnlyOneBranchWrites) {
+  CheckBranchGradients(
+      Joined({"Mul x,v -> y", If("c", Net({"Mul x,w -> y"})),
+              If("d y -> y", Net({}), Net({"Scale y -> y scale=3", "Add y,w -> y"}))}));
+  CheckBranchGradients(Joined({If("c", Net({"Mul v,v -> x"})), "Mul x,w -> y"}));
+}
+
+TEST(Control, AGradientNeverHasAnotherShapeThanItsBlob) {
+  NetDef net = Joined({"Negative w -> y", If("c", Net({"Negative x -> y"})), "SumElements y -> z"});
+  AddGradientOperators(net, {"z"});
+  Workspace workspace;
+  workspace.FeedBlob("c", Tensor::Of<bool>({}, {true}));
+  workspace.FeedBlob("w", Zeros({3}));
+  workspace.FeedBlob("x", Zeros({2, 5}));
+  EXPECT_TRUE(Throws([&] { workspace.RunNetOnce(net); }, {"'w_grad' float32[2, 5]", "[3]"}));
+  workspace.FeedBlob("x", Zeros({3, 1}));
+  workspace.RunNetOnce(net);
+  EXPECT_EQ(workspace.FetchBlob("w_grad"), Floats({3}, {-0.0F, -0.0F, -0.0F}));
+}
+
+TEST(Control, GradientOfNestedIfs) {
+  CheckBranchGradients(Joined(
+      {"Sin x -> s",
+       If("c",
+          Joined({"Mul s,v -> t", If("d", Net({"Mul t,w -> u"}), Net({"Cos t -> u"})),
+                  "Mul u,s -> y"}),
+          Joined({"Copy w -> y", If("d", Net({"StopGradient y -> unused", "Add y,s -> y"}))}))}));
+}
+
+TEST(Control, GradientNamesAndErrors) {
+  NetDef net = Joined({If("c", Net({"Mul x,w -> t", "Relu t -> y"}), Net({"Relu x -> y"}))});
+  EXPECT_EQ(AddGradientOperators(net, {"y"}),
+            (GradientMap{{"y", "y_autogen_grad"}, {"x", "x_grad"}, {"w", "w_grad"}}));
+
+  const auto differentiating = [](const NetDef& forward) {
+    return [net = forward]() mutable { AddGradientOperators(net, {"y"}); };
+  };
+  const OperatorDef square = If("c", Net({"Mul x,x -> y"}), Net({"Copy x -> y"}));
+  EXPECT_TRUE(Throws(differentiating(Joined({square, "Not c -> c"})), {"'c'", "op 1 (Not)"}));
+  EXPECT_TRUE(
+      Throws(differentiating(Joined({square, "Relu w -> x"})), {"then_net", "'x'", "op 1 (Relu)"}));
+  EXPECT_TRUE(Throws(differentiating(Joined({"Tanh x -> y", If("c", Net({"Negative y -> y"}))})),
+                     {"'y'", "op 1 (If)"}));
+  EXPECT_TRUE(Throws(differentiating(Joined({If("c", Net({"Allreduce x -> y"}))})),
+                     {"then_net", "Allreduce has no gradient"}));
 }
 
 TEST(Control, Print) {

@@ -38,7 +38,7 @@ class RandomGraph {
     const int64_t c = channels_.at(x_);
     std::string alike = AnyBlob();
     if (channels_.at(alike) != c) alike = x_;
-    switch (random_.Between(0, 13)) {
+    switch (random_.Between(0, 15)) {
       case 0:
       case 1:
       case 2:
@@ -69,6 +69,13 @@ class RandomGraph {
       case 12:
         alike = AnyBlob();
         return Add("Concat", alike, c + channels_.at(alike));
+      case 13:
+        lines.push_back(fmt::format("FlattenToVec {} -> flat", x_));
+        if (random_.Coin()) lines.emplace_back("Tanh flat -> flat");
+        return Add("ResizeLike", std::exchange(x_, "flat"), c);
+      case 14:
+        lines.push_back(fmt::format("MaxPool {} -> top global_pooling=1", alike));
+        return Add(OneOf({"Add", "Sub"}), "top", c);
       default:
         return Add("Softmax", "", c, "axis=3");
     }
@@ -82,7 +89,7 @@ class RandomGraph {
 
   void Add(const char* type, const std::string& operands, int64_t channels,
            const std::string& args = "") {
-    last_ = OneOf<std::string>({x_, "a", "b", "c", "x"});
+    last_ = OneOf<std::string>({x_ == "flat" ? "a" : x_, "a", "b", "c", "x"});
     lines.push_back(fmt::format("{} {}{}{} -> {}{}{}", type, x_, operands.empty() ? "" : ",",
                                 operands, last_, args.empty() ? "" : " ", args));
     channels_[x_ = last_] = channels;
@@ -104,9 +111,8 @@ TEST(RandomGraphs, GiveTheSameOutputsWithThePassesOnAndOff) {
     const auto shape = [&] {
       return Shape{random.Between(1, 3), 8, random.Between(1, 15), random.Between(1, 15)};
     };
-    const Optimized optimized =
-        CheckOptimized(Net(graph.lines), graph.weights, {shape(), shape()}, graph.outputs,
-                       internal::StandardOptimizer().passes, 1 + round % 3);
+    const Optimized optimized = CheckOptimized(Net(graph.lines), graph.weights, {shape(), shape()},
+                                               graph.outputs, ops::StandardPasses(), 1 + round % 3);
     fused += optimized.steps.find('+') != std::string::npos ? 1 : 0;
   }
   EXPECT_GT(fused, kGraphs / 2);

@@ -65,7 +65,7 @@ TEST(Threads, EightShareAPredictor) {
       const auto& [x, y] = cases[(thread + round * (thread + 1)) % cases.size()];
       if (round % 9 == thread) {
         EXPECT_TRUE(Throws([&] { shared.Run({Zeros({1, 3, 2, 2})}); }, {"Conv"}));
-        // Another set of inputs needs another form, while the other threads run.
+        // Another set of inputs needs another compilation, while the other threads run.
         const Tensor even = shared.RunByName({{"x", x}, {"f", Zeros({4, 16})}})[0];
         EXPECT_EQ(even.values<float>()[0], 0.25);
         shared.SetThreads(2);

@@ -200,5 +200,16 @@ TEST_F(Weights, PrunedLayersAreRewrittenWhereThatPays) {
   EXPECT_TRUE(CompressPrunedLayers(net, workspace_, {"kept"}).weights.empty());
 }
 
+TEST_F(Weights, AWeightThatABranchReadsIsNotCompressed) {
+  workspace_.FeedBlob("w", Pruned({32, 64}, 4));
+  NetDef net = Net({"FC x,w,b -> y"});
+  NetDef with_branch = net;
+  Argument& branch = *(*with_branch.add_op() = Op("If flag")).add_arg();
+  branch.set_name("then_net");
+  *branch.mutable_n() = Net({"Relu w -> z"});
+  EXPECT_TRUE(CompressPrunedLayers(with_branch, workspace_).weights.empty());
+  EXPECT_EQ(CompressPrunedLayers(net, workspace_).weights, Names{"w"});
+}
+
 }  // namespace
 }  // namespace doppio::test

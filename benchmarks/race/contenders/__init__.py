@@ -1,1 +1,1 @@
-"""Each contender's fastest way through each workload; race.step.Step says what a module holds."""
+"""Each contender's fastest way through each workload. race.timing.Runner describes the modules."""

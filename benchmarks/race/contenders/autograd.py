@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from race.step import Step
+from race.timing import Runner
 from race.workloads import Arrays
 
 _FUNCTIONS = {"Sparsemax": "sparsemax", "Entmax15": "entmax15", "EntmaxBisect": "entmax_bisect"}
 
 
-def mapping_step(package: Any, inputs: Arrays, op: str, axis: int = -1, **args: Any) -> Step:
+def mapping_runner(package: Any, inputs: Arrays, op: str, axis: int = -1, **args: Any) -> Runner:
     function = getattr(package, _FUNCTIONS[op])
     dy = torch.tensor(inputs.pop("dY"))
     leaves = [torch.tensor(array, requires_grad=True) for array in inputs.values()]
@@ -23,4 +23,4 @@ def mapping_step(package: Any, inputs: Arrays, op: str, axis: int = -1, **args: 
         y = function(*leaves, dim=axis, **args)
         return [y.detach()]
 
-    return Step(forward, lambda: torch.autograd.grad(y, leaves, dy))
+    return Runner(forward, lambda: torch.autograd.grad(y, leaves, dy))

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from google.protobuf import text_format
+
 from race.models import GRAPHS
-from race.step import Step
+from race.timing import Runner
 from race.workloads import Arrays, Shape
 
 # Caffe2's is off by default.
@@ -19,18 +23,20 @@ class Nets:
     core: Any
     workspace: Any
     # Returns the cheapest call that runs the net of this name.
-    runner: Callable[[str], Callable[[], Any]]
+    run_call: Callable[[str], Callable[[], Any]]
 
-    def step(self, inputs: Arrays, nets: list[Any], results: list[str]) -> Step:
+    def runner(self, inputs: Arrays, nets: list[Any], results: list[str]) -> Runner:
         self.workspace.ResetWorkspace()
         for name, array in inputs.items():
             self.workspace.FeedBlob(name, array)
         for net in nets:
             self.workspace.CreateNet(net)
-        forward, *backward = [self.runner(net.Name()) for net in nets]
-        return Step(forward, next(iter(backward), None), lambda: self.workspace.FetchBlobs(results))
+        forward, *backward = [self.run_call(net.Name()) for net in nets]
+        return Runner(
+            forward, next(iter(backward), None), lambda: self.workspace.FetchBlobs(results)
+        )
 
-    def ops(self, inputs: Arrays, *ops: str, **args: Any) -> Step:
+    def ops(self, inputs: Arrays, *ops: str, **args: Any) -> Runner:
         """Each of `ops`, such as "Add A,B C", is a pass of its own."""
         nets, results = [], []
         for op in ops:
@@ -38,41 +44,70 @@ class Nets:
             nets.append(self.core.Net(op_type))
             getattr(nets[-1], op_type)(reads.split(","), writes.split(","), **args)
             results += writes.split(",")
-        return self.step(inputs, nets, results)
+        return self.runner(inputs, nets, results)
 
-    def mul_grad(self, inputs: Arrays) -> Step:
+    def mul_grad(self, inputs: Arrays) -> Runner:
         return self.ops(inputs, "MulGradient dC,A,B dA,dB", **FAST)
 
-    def div_grad(self, inputs: Arrays) -> Step:
+    def div_grad(self, inputs: Arrays) -> Runner:
         return self.ops(inputs, "DivGradient dC,A,B,C dA,dB", **FAST)
 
-    def reduce_sum_grad(self, inputs: Arrays, axes: Shape) -> Step:
+    def reduce_sum_grad(self, inputs: Arrays, axes: Shape) -> Runner:
         return self.ops(inputs, "ReduceSum X Y", "ReduceSumGradient dY,X,Y dX", axes=axes, **FAST)
 
-    def softmax(self, inputs: Arrays) -> Step:
+    def softmax(self, inputs: Arrays) -> Runner:
         return self.ops(inputs, "Softmax X Y", "SoftmaxGradient Y,dY dX")
 
-    def dot(self, inputs: Arrays) -> Step:
+    def dot(self, inputs: Arrays) -> Runner:
         return self.ops(inputs, "MatMul A,B C")
 
-    def fc(self, inputs: Arrays, **args: int) -> Step:
+    def fc(self, inputs: Arrays, **args: int) -> Runner:
         return self.ops(inputs, "FC X,W,b Y", "FCGradient X,W,dY dW,db,dX", **args)
 
-    def conv(self, inputs: Arrays, **args: int) -> Step:
+    def conv(self, inputs: Arrays, **args: int) -> Runner:
         ops = ["Conv X,W,b Y", "ConvGradient X,W,dY dW,db,dX"]
         if "b" not in inputs:
             ops, args["no_bias"] = ["Conv X,W Y", "ConvGradient X,W,dY dW,dX"], 1
-        step = self.ops(inputs, *ops, kernel=inputs["W"].shape[-1], **args)
+        runner = self.ops(inputs, *ops, kernel=inputs["W"].shape[-1], **args)
 
         def forward() -> None:
             self.workspace.FeedBlob("W", inputs["W"])  # As after an update: it is packed again.
-            step.forward()
+            runner.forward()
 
-        return Step(forward, step.backward, step.results)
+        return Runner(forward, runner.backward, runner.results)
 
-    def graph(self, inputs: Arrays, graph: str) -> Step:
+    def graph(self, inputs: Arrays, graph: str) -> Runner:
         built = GRAPHS[graph]()
-        return self.step({**inputs, **built.weights}, [built.to_net(self.core)], [built.output])
+        return self.runner({**inputs, **built.weights}, [built.to_net(self.core)], [built.output])
 
-    def run_net(self, inputs: Arrays) -> Step:
+    def net_files(
+        self, inputs: Arrays, net: str, init_net: str | None = None, backward: bool = False
+    ) -> Runner:
+        timed = self._read(net)
+        proto = timed.Proto()
+        init = self._read(init_net).Proto() if init_net else proto.arg[0].n
+        self.workspace.ResetWorkspace()
+        self.workspace.RunNetOnce(init)
+        del proto.arg[:]
+        for op in proto.op:
+            if op.type.endswith("Gradient") or op.type.startswith("Reduce"):
+                op.arg.add(name="allow_broadcast_fastpath", i=1)
+        if backward:
+            self.workspace.RunNetOnce(timed)
+            y = proto.op[-1].output[0]
+            dy = np.random.default_rng(0).uniform(-1, 1, self.workspace.FetchBlob(y).shape)
+            self.workspace.FeedBlob("seed", dy.astype(np.float32))
+            timed.AddGradientOperators({y: "seed"})
+        self.workspace.CreateNet(timed)
+        return Runner(self.run_call(timed.Name()), results=list)
+
+    def _read(self, path: str) -> Any:
+        proto, data = self.core.Net("net").Proto(), Path(path).read_bytes()
+        if path.endswith(".pb"):
+            proto.MergeFromString(data)
+        else:
+            text_format.Merge(data.decode(), proto)
+        return self.core.Net(proto)
+
+    def run_net(self, inputs: Arrays) -> Runner:
         return self.ops(inputs, "Add A,B C")

@@ -1,7 +1,9 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from runpy import run_path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,34 +11,34 @@ from typing import Any
 import numpy as np
 
 import doppio
-from doppio import core, functional, workspace
+from doppio import core, data_parallel, functional, workspace
 from race.contenders.nets import Nets
 from race.models import GRAPHS
 from race.peers import ROOT
-from race.step import Step
-from race.workloads import Arrays
+from race.timing import Runner
+from race.workloads import WORKLOADS, Arrays
 
 VERSION = doppio.__version__
 
 NETS = Nets(core, workspace, lambda name: partial(workspace.RunNet, name))
 
 
-def eager_add(inputs: Arrays) -> Step:
+def eager_add(inputs: Arrays) -> Runner:
     a, b = inputs.values()
-    return Step(lambda: [functional.Add(a, b)])
+    return Runner(lambda: [functional.Add(a, b)])
 
 
-def eager_reduce(inputs: Arrays) -> Step:
+def eager_reduce(inputs: Arrays) -> Runner:
     x, dy = inputs.values()
 
-    def step() -> list[Any]:
+    def run() -> list[Any]:
         y, pullback = functional.vjp("ReduceSum", x, keepdims=0)
         return [y, *pullback(dy)]
 
-    return Step(step)
+    return Runner(run)
 
 
-def mapping(inputs: Arrays, op: str, k: int | None = None, **args: Any) -> Step:
+def mapping(inputs: Arrays, op: str, k: int | None = None, **args: Any) -> Runner:
     if "alpha" in inputs:
         return NETS.ops(inputs, f"{op} X,alpha Y", f"{op}Gradient Y,dY,alpha dX,dAlpha", **args)
     return NETS.ops(inputs, f"{op} X Y", f"{op}Gradient Y,dY dX", **args)
@@ -45,17 +47,19 @@ def mapping(inputs: Arrays, op: str, k: int | None = None, **args: Any) -> Step:
 mapping_or_softmax = mapping
 
 
-def mapping_in_torch(inputs: Arrays, **options: Any) -> Step | None:
+def mapping_in_torch(inputs: Arrays, **options: Any) -> Runner | None:
     if find_spec("torch") is None:
         return None
     import doppio.torch
-    from race.contenders.autograd import mapping_step
+    from race.contenders.autograd import mapping_runner
 
-    return mapping_step(doppio.torch, inputs, **options)
+    return mapping_runner(doppio.torch, inputs, **options)
 
 
-def train_cnn(inputs: Arrays) -> Step:
+def train_cnn(inputs: Arrays, group: tuple[int, int, str] | None = None) -> Runner:
     model = run_path(str(ROOT / "examples/fashion_mnist.py"))["training_model"]()
+    if group:
+        data_parallel.make_data_parallel(model.param_init_net, model.net)
     workspace.ResetWorkspace()
     workspace.RunNetOnce(model.param_init_net)
     for name, array in inputs.items():
@@ -63,17 +67,19 @@ def train_cnn(inputs: Arrays) -> Step:
     workspace.FeedBlob("label", np.arange(len(inputs["data"])) % 10)
     workspace.CreateNet(model.net)
     results = ["loss", *(name for name in inputs if name != "data")]
-    return Step(partial(workspace.RunNet, model.net), results=lambda: workspace.FetchBlobs(results))
+    return Runner(
+        partial(workspace.RunNet, model.net), results=lambda: workspace.FetchBlobs(results)
+    )
 
 
-def graph(inputs: Arrays, graph: str) -> Step:
+def graph(inputs: Arrays, graph: str) -> Runner:
     if graph == "adds":  # A Predictor would fuse them.
         return NETS.graph(inputs, graph)
     built = GRAPHS[graph]()
     with TemporaryDirectory() as folder:
         doppio.save_safetensors(f"{folder}/weights", built.weights)
         predictor = workspace.Predictor.from_weights(f"{folder}/weights", built.to_net(core))
-    return Step(lambda: predictor.run(inputs))
+    return Runner(lambda: predictor.run(inputs))
 
 
 _PARTS = "values,bitmask,row_offsets,shape"
@@ -84,16 +90,66 @@ def _compressed(inputs: Arrays) -> Arrays:
     return {**inputs, **parts}
 
 
-def compress(inputs: Arrays) -> Step:
+def compress(inputs: Arrays) -> Runner:
     return NETS.ops(inputs, f"BitmaskCompress W {_PARTS}")
 
 
-def decompress(inputs: Arrays) -> Step:
+def decompress(inputs: Arrays) -> Runner:
     return NETS.ops(_compressed(inputs), f"BitmaskDecompress {_PARTS} W")
 
 
-def bitmask_fc(inputs: Arrays) -> Step:
+def bitmask_fc(inputs: Arrays) -> Runner:
     return NETS.ops(_compressed(inputs), f"BitmaskFC X,{_PARTS} Y")
+
+
+def dense_fc(inputs: Arrays) -> Runner:
+    return NETS.ops(inputs, "FC X,W Y")
+
+
+def towers(inputs: Arrays, net_type: str) -> Runner:
+    """Each tower is a chain of FC and Tanh, with the weights W[tower], and a Sum joins them."""
+    net, tops = core.Net("towers"), []
+    net.Proto().type = net_type
+    for tower, layers in enumerate(inputs.pop("W")):
+        x = "x"
+        for layer, w in enumerate(layers):
+            name = f"{tower}_{layer}"
+            inputs[f"w{name}"] = w / len(w) ** 0.5
+            x = net.Tanh(net.FC([x, f"w{name}"], f"h{name}"), f"h{name}")
+        tops.append(x)
+    net.Sum(tops, "y")
+    return NETS.runner(inputs, [net], ["y"])
+
+
+def save_resnet50(folder: str) -> list[Callable[[], Any]]:
+    built = GRAPHS["resnet50"]()
+    doppio.save_safetensors(Path(folder, "weights"), built.weights)
+    Path(folder, "net").write_bytes(built.to_net(core).Proto().SerializeToString())
+    return []
+
+
+def load_resnet50(folder: str) -> list[Callable[[], Any]]:
+    image, net = WORKLOADS["resnet50"].inputs(), Path(folder, "net")
+    load = partial(workspace.Predictor.from_weights, Path(folder, "weights"))
+    return [lambda: load(net.read_bytes()).run(image)]
+
+
+def large_net(operators: int) -> list[Callable[[], Any]]:
+    """Creating, optimising and differentiating a chain of residual blocks."""
+    init, net, x = core.Net("init"), core.Net("net"), "x"
+    for block in range(operators // 4):
+        init.ConstantFill([], f"w{block}", shape=[4, 4], value=0.1)
+        hidden = net.Tanh(net.Relu(net.FC([x, f"w{block}"], f"h{block}"), f"h{block}"), f"t{block}")
+        x = net.Add([hidden, x], f"x{block}")
+    net.AddExternalOutput(x)
+    row = np.ones((1, 4), np.float32)
+    workspace.RunNetOnce(init)
+    workspace.FeedBlob("x", row)
+    return [
+        lambda: workspace.CreateNet(net),
+        lambda: workspace.Predictor(init, net).run([row]),
+        lambda: net.AddGradientOperators([x]),
+    ]
 
 
 def __getattr__(kind: str) -> Any:

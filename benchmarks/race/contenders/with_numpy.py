@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from race.step import Step
+from race.timing import Runner
 from race.workloads import Arrays, Shape, broadcast_axes
 
 VERSION = np.__version__
@@ -22,19 +22,19 @@ def _summed_product(full: Shape, small: Shape) -> str:
     return f"{letters},{letters}->{''.join(kept)}"
 
 
-def mul_grad(inputs: Arrays) -> Step:
+def mul_grad(inputs: Arrays) -> Runner:
     dc, a, b = inputs.values()
     da, formula = np.empty_like(a), _summed_product(a.shape, b.shape)
-    return Step(lambda: [np.multiply(dc, b, out=da), np.einsum(formula, dc, a)])
+    return Runner(lambda: [np.multiply(dc, b, out=da), np.einsum(formula, dc, a)])
 
 
-def div_grad(inputs: Arrays) -> Step:
+def div_grad(inputs: Arrays) -> Runner:
     dc, a, b, c = inputs.values()
     da, formula = np.empty_like(a), _summed_product(a.shape, b.shape)
-    return Step(lambda: [np.divide(dc, b, out=da), -np.einsum(formula, da, c)])
+    return Runner(lambda: [np.divide(dc, b, out=da), -np.einsum(formula, da, c)])
 
 
-def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Step:
+def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Runner:
     x, dy = inputs.values()
     y, dx = np.empty_like(dy), np.empty_like(x)
 
@@ -42,27 +42,27 @@ def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Step:
         np.copyto(dx, dy)
         return [dx]
 
-    return Step(lambda: [np.add.reduce(x, axes, keepdims=True, out=y)], backward)
+    return Runner(lambda: [np.add.reduce(x, axes, keepdims=True, out=y)], backward)
 
 
-def dot(inputs: Arrays) -> Step:
+def dot(inputs: Arrays) -> Runner:
     a, b = inputs.values()
     c = a @ b
-    return Step(lambda: [np.matmul(a, b, out=c)])
+    return Runner(lambda: [np.matmul(a, b, out=c)])
 
 
-def fc(inputs: Arrays) -> Step:
+def fc(inputs: Arrays) -> Runner:
     x, w, b, dy = inputs.values()
     y, dw, dx = np.empty_like(dy), np.empty_like(w), np.empty_like(x)
-    return Step(
+    return Runner(
         lambda: [np.add(np.matmul(x, w.T, out=y), b, out=y)],
         lambda: [np.matmul(dy.T, x, out=dw), dy.sum(0), np.matmul(dy, w, out=dx)],
     )
 
 
-def eager_add(inputs: Arrays) -> Step:
+def eager_add(inputs: Arrays) -> Runner:
     a, b = inputs.values()
-    return Step(lambda: [np.add(a, b)])
+    return Runner(lambda: [np.add(a, b)])
 
 
 def _compressed(w: Any) -> list[Any]:
@@ -74,24 +74,24 @@ def _compressed(w: Any) -> list[Any]:
     return [values, bitmask, counts.cumsum() - counts, np.array(w.shape)]
 
 
-def compress(inputs: Arrays) -> Step:
-    return Step(lambda: _compressed(inputs["W"]))
+def compress(inputs: Arrays) -> Runner:
+    return Runner(lambda: _compressed(inputs["W"]))
 
 
-def decompress(inputs: Arrays) -> Step:
+def decompress(inputs: Arrays) -> Runner:
     values, bitmask, _, shape = _compressed(inputs["W"])
     w = np.empty_like(inputs["W"])
 
-    def step() -> list[Any]:
+    def run() -> list[Any]:
         present = np.unpackbits(bitmask, axis=-1, count=shape[-1], bitorder="little").view(bool)
         w.fill(0)
         w.ravel()[np.flatnonzero(present)] = values
         return [w]
 
-    return Step(step)
+    return Runner(run)
 
 
-def bitmask_fc(inputs: Arrays) -> Step:
+def bitmask_fc(inputs: Arrays) -> Runner:
     x, w = inputs.values()
     y = x @ w.T
-    return Step(lambda: [np.matmul(x, w.T, out=y)])
+    return Runner(lambda: [np.matmul(x, w.T, out=y)])

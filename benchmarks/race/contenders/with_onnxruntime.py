@@ -1,29 +1,43 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import onnxruntime
 
 from race.graphs import Graph
 from race.models import GRAPHS
-from race.step import Step
-from race.workloads import Arrays
+from race.timing import Runner
+from race.workloads import WORKLOADS, Arrays
 
 VERSION = onnxruntime.__version__
 
 
-def _run(built: Graph, inputs: Arrays) -> Step:
+def _run(model: bytes | str, inputs: Arrays) -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
-    session = onnxruntime.InferenceSession(built.to_onnx(inputs), options, ["CPUExecutionProvider"])
-    return Step(lambda: session.run(None, inputs))
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return Runner(lambda: session.run(None, inputs))
 
 
-def graph(inputs: Arrays, graph: str) -> Step:
-    return _run(GRAPHS[graph](), inputs)
+def graph(inputs: Arrays, graph: str) -> Runner:
+    return _run(GRAPHS[graph]().to_onnx(inputs), inputs)
 
 
-def dot(inputs: Arrays) -> Step:
+def dot(inputs: Arrays) -> Runner:
     built = Graph()
     built.add("MatMul", *inputs)
-    return _run(built, inputs)
+    return _run(built.to_onnx(inputs), inputs)
+
+
+def save_resnet50(folder: str) -> list[Callable[[], Any]]:
+    model = GRAPHS["resnet50"]().to_onnx(WORKLOADS["resnet50"].inputs())
+    Path(folder, "model.onnx").write_bytes(model)
+    return []
+
+
+def load_resnet50(folder: str) -> list[Callable[[], Any]]:
+    image = WORKLOADS["resnet50"].inputs()
+    return [lambda: _run(f"{folder}/model.onnx", image).forward()]

@@ -5,13 +5,13 @@ import os
 import openvino
 
 from race.models import GRAPHS
-from race.step import Step
+from race.timing import Runner
 from race.workloads import Arrays
 
 VERSION = openvino.__version__.split("-")[0]
 
 
-def graph(inputs: Arrays, graph: str) -> Step | None:
+def graph(inputs: Arrays, graph: str) -> Runner | None:
     if graph == "adds":
         return None  # It fuses the chain, and so would not be timed on a thousand operators.
     core = openvino.Core()
@@ -22,4 +22,4 @@ def graph(inputs: Arrays, graph: str) -> Step | None:
     }
     model = core.compile_model(core.read_model(GRAPHS[graph]().to_onnx(inputs)), "CPU", settings)
     request = model.create_infer_request()
-    return Step(lambda: request.infer(inputs, share_inputs=True).to_tuple())
+    return Runner(lambda: request.infer(inputs, share_inputs=True).to_tuple())

@@ -9,12 +9,12 @@ from typing import Any
 import entmax
 import torch
 
-from race.contenders.autograd import mapping_step
-from race.step import Step
+from race.contenders.autograd import mapping_runner
+from race.timing import Runner
 from race.workloads import Arrays, Shape, broadcast_axes
 
 VERSION = f"{torch.__version__} with entmax {version('entmax')}"
-torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", 1)))
 
 
 def _tensors(inputs: Arrays) -> list[Any]:
@@ -22,77 +22,77 @@ def _tensors(inputs: Arrays) -> list[Any]:
     return [torch.tensor(array) for array in inputs.values()]
 
 
-def mul_grad(inputs: Arrays) -> Step:
+def mul_grad(inputs: Arrays) -> Runner:
     dc, a, b = _tensors(inputs)
     da, axes = torch.empty_like(a), broadcast_axes(a.shape, tuple(b.shape))
 
-    def step() -> list[Any]:
+    def run() -> list[Any]:
         db = torch.mul(dc, a, out=da).sum(axes)  # dA doubles as the temporary.
         return [torch.mul(dc, b, out=da), db]
 
-    return Step(step)
+    return Runner(run)
 
 
-def div_grad(inputs: Arrays) -> Step:
+def div_grad(inputs: Arrays) -> Runner:
     dc, a, b, c = _tensors(inputs)
     da, axes = torch.empty_like(a), broadcast_axes(a.shape, tuple(b.shape))
 
-    def step() -> list[Any]:
+    def run() -> list[Any]:
         db = torch.mul(dc, c, out=da).sum(axes).view_as(b).div_(b).neg_()
         return [torch.div(dc, b, out=da), db]
 
-    return Step(step)
+    return Runner(run)
 
 
-def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Step:
+def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Runner:
     x, dy = _tensors(inputs)
     y, dx = torch.empty_like(dy), torch.empty_like(x)
-    return Step(lambda: [torch.sum(x, axes, keepdim=True, out=y)], lambda: [dx.copy_(dy)])
+    return Runner(lambda: [torch.sum(x, axes, keepdim=True, out=y)], lambda: [dx.copy_(dy)])
 
 
-def softmax(inputs: Arrays) -> Step:
+def softmax(inputs: Arrays) -> Runner:
     x, dy = _tensors(inputs)
     y, dx = torch.empty_like(x), torch.empty_like(x)
-    return Step(
+    return Runner(
         lambda: [torch.softmax(x, 1, out=y)],
         lambda: [torch._softmax_backward_data(dy, y, 1, y.dtype, grad_input=dx)],
     )
 
 
-def mapping(inputs: Arrays, **options: Any) -> Step:
-    return mapping_step(entmax, inputs, **options)
+def mapping(inputs: Arrays, **options: Any) -> Runner:
+    return mapping_runner(entmax, inputs, **options)
 
 
 mapping_in_torch = mapping
 
 
-def mapping_or_softmax(inputs: Arrays, op: str) -> Step:
+def mapping_or_softmax(inputs: Arrays, op: str) -> Runner:
     return softmax(inputs)
 
 
-def bitmask_fc(inputs: Arrays) -> Step:
+def bitmask_fc(inputs: Arrays) -> Runner:
     x, w = _tensors(inputs)
     y = x @ w.T
-    return Step(lambda: [torch.mm(x, w.T, out=y)])
+    return Runner(lambda: [torch.mm(x, w.T, out=y)])
 
 
-def dot(inputs: Arrays) -> Step:
+def dot(inputs: Arrays) -> Runner:
     a, b = _tensors(inputs)
     c = a @ b
-    return Step(lambda: [torch.mm(a, b, out=c)])
+    return Runner(lambda: [torch.mm(a, b, out=c)])
 
 
-def fc(inputs: Arrays, axis: int = 1) -> Step:
+def fc(inputs: Arrays, axis: int = 1) -> Runner:
     x, w, b, dy = _tensors(inputs)
     x, dy = x.flatten(axis).flatten(0, -2), dy.flatten(0, -2)
     y, dw, dx = torch.empty_like(dy), torch.empty_like(w), torch.empty_like(x)
-    return Step(
+    return Runner(
         lambda: [torch.addmm(b, x, w.T, out=y)],
         lambda: [torch.mm(dy.T, x, out=dw), dy.sum(0), torch.mm(dy, w, out=dx)],
     )
 
 
-def conv(inputs: Arrays, stride: int = 1, pad: int = 0, dilation: int = 1) -> Step:
+def conv(inputs: Arrays, stride: int = 1, pad: int = 0, dilation: int = 1) -> Runner:
     x, w, *bias, dy = _tensors(inputs)
     geometry = ([stride] * 2, [pad] * 2, [dilation] * 2)
 
@@ -103,27 +103,30 @@ def conv(inputs: Arrays, stride: int = 1, pad: int = 0, dilation: int = 1) -> St
         return [dw, db, dx] if bias else [dw, dx]
 
     b = next(iter(bias), None)
-    return Step(lambda: [torch.nn.functional.conv2d(x, w, b, *geometry)], backward)
+    return Runner(lambda: [torch.nn.functional.conv2d(x, w, b, *geometry)], backward)
 
 
-def eager_add(inputs: Arrays) -> Step:
+def eager_add(inputs: Arrays) -> Runner:
     a, b = _tensors(inputs)
-    return Step(lambda: [torch.add(a, b)])
+    return Runner(lambda: [torch.add(a, b)])
 
 
-def eager_reduce(inputs: Arrays) -> Step:
+def eager_reduce(inputs: Arrays) -> Runner:
     x, dy = _tensors(inputs)
     x.requires_grad_()
 
-    def step() -> list[Any]:
+    def run() -> list[Any]:
         y = x.sum()
         return [y.detach(), torch.autograd.grad(y, x, dy)[0].contiguous()]
 
-    return Step(step)
+    return Runner(run)
 
 
-def train_cnn(inputs: Arrays) -> Step:
-    """Channels last and the fused optimiser are its fastest way without a compiler."""
+def train_cnn(inputs: Arrays, group: tuple[int, int, str] | None = None) -> Runner:
+    """Channels last and the fused optimiser are its fastest way without a compiler.
+
+    `group` is this process's rank, the number of ranks, and a folder that they share.
+    """
     nn = torch.nn
     data, *weights = _tensors(inputs)
     layers: list[Any] = []
@@ -139,6 +142,14 @@ def train_cnn(inputs: Arrays) -> Step:
         nn.init.zeros_(layer.bias)
     model.to(memory_format=torch.channels_last)
     data = data.contiguous(memory_format=torch.channels_last)
+    if group:
+        rank, ranks, folder = group
+        torch.distributed.init_process_group(
+            "gloo", f"file://{folder}/store", rank=rank, world_size=ranks
+        )
+        model = nn.parallel.DistributedDataParallel(
+            model, broadcast_buffers=False, gradient_as_bucket_view=True
+        )
     labels = torch.arange(len(data)) % 10
     groups = [
         {
@@ -149,11 +160,11 @@ def train_cnn(inputs: Arrays) -> Step:
     ]
     sgd = torch.optim.SGD(groups, lr=0.02, momentum=0.9, nesterov=True, fused=True)
 
-    def step() -> list[Any]:
+    def run() -> list[Any]:
         sgd.zero_grad()
         loss = nn.functional.cross_entropy(model(data), labels)
         loss.backward()
         sgd.step()
         return [loss.detach(), *(layer.weight.detach() for layer in learned)]
 
-    return Step(step)
+    return Runner(run)

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from race.step import Step
+from race.timing import Runner
 from race.workloads import Arrays, Shape, broadcast_axes
 
 VERSION = tf.__version__
@@ -16,42 +16,42 @@ tf.config.threading.set_intra_op_parallelism_threads(int(os.environ["OMP_NUM_THR
 tf.config.threading.set_inter_op_parallelism_threads(1)
 
 
-def _graph(function: Callable[..., list[Any]], inputs: Arrays) -> Step:
+def _graph(function: Callable[..., list[Any]], inputs: Arrays) -> Runner:
     tensors = [tf.constant(array) for array in inputs.values()]
     traced = tf.function(function).get_concrete_function(*tensors)
-    return Step(lambda: traced(*tensors))
+    return Runner(lambda: traced(*tensors))
 
 
-def mul_grad(inputs: Arrays) -> Step:
+def mul_grad(inputs: Arrays) -> Runner:
     axes = broadcast_axes(inputs["A"].shape, inputs["B"].shape)
     return _graph(lambda dc, a, b: [dc * b, tf.reduce_sum(dc * a, axes)], inputs)
 
 
-def div_grad(inputs: Arrays) -> Step:
+def div_grad(inputs: Arrays) -> Runner:
     axes = broadcast_axes(inputs["A"].shape, inputs["B"].shape)
     return _graph(lambda dc, a, b, c: [dc / b, -tf.reduce_sum(dc / b * c, axes)], inputs)
 
 
-def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Step:
+def reduce_sum_grad(inputs: Arrays, axes: Shape) -> Runner:
     return _graph(lambda x, dy: [tf.reduce_sum(x, axes), tf.broadcast_to(dy, x.shape)], inputs)
 
 
-def dot(inputs: Arrays) -> Step:
+def dot(inputs: Arrays) -> Runner:
     return _graph(lambda a, b: [a @ b], inputs)
 
 
-def eager_add(inputs: Arrays) -> Step:
+def eager_add(inputs: Arrays) -> Runner:
     a, b = map(tf.constant, inputs.values())
-    return Step(lambda: [tf.add(a, b)])
+    return Runner(lambda: [tf.add(a, b)])
 
 
-def eager_reduce(inputs: Arrays) -> Step:
+def eager_reduce(inputs: Arrays) -> Runner:
     x, dy = map(tf.constant, inputs.values())
 
-    def step() -> list[Any]:
+    def run() -> list[Any]:
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = tf.reduce_sum(x)
         return [y, tape.gradient(y, x, dy)]
 
-    return Step(step)
+    return Runner(run)

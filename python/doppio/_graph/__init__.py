@@ -1,1 +1,1 @@
-"""Internal: building nets. `doppio.core` is its public face."""
+"""Internal: building nets. `doppio.core` exports the public names."""

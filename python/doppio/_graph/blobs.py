@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Union
+from typing import Any, NamedTuple, Union
 
 from doppio import _native
 from doppio._graph.scopes import CurrentNameScope
-
-if TYPE_CHECKING:
-    from doppio._graph.net import Net
 
 
 class BlobReference:
     """A blob's full name. It hashes and compares as that string, and no scope is added to it."""
 
-    def __init__(self, name: Blob, net: Net | None = None) -> None:
+    def __init__(self, name: Blob, net: Any = None) -> None:
         self._name = name_of(name)
         self._net = net
 
@@ -37,7 +34,8 @@ class BlobReference:
     def __radd__(self, prefix: str) -> BlobReference:
         return BlobReference(prefix + self._name, self._net)
 
-    def Net(self) -> Net | None:
+    def Net(self) -> Any:
+        """The core.Net that the blob belongs to, or None."""
         return self._net
 
     def GetNameScope(self) -> str:
@@ -91,7 +89,7 @@ def ScopedName(name: str) -> str:
     return CurrentNameScope() + name
 
 
-def ScopedBlobReference(name: Blob, net: Net | None = None) -> BlobReference:
+def ScopedBlobReference(name: Blob, net: Any = None) -> BlobReference:
     return BlobReference(ScopedName(name_of(name)), net)
 
 
@@ -100,7 +98,7 @@ def scoped_list(blobs: Blobs | None) -> list[BlobReference]:
 
 
 def require_operator(op_type: str) -> None:
-    """Raises AttributeError, with the nearest name, as `__getattr__` has to."""
+    """For `__getattr__`: an unknown operator is an AttributeError that suggests a name."""
     if op_type.startswith("_"):
         raise AttributeError(op_type)
     try:

@@ -52,7 +52,7 @@ class Net:
             self._proto.CopyFrom(name_or_proto)
         self._proto.name = _unique_net_name(self._proto.name or "net")
         self._next_name = itertools.count()
-        # What external_input and the operators define, and their lengths when that was read.
+        # A cache of the defined blobs, and the numbers of operators and inputs that it is for.
         self._defined: set[str] = set()
         self._defined_at: tuple[int, int] | None = None
 
@@ -63,7 +63,7 @@ class Net:
         return self._proto.name
 
     def Proto(self) -> caffe2_pb2.NetDef:
-        """The live message: edits to it count."""
+        """The net's own message, not a copy: editing it changes the net."""
         self._defined_at = None
         return self._proto
 

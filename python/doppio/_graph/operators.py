@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from doppio._file_policy import allow_own_save
+from doppio._file_policy import allow_save_path
 from doppio._graph.blobs import BlobReference, Blobs, scoped_list
 from doppio._graph.scopes import CurrentDeviceScope
 from doppio.proto import caffe2_pb2
@@ -23,7 +23,7 @@ _FIELDS: list[tuple[Any, str, str]] = [
 ]
 
 
-def _stored(value: Any, field: str) -> Any:
+def _field_value(value: Any, field: str) -> Any:
     if field == "s":
         if isinstance(value, Message):
             return value.SerializeToString()
@@ -41,7 +41,7 @@ def MakeArgument(key: str, value: Any) -> caffe2_pb2.Argument:
     values = list(value) if is_list else [value]
     for types, one, many in _FIELDS:
         if all(isinstance(item, types) for item in values):
-            stored = [_stored(item, one) for item in values]
+            stored = [_field_value(item, one) for item in values]
             fields: dict[str, Any] = {many: stored} if is_list else {one: stored[0]}
             return caffe2_pb2.Argument(name=key, **fields)
     kinds = ", ".join(sorted({type(item).__name__ for item in values}))
@@ -61,7 +61,7 @@ def CreateOperator(
     **kwargs: Any,
 ) -> caffe2_pb2.OperatorDef:
     """The other keywords become arguments, except those that are None."""
-    allow_own_save(operator_type, kwargs)
+    allow_save_path(operator_type, kwargs)
     random_seed = kwargs.pop("random_seed", None)
     op = caffe2_pb2.OperatorDef(
         type=operator_type,

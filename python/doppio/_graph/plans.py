@@ -32,7 +32,7 @@ class ExecutionStep:
         return self._proto
 
     def Nets(self) -> list[Net]:
-        """Its own and its substeps'."""
+        """The nets of this step and of its substeps."""
         return list(self._nets.values())
 
     def AddNet(self, net: Net) -> ExecutionStep:
@@ -41,7 +41,7 @@ class ExecutionStep:
         return self
 
     def AddSubstep(self, substep: ExecutionStep) -> ExecutionStep:
-        """Takes it as it is now."""
+        """Copies the step, so later changes to it have no effect here."""
         self._nets.update(substep._nets)
         self._proto.substep.append(substep.Proto())
         return self
@@ -141,7 +141,7 @@ class Plan:
         return list(self._nets.values())
 
     def AddNets(self, nets: Sequence[Net]) -> None:
-        """Takes them as they are now."""
+        """Copies the nets, so later changes to them have no effect here."""
         for net in nets:
             if net.Name() not in self._nets:
                 self._proto.network.append(net.Proto())

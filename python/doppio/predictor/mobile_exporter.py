@@ -31,7 +31,7 @@ def _fill(op_type: str, name: str, **args: Any) -> caffe2_pb2.OperatorDef:
     )
 
 
-def _given(name: str, value: NDArray[Any]) -> caffe2_pb2.OperatorDef:
+def _given_tensor_fill(name: str, value: NDArray[Any]) -> caffe2_pb2.OperatorDef:
     if value.dtype.name not in _FILLS:
         raise _native.Error(f"an init net cannot hold the {value.dtype} of '{name}'; use Save")
     return _fill(_FILLS[value.dtype.name], name, shape=value.shape, values=value)
@@ -54,7 +54,7 @@ def Export(
         is_test = any(arg.name == "is_test" and arg.i for arg in op.arg)
         if op.is_gradient_op or (op.type in ("Dropout", "SpatialBN") and not is_test):
             raise _native.Error(
-                f"its {op.type} is for training; build the net with is_test=True, "
+                f"the net's {op.type} is in training mode; build the net with is_test=True, "
                 "or take it from model_helper.ExtractPredictorNet"
             )
         if op.type == "SpatialBN":
@@ -66,6 +66,6 @@ def Export(
     weights = [name for name in read if name in stored]
     predict_net.external_input[:] = inputs + weights
     init_net = caffe2_pb2.NetDef(name=f"{predict_net.name}_init")
-    init_net.op.extend(_given(name, workspace.FetchBlob(name)) for name in weights)
+    init_net.op.extend(_given_tensor_fill(name, workspace.FetchBlob(name)) for name in weights)
     init_net.op.extend(_fill("ConstantFill", name, shape=[1]) for name in inputs)
     return init_net, predict_net

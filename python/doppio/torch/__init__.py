@@ -2,7 +2,7 @@
 
     from doppio.torch import entmax15    # in place of: from entmax import entmax15
 
-Contiguous tensors are read where they lie, and results are not copied. `k` and `ensure_sum_one`
+Contiguous tensors are read in place, and results are not copied. `k` and `ensure_sum_one`
 are accepted and have no effect: nothing is sorted, and rows always sum to 1.
 
 They call custom operators, so they work under torch.compile, torch.export and torch.func.

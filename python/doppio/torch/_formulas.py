@@ -59,7 +59,7 @@ def _jacobian_product(op_type: str, p: Tensor, g: Tensor, alpha: Tensor, dim: in
     return _centred(torch.where(p != 0, ((2 - alpha) * _logs(p)).exp(), 0), g, dim)
 
 
-def _alpha_leverage(p: Tensor, alpha: Tensor) -> Tensor:
+def _logit_shift(p: Tensor, alpha: Tensor) -> Tensor:
     """The change of the logits that moves entmax as a unit of alpha does."""
     logs, e = _logs(p), alpha - 1
     w = e * logs
@@ -69,7 +69,7 @@ def _alpha_leverage(p: Tensor, alpha: Tensor) -> Tensor:
     return torch.where(e > 0.5, far_from_softmax, near_softmax)
 
 
-def _loss_slope(p: Tensor, alpha: Tensor) -> Tensor:
+def _dloss_dalpha(p: Tensor, alpha: Tensor) -> Tensor:
     """The derivative of each row's loss by alpha, as a column."""
     logs = _logs(p)
     w = (alpha - 1) * logs
@@ -78,7 +78,7 @@ def _loss_slope(p: Tensor, alpha: Tensor) -> Tensor:
     return (p * terms).sum(1, keepdim=True) / alpha
 
 
-def _widened(y: Tensor, given: Tensor | None, value: float) -> tuple[Tensor, Tensor]:
+def _in_compute_type(y: Tensor, given: Tensor | None, value: float) -> tuple[Tensor, Tensor]:
     """The probabilities and alpha, in the type to compute in."""
     p = y.to(compute_type(y))
     alpha = torch.full((), value, dtype=p.dtype, device=p.device) if given is None else given.to(p)
@@ -99,11 +99,11 @@ def mapping_backward(
     dim: int,
     with_alpha: bool,
 ) -> tuple[Tensor, Tensor]:
-    p, alpha = _widened(y, given, value)
+    p, alpha = _in_compute_type(y, given, value)
     dx = _jacobian_product(op_type, p, dy.to(p.dtype), alpha, dim)
     if given is None or not with_alpha:
         return dx.to(y.dtype), y.new_empty(0)
-    return dx.to(y.dtype), (dx * _alpha_leverage(p, alpha)).sum_to_size(given.shape).to(given)
+    return dx.to(y.dtype), (dx * _logit_shift(p, alpha)).sum_to_size(given.shape).to(given)
 
 
 def mapping_tangent(
@@ -115,10 +115,10 @@ def mapping_tangent(
     value: float,
     dim: int,
 ) -> Tensor:
-    p, alpha = _widened(y, given, value)
+    p, alpha = _in_compute_type(y, given, value)
     moved = torch.zeros_like(p) if tx is None else tx.to(p.dtype)
     if talpha is not None:
-        moved = moved + talpha.to(p) * _alpha_leverage(p, alpha)
+        moved = moved + talpha.to(p) * _logit_shift(p, alpha)
     return _jacobian_product(op_type, p, moved, alpha, dim).to(y.dtype)
 
 
@@ -130,7 +130,7 @@ def loss_backward(
     dx = (dloss * _residuals(wide, labels)).to(p.dtype)
     if alpha is None:
         return dx, p.new_empty(0)
-    return dx, (dloss * _loss_slope(wide, alpha.to(wide))).sum_to_size(alpha.shape).to(alpha)
+    return dx, (dloss * _dloss_dalpha(wide, alpha.to(wide))).sum_to_size(alpha.shape).to(alpha)
 
 
 def loss_tangent(
@@ -147,5 +147,5 @@ def loss_tangent(
         residuals = _residuals(wide, labels)
         tangent = (residuals * torch.where(residuals != 0, tx, 0)).sum(1, keepdim=True)
     if talpha is not None and alpha is not None:
-        tangent = tangent + talpha.to(wide) * _loss_slope(wide, alpha.to(wide))
+        tangent = tangent + talpha.to(wide) * _dloss_dalpha(wide, alpha.to(wide))
     return torch.where(labels != ignore_index, tangent.squeeze(1), 0).to(p.dtype)

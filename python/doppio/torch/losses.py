@@ -15,14 +15,14 @@ from doppio.torch import _operators
 _REDUCTIONS = ("elementwise_mean", "mean", "sum", "none")
 
 
-def _exact(
+def _fixed_alpha_loss(
     op_type: str, alpha: float, x: Tensor, target: Tensor, with_size: bool, ignore_index: int
 ) -> Any:
     loss, p = _operators.loss(x, target, None, op_type, alpha, None, ignore_index)
     return (loss, (p > 0).sum(1, keepdim=True)) if with_size else loss
 
 
-def _solved(
+def _bisection_loss(
     op_type: str, alpha: float | Tensor, x: Tensor, target: Tensor, n_iter: int, ignore_index: int
 ) -> Tensor:
     given, value = _operators.split_parameter(alpha)
@@ -36,7 +36,7 @@ def sparsemax_loss(
     return_support_size: bool = False,
     ignore_index: int = -100,
 ) -> Any:
-    return _exact("Sparsemax", 2.0, X, target, return_support_size, ignore_index)
+    return _fixed_alpha_loss("Sparsemax", 2.0, X, target, return_support_size, ignore_index)
 
 
 def entmax15_loss(
@@ -46,7 +46,7 @@ def entmax15_loss(
     return_support_size: bool = False,
     ignore_index: int = -100,
 ) -> Any:
-    return _exact("Entmax15", 1.5, X, target, return_support_size, ignore_index)
+    return _fixed_alpha_loss("Entmax15", 1.5, X, target, return_support_size, ignore_index)
 
 
 def entmax_bisect_loss(
@@ -57,7 +57,7 @@ def entmax_bisect_loss(
     ignore_index: int = -100,
 ) -> Tensor:
     """A tensor `alpha` is a scalar or [N, 1], and has a gradient."""
-    return _solved("EntmaxBisect", alpha, X, target, n_iter, ignore_index)
+    return _bisection_loss("EntmaxBisect", alpha, X, target, n_iter, ignore_index)
 
 
 def sparsemax_bisect_loss(
@@ -70,7 +70,7 @@ def normmax_bisect_loss(
     X: Tensor, target: Tensor, alpha: float | Tensor = 2, n_iter: int = 50, ignore_index: int = -100
 ) -> Tensor:
     """A tensor `alpha` is a scalar or [N, 1], and has no gradient."""
-    return _solved("NormmaxBisect", alpha, X, target, n_iter, ignore_index)
+    return _bisection_loss("NormmaxBisect", alpha, X, target, n_iter, ignore_index)
 
 
 class _ReducedLoss(nn.Module):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from doppio.torch._operators import mapping, split_parameter
 
 
-def _solved(
+def _bisection_mapping(
     op_type: str, x: Tensor, parameter: float | Tensor, dim: int, n_iter: int | None
 ) -> Tensor:
     given, value = split_parameter(parameter)
@@ -22,7 +22,7 @@ def entmax_bisect(
     ensure_sum_one: bool = True,
 ) -> Tensor:
     """Entmax for any alpha above 0. A tensor broadcasts to the rows, and has a gradient."""
-    return _solved("EntmaxBisect", X, alpha, dim, n_iter)
+    return _bisection_mapping("EntmaxBisect", X, alpha, dim, n_iter)
 
 
 def sparsemax_bisect(
@@ -35,14 +35,14 @@ def normmax_bisect(
     X: Tensor, alpha: float | Tensor = 2, dim: int = -1, n_iter: int | None = 50
 ) -> Tensor:
     """Normmax for an alpha above 1, which has no gradient."""
-    return _solved("NormmaxBisect", X, alpha, dim, n_iter)
+    return _bisection_mapping("NormmaxBisect", X, alpha, dim, n_iter)
 
 
 def budget_bisect(
     X: Tensor, budget: float | Tensor = 2, dim: int = -1, n_iter: int | None = 50
 ) -> Tensor:
     """The nearest values from 0 to 1 that sum to `budget`, which has no gradient."""
-    return _solved("BudgetBisect", X, budget, dim, n_iter)
+    return _bisection_mapping("BudgetBisect", X, budget, dim, n_iter)
 
 
 class SparsemaxBisect(nn.Module):

@@ -98,7 +98,7 @@ class MpiGroup final : public internal::Group {
     finished_.notify_all();
   }
 
-  // It shares its core with the net. So it polls at full speed only while the net stands still, and
+  // It shares its core with the net. So it polls at full speed only while the net is waiting, and
   // not for long.
   void Idle(Collective::Clock::time_point since) {
     const bool recent = Collective::Clock::now() - since < 50ms;
@@ -107,8 +107,8 @@ class MpiGroup final : public internal::Group {
     work_.wait_for(lock, recent ? 250us : 1ms);
   }
 
-  // A rank that has failed leaves without a word, and the launcher then ends the job. One that has
-  // succeeded says so, until all do: a rank that still needs it gets an error.
+  // A rank that has failed exits without telling the others, and the launcher then ends the job.
+  // One that has succeeded says so, until all do: a rank that still needs it gets an error.
   static void Leave(int status, void* self) {
     MpiGroup& group = *static_cast<MpiGroup*>(self);
     int finalized = 0;

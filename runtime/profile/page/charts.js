@@ -2,7 +2,7 @@ const WIDTH = 640;
 const chart = (height, ...children) => svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img" }, children);
 const label = (x, y, text, anchor = "middle") => svg("text", { x, y, "text-anchor": anchor }, text);
 
-// Over whole powers of ten that hold `values`.
+// A logarithmic scale over the whole powers of ten that cover `values`.
 function logScale(values, from, to) {
   const low = Math.floor(Math.log10(smallest(values)));
   const high = Math.max(Math.ceil(Math.log10(largest(values))), low + 1);
@@ -11,7 +11,7 @@ function logScale(values, from, to) {
   return scale;
 }
 
-// Each operator stands at the FLOPs that it does, so Winograd's too is under the roof.
+// An operator is placed by the FLOPs that it really does, so Winograd stays under the roof.
 function rooflineChart(limits, operators) {
   const [top, bottom, left, right] = [16, 320, 48, WIDTH - 16];
   const peak = limits.flops_per_second / 1e9;

@@ -116,7 +116,7 @@ function showSweep(points) {
     number("batch", (point) => point.batch, String),
     number("ms", (point) => point.median_ms),
     number("items/s", (point) => (1e3 * point.batch) / point.median_ms),
-    text("warning", (point) => (point.contended ? "did not have its cores" : "")),
+    text("warning", (point) => (point.contended ? "did not have the cores to itself" : "")),
   ];
   panel("sweep", "Sweep", "Medians of whole runs.", sortableTable(columns, points));
 }

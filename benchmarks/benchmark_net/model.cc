@@ -1,0 +1,188 @@
+#include "doppio/benchmarks/benchmark_net/model.h"
+
+#include "doppio/base/lists.h"
+#include "doppio/benchmarks/benchmark_net/nets.h"
+#include "doppio/benchmarks/benchmark_net/ranks.h"
+#include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/placement.h"
+#include "doppio/workspace/averaging.h"
+#include "doppio/workspace/data_parallel.h"
+#include "doppio/workspace/weights.h"
+
+namespace doppio::benchmark_net {
+
+using internal::Contains;
+using internal::EnvironmentOf;
+
+template <class Action>
+auto Model::Advised(const Action& action) const {
+  try {
+    return action();
+  } catch (const internal::OperatorError& error) {
+    throw AdvisedError(error, InputAdvice(net_, error.index(), settings_, workspace_));
+  }
+}
+
+Model::Model(const Settings& settings)
+    : settings_(settings),
+      random_(settings.seed + (settings.data_parallel ? Rank() : 0)),
+      weights_(*EnvironmentOf(workspace_).blobs),
+      between_(settings, inputs_, workspace_) {
+  const internal::Stopwatch stopwatch;
+  Load();
+  Advised([&] { Prepare(); });
+  load_ms_ += stopwatch.Elapsed();
+}
+
+void Model::Load() {
+  Configure(settings_, workspace_);
+  Nets nets = LoadNets(settings_);
+  net_ = std::move(nets.main);
+  inputs_ = LoadInputs(settings_, random_);
+  // Fed before the init net, which may take a shape from them, and after, over its placeholders.
+  FeedInputs();
+  RunInitNet(std::exchange(nets.init, {}), workspace_);
+  ApplyWeights(settings_, net_, workspace_);
+  FeedInputs();
+  if (settings_.compress_weights) {
+    const Compression compression = CompressPrunedLayers(net_, workspace_, settings_.inputs);
+    fmt::print(settings_.json == "-" ? stderr : stdout, "{}\n", ToString(compression));
+  }
+  loaded_ = internal::CurrentMemoryUse();
+}
+
+void Model::Prepare() {
+  internal::Environment& environment = EnvironmentOf(workspace_);
+  outputs_ = OutputsOf(net_, settings_);
+  if (settings_.backward) {
+    forward_ = net_;
+    seeds_ = AddBackwardPass(net_, settings_, workspace_, random_);
+    for (const std::string& gradient : internal::UnreadOutputs(net_)) {
+      if (settings_.verify && !Contains(outputs_, gradient)) outputs_.push_back(gradient);
+    }
+  }
+  if (settings_.data_parallel) ExchangeGradients();
+  plain_.emplace(net_, environment);
+  if (settings_.verify) {
+    const internal::Stopwatch not_loading;
+    verifier_.emplace(net_, outputs_, environment);
+    load_ms_ -= not_loading.Elapsed();
+  }
+  if (!settings_.optimize) return;
+  if (Contains(settings_.outputs, "*")) {
+    weights_.StopReleasing();
+    for (const OperatorDef& op : net_.op())
+      outputs_.insert(outputs_.end(), op.output().begin(), op.output().end());
+  }
+  plain_.reset();
+  optimized_.emplace(std::make_shared<internal::CompiledGraph>(net_, settings_.inputs, outputs_,
+                                                               environment, weights_),
+                     environment);
+  optimized_->Prepare();
+}
+
+// The ranks have the same seed and files, so their weights need no broadcast.
+void Model::ExchangeGradients() {
+  const std::vector<std::string> updated = internal::OverwrittenInputs(net_);
+  if (internal::ExchangeBeforeUpdates(net_, {updated.begin(), updated.end()})) return;
+  std::set<std::string> gradients;
+  for (const std::string& name : internal::FreeInputs(net_)) {
+    if (!Contains(settings_.inputs, name)) gradients.insert(name + "_grad");
+  }
+  const int before = net_.op_size();
+  internal::AverageGradients(net_, gradients);
+  Require(net_.op_size() > before,
+          "--data_parallel found no gradient of a weight; give a training net, or add --backward");
+}
+
+void Model::FeedInputs() {
+  for (const Input& input : inputs_) workspace_.FeedBlob(input.name, input.tensors[0]);
+}
+
+internal::BenchmarkTarget Model::ToBenchmarkTarget() {
+  const BenchmarkOptions options = {
+      .warmup = settings_.warmup,
+      .iterations = settings_.iterations,
+      .per_operator = settings_.per_operator,
+      .before_run = [this](BenchmarkOptions::Phase phase,
+                           int64_t run) { between_.BeforeRun(phase, run); },
+      .roofline = settings_.roofline};
+  return optimized_ ? optimized_->ToBenchmarkTarget(options)
+                    : internal::BenchmarkTarget{*plain_, options};
+}
+
+const Tensor& Model::Output(size_t index) const {
+  return optimized_ ? optimized_->Output(index) : workspace_.PeekBlob(outputs_[index]);
+}
+
+Profile Model::Measure(Model* other) {
+  Profile profile = Advised([&] {
+    if (settings_.data_parallel) return BenchmarkRanks(ToBenchmarkTarget());
+    return other != nullptr
+               ? internal::BenchmarkAgainst(ToBenchmarkTarget(), other->ToBenchmarkTarget())
+               : internal::Benchmark(ToBenchmarkTarget());
+  });
+  between_.HideProgress();
+  profile.load_ms = load_ms_;
+  if (verifier_) {
+    FeedInputs();
+    if (optimized_) optimized_->Prepare();
+    profile.accuracy = verifier_->Check(ToBenchmarkTarget().net,
+                                        [&](size_t i) -> const Tensor& { return Output(i); });
+  }
+  if (!optimized_) return profile;
+  // All are copied first, since one may be an input that another is named after.
+  std::vector<Tensor> results(outputs_.size());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = Output(i);
+  for (size_t i = 0; i < results.size(); ++i)
+    workspace_.FeedBlob(outputs_[i], std::move(results[i]));
+  return profile;
+}
+
+std::vector<SweepPoint> Model::Sweep() {
+  if (settings_.sweep_threads.empty() && settings_.sweep_batch.empty()) return {};
+  const auto or_else = [](const std::vector<int64_t>& given, int64_t usual) {
+    return given.empty() ? std::vector{usual} : given;
+  };
+  std::vector<SweepPoint> sweep;
+  for (const int64_t batch : or_else(settings_.sweep_batch, 0)) {
+    for (Input& input : inputs_) {
+      const TensorSpec spec = input.tensors[0].spec();
+      if (batch > 0 && spec.shape.rank() > 0)
+        input.tensors = {RandomTensor({spec.dtype, spec.shape.With(0, batch)}, random_)};
+    }
+    FeedInputs();
+    if (batch > 0 && settings_.backward) FeedGradients(forward_, seeds_, workspace_, random_);
+    for (const int64_t threads : or_else(settings_.sweep_threads, settings_.threads)) {
+      workspace_.SetThreads(static_cast<int>(threads));
+      internal::BenchmarkTarget target = ToBenchmarkTarget();
+      target.options.per_operator = target.options.roofline = false;
+      const Profile profile = Advised([&] { return internal::Benchmark(target); });
+      sweep.push_back({profile.threads, batch > 0 ? batch : profile.batch, profile.latency.median,
+                       profile.contended});
+    }
+  }
+  between_.HideProgress();
+  return sweep;
+}
+
+std::string Model::Advice() const {
+  const auto any_op = [&](const auto& test) {
+    return std::any_of(net_.op().begin(), net_.op().end(), test);
+  };
+  const bool has_layers = net_.op_size() > 1 && any_op([&](const OperatorDef& op) {
+                            return (op.type() == "Conv" || op.type() == "FC") &&
+                                   !internal::DeviceOf(op, net_).is_cuda();
+                          });
+  const std::vector<std::string> overwritten = internal::OverwrittenInputs(net_);
+  const bool trains =
+      any_op(internal::IsGradientOperator) ||
+      std::any_of(overwritten.begin(), overwritten.end(),
+                  [&](const std::string& name) { return !Contains(settings_.inputs, name); });
+  if (optimized_ || !has_layers || trains) return "";
+  return fmt::format(
+      "\nThis is the net as written. --opt=1{} times it optimised, as a Predictor runs it.\n",
+      settings_.inputs.empty() ? ", with --input," : "");
+}
+
+}  // namespace doppio::benchmark_net

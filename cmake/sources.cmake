@@ -1,0 +1,32 @@
+# Finds the sources of the library and of the CUDA plugin. A file's name says where it belongs.
+
+set(DOPPIO_CUDA_HOST_FILES "/cuda/[^/]*\\.cc$|(_cuda|/cublas|/cudnn)\\.cc$")
+
+# Adds the folders' sources to the library, and sets DOPPIO_CUDA_HOST and DOPPIO_CUDA_KERNELS.
+function(doppio_add_sources)
+  foreach(folder ${ARGN})
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+         ${folder}/*.cc ${folder}/*.cu)
+    list(APPEND sources ${found})
+  endforeach()
+  foreach(source ${sources})
+    if(source MATCHES "\\.cu$")
+      list(APPEND cuda_kernels ${PROJECT_SOURCE_DIR}/${source})
+    elseif(source MATCHES ${DOPPIO_CUDA_HOST_FILES})
+      list(APPEND cuda_host ${source})
+    elseif(NOT source MATCHES "^runtime/mpi/plugin/")
+      target_sources(doppio PRIVATE ${source})
+    endif()
+    # The tables of operators go into both.
+    if(source MATCHES "^operators/(builtin|.*/table)\\.cc$")
+      list(APPEND cuda_host ${source})
+    endif()
+  endforeach()
+  set(DOPPIO_CUDA_HOST ${cuda_host} PARENT_SCOPE)
+  set(DOPPIO_CUDA_KERNELS ${cuda_kernels} PARENT_SCOPE)
+
+  # Padding a row must not change its bits, so the compiler may not fuse a product with a sum in one
+  # loop and leave them apart in another.
+  set_source_files_properties(operators/entmax/row_pass_cpu.cc
+    PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+endfunction()

@@ -1,0 +1,20 @@
+// Internal: places a net's values in one block of memory, by their lifetimes.
+#pragma once
+
+#include "doppio/compiler/compiled_graph.h"
+#include "doppio/runtime/net/shape_inference.h"
+
+namespace doppio::internal {
+
+struct ArenaLayout {
+  size_t bytes = 0;
+  // The names point into the graph.
+  NameMap<size_t, std::string_view> offsets;
+};
+
+// A value lives until it or a view of it is last read, and the graph's outputs live to the end. An
+// operator that can work in place takes over an input that dies there. These get no place: views,
+// strings, empty values, those of unknown shape, and those that outlast a run (shape arithmetic).
+ArenaLayout LayOutArena(const CompiledGraph& graph, const SpecsByName& specs);
+
+}  // namespace doppio::internal

@@ -1,0 +1,114 @@
+#include "doppio/compiler/compiled_net.h"
+
+#include "doppio/compiler/arena.h"
+
+namespace doppio::internal {
+namespace {
+
+// A new block costs a page fault for each page, so a large arena gets room to grow. Pages that are
+// never touched take no memory.
+void ReserveWithHeadroom(Memory& arena, size_t bytes) try {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes <= arena.capacity()) return;
+  arena.Reserve(bytes < kHugePage ? bytes : AlignUp(bytes + bytes / 2, kHugePage));
+} catch (const Error&) {
+  arena.Reserve(bytes);  // The memory limit counts the headroom too.
+}
+
+}  // namespace
+
+CompiledNet::CompiledNet(std::shared_ptr<const CompiledGraph> graph, Environment& host,
+                         uint64_t number)
+    : graph_(std::move(graph)),
+      host_(host),
+      environment_{graph_->registry, std::make_shared<BlobTable>(host.blobs)} {
+  environment_.cancelled = [&host] { return host.cancelled && host.cancelled(); };
+  environment_.next_seed = host.next_seed;
+  BlobTable& blobs = *environment_.blobs;
+  for (const auto& [name, constant] : graph_->values) {
+    Blob& blob = blobs.Own(name);
+    if (constant) blob.Set(Borrowed(constant->spec(), constant->data(), constant->device()));
+  }
+  for (const std::string& name : graph_->outputs)
+    outputs_.push_back({blobs.Find(name), blobs.Find(graph_->OwnerOf(name))});
+
+  std::vector<SourceOp> sources = graph_->sources;
+  for (SourceOp& source : sources) {
+    if (source.seed) *source.seed ^= MixBits(number);
+  }
+  net_.emplace(graph_->def, sources, environment_);
+  net_->Relabel(graph_->labels);
+  for (size_t i = 0; i < graph_->ops.size(); ++i) {
+    Step& step = net_->steps()[i];
+    step.SharePacked(graph_->packed[i]);
+    if (IsView(step.op())) step.MakeView();
+    if (graph_->is_shape_arithmetic[i]) step.ReuseResults();
+  }
+}
+
+void CompiledNet::Prepare() {
+  environment_.threads = host_.threads;
+  environment_.files = host_.files;
+  if (std::vector<TensorSpec> specs = SpecsOf(graph_->inputs, *host_.blobs);
+      specs != input_specs_) {
+    graph_->CheckShapes(*host_.blobs);
+    for (size_t i = 0; i < specs.size(); ++i) {
+      Require(graph_->Takes(i, specs[i]),
+              "the input '{}' is {}, but the net was compiled for another type or rank",
+              graph_->inputs[i], specs[i]);
+    }
+    input_specs_.reset();
+    if (graph_->on_cpu) PlaceValues();
+    input_specs_ = std::move(specs);
+  }
+  for (const NetOutput& output : outputs_) {
+    if (output.place != nullptr) output.owner->Set(Borrowed(output.owner_spec, output.place));
+  }
+}
+
+// A value with no place allocates for itself. So does one that turns out to have another shape than
+// was laid out for, because the values of an input decide it.
+void CompiledNet::PlaceValues() {
+  const SpecsByName specs = InferShapes(graph_->def, graph_->ops, {}, *environment_.blobs);
+  const ArenaLayout layout = LayOutArena(*graph_, specs);
+  ReserveWithHeadroom(arena_, layout.bytes);
+  const auto place_of = [&](const std::string& name) -> void* {
+    const auto offset = layout.offsets.find(name);
+    return offset != layout.offsets.end() ? arena_.data() + offset->second : nullptr;
+  };
+  for (const Step& step : net_->steps()) {
+    for (size_t i = 0; i < step.outputs().size(); ++i) {
+      const std::string& name = step.op().outputs()[i];
+      Blob& blob = *step.outputs()[i];
+      if (void* place = place_of(name)) {
+        blob.Set(Borrowed(specs.at(name), place));
+      } else if (blob.tensor().capacity() == 0 && blob.tensor().dtype() != DType::kString) {
+        blob.Clear();  // It may have had a place.
+      }
+    }
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const std::string& owner = graph_->OwnerOf(graph_->outputs[i]);
+    outputs_[i].place = place_of(owner);
+    if (outputs_[i].place == nullptr) continue;
+    outputs_[i].spec = specs.at(graph_->outputs[i]);
+    outputs_[i].owner_spec = specs.at(owner);
+  }
+}
+
+void CompiledNet::Redirect(size_t index, const MutableTensorView& view) {
+  const NetOutput& output = outputs_[index];
+  if (output.place != nullptr && !view.device.is_cuda() && view.spec == output.spec)
+    output.owner->Set(Borrowed(output.owner_spec, view.data));
+}
+
+BenchmarkTarget CompiledNet::ToBenchmarkTarget(BenchmarkOptions options) {
+  options.before_run = [this, given = options.before_run](BenchmarkOptions::Phase phase,
+                                                          int64_t run) {
+    if (given) given(phase, run);
+    Prepare();
+  };
+  return {*net_, std::move(options)};
+}
+
+}  // namespace doppio::internal

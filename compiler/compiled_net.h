@@ -1,0 +1,58 @@
+// Internal: runs a CompiledGraph, for one thread at a time. It reads the inputs and the weights
+// from a host's blobs, writes to none of them, and gives only the outputs that were asked for.
+#pragma once
+
+#include "doppio/compiler/compiled_graph.h"
+#include "doppio/runtime/profile/benchmark.h"
+
+namespace doppio::internal {
+
+class CompiledNet {
+ public:
+  // `host` must outlive this. Nets with different `number`s draw different random numbers.
+  CompiledNet(std::shared_ptr<const CompiledGraph> graph, Environment& host, uint64_t number = 0);
+  CompiledNet(const CompiledNet&) = delete;
+
+  const CompiledGraph& graph() const { return *graph_; }
+
+  // Gets ready for the inputs as they are now, which for new shapes means laying out the arena.
+  // Throws if the net does not take them.
+  void Prepare();
+
+  // Until the next Prepare, the output is written to `view` and not to the arena. Does nothing if
+  // the output is not in the arena, or if `view` has another type, shape or device.
+  void Redirect(size_t index, const MutableTensorView& view);
+
+  // It can be run after Prepare.
+  Net& net() { return *net_; }
+
+  // Valid until the next Prepare, and while the inputs are unchanged, since it may be a view of
+  // one.
+  const Tensor& Output(size_t index) const { return outputs_[index].blob->tensor(); }
+
+  // Adds a call of Prepare before each run.
+  BenchmarkTarget ToBenchmarkTarget(BenchmarkOptions options);
+
+ private:
+  struct NetOutput {
+    Blob* blob;
+    Blob* owner;  // Of its memory.
+    // As the arena is laid out. `place` is null if the owner is not in it.
+    TensorSpec spec;
+    TensorSpec owner_spec;
+    void* place = nullptr;
+  };
+
+  void PlaceValues();
+
+  std::shared_ptr<const CompiledGraph> graph_;
+  Environment& host_;
+  // The inputs that the arena is laid out for.
+  std::optional<std::vector<TensorSpec>> input_specs_;
+  Memory arena_;
+  Environment environment_;
+  std::vector<NetOutput> outputs_;
+  std::optional<Net> net_;
+};
+
+}  // namespace doppio::internal

@@ -1,0 +1,83 @@
+// Conv and FC as the passes leave them: with packed weights, channels last, and an Epilogue.
+#pragma once
+
+#include "doppio/compiler/fused/elementwise_chain.h"
+#include "doppio/kernels/conv/direct.h"
+#include "doppio/kernels/gemm/gemm.h"
+#include "doppio/operators/conv/conv.h"
+
+namespace doppio::ops {
+
+struct PackedLayer {
+  enum Input : uint8_t { kX, kFilters, kScale, kShift, kResidual };
+
+  // An epilogue can only add a residual of the layer's own shape. One that broadcasts is added
+  // afterwards by a chain, which then does the clamping too.
+  using BroadcastResidual = std::optional<ElementwiseChain::Params>;
+
+  Clamp clamp;
+  bool broadcast_residual = false;
+
+  // Sets the output, for a layer that gives `shape` and has its residual at position `residual`.
+  BroadcastResidual SetResult(Specs& io, const Shape& shape, int residual = kResidual) const;
+
+ protected:
+  void DescribeEpilogue(Schema& op);
+};
+
+// Follows `layer`, which is not given the residual, with the chain that adds it.
+Kernel WithBroadcastResidual(const Kernel& layer, const ElementwiseChain::Params& params,
+                             const CpuDevice& cpu);
+
+// For an X with no pixels, where Y comes from the padding alone.
+Kernel PrepareEmptyConv(const Convolution& conv, Clamp clamp);
+
+// The convolution of `x` with the packed filters at position `filters`, whose scale comes next.
+Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs& io, int filters);
+
+struct PackedConv : PackedLayer {
+  static constexpr std::string_view kName = "PackedConv";
+  static constexpr std::string_view kDoc = "clamp(Conv(X) * scale + shift + residual) in NHWC.";
+  ConvArgs args;
+  // For a part of a Concat. Y is then that wide, and its other channels are those of the input that
+  // stands in the residual's place, if there is one.
+  int64_t first_channel = 0;
+  int64_t all_channels = 0;
+
+  struct Params {
+    Convolution conv;
+    Clamp clamp;
+    int64_t first_channel;
+    bool residual;
+    BroadcastResidual broadcast;
+  };
+
+  void Describe(Schema& op);
+  Params Infer(Specs& io) const;
+  static double Flops(const Params& params) { return Conv::Flops({params.conv, /*bias=*/true}); }
+  static double Bytes(const Params& params);
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+};
+
+struct PackedFC : PackedLayer {
+  static constexpr std::string_view kName = "PackedFC";
+  static constexpr std::string_view kDoc = "clamp(FC(X) * scale + shift + residual).";
+  int64_t axis = 1;
+
+  struct Params {
+    GemmParams gemm;
+    BroadcastResidual broadcast;
+  };
+
+  void Describe(Schema& op);
+  Params Infer(Specs& io) const;
+  static double Flops(const Params& params) { return params.gemm.Flops(); }
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+};
+
+inline Epilogue EpilogueOf(const Buffers& io, Clamp clamp) {
+  return {io.in<float>(PackedLayer::kScale), io.in<float>(PackedLayer::kShift),
+          io.in<float>(PackedLayer::kResidual), clamp};
+}
+
+}  // namespace doppio::ops

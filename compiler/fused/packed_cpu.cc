@@ -1,0 +1,57 @@
+#include "doppio/compiler/fused/depthwise.h"
+#include "doppio/compiler/fused/packed.h"
+#include "doppio/kernels/winograd/winograd.h"
+
+namespace doppio::ops {
+namespace {
+
+Kernel PrepareDepthwise(const PackedConv::Params& params) {
+  const Window& window = params.conv.window;
+  return {"depthwise",
+          [params, down = window.extents[0], across = window.extents[1], channels = window.channels,
+           convolve = ChooseDepthwise(window.extents[1])](const Buffers& io) {
+            const int64_t length = across.out * channels;
+            ParallelForDynamic(
+                params.conv.window.batch * down.out, length * params.conv.depth(),
+                [&](Share share) {
+                  for (int64_t row = share.begin; row < share.end; ++row) {
+                    const float* image =
+                        io.in<float>(0) + row / down.out * down.in * across.in * channels;
+                    convolve({down, across, channels, row % down.out, image, 0, io.in<float>(1),
+                              EpilogueOf(io, params.clamp).From(0, row * length),
+                              io.out<float>(0) + row * length});
+                  }
+                });
+          }};
+}
+
+Kernel PrepareWhole(const PackedConv::Params& params, const CpuDevice& cpu) {
+  if (params.conv.input().elements() == 0) return PrepareEmptyConv(params.conv, params.clamp);
+  if (IsDepthwise(params.conv)) return PrepareDepthwise(params);
+  if (const std::optional<int64_t> points = ChooseWinograd(params.conv, ConvUse::kFrozenFilters))
+    return PrepareWinograd(params.conv, *points, params.clamp, cpu);
+  const int64_t channels = params.conv.filters + params.conv.other_channels;
+  return PrepareDirect(params.conv, OutputStrides::Of(params.conv.window, channels, &Extent::out),
+                       params.clamp, cpu);
+}
+
+}  // namespace
+
+Kernel PackedConv::Cpu(const Params& params, const CpuDevice& cpu) {
+  Kernel kernel = PrepareWhole(params, cpu);
+  if (params.broadcast) return WithBroadcastResidual(kernel, *params.broadcast, cpu);
+  if (params.conv.other_channels == 0) return kernel;
+  const ChannelView y = params.conv.output();
+  kernel.run = [first = params.first_channel,
+                elements = y.outer * (y.channels + params.conv.other_channels),
+                own = std::move(kernel.run)](const Buffers& io) {
+    const float* others = io.in<float>(kResidual);
+    if (others != nullptr && others != io.outputs[0])
+      std::copy_n(others, elements, io.out<float>(0));
+    own({io.inputs.first(kResidual), std::array<void*, 1>{io.out<float>(0) + first}, io.scratch,
+         io.packed});
+  };
+  return kernel;
+}
+
+}  // namespace doppio::ops

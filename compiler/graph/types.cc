@@ -1,0 +1,116 @@
+// Finds the types and ranks of a graph's values. Operators can only infer from whole shapes, so
+// they are shown a sample: the inputs that were fed. Where that ends, at a value whose shape only a
+// run can tell, rules for the operators that the passes know take over.
+#include "doppio/compiler/fused/packed.h"
+#include "doppio/compiler/fused/reorder.h"
+#include "doppio/compiler/graph/graph.h"
+#include "doppio/operators/conv/conv.h"
+#include "doppio/operators/elementwise/activations.h"
+#include "doppio/operators/elementwise/binary.h"
+#include "doppio/operators/elementwise/sum.h"
+#include "doppio/operators/elementwise/unary.h"
+#include "doppio/operators/linear/fc.h"
+#include "doppio/operators/movement/identities.h"
+#include "doppio/operators/norm/batch_norm.h"
+
+namespace doppio::internal {
+namespace {
+
+std::optional<int> RankOfReshape(const Graph& graph, const Node& node) {
+  if (node.input_count() > 1) {
+    const Constant& sizes = graph.constant(node.input(1));
+    return sizes ? std::optional<int>(sizes->shape().elements()) : std::nullopt;
+  }
+  const auto& sizes = node.Arg<std::optional<Integers>>("shape");
+  return sizes ? std::optional<int>(sizes->size()) : std::nullopt;
+}
+
+// Of the node's first output.
+ValueType TypeByRule(const Graph& graph, const Node& node) {
+  using namespace ops;
+  constexpr DType kFloat = DType::kFloat32;
+  const ValueType& x = graph.type(node.input(0));
+  if (node.Is<Conv, ConvTranspose>()) return {kFloat, graph.type(node.input(1)).rank};
+  if (node.Is<ToChannelsFirst, ToChannelsLast>()) return {x.dtype, kImageRank};
+  if (node.Is<PackedConv, PackedFC>() && node.input_count() == PackedLayer::kResidual) {
+    if (node.Is<PackedConv>()) return {kFloat, kImageRank};
+    if (const int64_t axis = node.As<PackedFC>()->axis; axis >= 0) return {kFloat, axis + 1};
+  }
+  if (node.Is<FC, FCTransposed>()) return {kFloat};
+  if (IsUnaryFunction(node) || node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};
+  if (node.Is<Add, Sub, Mul, Div, Sum>() && node.input_count() > 1) {
+    const ValueType& b = graph.type(node.input(1));
+    const DType dtype = x.dtype != DType::kUndefined ? x.dtype : b.dtype;
+    if (node.Is<Sum>() || node.Arg<bool>("broadcast")) return {dtype, x.rank};
+    return {dtype, x.rank && b.rank ? std::max(x.rank, b.rank) : std::nullopt};
+  }
+  if (node.def().type() == "Reshape") return {x.dtype, RankOfReshape(graph, node)};
+  if (node.def().type() == "Flatten") return {x.dtype, 2};
+  return {IsView(node.op()) ? x.dtype : DType::kUndefined};
+}
+
+}  // namespace
+
+bool IsView(const ParsedOp& op) {
+  return op.As<ops::Alias>() != nullptr || op.As<ops::StopGradient>() != nullptr ||
+         (!op.outputs().empty() && op.signature().output(0).reshapes);
+}
+
+bool IsUnaryFunction(const Node& node) {
+  return [&]<class... F>(ops::List<F...>) {
+    return node.Is<ops::Unary<F>...>();
+  }(ops::formula::kFunctions);
+}
+
+// A value stays the same when a pass gives it another writer, so what is known of it only grows.
+void Graph::InferTypes(const Node& node) {
+  const auto is_known = [&](const std::string& name) {
+    return type(name).rank && values_.at(name).sample.spec.dtype != DType::kUndefined;
+  };
+  if (std::ranges::all_of(node.def().output(), is_known)) return;
+  InferFromSamples(node);
+  if (node.input_count() == 0) return;
+  const ValueType by_rule = TypeByRule(*this, node);
+  ValueType& known = values_.at(node.output()).type;
+  if (known.dtype == DType::kUndefined) known.dtype = by_rule.dtype;
+  if (!known.rank) known.rank = by_rule.rank;
+}
+
+bool Graph::InferFromSamples(const Node& node) try {
+  std::vector<InferredInput> inputs;
+  for (const std::string& name : node.def().input()) {
+    const Value& value = values_.at(name);
+    const InferredOutput& sample = value.sample;
+    if (sample.spec.dtype == DType::kUndefined) return false;
+    inputs.push_back({{sample.spec}, sample.values ? &*sample.values : value.constant.get()});
+  }
+  std::vector<InferredOutput> outputs = node.op().InferWithValues(inputs).outputs;
+
+  // The ranks of a built-in operator's outputs follow from those of its inputs, and from the
+  // lengths of the lists that it reads, which are fixed only if those are constant or come from
+  // shapes alone. An application's operator may choose them by size.
+  bool ranks_hold = node.op().entry().pure;
+  bool from_shapes = node.op().pure();
+  for (int i = 0; i < node.input_count(); ++i) {
+    const Value& input = values_.at(node.input(i));
+    ranks_hold &= input.type.rank.has_value();
+    if (input.constant) continue;
+    ranks_hold &= !inputs[i].values_used || input.from_shapes;
+    from_shapes &= node.op().signature().input(i).shape_only
+                       ? outputs[0].values.has_value()
+                       : input.from_shapes && !inputs[i].values_used;
+  }
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    Value& value = values_.at(node.output(i));
+    value.type.dtype = outputs[i].spec.dtype;
+    if (outputs[i].late) continue;
+    if (ranks_hold) value.type.rank = outputs[i].spec.shape.rank();
+    value.from_shapes = from_shapes && ranks_hold;
+    value.sample = std::move(outputs[i]);
+  }
+  return true;
+} catch (const ValuesUnknown&) {
+  return false;
+}
+
+}  // namespace doppio::internal

@@ -1,0 +1,114 @@
+#include "doppio/compiler/passes/queries.h"
+#include "doppio/operators/linear/fc.h"
+
+namespace doppio::ops {
+namespace {
+
+bool HasConstantWeights(const Graph& graph, const Node& node) {
+  for (int i = 1; i < node.input_count(); ++i) {
+    if (FloatConstant(graph, node.input(i)) == nullptr) return false;
+  }
+  return graph.constant(node.input(1))->shape().elements() > 0;
+}
+
+bool BiasFits(const Graph& graph, const Node& node, int64_t filters) {
+  return node.input_count() < 3 || graph.constant(node.input(2))->shape().elements() == filters;
+}
+
+// The packed layer's operator, so far without arguments. Packing only moves the weights, so that
+// they can be freed and restored exactly. That is why factors go into a scale and not into them.
+OperatorDef PackedLayerOf(Graph& graph, const Node& node, std::string_view type,
+                          const FilterLayout& layout, const Shape& depth) {
+  const std::string& w = node.input(1);
+  Tensor packed;
+  packed.Resize(
+      {DType::kFloat32,
+       Shape{layout.groups * PanelsOf(layout.filters)}.Append(depth).Append({kPanelWidth})});
+  PackFilters(layout, graph.constant(w)->values<float>().data(), packed.values<float>().data());
+  const std::string filters = graph.NewConstant(w + "/packed", std::move(packed));
+
+  const Shape channels = {layout.groups * layout.filters};
+  Tensor shift(DType::kFloat32, channels);
+  if (node.input_count() > 2) {
+    std::ranges::copy(graph.constant(node.input(2))->values<float>(),
+                      shift.values<float>().begin());
+  }
+  OperatorDef def = MakeOperator(
+      type,
+      {node.input(0), filters,
+       graph.NewConstant(w + "/scale", Tensor::Of(channels, std::vector(channels[0], 1.0F))),
+       graph.NewConstant(w + "/shift", std::move(shift))},
+      {node.output()});
+  def.set_engine(node.def().engine());
+
+  if (graph.uses(w) == 1) {
+    graph.Release(w, [layout, spec = graph.constant(w)->spec(), packed = graph.constant(filters)] {
+      Tensor plain(spec.dtype, spec.shape);
+      UnpackFilters(layout, packed->values<float>().data(), plain.values<float>().data());
+      return plain;
+    });
+  }
+  return def;
+}
+
+// A group of few filters would leave most of its panel empty, and padding is written to memory.
+bool RepaysPacking(const Convolution& conv) {
+  constexpr int64_t kMaxPadding = 128;
+  const auto modest = [](const Extent& e) { return e.pad_begin + e.pad_end <= kMaxPadding; };
+  return std::ranges::all_of(conv.window.extents, modest) &&
+         (conv.groups == 1 || IsDepthwise(conv) || 2 * conv.filters / conv.groups >= kPanelWidth);
+}
+
+bool PackConv(Graph& graph, const Node& node) {
+  const std::optional<Convolution> geometry =
+      GeometryOf(node.As<Conv>()->args, graph.constant(node.input(1))->shape());
+  if (!geometry || !RepaysPacking(*geometry) || !BiasFits(graph, node, geometry->filters))
+    return false;
+  const Convolution& conv = *geometry;
+  const FilterLayout layout = PackedLayoutOf(conv);
+  OperatorDef def = PackedLayerOf(graph, node, PackedConv::kName, layout,
+                                  conv.window.Dims(&Extent::kernel).Append({layout.channels}));
+  *def.mutable_arg() = node.def().arg();
+  for (const char* ours : {"low", "high", "first_channel", "all_channels", "broadcast_residual"})
+    internal::RemoveArgument(def, ours);
+  internal::ResetArgument(def, "order").set_s("NHWC");
+  if (conv.window.channels_last) {
+    graph.Emit(std::move(def), node.sources());
+    return true;
+  }
+  const std::string x = graph.NewValue(node.input(0) + "/nhwc");
+  const std::string y = graph.NewValue(node.output() + "/nhwc");
+  def.set_input(0, x);
+  def.set_output(0, y);
+  graph.Emit(MakeOperator(ToChannelsLast::kName, {node.input(0)}, {x}));
+  graph.Emit(std::move(def), node.sources());
+  graph.Emit(MakeOperator(ToChannelsFirst::kName, {y}, {node.output()}));
+  return true;
+}
+
+bool PackFC(Graph& graph, const Node& node) {
+  const Shape& w = graph.constant(node.input(1))->shape();
+  const int64_t axis_w = node.Arg<int64_t>("axis_w");
+  if (axis_w < -w.rank() || axis_w >= w.rank()) return false;
+  const auto [rows, columns] = w.AsMatrix(axis_w);
+  const bool by_rows = node.Is<FC>();  // Each row of W is a filter.
+  const int64_t k = by_rows ? columns : rows;
+  const int64_t n = by_rows ? rows : columns;
+  if (!BiasFits(graph, node, n)) return false;
+  const FilterLayout layout = {1, n, k, 1, by_rows ? k : 1, by_rows ? 1 : n};
+  OperatorDef def = PackedLayerOf(graph, node, PackedFC::kName, layout, {k});
+  internal::ResetArgument(def, "axis").set_i(node.Arg<int64_t>("axis"));
+  graph.Emit(std::move(def), node.sources());
+  return true;
+}
+
+}  // namespace
+
+void PackWeights(Graph& graph) {
+  Rewrite(graph, Op<Conv, FC, FCTransposed>(), [&](const Node& node) {
+    if (!HasConstantWeights(graph, node)) return false;
+    return node.Is<Conv>() ? PackConv(graph, node) : PackFC(graph, node);
+  });
+}
+
+}  // namespace doppio::ops

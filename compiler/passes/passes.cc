@@ -1,0 +1,31 @@
+#include "doppio/compiler/passes/passes.h"
+
+#include "doppio/compiler/fused/bottleneck.h"
+#include "doppio/compiler/fused/elementwise_chain.h"
+#include "doppio/compiler/fused/packed.h"
+#include "doppio/compiler/fused/reorder.h"
+#include "doppio/operators/family.h"
+
+namespace doppio::ops {
+
+std::span<const internal::Pass> StandardPasses() {
+  // A value is only fused away if it has one use, so dead operators are dropped first.
+  // clang-format off
+  static constexpr std::array kPasses = {
+      RequireIsTest,
+      DropDeadOperators, DropNoOps, FoldConstants, PackWeights, AlignLegacyBroadcasts,
+      KeepChannelsLast,
+      DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
+      ConcatInPlace, ChainElementwise};
+  // clang-format on
+  return kPasses;
+}
+
+std::vector<internal::OpEntry> FusedOperators() {
+  Table table;
+  AddOperators<NoFormulas, PackedConv, PackedBottleneck, PackedFC, ToChannelsLast, ToChannelsFirst,
+               ElementwiseChain>(table);
+  return table;
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,54 @@
+// The passes that rewrite a Graph, in the order in which they run. docs/predictor.md shows them.
+#pragma once
+
+#include "doppio/compiler/graph/graph.h"
+
+namespace doppio::ops {
+
+using internal::Graph;
+
+// Throws for a Dropout or a SpatialBN without is_test. It would train, which is seldom meant here.
+void RequireIsTest(Graph& graph);
+
+// Also drops optional outputs that nothing reads. An operator that may have effects stays.
+void DropDeadOperators(Graph& graph);
+
+// Drops Dropout for inference, copies, and a Sum of one term.
+void DropNoOps(Graph& graph);
+
+// Runs the operators that depend only on weights, once.
+void FoldConstants(Graph& graph);
+
+// Conv and FC with constant weights become PackedConv, between two reorders, and PackedFC.
+void PackWeights(Graph& graph);
+
+// Gives a constant operand of `broadcast: 1` the shape that NumPy's rule needs.
+void AlignLegacyBroadcasts(Graph& graph);
+
+// Lets the operators after a PackedConv work with channels last too, which leaves most reorders
+// dead.
+void KeepChannelsLast(Graph& graph);
+
+// SpatialBN, AffineChannel and arithmetic with a constant for each channel go into a packed layer's
+// scale and shift, or into the weights of a ConvTranspose.
+void FoldChannelAffines(Graph& graph);
+
+// A packed layer also takes in a residual Sum or Add, and then Relu or Clip.
+void FuseEpilogues(Graph& graph);
+
+// A depthwise PackedConv between two of 1x1 becomes a PackedBottleneck.
+void JoinBottlenecks(Graph& graph);
+
+// PackedConvs whose channels are concatenated write them into the result themselves.
+void ConcatInPlace(Graph& graph);
+
+// What is left of element-wise operators in a row becomes an ElementwiseChain.
+void ChainElementwise(Graph& graph);
+
+// All of the above.
+std::span<const internal::Pass> StandardPasses();
+
+// The operators that only the passes make.
+std::vector<internal::OpEntry> FusedOperators();
+
+}  // namespace doppio::ops

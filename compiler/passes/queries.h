@@ -1,0 +1,52 @@
+// Questions that several passes ask about a node.
+#pragma once
+
+#include "doppio/compiler/fused/packed.h"
+#include "doppio/compiler/fused/reorder.h"
+#include "doppio/compiler/graph/pattern.h"
+#include "doppio/compiler/passes/passes.h"
+#include "doppio/operators/elementwise/binary.h"
+#include "doppio/operators/elementwise/sum.h"
+#include "doppio/runtime/op/arguments.h"
+
+namespace doppio::ops {
+
+using internal::MakeOperator;
+using internal::Names;
+using internal::Node;
+using internal::pattern::Any;
+using internal::pattern::NodePattern;
+using internal::pattern::Op;
+
+// Add, Sub, Mul or Div, broadcasting by NumPy's rule and not by `broadcast: 1`.
+inline bool IsArithmetic(const Node& node) {
+  return node.Is<Add, Sub, Mul, Div>() && !node.Arg<bool>("broadcast");
+}
+
+// Null unless the value is a constant of float32 in the CPU's memory.
+inline const Tensor* FloatConstant(const Graph& graph, const std::string& value) {
+  const Tensor* tensor = graph.constant(value).get();
+  const bool suits = tensor && tensor->dtype() == DType::kFloat32 && !tensor->device().is_cuda();
+  return suits ? tensor : nullptr;
+}
+
+// A copy of a constant with the same elements in another shape.
+inline std::string ReshapedConstant(Graph& graph, const std::string& name, const Shape& shape) {
+  Tensor copy = graph.constant(name)->To({});
+  copy.Resize({copy.dtype(), shape});
+  return graph.NewConstant(name, std::move(copy));
+}
+
+// The kernel, strides, pads and channels of a two-dimensional convolution with filters of shape
+// `w`. Its image sizes are made up. Nothing, if it has other dimensions or its arguments are wrong.
+inline std::optional<Convolution> GeometryOf(const ConvArgs& args, const Shape& w) try {
+  constexpr int64_t kSide = 1 << 16;
+  const InputSpec filters = {{DType::kFloat32, w}};
+  const int64_t channels = Shape{args.window.Channels(filters), args.group}.elements();
+  const Shape x = Shape{1, kSide, kSide, kSide}.With(args.window.channels_last() ? 3 : 1, channels);
+  return args.Resolve({{DType::kFloat32, x}}, filters);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,89 @@
+#include "doppio/kernels/copy/bytes.h"
+#include "doppio/kernels/copy/rearrange.h"
+#include "doppio/kernels/copy/transpose.h"
+#include "doppio/kernels/layout/runs.h"
+
+namespace doppio::ops {
+namespace {
+
+template <class T>
+void MoveRun(const T* from, const WalkAxis row, int64_t count, T* to) {
+  constexpr int64_t kShort = 8;  // Up to here a call costs more than the copy.
+  if (row.stride_a == 1 && row.stride_b == 1 && count > kShort) {
+    std::copy_n(from, count, to);
+  } else if (row.stride_a == 0 && row.stride_b == 1) {
+    const T value = *from;
+    if constexpr (!std::is_arithmetic_v<T>) return void(std::fill_n(to, count, value));
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) to[i] = value;
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i * row.stride_b] = from[i * row.stride_a];
+  }
+}
+
+// Copying a string may throw, so strings are left to the calling thread.
+template <class T>
+Kernel RunsKernel(const Rearrangement& copy) {
+  return {"strided", [copy](const Buffers& io) {
+            const WalkAxis row = copy.axes.back();
+            ForRuns(
+                std::span(copy.axes).first(copy.axes.size() - 1), row,
+                [row, from = io.in<T>(0) + copy.from, to = io.out<T>(0) + copy.to](
+                    int64_t a, int64_t b, int64_t, int64_t count) {
+                  MoveRun(from + a, row, count, to + b);
+                },
+                /*parallel=*/std::is_arithmetic_v<T>);
+          }};
+}
+
+// The source is contiguous along `columns` and the target along the last axis. Those matrices go in
+// tiles, so that both what is read and what is written stay in the cache.
+Kernel TilesKernel(Rearrangement copy, size_t contiguous) {
+  constexpr int64_t kArea = 4096;
+  constexpr int64_t kSide = 64;
+  const WalkAxis rows = copy.axes.back();
+  const WalkAxis columns = copy.axes[contiguous];
+  copy.axes.pop_back();
+  copy.axes.erase(copy.axes.begin() + static_cast<int>(contiguous));
+  const auto tile_side = [](int64_t other) {
+    return kArea / std::min(other, int64_t{kSide}) / 16 * 16;
+  };
+  const int64_t height = tile_side(columns.size);
+  const int64_t width = tile_side(rows.size);
+  return {"transpose", [=, transpose = ChooseTranspose()](const Buffers& io) {
+            const int64_t down = internal::CeilDiv(rows.size, height);
+            const int64_t tiles = down * internal::CeilDiv(columns.size, width);
+            ParallelForDynamic(
+                copy.elements() * tiles, rows.size * columns.size / tiles, [&](Share share) {
+                  Odometer matrix(copy.axes, share.begin / tiles);
+                  for (int64_t i = share.begin, tile = i % tiles; i < share.end; ++i) {
+                    const int64_t row = tile % down * height;
+                    const int64_t column = tile / down * width;
+                    transpose(
+                        io.in<float>(0) + copy.from + matrix.a() + row * rows.stride_a + column,
+                        rows.stride_a, std::min(height, rows.size - row),
+                        std::min(width, columns.size - column),
+                        io.out<float>(0) + copy.to + matrix.b() + column * columns.stride_b + row,
+                        columns.stride_b);
+                    if (++tile < tiles) continue;
+                    tile = 0;
+                    matrix.Advance();
+                  }
+                });
+          }};
+}
+
+}  // namespace
+
+Kernel PrepareRearrangement(const Rearrangement& copy, const CpuDevice&) {
+  if (copy.dtype == DType::kString) return RunsKernel<std::string>(copy);
+  const size_t contiguous =
+      std::ranges::find(copy.axes, 1, &WalkAxis::stride_a) - copy.axes.begin();
+  const WalkAxis& last = copy.axes.back();
+  if (SizeOf(copy.dtype) == sizeof(float) && contiguous + 1 < copy.axes.size() &&
+      last.stride_a > 1 && last.stride_b == 1)
+    return TilesKernel(copy, contiguous);
+  return ForElementSize(copy.dtype, [&]<class T>(T) { return RunsKernel<T>(copy); });
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,10 @@
+#include "doppio/operators/conv/conv.h"
+#include "doppio/operators/family.h"
+
+namespace doppio::ops {
+
+void ConvFamily(Table& table) {
+  AddOperators<NoFormulas, Conv, ConvGradient, ConvTranspose, ConvTransposeGradient>(table);
+}
+
+}  // namespace doppio::ops

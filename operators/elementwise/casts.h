@@ -1,0 +1,87 @@
+// Changes of the element type.
+#pragma once
+
+#include "doppio/runtime/op/operator.h"
+
+namespace doppio::ops {
+
+inline constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
+                          uint8_t, uint16_t, bool>
+    kCastable;
+inline constexpr TypeList<Float16> kFloat16;
+
+// A TensorProto.DataType, by its number or its name.
+DType TypeNamed(const Tensor& name);
+
+struct Caster {
+  struct Params {
+    TensorSpec x;
+    TensorSpec y;
+    bool clip = false;  // To the range of float16.
+  };
+
+  static Params CastTo(Specs& io, DType dtype, bool clip = false) {
+    io.SetOutput(0, dtype, io.input(0).shape);
+    return {io.input(0), {dtype, io.input(0).shape}, clip};
+  }
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+};
+
+struct Cast : Caster {
+  static constexpr std::string_view kName = "Cast";
+  static constexpr std::string_view kDoc =
+      "Converts between types of numbers. Floats round toward zero and saturate, and a NaN becomes "
+      "the integer 0.";
+  Literal to;
+  Literal from_type;
+
+  void Describe(Schema& op) {
+    op.Input("X", kCastable, "Any shape.");
+    op.OptionalInput("like", kCastable, "Gives the type, in place of `to`.").ShapeOnly();
+    op.Output("Y", "Shaped like X.");
+    op.Arg("to", to, "A TensorProto.DataType, by number or name; float32 if absent.");
+    op.Arg("from_type", from_type, "X's type, which spares the gradient a look at X.");
+  }
+  Params Infer(Specs& io) const {
+    const DType dtype = io.input(1).present ? io.input(1).dtype
+                        : to                ? TypeNamed(*to)
+                                            : DType::kFloat32;
+    Require(dtype != DType::kString, "numbers cannot be cast to strings");
+    return CastTo(io, dtype);
+  }
+  void Gradient(Backward& g) const {
+    if (!from_type) return g.Emit(kName, {g.GradOut(0), g.In(0)}, {g.GradIn(0)});
+    g.Emit(kName, {g.GradOut(0)}, {g.GradIn(0)},
+           {{"to", static_cast<int64_t>(TypeNamed(*from_type))}});
+  }
+};
+
+struct FloatToHalf : Caster {
+  static constexpr std::string_view kName = "FloatToHalf";
+  static constexpr std::string_view kDoc = "Rounds to the nearest float16.";
+
+  bool clip = false;
+
+  void Describe(Schema& op) {
+    op.Input("X", kFloat32, "Any shape.");
+    op.Output("Y", "Shaped like X.");
+    op.Arg("clip", clip, "What is too large becomes the largest finite float16, not infinity.");
+  }
+
+  Params Infer(Specs& io) const { return CastTo(io, DType::kFloat16, clip); }
+  static void Gradient(Backward& g) { g.Emit("HalfToFloat", {g.GradOut(0)}, {g.GradIn(0)}); }
+};
+
+struct HalfToFloat : Caster {
+  static constexpr std::string_view kName = "HalfToFloat";
+  static constexpr std::string_view kDoc = "Widens float16 to float32.";
+
+  static void Describe(Schema& op) {
+    op.Input("X", kFloat16, "Any shape.");
+    op.Output("Y", "Shaped like X.");
+  }
+  static Params Infer(Specs& io) { return CastTo(io, DType::kFloat32); }
+  static void Gradient(Backward& g) { g.Emit("FloatToHalf", {g.GradOut(0)}, {g.GradIn(0)}); }
+};
+
+}  // namespace doppio::ops

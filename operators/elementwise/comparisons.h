@@ -1,0 +1,85 @@
+// Operators that compute bool, or choose by it.
+#pragma once
+
+#include "doppio/operators/checks.h"
+#include "doppio/operators/elementwise/broadcast_args.h"
+
+namespace doppio::ops {
+
+inline constexpr TypeList<float, double, int32_t, int64_t, bool> kComparable;
+
+template <class Test, auto kTypes = kComparable>
+struct Predicate {
+  BroadcastArgs broadcast;
+
+  void Describe(Schema& op) {
+    op.Input("A", kTypes, "The left operand.");
+    op.Input("B", kTypes, "The right operand, of the same type.");
+    op.Output("C", "bool, of the broadcast shape.").InPlaceIfSameShape({0, 1});
+    broadcast.Describe(op);
+  }
+  Broadcast Infer(Specs& io) const {
+    const Broadcast shapes = broadcast.Resolve(io.input(0), io.input(1));
+    io.SetOutput(0, DType::kBool, shapes.c);
+    return shapes;
+  }
+  static double Flops(const Broadcast& shapes) { return PerElement(1, shapes.c); }
+  static Kernel Cpu(const Broadcast& shapes, const CpuDevice&);
+};
+
+using EQ = Named<"EQ", Predicate<std::equal_to<>>, "C = A == B, with broadcasting.">;
+using NE = Named<"NE", Predicate<std::not_equal_to<>>, "C = A != B, with broadcasting.">;
+using LT = Named<"LT", Predicate<std::less<>>, "C = A < B, with broadcasting.">;
+using LE = Named<"LE", Predicate<std::less_equal<>>, "C = A <= B, with broadcasting.">;
+using GT = Named<"GT", Predicate<std::greater<>>, "C = A > B, with broadcasting.">;
+using GE = Named<"GE", Predicate<std::greater_equal<>>, "C = A >= B, with broadcasting.">;
+using And =
+    Named<"And", Predicate<std::bit_and<>, kBool>, "Whether both are true, with broadcasting.">;
+using Or =
+    Named<"Or", Predicate<std::bit_or<>, kBool>, "Whether either is true, with broadcasting.">;
+using Xor = Named<"Xor", Predicate<std::bit_xor<>, kBool>,
+                  "Whether exactly one is true, with broadcasting.">;
+
+struct Not {
+  static constexpr std::string_view kName = "Not";
+  static constexpr std::string_view kDoc = "Whether X is false.";
+
+  static void Describe(Schema& op) {
+    op.Input("X", kBool, "Any shape.");
+    op.Output("Y", "Shaped like X.").InPlace({0});
+  }
+  static Shape Infer(Specs& io) { return InferPointwise(io).shape; }
+  static double Flops(const Shape& shape) { return PerElement(1, shape); }
+  static Kernel Cpu(const Shape& shape, const CpuDevice&);
+};
+
+struct Where {
+  static constexpr std::string_view kName = "Where";
+  static constexpr std::string_view kDoc = "Y = A where the condition is true, and B elsewhere.";
+  bool broadcast_on_rows = false;
+
+  struct Params {
+    DType dtype;
+    int64_t flags;
+    int64_t width;  // The elements that each flag decides for.
+  };
+
+  void Describe(Schema& op) {
+    op.Input("condition", kBool, "Shaped like A.");
+    op.Input("A", kComparable, "Any shape.");
+    op.Input("B", kComparable, "Like A.");
+    op.Output("Y", "Like A.");
+    op.Arg("broadcast_on_rows", broadcast_on_rows,
+           "The condition has one element for each along A's first axis.");
+  }
+  Params Infer(Specs& io) const {
+    const auto [flags, a, b] = io.inputs<3>();
+    RequireSpec(b, a);
+    RequireSpec(flags, {DType::kBool, broadcast_on_rows ? Shape{a.shape[a.Axis(0)]} : a.shape});
+    io.SetOutput(0, a.dtype, a.shape);
+    return {a.dtype, flags.shape.elements(), a.shape.From(flags.shape.rank()).elements()};
+  }
+  static Kernel Cpu(const Params& params, const CpuDevice&);
+};
+
+}  // namespace doppio::ops

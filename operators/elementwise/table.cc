@@ -1,0 +1,29 @@
+#include "doppio/operators/elementwise/activations.h"
+#include "doppio/operators/elementwise/binary.h"
+#include "doppio/operators/elementwise/binary_gradient.h"
+#include "doppio/operators/elementwise/casts.h"
+#include "doppio/operators/elementwise/combinations.h"
+#include "doppio/operators/elementwise/comparisons.h"
+#include "doppio/operators/elementwise/sum.h"
+#include "doppio/operators/elementwise/unary.h"
+#include "doppio/operators/family.h"
+
+namespace doppio::ops {
+
+void ElementwiseFamily(Table& table) {
+  // clang-format off
+  AddOperators<formula::ElementwiseFormulas,
+               Add, AddGradient, Sub, SubGradient, Mul, MulGradient, Div, DivGradient,
+               Sum, Mean, MeanGradient, WeightedSum, WeightedSumGradient,
+               Extreme<true>, ExtremeGradient<true>, Extreme<false>, ExtremeGradient<false>,
+               Pow, PowGradient, Negative, Sign,
+               PRelu, PReluGradient, AffineChannel, AffineChannelGradient, Dropout, DropoutGrad,
+               EQ, NE, LT, LE, GT, GE, And, Or, Xor, Not, Where,
+               Cast, FloatToHalf, HalfToFloat>(table);
+  // clang-format on
+  [&]<class... F>(List<F...>) {
+    AddOperators<formula::ElementwiseFormulas, Unary<F>..., UnaryGradient<F>...>(table);
+  }(formula::kFunctions);
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,16 @@
+#include "doppio/operators/family.h"
+#include "doppio/operators/fill/fill.h"
+#include "doppio/operators/fill/random.h"
+
+namespace doppio::ops {
+
+void FillFamily(Table& table) {
+  // clang-format off
+  AddOperators<NoFormulas,
+               ConstantFill, GivenTensorFill, GivenTensorBoolFill, GivenTensorDoubleFill,
+               GivenTensorInt16Fill, GivenTensorIntFill, GivenTensorInt64Fill,
+               GivenTensorStringFill, UniformFill, GaussianFill, XavierFill, MSRAFill>(table);
+  // clang-format on
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,79 @@
+#include "doppio/kernels/copy/bytes.h"
+#include "doppio/kernels/lookup/rows.h"
+#include "doppio/operators/index/lookups.h"
+
+namespace doppio::ops {
+namespace {
+
+template <class T, class Row>
+void GatherShare(const Lookup lookup, Share share, const T* all, const Row row, T* y) {
+  const int64_t inner = lookup.inner;
+  for (int64_t table = share.begin / lookup.count; table * lookup.count < share.end; ++table) {
+    const T* x = all + table * lookup.length * inner;
+    const int64_t first = lookup.FirstIndex(table);
+    const int64_t begin = first + std::max<int64_t>(share.begin - table * lookup.count, 0);
+    const int64_t end = first + std::min(share.end - table * lookup.count, lookup.count);
+    if (inner == 1) {
+      for (int64_t i = begin; i < end; ++i) *y++ = x[row(i)];
+      continue;
+    }
+    for (int64_t i = begin; i < end; ++i) {
+      if (i + kRowsAhead < end) Prefetch(x + row(i + kRowsAhead) * inner, inner * sizeof(T));
+      y = std::copy_n(x + row(i) * inner, inner, y);
+    }
+  }
+}
+
+// Copying a string may throw, so strings are left to the calling thread.
+template <class T>
+Kernel GatherKernel(const Lookup& lookup) {
+  return {"rows", [lookup](const Buffers& io) {
+            ParallelForDynamic(lookup.tables * lookup.count,
+                               std::is_arithmetic_v<T> ? lookup.inner : 0, [&](Share share) {
+                                 WithTypedRows(lookup, io.inputs[1], [&](const auto& row) {
+                                   GatherShare(lookup, share, io.in<T>(0), row,
+                                               io.out<T>(0) + share.begin * lookup.inner);
+                                 });
+                               });
+          }};
+}
+
+}  // namespace
+
+Kernel BatchGather::Cpu(const Params& params, const CpuDevice&) {
+  const auto gather = [&]<class T>(const T&) { return GatherKernel<T>(params.lookup); };
+  Chain chain;
+  chain.Add(PrepareIndexCheck(params.lookup), {In(1)}, {});
+  chain.Add(params.y.dtype == DType::kString ? gather(std::string())
+                                             : ForElementSize(params.y.dtype, gather),
+            {In(0), In(1)}, {Out(0)});
+  return chain.Finish("rows");
+}
+
+Kernel ScatterAdd::Cpu(const Params& params, const CpuDevice& cpu) {
+  const Kernel add = kFloats.Visit(params.dense.dtype, [&]<class T>(T) {
+    return Kernel{"rows", [lookup = params.lookup](const Buffers& io) {
+                    AddToRows<T>(lookup, io.inputs[0], io.in<T>(1), 1, io.out<T>(0));
+                  }};
+  });
+  Chain chain;
+  chain.Add(PrepareIndexCheck(params.lookup), {In(params.indices)}, {});
+  chain.Add(PrepareZeros(params.dense.bytes(), cpu), {}, {Out(0)});
+  chain.Add(add, {In(params.indices), In(params.indices + 1)}, {Out(0)});
+  return chain.Finish("rows");
+}
+
+Kernel JoinSlices::Cpu(const Params& params, const CpuDevice&) {
+  return {"copy", [params](const Buffers& io) {
+            auto* indices = io.out<int64_t>(0);
+            auto* values = io.out<std::byte>(1);
+            for (size_t k = 0; k < params.parts.size(); ++k) {
+              const Lookup& part = params.parts[k];
+              for (int64_t i = 0; i < part.count; ++i) *indices++ = part.Row(io.inputs[2 * k], i);
+              values =
+                  std::copy_n(io.in<std::byte>(2 * k + 1), part.count * params.row_bytes, values);
+            }
+          }};
+}
+
+}  // namespace doppio::ops

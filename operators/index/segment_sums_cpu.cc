@@ -1,0 +1,177 @@
+#include "doppio/kernels/layout/extent.h"
+#include "doppio/kernels/lookup/rows.h"
+#include "doppio/operators/index/segment_sums.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "doppio/operators/index/segment_sums_cpu.cc"
+#include <hwy/foreach_target.h>
+
+#include "doppio/kernels/simd/fold-inl.h"
+#include "doppio/kernels/simd/half-inl.h"
+#include "doppio/kernels/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+namespace {
+
+// Where each segment starts, and then where the last ends.
+const int64_t* Offsets(const Segments& segments, const Buffers& io) {
+  auto* offsets = reinterpret_cast<int64_t*>(io.scratch);
+  offsets[0] = 0;
+  for (int64_t i = 0; i < segments.count; ++i) {
+    const int64_t length = segments.lengths.At(io.inputs[0], i);
+    Require(InRange(length, segments.rows.count - offsets[i] + 1),
+            "length {} at position {} does not fit the {} rows that are left", length, i,
+            segments.rows.count - offsets[i]);
+    offsets[i + 1] = offsets[i] + length;
+  }
+  Require(offsets[segments.count] == segments.rows.count,
+          "the lengths add up to {}, but there are {} rows", offsets[segments.count],
+          segments.rows.count);
+  return offsets;
+}
+
+// Calls `body(segment, its rows)`.
+template <class Body>
+Kernel ForSegments(const Segments& segments, const Body& body) {
+  const auto run = [=](const Buffers& io) HWY_ATTR {
+    const int64_t* offsets = Offsets(segments, io);
+    const int64_t rows_in_each = segments.rows.count / std::max<int64_t>(segments.count, 1) + 1;
+    ParallelForDynamic(segments.count, rows_in_each * segments.rows.inner,
+                       [&](Share share) HWY_ATTR {
+                         for (int64_t i = share.begin; i < share.end; ++i)
+                           body(io, i, Interval{offsets[i], offsets[i + 1]});
+                       });
+  };
+  return {"segments", run, (segments.count + 1) * sizeof(int64_t)};
+}
+
+float ScaleOf(const Segments& segments, Interval span) {
+  return segments.mean && span.size() > 0 ? 1 / static_cast<float>(span.size()) : 1;
+}
+
+template <class L>
+HWY_INLINE Vec<float> LoadRow(L lanes, const float* row) {
+  return lanes.Load(row);
+}
+
+template <class L>
+HWY_INLINE Vec<float> LoadRow(L lanes, const Float16* row) {
+  std::array<uint16_t, kLanes<float>> copy = {};
+  const uint16_t* bits = &row[lanes.index].bits;
+  if constexpr (!std::is_same_v<L, FullLanes<float>>)
+    bits = std::copy_n(bits, lanes.count, copy.data()) - lanes.count;
+  return Widen<Float16>(Tag<float>(), LoadU(hn::Rebind<uint16_t, Tag<float>>(), bits));
+}
+
+constexpr int64_t kAhead = 16;
+
+// `rows` goes on for kAhead more, which are fetched meanwhile.
+template <int kVectors, class L, class T>
+HWY_INLINE void AddRows(L lanes, const T* const* rows, const float* factors, int64_t count,
+                        float* y) {
+  std::array<Vec<float>, kVectors> sums;
+  DOPPIO_UNROLL
+  for (Vec<float>& sum : sums) sum = Splat(0.0F);
+  for (int64_t k = 0; k < count; ++k) {
+    DOPPIO_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      __builtin_prefetch(rows[k + kAhead] + lanes.index + v * kLanes<float>);
+      sums[v] = MulAdd(LoadRow(lanes, rows[k] + v * kLanes<float>), Splat(factors[k]), sums[v]);
+    }
+  }
+  DOPPIO_UNROLL
+  for (int v = 0; v < kVectors; ++v) lanes.Store(sums[v], y + v * kLanes<float>);
+}
+
+// Rows are added up a few at a time. A long segment gathers those sums in double, so it does not
+// drift.
+template <class T>
+HWY_FLATTEN void SumSegment(const Segments& segments, const Buffers& io, int64_t segment,
+                            Interval span) {
+  constexpr int64_t kFew = 32;
+  constexpr int64_t kColumns = 512;
+  const Lookup lookup = segments.rows;
+  const auto row = [&, table = io.in<T>(1), indices = io.inputs[2]](int64_t i) {
+    return table + (indices != nullptr ? lookup.type.At(indices, i) : i) * lookup.inner;
+  };
+  const float* weights = io.in<float>(3);
+  const float scale = ScaleOf(segments, span);
+  std::array<const T*, kFew + kAhead> rows;
+  std::array<float, kFew> factors;
+  std::array<double, kColumns> totals;
+  for (int64_t column = 0; column < lookup.inner; column += kColumns) {
+    const int64_t width = std::min(kColumns, lookup.inner - column);
+    float* y = io.out<float>(0) + segment * lookup.inner + column;
+    if (span.size() > kFew) std::fill_n(totals.begin(), width, 0.0);
+    for (int64_t first = span.begin; first < span.end || first == span.begin; first += kFew) {
+      const int64_t count = std::min(kFew, span.end - first);
+      for (int64_t k = 0; k < count + kAhead && count > 0; ++k)
+        rows[k] = row(std::min(first + k, lookup.count - 1)) + column;
+      for (int64_t k = 0; k < count; ++k)
+        factors[k] = weights != nullptr ? weights[first + k] : scale;
+      int64_t done = 0;
+      for (; done + 4 * kLanes<float> <= width; done += 4 * kLanes<float>)
+        AddRows<4>(FullLanes<float>{done}, rows.data(), factors.data(), count, y);
+      ForEachVector<float>(done, width, [&](auto lanes) HWY_ATTR {
+        AddRows<1>(lanes, rows.data(), factors.data(), count, y);
+      });
+      if (span.size() <= kFew) break;
+#pragma omp simd
+      for (int64_t i = 0; i < width; ++i) y[i] = static_cast<float>(totals[i] += y[i]);
+    }
+  }
+}
+
+HWY_FLATTEN void SpreadSegment(const Segments& segments, const Buffers& io, int64_t segment,
+                               Interval span) {
+  const Lookup lookup = segments.rows;
+  const float* dy = io.in<float>(1) + segment * lookup.inner;
+  const float* weights = io.in<float>(2);
+  for (int64_t i = span.begin; i < span.end; ++i) {
+    const Vec<float> factor = Splat(weights != nullptr ? weights[i] : ScaleOf(segments, span));
+    ForEachVector<float>(0, lookup.inner,
+                         [=, to = io.out<float>(0) + i * lookup.inner](auto lanes)
+                             HWY_ATTR { lanes.Store(lanes.Load(dy) * factor, to); });
+    if (io.out<float>(1) == nullptr) continue;
+    const auto row = [&](int64_t k) {
+      return io.in<float>(3) + lookup.Row(io.inputs[4], k) * lookup.inner;
+    };
+    if (i + kRowsAhead < lookup.count) Prefetch(row(i + kRowsAhead), lookup.inner * sizeof(float));
+    io.out<float>(1)[i] = static_cast<float>(FoldRange<SumFold<float>>(
+        0, lookup.inner,
+        [=, x = row(i)](auto lanes) HWY_ATTR { return lanes.Load(dy) * lanes.Load(x); }));
+  }
+}
+
+}  // namespace
+
+Kernel SegmentSumsKernel(const Segments& segments, bool half) {
+  return ForSegments(segments,
+                     std::bind_front(half ? SumSegment<Float16> : SumSegment<float>, segments));
+}
+
+Kernel SegmentGradientsKernel(const Segments& segments) {
+  return ForSegments(segments, std::bind_front(SpreadSegment, segments));
+}
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace doppio::ops {
+
+HWY_EXPORT(SegmentSumsKernel);
+HWY_EXPORT(SegmentGradientsKernel);
+
+Kernel PrepareSegmentSums(const Segments& segments, bool half) {
+  return HWY_DYNAMIC_DISPATCH(SegmentSumsKernel)(segments, half);
+}
+
+Kernel PrepareSegmentGradients(const Segments& segments) {
+  return HWY_DYNAMIC_DISPATCH(SegmentGradientsKernel)(segments);
+}
+
+}  // namespace doppio::ops
+#endif

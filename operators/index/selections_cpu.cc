@@ -1,0 +1,123 @@
+#include <cmath>
+
+#include "doppio/kernels/copy/bytes.h"
+#include "doppio/operators/index/selections.h"
+
+namespace doppio::ops {
+namespace {
+
+struct Ranked {
+  float value;
+  int64_t position;
+
+  // Whether this comes first in the result.
+  bool operator<(const Ranked& other) const {
+    if (value > other.value || value < other.value) return value > other.value;
+    return std::isnan(value) == std::isnan(other.value) ? position < other.position
+                                                        : std::isnan(value);
+  }
+};
+
+// Collects the values that beat the kth best so far. Whenever `room`, of 2k, is full, it keeps the
+// best k.
+void FindBest(const float* x, const RowLayout& rows, int64_t k, std::span<Ranked> room) {
+  auto end = room.begin();
+  float threshold = std::numeric_limits<float>::quiet_NaN();  // No value compares as below NaN.
+  for (int64_t i = 0; i < rows.length; ++i) {
+    const float value = x[i * rows.inner];
+    if (value <= threshold) continue;
+    *end++ = {value, i};
+    if (end != room.end()) continue;
+    std::nth_element(room.begin(), room.begin() + (k - 1), end);
+    end = room.begin() + k;
+    threshold = end[-1].value;
+  }
+  std::nth_element(room.begin(), room.begin() + (k - 1), end);
+  std::sort(room.begin(), room.begin() + k);
+}
+
+int64_t CountTrue(const bool* mask, int64_t rows) { return std::count(mask, mask + rows, true); }
+
+// Each row is written where the next kept one belongs, which needs no branch.
+template <class T, class Source>
+void KeepRows(const bool* mask, int64_t kept, const Source& source, T* y) {
+  for (int64_t row = 0, done = 0; done < kept; done += mask[row++] ? 1 : 0) y[done] = source(row);
+}
+
+template <class T>
+Kernel MaskKernel(const Shape& x) {
+  return {"rows", [x, inner = x.From(1).elements()](const Buffers& io) {
+            const T* from = io.in<T>(0);
+            const bool* mask = io.in<bool>(1);
+            const int64_t kept = CountTrue(mask, x[0]);
+            auto* y = static_cast<T*>(io.late->Resize(0, x.With(0, kept)));
+            if (io.outputs.size() == 2)
+              KeepRows(mask, kept, std::identity(),
+                       static_cast<int64_t*>(io.late->Resize(1, {kept})));
+            if (inner == 1)
+              return KeepRows(
+                  mask, kept, [=](int64_t row) { return from[row]; }, y);
+            ParallelForDynamic(x[0], std::is_arithmetic_v<T> ? inner : 0, [&](Share share) {
+              T* to = y + CountTrue(mask, share.begin) * inner;
+              for (int64_t row = share.begin; row < share.end; ++row) {
+                if (mask[row]) to = std::copy_n(from + row * inner, inner, to);
+              }
+            });
+          }};
+}
+
+template <class T>
+Kernel UnmaskKernel(int64_t rows, const Shape& dy) {
+  return {"rows", [rows, given = dy[0], inner = dy.From(1).elements()](const Buffers& io) {
+            const bool* mask = io.in<bool>(0);
+            const int64_t kept = CountTrue(mask, rows);
+            Require(kept == given, "the mask keeps {} rows, but dY has {}", kept, given);
+            ParallelForDynamic(rows, inner, [&](Share share) {
+              const T* from = io.in<T>(1) + CountTrue(mask, share.begin) * inner;
+              T* to = io.out<T>(0) + share.begin * inner;
+              std::fill_n(to, (share.end - share.begin) * inner, T{0});
+              for (int64_t row = share.begin; row < share.end; ++row, to += inner) {
+                if (!mask[row]) continue;
+                inner == 1 ? void(*to = *from) : void(std::copy_n(from, inner, to));
+                from += inner;
+              }
+            });
+          }};
+}
+
+}  // namespace
+
+Kernel TopK::Cpu(const Params& params, const CpuDevice& cpu) {
+  const RowLayout rows = params.rows;
+  const int64_t k = params.k;
+  const int64_t room = 2 * k;
+  const size_t worker_bytes = internal::AlignUp(room * sizeof(Ranked));
+  const auto run = [=](const Buffers& io) {
+    ParallelForDynamic(rows.rows(), rows.length, [&](Share share) {
+      auto* best = reinterpret_cast<Ranked*>(io.scratch + share.worker * worker_bytes);
+      for (int64_t row = share.begin; row < share.end; ++row) {
+        const int64_t start = rows.Start(row);
+        FindBest(io.in<float>(0) + start, rows, k, {best, best + room});
+        int64_t at = RowLayout{rows.outer, k, rows.inner}.Start(row);
+        for (int64_t i = 0; i < k; ++i, at += rows.inner) {
+          io.out<float>(0)[at] = best[i].value;
+          io.out<int64_t>(1)[at] = best[i].position;
+          if (auto* flat = io.out<int64_t>(2)) flat[at] = start + best[i].position * rows.inner;
+        }
+      }
+    });
+  };
+  return {"rows", run, worker_bytes * cpu.threads};
+}
+
+Kernel BooleanMask::Cpu(const TensorSpec& x, const CpuDevice&) {
+  if (x.dtype == DType::kString) return MaskKernel<std::string>(x.shape);
+  return ForElementSize(x.dtype, [&]<class T>(T) { return MaskKernel<T>(x.shape); });
+}
+
+Kernel BooleanMaskGradient::Cpu(const Params& params, const CpuDevice&) {
+  return ForElementSize(params.dy.dtype,
+                        [&]<class T>(T) { return UnmaskKernel<T>(params.rows, params.dy.shape); });
+}
+
+}  // namespace doppio::ops

@@ -1,0 +1,21 @@
+#include "doppio/operators/family.h"
+#include "doppio/operators/index/lookups.h"
+#include "doppio/operators/index/segments.h"
+#include "doppio/operators/index/selections.h"
+
+namespace doppio::ops {
+
+void IndexFamily(Table& table) {
+  // clang-format off
+  AddOperators<formula::IndexFormulas,
+               Gather, BatchGather, BatchGatherGradient, SparseToDense, JoinSlices, OneHot,
+               LengthsSum, UnweightedGradient<Pooled::kRows>,
+               SparseLengthsSum, UnweightedGradient<Pooled::kSum>,
+               SparseLengthsMean, UnweightedGradient<Pooled::kMean>,
+               SparseLengthsWeightedSum, WeightedGradient<false>, WeightedGradient<true>,
+               ArgExtreme<true>, ArgExtreme<false>, TopK, TopKGradient,
+               BooleanMask, BooleanMaskGradient>(table);
+  // clang-format on
+}
+
+}  // namespace doppio::ops

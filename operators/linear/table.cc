@@ -1,0 +1,15 @@
+#include "doppio/operators/family.h"
+#include "doppio/operators/linear/fc.h"
+#include "doppio/operators/linear/matmul.h"
+
+namespace doppio::ops {
+
+void LinearFamily(Table& table) {
+  // clang-format off
+  AddOperators<NoFormulas,
+               FC, FCGradient, FCTransposed, FCTransposedGradient,
+               MatMul, MatMulGradient, BatchMatMul, BatchMatMulGradient>(table);
+  // clang-format on
+}
+
+}  // namespace doppio::ops

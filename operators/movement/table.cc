@@ -1,0 +1,24 @@
+#include "doppio/operators/family.h"
+#include "doppio/operators/movement/concat.h"
+#include "doppio/operators/movement/identities.h"
+#include "doppio/operators/movement/layouts.h"
+#include "doppio/operators/movement/rearrangements.h"
+#include "doppio/operators/movement/resamplings.h"
+#include "doppio/operators/movement/shapes.h"
+#include "doppio/operators/movement/transfer.h"
+
+namespace doppio::ops {
+
+void MovementFamily(Table& table) {
+  // clang-format off
+  AddOperators<NoFormulas,
+               Copy, Alias, StopGradient, CopyCPUToGPU, CopyGPUToCPU,
+               Reshape, ResizeLike, Flatten, FlattenToVec, ExpandDims, Squeeze,
+               ShapeOf, Size, IsEmpty,
+               Concat, Split, Slice, SliceGradient, Expand, ExpandGradient, Tile, TileGradient,
+               Transpose, Reorder<true>, Reorder<false>, Shuffle<true>, Shuffle<false>,
+               PadImage, PadImageGradient, ResizeNearest, ResizeNearestGradient>(table);
+  // clang-format on
+}
+
+}  // namespace doppio::ops

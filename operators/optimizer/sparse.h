@@ -1,0 +1,155 @@
+// The optimisers for sparse gradients. Each runs its dense formula on one named row after another.
+#pragma once
+
+#include "doppio/operators/optimizer/row_update.h"
+#include "doppio/operators/optimizer/updates.h"
+
+namespace doppio::ops {
+
+struct SparseOptimizer {
+  using enum RowChoice;
+
+  struct Params {
+    RowUpdate update;
+    Lookup lookup;
+    TensorSpec table;
+    size_t bytes;
+  };
+
+  static Params InferRows(Specs& io, const RowUpdate& update);
+  static double Flops(const Params& params) {
+    return PerElement(params.update.flops, {params.lookup.count, params.lookup.inner});
+  }
+  static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+};
+
+inline void DescribeIndices(Schema& op) {
+  op.Input("indices", kIndices, "The parameter's rows. One that repeats is updated again.");
+}
+
+inline void DescribeSlice(Schema& op) {
+  DescribeIndices(op);
+  op.Input("grad", kFloat32, "A row for each index.");
+  DescribeRate(op);
+}
+
+struct SparseAdagrad : SparseOptimizer {
+  static constexpr std::string_view kName = "SparseAdagrad";
+  static constexpr std::string_view kDoc = "Adagrad on some rows.";
+  formula::Adagrad update;
+
+  void Describe(Schema& op) {
+    op.Input("param", kFloat32, "One or more axes.");
+    op.Input("moment", kFloat32, "The sum of squares, shaped like it.");
+    DescribeSlice(op);
+    op.Output("new_param", "The parameter.").InPlace({0});
+    op.Output("new_moment", "The sum of squares.").InPlace({1});
+    update.Describe(op);
+  }
+  Params Infer(Specs& io) const {
+    return InferRows(
+        io, {update, 8, 2, {{0, kByIndex}, {1, kByIndex}, {3, kByPosition}, {4, kScalar}}, {0, 1}});
+  }
+};
+
+struct SparseAdam : SparseOptimizer {
+  static constexpr std::string_view kName = "SparseAdam";
+  static constexpr std::string_view kDoc =
+      "Adam on some rows. The moments of the others do not decay.";
+  formula::Adam update;
+
+  void Describe(Schema& op) {
+    op.Input("param", kFloat32, "One or more axes.");
+    op.Input("moment_1", kFloat32, "The running mean, shaped like it.");
+    op.Input("moment_2", kFloat32, "That of the square.");
+    DescribeSlice(op);
+    DescribeIteration(op);
+    op.Output("new_param", "The parameter.").InPlace({0});
+    op.Output("new_moment_1", "The running mean.").InPlace({1});
+    op.Output("new_moment_2", "That of the square.").InPlace({2});
+    update.Describe(op);
+  }
+  Params Infer(Specs& io) const {
+    return InferRows(io, {update,
+                          13,
+                          3,
+                          {{0, kByIndex},
+                           {1, kByIndex},
+                           {2, kByIndex},
+                           {4, kByPosition},
+                           {5, kScalar},
+                           {6, kScalar}},
+                          {0, 1, 2}});
+  }
+};
+
+struct SparseMomentumSGDUpdate : SparseOptimizer {
+  static constexpr std::string_view kName = "SparseMomentumSGDUpdate";
+  static constexpr std::string_view kDoc = "MomentumSGDUpdate on some rows.";
+  formula::Momentum update;
+
+  void Describe(Schema& op) {
+    op.Input("grad", kFloat32, "A row for each index.");
+    op.Input("moment", kFloat32, "Shaped like the parameter.");
+    DescribeRate(op);
+    op.Input("param", kFloat32, "One or more axes.");
+    DescribeIndices(op);
+    op.Output("step", "What was subtracted.").InPlace({0});
+    op.Output("new_moment", "The moment.").InPlace({1});
+    op.Output("new_param", "The parameter.").InPlace({3});
+    update.Describe(op);
+  }
+  Params Infer(Specs& io) const {
+    return InferRows(io, {update,
+                          update.nesterov ? 6.0 : 4.0,
+                          4,
+                          {{0, kByPosition}, {1, kByIndex}, {2, kScalar}, {3, kByIndex}},
+                          {0, 1, 3}});
+  }
+};
+
+struct ScatterWeightedSum {
+  static constexpr std::string_view kName = "ScatterWeightedSum";
+  static constexpr std::string_view kDoc =
+      "X[indices] = X[indices] * w + U0 * w0 + U1 * w1 + ... A row that is named twice is scaled "
+      "by w twice.";
+
+  struct Params {
+    TensorSpec x;
+    Lookup lookup;
+    int inputs;
+    size_t bytes;
+  };
+
+  static void Describe(Schema& op) {
+    op.Input("X", kFloats, "One or more axes.");
+    op.Input("w", kFloat32, "One element.");
+    op.Input("indices", kIndices, "X's rows.");
+    op.Inputs("U", kFloats,
+              "Tensors with a row for each index, each followed by a float32 weight.");
+    op.Output("Y", "X with those rows changed.").InPlace({0});
+  }
+  static Params Infer(Specs& io) {
+    const TensorSpec x = io.input(0);
+    const Lookup lookup = LookupOf(io.input(0), io.input(2));
+    const int inputs = io.input_count();
+    Require(inputs % 2 == 1, "each tensor must be followed by its weight");
+    RequireScalar(io.input(1));
+    size_t bytes = 2 * io.input(3).bytes();
+    for (int i = 1; i < inputs; ++i) bytes += io.input(i).bytes();
+    for (int i = 3; i < inputs; i += 2) {
+      RequireRows(io.input(i), lookup, x.dtype);
+      Require(io.input(i + 1).bytes() == sizeof(float), "{} must be one float32", io.input(i + 1));
+    }
+    io.SetOutput(0, x.dtype, x.shape);
+    return {x, lookup, inputs, bytes};
+  }
+  static double Flops(const Params& params) {
+    return PerElement(params.inputs - 2, {params.lookup.count, params.lookup.inner});
+  }
+  static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+};
+
+}  // namespace doppio::ops

@@ -1,0 +1,7 @@
+#include "doppio/operators/reduce/prefix_loops.h"
+
+#include "doppio/kernels/formula/compile.cuh"
+
+const doppio::ops::CudaFormulas& doppio::ops::formula::ReduceFormulas::Cuda() {
+  return cuda::Compile(Maps(), Sums(), Loops());
+}

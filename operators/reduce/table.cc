@@ -1,0 +1,20 @@
+#include "doppio/operators/family.h"
+#include "doppio/operators/reduce/ends.h"
+#include "doppio/operators/reduce/reduce.h"
+
+namespace doppio::ops {
+
+void ReduceFamily(Table& table) {
+  // clang-format off
+  AddOperators<formula::ReduceFormulas,
+               ReduceSum, ReduceSumGradient, ReduceMean, ReduceMeanGradient,
+               ReduceMax, ReduceMaxGradient, ReduceMin, ReduceMinGradient,
+               SumElements, SumElementsGradient, AveragedLoss, AveragedLossGradient,
+               FrontSum, ReduceEndGradient<FrontSum>,
+               FrontMean, ReduceEndGradient<FrontMean>,
+               BackSum, ReduceEndGradient<BackSum>,
+               BackMean, ReduceEndGradient<BackMean>>(table);
+  // clang-format on
+}
+
+}  // namespace doppio::ops

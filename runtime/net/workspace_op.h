@@ -1,0 +1,69 @@
+// Internal: workspace ops, the operators that work on blobs and not on buffers, as Load and If do.
+// In place of Infer and a kernel they have the first of these, and those that hold nets the others:
+//
+//   void Run(const WorkspaceOpContext&);             may keep state from run to run
+//   SpecsByName InferNested(const InferNet&) const;  the specs of all that its nets write
+//   void Gradient(Backward&) const;                  see EmitWithBackwardNets
+#pragma once
+
+#include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/net.h"
+#include "doppio/runtime/net/shape_inference.h"
+
+namespace doppio::internal {
+
+struct WorkspaceOpContext {
+  Environment& environment;
+  // Inputs may have no value, and outputs may be left as they are.
+  std::span<Blob* const> inputs;
+  std::span<Blob* const> outputs;
+  Device device;
+  // What the user's net calls those blobs, and whether the passes have renamed them since.
+  BlobNames names;
+  bool renamed;
+};
+
+// Returns the spec, after `net` has run, of each blob that any of the operator's nets writes. The
+// net starts from the blobs as they are before the operator.
+using InferNet = std::function<SpecsByName(const NetDef& net)>;
+
+class AnyWorkspaceOp : public AnyOperator {
+ public:
+  AnyParams Infer(Specs&) const override { throw ValuesUnknown(); }
+  // Returns what a step calls at each run. It has a copy of the operator, and so its own state.
+  virtual std::function<void()> Bind(const WorkspaceOpContext& context) const = 0;
+  virtual SpecsByName InferNested(const InferNet& infer) const = 0;
+};
+
+inline const AnyWorkspaceOp& WorkspaceOpOf(const ParsedOp& op) {
+  return static_cast<const AnyWorkspaceOp&>(op.instance());
+}
+
+template <class Op>
+class WorkspaceOp final : public AnyWorkspaceOp {
+ public:
+  static constexpr OpEntry Entry() {
+    return {Op::kName, Op::kDoc, Differentiable<Op>,
+            []() -> std::unique_ptr<AnyOperator> { return std::make_unique<WorkspaceOp>(); }};
+  }
+
+  void Describe(Schema& schema) override { op_.Describe(schema); }
+  std::function<void()> Bind(const WorkspaceOpContext& context) const override {
+    return [op = op_, context]() mutable { op.Run(context); };
+  }
+  SpecsByName InferNested(const InferNet& infer) const override {
+    if constexpr (requires { op_.InferNested(infer); }) return op_.InferNested(infer);
+    return {};
+  }
+  void Gradient(Backward& backward) const override {
+    if constexpr (Differentiable<Op>) op_.Gradient(backward);
+  }
+
+ private:
+  Op op_;
+};
+
+template <class... Op>
+inline constexpr std::array kWorkspaceOps = {WorkspaceOp<Op>::Entry()...};
+
+}  // namespace doppio::internal

@@ -1,0 +1,224 @@
+// A profile as JSON. Each struct's keys are listed once, in a Fields that both writes and reads.
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "doppio/runtime/profile/report.h"
+
+namespace doppio {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Raised only when a field changes its meaning or goes; new fields keep it.
+constexpr int kFormatVersion = 1;
+
+// `io` is a Writer, for which T is const, or a Reader. It has three kinds of key:
+//   io(key, field)           always there, unless the field is a std::optional
+//   io.Optional(key, field)  written if `present`, and may be missing from a file
+//   io.Output(key, value)    written, and never read
+template <class T, class Struct>
+concept Is = std::same_as<std::remove_const_t<T>, Struct>;
+
+// For a struct whose keys are the names of its members.
+#define DOPPIO_JSON_MEMBER(member) io(#member, value.member);
+#define DOPPIO_JSON_FIELDS(Struct, ...)                  \
+  void Fields(auto& io, Is<Struct> auto& value) {        \
+    NLOHMANN_JSON_PASTE(DOPPIO_JSON_MEMBER, __VA_ARGS__) \
+  }
+
+DOPPIO_JSON_FIELDS(Timing, median, p25, p75, p99, min, max, mean, runs, p90)
+DOPPIO_JSON_FIELDS(Roofline, limit, share, gain_ms, reason)
+DOPPIO_JSON_FIELDS(Limits::Level, name, capacity_bytes, bytes_per_second)
+DOPPIO_JSON_FIELDS(Limits, device, flops_per_second, levels)
+DOPPIO_JSON_FIELDS(Footprint, weights, activations, scratch, process_peak)
+DOPPIO_JSON_FIELDS(Schedule, workers, critical_path, critical_path_ms)
+DOPPIO_JSON_FIELDS(RankTime, computation_ms, communication_ms, waiting_ms, hidden_ms, bytes)
+DOPPIO_JSON_FIELDS(Comparison, against, interleaved, latency, operators)
+DOPPIO_JSON_FIELDS(Accuracy::Output, name, max_error, relative_l2_error)
+DOPPIO_JSON_FIELDS(Accuracy::Culprit, position, type, name)
+DOPPIO_JSON_FIELDS(SweepPoint, threads, batch, median_ms, contended)
+
+void Fields(auto& io, Is<OperatorProfile::Blob> auto& blob) {
+  io("name", blob.name)("dtype", blob.spec.dtype)("shape", blob.spec.shape);
+}
+
+void Fields(auto& io, Is<OperatorProfile> auto& op) {
+  io("type", op.type)("name", op.name)("kernel", op.kernel)("device", op.device);
+  io("fell_back", op.fell_back)("is_gradient", op.is_gradient);
+  io.Output("median_ms", op.time.median);
+  io("time_ms", op.time)("flops", op.flops)("bytes", op.bytes);
+  io("inputs", op.inputs)("outputs", op.outputs)("copy_ms", op.copy_time)("holds", op.holds);
+  io.Optional("saved_flops", op.saved_flops, op.saved_flops != 0);
+  io("roofline", op.roofline);
+}
+
+void Fields(auto& io, const Change& change) {
+  io("before_ms", change.before_ms)("after_ms", change.after_ms);
+  if (change.ratio > 0) io("ratio", change.ratio)("low", change.low)("high", change.high);
+}
+
+void Fields(auto& io, const Comparison::Operator& op) {
+  Fields(io("type", op.type)("name", op.name), op.change);
+}
+
+void Fields(auto& io, const Accuracy& accuracy) {
+  io("outputs", accuracy.outputs)("random", accuracy.random);
+  io.Optional("first_non_finite", accuracy.first_non_finite, /*present=*/true);  // Perhaps as null.
+}
+
+// Release 0.1.0 did not write `contended`, `inputs` and `why_no_roofline`.
+void Fields(auto& io, Is<Profile> auto& p) {
+  io.Output("format_version", kFormatVersion);
+  io("warning", p.warning);
+  io.Optional("contended", p.contended);
+  io.Output("doppio_version", std::string(DOPPIO_VERSION));
+  io("build", p.build)("net", p.net)("cpu", p.cpu)("simd", p.simd)("gpus", p.gpus);
+  io("threads", p.threads)("latency_ms", p.latency);
+  io("forward_ms", p.forward)("backward_ms", p.backward)("profiled_latency_ms", p.profiled_latency);
+  if (!p.operators.empty()) io.Output("overhead_ms", p.latency.median - internal::OperatorsMs(p));
+  io("load_ms", p.load_ms)("first_run_ms", p.first_run_ms)("batch", p.batch);
+  io.Output("items_per_second", internal::ItemsPerSecond(p.batch, p.latency.median));
+  io("memory_bytes", p.memory);
+  io.Optional("inputs", p.inputs);
+  io.Optional("why_no_roofline", p.why_no_roofline);
+  io("limits", p.limits);
+  io.Output("comparison", p.comparison);
+  io.Output("accuracy", p.accuracy);
+  if (!p.sweep.empty()) io.Output("sweep", p.sweep);
+  io("schedule", p.schedule);
+  io.Optional("ranks", p.ranks, !p.ranks.empty());
+  io("operators", p.operators)("samples_ms", p.samples);
+}
+
+template <class T>
+constexpr bool kIsOptional = requires(T value) {
+  value.has_value();
+};
+
+struct Writer {
+  template <class T>
+  static Json Write(const T& value) {
+    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+      return value;
+    } else if constexpr (std::is_same_v<T, DType> || std::is_same_v<T, Device>) {
+      return std::string(ToString(value));
+    } else if constexpr (kIsOptional<T>) {
+      return value ? Write(*value) : Json();
+    } else if constexpr (std::ranges::range<T>) {
+      Json list = Json::array();
+      for (const auto& item : value) list.push_back(Write(item));
+      return list;
+    } else {
+      Writer writer;
+      Fields(writer, value);
+      return std::move(writer.object);
+    }
+  }
+
+  Writer& operator()(const char* key, const auto& field) {
+    if (Json json = Write(field); !json.is_null()) object[key] = std::move(json);
+    return *this;
+  }
+  void Optional(const char* key, const auto& field, bool present = true) {
+    if (present) object[key] = Write(field);
+  }
+  void Output(const char* key, const auto& value) { (*this)(key, value); }
+
+  Json object;
+};
+
+DType DTypeNamed(const std::string& name) {
+  for (int number = 0; number < 32; ++number) {
+    if (const auto dtype = static_cast<DType>(number); ToString(dtype) == name) return dtype;
+  }
+  Fail("it has the unknown type '{}'", name);
+}
+
+struct Reader {
+  template <class T>
+  static T Read(const Json& json) {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      // The library would cast any number, whether or not it fits.
+      const bool fits = json.is_number_unsigned()
+                            ? std::in_range<T>(json.get<uint64_t>())
+                            : json.is_number_integer() && std::in_range<T>(json.get<int64_t>());
+      Require(fits, "it has {} where a count belongs",
+              json.is_number() ? json.dump() : json.type_name());
+    }
+    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+      return json.get<T>();
+    } else if constexpr (std::is_same_v<T, DType>) {
+      return DTypeNamed(json);
+    } else if constexpr (std::is_same_v<T, Device>) {
+      const std::string name = json;
+      return name.starts_with("cuda:") ? T{DeviceType::kCuda, std::atoi(&name[5])} : T();
+    } else if constexpr (std::is_same_v<T, Shape>) {
+      return Shape(Read<std::vector<int64_t>>(json));
+    } else if constexpr (kIsOptional<T>) {
+      return Read<typename T::value_type>(json);
+    } else if constexpr (std::ranges::range<T>) {
+      T list;
+      for (const Json& item : json) list.push_back(Read<typename T::value_type>(item));
+      return list;
+    } else {
+      T value;
+      Reader reader = {json};
+      Fields(reader, value);
+      return value;
+    }
+  }
+
+  template <class T>
+  Reader& operator()(const char* key, T& field) {
+    if (!kIsOptional<T> || object.contains(key)) field = Read<T>(object.at(key));
+    return *this;
+  }
+  void Optional(const char* key, auto& field, bool /*present*/ = true) {
+    if (object.contains(key)) (*this)(key, field);
+  }
+  void Output(const char* /*key*/, const auto& /*value*/) {}
+
+  const Json& object;
+};
+
+Profile ReadProfile(const Json& json) {
+  Require(json.is_object() && json.contains("format_version"), "it has no format_version");
+  const int version = Reader::Read<int>(json["format_version"]);
+  Require(version <= kFormatVersion, "its format, {}, is that of a later release", version);
+  auto profile = Reader::Read<Profile>(json);
+  for (const Limits& limits : profile.limits)
+    Require(limits.flops_per_second > 0 && !limits.levels.empty(), "its limits are empty");
+  if (!json.contains("inputs")) profile.inputs = internal::InputsOf(profile.operators);
+  return profile;
+}
+
+}  // namespace
+
+std::string ToJson(const Profile& profile) {
+  Json json = Writer::Write(profile);
+  constexpr size_t kMaxSamples = 1000;  // Of more, evenly spaced ones are kept.
+  if (const size_t count = profile.samples.size(); count > kMaxSamples) {
+    json["samples_ms"] = Json::array();
+    for (size_t i = 0; i < kMaxSamples; ++i)
+      json["samples_ms"].push_back(profile.samples[i * count / kMaxSamples]);
+  }
+  // Names are any bytes, but JSON is UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Profile ProfileFromJson(std::string_view json) {
+  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
+    Require(depth < 16, "it is nested too deeply");
+    return true;
+  };
+  try {
+    return ReadProfile(Json::parse(json, limit_depth));
+  } catch (const Json::exception& error) {
+    const std::string_view reason = error.what();
+    Fail("this is not a profile in JSON: {}", reason.substr(reason.find("] ") + 2));
+  } catch (const Error& error) {
+    Fail("this is not a profile that can be read: {}", error.what());
+  }
+}
+
+}  // namespace doppio

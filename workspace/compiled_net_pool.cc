@@ -1,0 +1,103 @@
+#include "doppio/workspace/compiled_net_pool.h"
+
+namespace doppio::internal {
+namespace {
+
+void FeedCall(const CompiledNetPool::Inputs& inputs, const RunSettings& settings,
+              Environment& host) {
+  host.threads = settings.threads;
+  host.cancelled = settings.cancelled;
+  for (const auto& [name, view] : inputs) host.blobs->Own(name).Set(Borrowed(view, name));
+}
+
+}  // namespace
+
+// The net as compiled for inputs of certain names, types and ranks.
+struct CompiledNetPool::Variant {
+  bool Takes(const Inputs& inputs) const {
+    if (inputs.size() != graph->inputs.size()) return false;
+    for (size_t i = 0; const auto& [name, view] : inputs) {
+      if (name != graph->inputs[i] || !graph->Takes(i, view.spec)) return false;
+      ++i;
+    }
+    return true;
+  }
+
+  std::unique_ptr<Instance> TakeIdle() {
+    const std::scoped_lock lock(mutex);
+    if (idle.empty()) return nullptr;
+    std::unique_ptr<Instance> instance = std::move(idle.back());
+    idle.pop_back();
+    return instance;
+  }
+
+  std::shared_ptr<const CompiledGraph> graph;
+  std::atomic<uint64_t> instances = 0;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Instance>> idle;
+};
+
+void CompiledNetPool::ReturnToPool::operator()(Instance* instance) const try {
+  std::unique_ptr<Instance> owned(instance);
+  const std::scoped_lock lock(variant->mutex);
+  variant->idle.push_back(std::move(owned));
+} catch (const std::bad_alloc&) {
+  // A later call makes another.
+}
+
+CompiledNetPool::Lease CompiledNetPool::Acquire(const Inputs& inputs, const RunSettings& settings) {
+  std::shared_ptr<Variant> variant = Find(inputs);
+  if (!variant) variant = Compile(inputs, settings);
+  std::unique_ptr<Instance> instance = variant->TakeIdle();
+  if (!instance) instance.reset(new Instance{NewHost()});
+  FeedCall(inputs, settings, instance->host);
+  if (!instance->net) instance->net.emplace(variant->graph, instance->host, variant->instances++);
+  Lease lease(instance.release(), {std::move(variant)});
+  lease->net->Prepare();
+  return lease;
+}
+
+Environment CompiledNetPool::NewHost() const {
+  return {.registry = host_.registry,
+          .blobs = std::make_shared<BlobTable>(host_.blobs),
+          .files = host_.files};
+}
+
+std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Find(const Inputs& inputs) {
+  const std::scoped_lock lock(variants_mutex_);
+  const auto found =
+      std::ranges::find_if(variants_, [&](const auto& variant) { return variant->Takes(inputs); });
+  if (found == variants_.end()) return nullptr;
+  variants_.splice(variants_.begin(), variants_, found);
+  return *found;
+}
+
+std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Compile(const Inputs& inputs,
+                                                                   const RunSettings& settings) {
+  compile_mutex_.lock([&] {
+    if (settings.cancelled && settings.cancelled()) throw Cancelled("the run was cancelled");
+  });
+  const std::scoped_lock compiling(std::adopt_lock, compile_mutex_);
+  if (std::shared_ptr<Variant> compiled_meanwhile = Find(inputs)) return compiled_meanwhile;
+
+  weights_.Restore();
+  Environment host = NewHost();
+  FeedCall(inputs, settings, host);
+  Names names;
+  names.reserve(inputs.size());
+  for (const auto& [name, view] : inputs) names.push_back(name);
+  auto variant = std::make_shared<Variant>();
+  variant->graph =
+      std::make_shared<CompiledGraph>(net_, std::move(names), outputs_, host, weights_);
+
+  constexpr size_t kMaxVariants = 4;  // Each has its own packed weights.
+  std::shared_ptr<Variant> evicted;   // It is freed after the lock is released.
+  const std::scoped_lock lock(variants_mutex_);
+  if (variants_.size() == kMaxVariants) {
+    evicted = std::move(variants_.back());
+    variants_.pop_back();
+  }
+  return variants_.emplace_front(std::move(variant));
+}
+
+}  // namespace doppio::internal
