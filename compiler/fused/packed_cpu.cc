@@ -5,6 +5,8 @@
 namespace doppio::ops {
 namespace {
 
+constexpr int64_t kLargeImageSide = 240;
+
 Kernel PrepareDepthwise(const PackedConv::Params& params) {
   const Window& window = params.conv.window;
   return {"depthwise",
@@ -31,8 +33,16 @@ Kernel PrepareWhole(const PackedConv::Params& params, const CpuDevice& cpu) {
   if (const std::optional<int64_t> points = ChooseWinograd(params.conv, ConvUse::kFrozenFilters))
     return PrepareWinograd(params.conv, *points, params.clamp, cpu);
   const int64_t channels = params.conv.filters + params.conv.other_channels;
-  return PrepareDirect(params.conv, OutputStrides::Of(params.conv.window, channels, &Extent::out),
-                       params.clamp, cpu);
+  Kernel direct =
+      PrepareDirect(params.conv, OutputStrides::Of(params.conv.window, channels, &Extent::out),
+                    params.clamp, cpu);
+  // If larger images would need transformed filters, they are made now, so that no later call
+  // waits.
+  Convolution large = params.conv;
+  for (Extent& extent : large.window.extents) extent.out = kLargeImageSide;
+  if (const std::optional<int64_t> points = ChooseWinograd(large, ConvUse::kFrozenFilters))
+    direct.packing = PrepareWinograd(params.conv, *points, params.clamp, cpu).packing;
+  return direct;
 }
 
 }  // namespace

@@ -31,6 +31,13 @@ double ProductCost(double rows, double weights) {
   return weights * (std::max(rows, kFilterFromMemory) + kFilterFromMemory / 4);
 }
 
+// Frozen filters are transformed once for all shapes, so only the filters may choose the tile size.
+// The largest needs the fewest products, but for a large 3x3 layer its filters leave the cache.
+int64_t FrozenPoints(int64_t kernel, int64_t weights) {
+  constexpr int64_t kMaxCachedWeights = int64_t{128} * 128;
+  return kernel == 3 && weights > kMaxCachedWeights ? 6 : 8;
+}
+
 }  // namespace
 
 std::optional<int64_t> ChooseWinograd(const Convolution& conv, ConvUse use) {
@@ -48,6 +55,7 @@ std::optional<int64_t> ChooseWinograd(const Convolution& conv, ConvUse use) {
                  (window.channels_last ? 0 : pixels * values * kReorder);
   for (int64_t points = kernel + 1; points <= 8; points += 2) {
     if (conv.groups * weights > kMaxFilterElements / (points * points)) break;
+    if (use == ConvUse::kFrozenFilters && points != FrozenPoints(kernel, weights)) continue;
     auto tiles = static_cast<double>(window.batch);
     for (const Extent& e : window.extents) {
       tiles *= static_cast<double>(e.dilation *

@@ -6,7 +6,7 @@
 namespace doppio::ops {
 
 enum class ConvUse : uint8_t {
-  kFrozenFilters,    // They are transformed once, but come from memory at every run.
+  kFrozenFilters,    // They are transformed once, to one tile size for every shape.
   kChangingFilters,  // They may have to be transformed at every run.
 };
 

@@ -105,7 +105,7 @@ TEST(AnyShape, APredictorCompilesAndPacksOnceFor200Shapes) {
 }
 
 // A kernel that named no layout would pack again for every shape.
-TEST(AnyShape, ConvolutionsPackAFewLayoutsForAllShapes) {
+TEST(AnyShape, EachConvolutionPacksOneLayoutForAllShapes) {
   Workspace workspace;
   workspace.FeedBlob("w", Zeros({64, 64, 3, 3}));
   workspace.FeedBlob("narrow", Zeros({64, 4, 3, 3}));
@@ -125,11 +125,11 @@ TEST(AnyShape, ConvolutionsPackAFewLayoutsForAllShapes) {
       if (const auto& packing = step.prepared().kernel.packing)
         layouts[step.op().label()].insert(packing->layout);
     }
+    EXPECT_EQ(layouts.size(), 3) << "the first shape packs everything";
   }
-  EXPECT_EQ(layouts.size(), 3);
   for (const auto& [step, names] : layouts) {
     EXPECT_FALSE(names.contains("")) << step;
-    EXPECT_LE(names.size(), 4) << step;
+    EXPECT_EQ(names.size(), 1) << step;
   }
 }
 
