@@ -40,8 +40,8 @@ bool IsWithin(const std::string& file, const std::string& place) try {
 }
 
 std::string FilePolicy::Resolve(const std::string& path, bool as_given, Use use) const {
-  Require(!path.empty() && path.find('\0') == std::string::npos, "'{}' is no path",
-          Printable(path));
+  Require(!path.empty() && path.find('\0') == std::string::npos,
+          "the path '{}' must not be empty or hold a NUL character", Printable(path));
   Require(writable || use == Use::kRead, "a Predictor's nets write no files, so not {}", path);
   if (as_given && (anywhere || (allows_outside && allows_outside(path, use)))) return path;
   const fs::path folder = RealPath(root);

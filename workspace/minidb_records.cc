@@ -59,7 +59,7 @@ std::optional<std::string> RecordReader::NextKey() {
   if (next_ == size_) return std::nullopt;
   const auto require_room = [&](int64_t bytes) {
     Require(bytes <= size_ - next_,
-            "the file is cut short in the record at byte {}, or is no minidb", next_);
+            "the file is cut short in the record at byte {}, or is not a minidb", next_);
   };
   require_room(sizeof(Lengths));
   file_.seekg(next_);

@@ -170,8 +170,8 @@ class Step final : LateOutputs {
   bool is_view_ = false;
   bool reuses_results_ = false;
   Memory* scratch_ = nullptr;
-  std::vector<std::pair<int, DeviceCopy*>>
-      remote_inputs_;  // The inputs that live on another device.
+  // The inputs that live on another device.
+  std::vector<std::pair<int, DeviceCopy*>> remote_inputs_;
   size_t copied_bytes_ = 0;
 
   std::unique_ptr<const ParsedOp> op_;

@@ -8,7 +8,7 @@
              build, take long or stand for the reader's own program.
 
 A comment `# prints X` or `// prints X` says that X is in the output. A block inside an HTML comment
-runs too, so it can set up what the reader is assumed to have. These comments may stand above a block:
+runs too, so it can set up what the reader is assumed to have. Comments above a block say more:
 
   <!-- needs: gpu -->        Or mpi, torch or install. It runs only where that is at hand.
   <!-- file: tiny.pbtxt -->  It is saved under that name for the page's other samples.

@@ -50,8 +50,8 @@ TEST(Combinations, WeightedSum) {
     }
     CheckGradient({"WeightedSum", test.inputs, test.reference, 1e-6, {1, 3, 5}});
   }
-  EXPECT_TRUE(
-      Rejects("WeightedSum A,w,B -> Y", {F32({2}), F32({1}), F32({2})}, {"followed by its weight"}));
+  EXPECT_TRUE(Rejects("WeightedSum A,w,B -> Y", {F32({2}), F32({1}), F32({2})},
+                      {"followed by its weight"}));
 }
 
 TEST(Combinations, PowBroadcasts) {

@@ -268,7 +268,8 @@ TEST(Cost, OfEveryOperator) {
     counted.insert(op.type);
   }
   for (const std::string& type : ListOperators()) {
-    EXPECT_TRUE(counted.contains(type) || type.starts_with("Test")) << type << " has no count";
+    EXPECT_TRUE(counted.contains(type) || type.starts_with("Test"))
+        << type << " needs a row with its FLOPs and bytes in this test";
   }
 }
 

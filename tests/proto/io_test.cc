@@ -43,7 +43,7 @@ TEST(NetFiles, BinaryThatLooksLikeText) {
 
 TEST(NetFiles, BinaryThatParsesAsAComment) {
   NetDef net;
-  net.set_name(std::string('#', 'n'));
+  net.set_name(std::string(35, 'n'));  // Its length is the code of '#'.
   net.add_op()->set_type("Relu");
   EXPECT_EQ(ParseNet(net.SerializeAsString()).op_size(), 1);
   EXPECT_EQ(ParseNet("\n# Nothing but a comment\n").op_size(), 0);
