@@ -20,6 +20,15 @@ struct Composed {
   static std::optional<double> Bytes(const Recipe& recipe) { return recipe.bytes; }
 };
 
+// The recipe of a chain, to which `add_links(tools, chain)` adds the kernels.
+Recipe ChainRecipe(const char* kernel_name, double flops, const auto& add_links) {
+  return {flops, [=](const Toolkit& tools) {
+            Chain chain;
+            add_links(tools, chain);
+            return chain.Finish(kernel_name);
+          }};
+}
+
 // Recipes of one shared kernel, on the operator's own inputs and outputs. `flops` is per element.
 inline Recipe MapRecipe(double flops, const AnyFormula& formula, const OperandShapes& shapes) {
   return {PerElement(flops, shapes.full),

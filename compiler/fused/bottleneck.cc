@@ -119,14 +119,12 @@ Kernel PrepareLayerByLayer(const PackedBottleneck::Params& params, const CpuDevi
        {Pointwise(window, &Extent::out, window.channels, params.y_channels),
         params.broadcast ? Clamp() : params.clamps[2], 0, false, params.broadcast}}};
   Chain chain;
-  Slot x = Chain::In(PackedBottleneck::kX);
+  Slot x = In(PackedBottleneck::kX);
   for (size_t w = PackedBottleneck::kWiden; const PackedConv::Params& layer : layers) {
     const bool last = &layer == &layers.back();
-    const Slot y =
-        last ? Chain::Out(0) : chain.Temporary(layer.conv.output().elements() * sizeof(float));
-    const Slot residual = last ? Chain::In(PackedBottleneck::kResidual) : Chain::None();
-    chain.Add(PackedConv::Cpu(layer, cpu),
-              {x, Chain::In(w), Chain::In(w + 1), Chain::In(w + 2), residual}, {y});
+    const Slot y = last ? Out(0) : chain.Temporary(layer.conv.output().elements() * sizeof(float));
+    const Slot residual = last ? In(PackedBottleneck::kResidual) : Chain::None();
+    chain.Add(PackedConv::Cpu(layer, cpu), {x, In(w), In(w + 1), In(w + 2), residual}, {y});
     x = y;
     w += 3;
   }

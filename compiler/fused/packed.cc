@@ -37,11 +37,10 @@ Kernel WithBroadcastResidual(const Kernel& layer, const ElementwiseChain::Params
   const int64_t elements = params.first_shape.elements();
   Chain chain;
   const Slot sums = elements == params.links.back().result.elements()
-                        ? Chain::Out(0)
+                        ? Out(0)
                         : chain.Temporary(elements * sizeof(float));
-  chain.Add(layer, {Chain::In(0), Chain::In(1), Chain::In(2), Chain::In(3)}, {sums});
-  chain.Add(ElementwiseChain::Cpu(params, cpu), {sums, Chain::In(PackedLayer::kResidual)},
-            {Chain::Out(0)});
+  chain.Add(layer, {In(0), In(1), In(2), In(3)}, {sums});
+  chain.Add(ElementwiseChain::Cpu(params, cpu), {sums, In(PackedLayer::kResidual)}, {Out(0)});
   return chain.Finish(layer.name);
 }
 

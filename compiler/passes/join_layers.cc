@@ -53,7 +53,7 @@ void ConcatInPlace(Graph& graph) {
   const Node* matched = nullptr;
   const NodePattern piece = Op<PackedConv>().Where(StandsAlone).As(matched);
   Rewrite(graph, Op<Concat>(piece, piece), [&](const Node& node) {
-    const JoinArgs& args = node.As<Concat>()->args;
+    const ConcatArgs& args = node.As<Concat>()->args;
     if (args.Stacks() || node.def().output_size() != 1 || (args.Axis() != 3 && args.Axis() != -1))
       return false;
     std::vector<const Node*> layers;

@@ -29,9 +29,7 @@ Slot Chain::Packed(int input, size_t bytes, Kernel pack, std::string layout) {
   assert(!pack_);
   const Slot slot = {Slot::Area::kPacked, 0};
   pack_ = {std::move(pack), {In(input)}, {slot}};
-  packed_input_ = input;
-  packed_bytes_ = bytes;
-  packed_layout_ = std::move(layout);
+  packing_ = {input, bytes, nullptr, std::move(layout)};
   return slot;
 }
 
@@ -40,9 +38,8 @@ void Chain::Add(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outpu
   if (const auto& packing = kernel.packing) {
     assert(!pack_ && inputs[packing->input].area == Slot::Area::kInput);
     pack_ = {{"", packing->run, kernel.scratch_bytes}, inputs, {}};
-    packed_input_ = static_cast<int>(inputs[packing->input].position);
-    packed_bytes_ = packing->bytes;
-    packed_layout_ = packing->layout;
+    const auto input = static_cast<int>(inputs[packing->input].position);
+    packing_ = {input, packing->bytes, nullptr, packing->layout};
   }
   links_.push_back({std::move(kernel), std::move(inputs), std::move(outputs)});
 }
@@ -63,9 +60,8 @@ Kernel Chain::Finish(std::string name) const {
   }
   if (pack_) {
     link_bytes = std::max(link_bytes, pack_->kernel.scratch_bytes);
-    kernel.packing = {packed_input_, packed_bytes_,
-                      [link = *pack_, offset](const Buffers& io) { link.Run(io, offset); },
-                      packed_layout_};
+    kernel.packing = packing_;
+    kernel.packing->run = [link = *pack_, offset](const Buffers& io) { link.Run(io, offset); };
   }
   kernel.scratch_bytes = offset + link_bytes;
   return kernel;
@@ -80,11 +76,10 @@ void Chain::Link::Run(const Buffers& io, size_t scratch_offset) const {
               io.scratch + scratch_offset, io.packed, io.random_key, nullptr, io.stream});
 }
 
-Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {
-  std::string name = kernel.name;
+Kernel Rewired(const Kernel& kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {
   Chain chain;
-  chain.Add(std::move(kernel), std::move(inputs), std::move(outputs));
-  return chain.Finish(std::move(name));
+  chain.Add(kernel, std::move(inputs), std::move(outputs));
+  return chain.Finish(kernel.name);
 }
 
 }  // namespace doppio::ops

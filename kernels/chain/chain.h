@@ -16,12 +16,13 @@ struct Slot {
   size_t position;  // The index of a blob, or an offset in bytes.
 };
 
+inline Slot In(size_t index) { return {Slot::Area::kInput, index}; }
+inline Slot Out(size_t index) { return {Slot::Area::kOutput, index}; }
+
 class Chain {
  public:
   static constexpr size_t kMaxSlots = 8;
 
-  static Slot In(size_t index) { return {Slot::Area::kInput, index}; }
-  static Slot Out(size_t index) { return {Slot::Area::kOutput, index}; }
   // A null pointer, as an input or as an output.
   static Slot None() { return Out(std::numeric_limits<size_t>::max()); }
 
@@ -48,19 +49,15 @@ class Chain {
 
   std::vector<Link> links_;
   std::optional<Link> pack_;
-  int packed_input_ = 0;
-  size_t packed_bytes_ = 0;
-  std::string packed_layout_;
+  Kernel::Packing packing_ = {};  // Finish makes its `run` from pack_.
   size_t temporary_bytes_ = 0;
 };
 
-inline Slot In(size_t index) { return Chain::In(index); }
-inline Slot Out(size_t index) { return Chain::Out(index); }
 inline Slot TemporaryFloats(Chain& chain, const Shape& shape) {
   return chain.Temporary(shape.elements() * sizeof(float));
 }
 
 // `kernel`, with its buffers taken from other positions.
-Kernel Rewired(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outputs);
+Kernel Rewired(const Kernel& kernel, std::vector<Slot> inputs, std::vector<Slot> outputs);
 
 }  // namespace doppio::ops

@@ -51,9 +51,9 @@ class ToolkitFor final : public Toolkit {
   Kernel SoftmaxGradient(Shape::Matrix rows) const override {
     return PrepareSoftmaxGradient(rows, device_);
   }
-  Kernel Pool(const Pooling& pooling) const override { return PrepareSliding(pooling, device_); }
+  Kernel Pool(const Pooling& pooling) const override { return PreparePool(pooling, device_); }
   Kernel PoolGradient(const Pooling& pooling) const override {
-    return PrepareSlidingGradient(pooling, device_);
+    return PreparePoolGradient(pooling, device_);
   }
 
  private:

@@ -282,7 +282,7 @@ Kernel PrepareDirectConv(const Convolution& conv, const CpuDevice& cpu) {
   Chain chain;
   const Slot filters = chain.Packed(1, layout.packed_elements() * sizeof(float),
                                     PreparePackFilters(layout), "direct");
-  chain.Add(direct, {Chain::In(0), filters, Chain::None(), Chain::In(2)}, {Chain::Out(0)});
+  chain.Add(direct, {In(0), filters, Chain::None(), In(2)}, {Out(0)});
   return chain.Finish(direct.name);
 }
 

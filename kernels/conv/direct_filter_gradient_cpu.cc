@@ -163,14 +163,14 @@ Kernel SummedOverBatch(const Kernel& kernel, const Convolution& part, int64_t ba
   const size_t bytes = dw.elements() * sizeof(float);
   Chain add_part;
   const Slot term = add_part.Temporary(bytes);
-  add_part.Add(kernel, {Chain::In(0), Chain::In(1)}, {term});
-  add_part.Add(PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, dw, dw, dw}, cpu),
-               {Chain::Out(0), term}, {Chain::Out(0)});
+  add_part.Add(kernel, {In(0), In(1)}, {term});
+  add_part.Add(PrepareBinary(Arithmetic::kAdd, {DType::kFloat32, dw, dw, dw}, cpu), {Out(0), term},
+               {Out(0)});
   Chain chain;
-  chain.Add(PrepareZeros(bytes, cpu), {}, {Chain::Out(0)});
+  chain.Add(PrepareZeros(bytes, cpu), {}, {Out(0)});
   chain.Add(RepeatedOverBatch(add_part.Finish(kernel.name), batch / part.window.batch,
                               {part.input().elements(), part.output().elements()}, 0),
-            {Chain::In(0), Chain::In(1)}, {Chain::Out(0)});
+            {In(0), In(1)}, {Out(0)});
   return chain.Finish(kernel.name);
 }
 
@@ -185,8 +185,8 @@ Kernel PrepareDirectFilterGradient(const Convolution& conv, const CpuDevice& cpu
                       conv.window.batch, cpu);
   Chain chain;
   const Slot filters_last = chain.Temporary(weights * sizeof(float));
-  chain.Add(sums, {Chain::In(0), Chain::In(1)}, {filters_last});
-  chain.Add(PrepareFiltersFirst(PackedLayoutOf(conv)), {filters_last}, {Chain::Out(0)});
+  chain.Add(sums, {In(0), In(1)}, {filters_last});
+  chain.Add(PrepareFiltersFirst(PackedLayoutOf(conv)), {filters_last}, {Out(0)});
   return chain.Finish(sums.name);
 }
 

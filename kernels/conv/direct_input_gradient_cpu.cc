@@ -113,7 +113,7 @@ Kernel PrepareAllPhases(const Convolution& conv, const CpuDevice& cpu) {
 
   Chain chain;
   if (std::ssize(phases) < all_phases)
-    chain.Add(PrepareZeros(conv.input().elements() * sizeof(float), cpu), {}, {Chain::Out(0)});
+    chain.Add(PrepareZeros(conv.input().elements() * sizeof(float), cpu), {}, {Out(0)});
   const FilterLayout layout =
       IsDepthwise(conv) ? PackedLayoutOf(conv).Flipped() : conv.Filters().Reversed();
   std::string taps = "taps";  // A tiny image lacks some of the phases.
@@ -122,7 +122,7 @@ Kernel PrepareAllPhases(const Convolution& conv, const CpuDevice& cpu) {
                               PreparePhaseFilters(layout, phases), taps);
   for (const Phase& phase : phases) {
     chain.Add(WritingFrom(phase.first_pixel, PrepareDirect(phase.conv, dx, Clamp(), cpu)),
-              {Chain::In(1), filters}, {Chain::Out(0)});
+              {In(1), filters}, {Out(0)});
     filters.position += PackedLayoutOf(phase.conv).packed_elements() * sizeof(float);
   }
   return chain.Finish(IsDepthwise(conv) ? "depthwise" : "direct");

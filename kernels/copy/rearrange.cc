@@ -2,11 +2,10 @@
 
 namespace doppio::ops {
 
-Rearrangement Rearrangement::Between(DType dtype, const Shape& part, const Shape& source,
-                                     const Shape& target) {
+Rearrangement Rearrangement::Slicing(DType dtype, const Shape& source, const Shape& part) {
   Rearrangement copy = {dtype};
   for (int i = 0; i < part.rank(); ++i)
-    copy.axes.push_back({part[i], source.From(i + 1).elements(), target.From(i + 1).elements()});
+    copy.axes.push_back({part[i], source.From(i + 1).elements(), part.From(i + 1).elements()});
   return copy;
 }
 
@@ -14,7 +13,7 @@ Rearrangement Rearrangement::Permuting(DType dtype, const Shape& shape,
                                        const std::vector<int64_t>& order) {
   Shape result;
   for (const int64_t axis : order) result = result.Append({shape[static_cast<int>(axis)]});
-  Rearrangement copy = Of(dtype, result);
+  Rearrangement copy = Slicing(dtype, result, result);
   for (size_t i = 0; i < order.size(); ++i)
     copy.axes[i].stride_a = shape.From(static_cast<int>(order[i]) + 1).elements();
   return copy;

@@ -15,13 +15,8 @@ struct Rearrangement {
   int64_t from = 0;
   int64_t to = 0;
 
-  // A plain copy.
-  static Rearrangement Of(DType dtype, const Shape& shape) {
-    return Between(dtype, shape, shape, shape);
-  }
-  // Copies a block of the size `part` from the start of one tensor to the start of another.
-  static Rearrangement Between(DType dtype, const Shape& part, const Shape& source,
-                               const Shape& target);
+  // Copies a block of the size `part` from the start of `source` to a tensor of that size.
+  static Rearrangement Slicing(DType dtype, const Shape& source, const Shape& part);
   // Axis i of the result is axis order[i] of `shape`.
   static Rearrangement Permuting(DType dtype, const Shape& shape,
                                  const std::vector<int64_t>& order);

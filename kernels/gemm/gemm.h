@@ -74,8 +74,7 @@ Kernel PrepareGemm(const GemmParams& gemm, const GemmConfig& config, const CpuDe
 // (unused, unused, bias) -> (result). The result of a product with no terms: the bias, or zeros.
 Kernel PrepareBiasFill(bool has_bias, const Shape& bias, const Shape& result, const auto& device) {
   if (!has_bias) return PrepareZeros(result.elements() * sizeof(float), device);
-  return Rewired(PrepareRepeat(DType::kFloat32, bias, result, device), {Chain::In(2)},
-                 {Chain::Out(0)});
+  return Rewired(PrepareRepeat(DType::kFloat32, bias, result, device), {In(2)}, {Out(0)});
 }
 
 // `terms` writes [parts, elements]. This has the same inputs, and writes the sum of the parts.

@@ -175,10 +175,10 @@ Kernel SummingParts(const Kernel& terms, int64_t parts, int64_t elements, const 
   Chain chain;
   const Slot all = chain.Temporary(parts * elements * sizeof(float));
   std::vector<Slot> inputs(Chain::kMaxSlots);
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Chain::In(i);
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = In(i);
   chain.Add(terms, inputs, {all});
   chain.Add(PrepareReduction({Reducer::kSum, DType::kFloat32, {parts, elements}, {elements}}, cpu),
-            {all}, {Chain::Out(0)});
+            {all}, {Out(0)});
   return chain.Finish(terms.name);
 }
 

@@ -70,16 +70,15 @@ Kernel InFloat32(Kernel kernel, const std::vector<TensorSpec>& inputs,
   };
   std::vector<Slot> reads;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    reads.push_back(slot(inputs[i], Chain::In(i)));
-    if (IsHalf(inputs[i].dtype)) chain.Add(PrepareWidening(inputs[i]), {Chain::In(i)}, {reads[i]});
+    reads.push_back(slot(inputs[i], In(i)));
+    if (IsHalf(inputs[i].dtype)) chain.Add(PrepareWidening(inputs[i]), {In(i)}, {reads[i]});
   }
   std::vector<Slot> writes;
-  for (size_t i = 0; i < outputs.size(); ++i) writes.push_back(slot(outputs[i], Chain::Out(i)));
+  for (size_t i = 0; i < outputs.size(); ++i) writes.push_back(slot(outputs[i], Out(i)));
   const std::string name = kernel.name + ", in float32";
   chain.Add(std::move(kernel), reads, writes);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (IsHalf(outputs[i].dtype))
-      chain.Add(PrepareNarrowing(outputs[i]), {writes[i]}, {Chain::Out(i)});
+    if (IsHalf(outputs[i].dtype)) chain.Add(PrepareNarrowing(outputs[i]), {writes[i]}, {Out(i)});
   }
   return chain.Finish(name);
 }

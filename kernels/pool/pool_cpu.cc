@@ -149,7 +149,7 @@ namespace doppio::ops {
 
 HWY_EXPORT(SlidingKernel);
 
-Kernel PrepareSliding(const Pooling& pooling, const CpuDevice& cpu) {
+Kernel PreparePool(const Pooling& pooling, const CpuDevice& cpu) {
   return HWY_DYNAMIC_DISPATCH(SlidingKernel)(SlidingRows(pooling), cpu.threads);
 }
 

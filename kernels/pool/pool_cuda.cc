@@ -18,14 +18,14 @@ cuda::PoolGeometry GeometryOf(const Pooling& pooling) {
 
 }  // namespace
 
-Kernel PrepareSliding(const Pooling& pooling, const CudaDevice&) {
+Kernel PreparePool(const Pooling& pooling, const CudaDevice&) {
   return {"windows",
           [count = pooling.output().elements(), geometry = GeometryOf(pooling)](const Buffers& io) {
             cuda::Pool(QueueOf(io), count, geometry, io.in<float>(0), io.out<float>(0));
           }};
 }
 
-Kernel PrepareSlidingGradient(const Pooling& pooling, const CudaDevice&) {
+Kernel PreparePoolGradient(const Pooling& pooling, const CudaDevice&) {
   return {"collect",
           [count = pooling.input().elements(), geometry = GeometryOf(pooling)](const Buffers& io) {
             cuda::PoolGradient(QueueOf(io), count, geometry, io.in<float>(0), io.in<float>(1),

@@ -173,7 +173,7 @@ namespace doppio::ops {
 
 HWY_EXPORT(SlidingGradientKernel);
 
-Kernel PrepareSlidingGradient(const Pooling& pooling, const CpuDevice&) {
+Kernel PreparePoolGradient(const Pooling& pooling, const CpuDevice&) {
   return HWY_DYNAMIC_DISPATCH(SlidingGradientKernel)(SlidingRows(pooling));
 }
 

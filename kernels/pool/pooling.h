@@ -21,11 +21,11 @@ struct Pooling {
 };
 
 // (X) -> (Y)
-Kernel PrepareSliding(const Pooling& pooling, const CpuDevice& cpu);
-Kernel PrepareSliding(const Pooling& pooling, const CudaDevice& gpu);
+Kernel PreparePool(const Pooling& pooling, const CpuDevice& cpu);
+Kernel PreparePool(const Pooling& pooling, const CudaDevice& gpu);
 
 // (X, Y, dY) -> (dX)
-Kernel PrepareSlidingGradient(const Pooling& pooling, const CpuDevice& cpu);
-Kernel PrepareSlidingGradient(const Pooling& pooling, const CudaDevice& gpu);
+Kernel PreparePoolGradient(const Pooling& pooling, const CpuDevice& cpu);
+Kernel PreparePoolGradient(const Pooling& pooling, const CudaDevice& gpu);
 
 }  // namespace doppio::ops

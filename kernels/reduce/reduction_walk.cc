@@ -14,7 +14,7 @@ constexpr int64_t kMinPartElements = 64;
 constexpr int64_t kMinContiguous = 1024;
 
 // Part `index` of `parts`, cut at multiples of `unit`.
-ReductionWalk::Range Part(int64_t size, int64_t unit, int64_t parts, int64_t index) {
+Interval Part(int64_t size, int64_t unit, int64_t parts, int64_t index) {
   if (parts == 1) return {0, size};
   const int64_t units = CeilDiv(size, unit);
   return {units * index / parts * unit, std::min(units * (index + 1) / parts * unit, size)};

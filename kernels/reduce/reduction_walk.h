@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "doppio/kernels/layout/extent.h"
 #include "doppio/kernels/layout/walk.h"
 
 namespace doppio::ops {
@@ -17,17 +18,12 @@ namespace doppio::ops {
 struct ReductionWalk {
   static constexpr int64_t kMaxTile = 1024;  // Its totals stay in the L1 cache.
 
-  struct Range {
-    int64_t begin;
-    int64_t end;
-  };
-
   struct Task {
     int64_t input;   // Offset of the tile's first column in row 0.
     int64_t output;  // Offset of its first total.
     int64_t width;
-    Range rows;
-    Range run;
+    Interval rows;
+    Interval run;
     int64_t part;
   };
 

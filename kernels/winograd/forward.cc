@@ -184,12 +184,11 @@ Kernel PrepareWinogradPass(ConvPass pass, const Convolution& conv, int64_t point
   if (pass == ConvPass::kFilterGradient) return PrepareWinogradFilterGradient(conv, points, cpu);
   if (pass == ConvPass::kForward) {
     const Forward y(conv, points, conv.Filters(), /*packs=*/true, Clamp(), cpu.threads);
-    return Rewired(y.ToKernel(), {Chain::In(0), Chain::In(1), Chain::None(), Chain::In(2)},
-                   {Chain::Out(0)});
+    return Rewired(y.ToKernel(), {In(0), In(1), Chain::None(), In(2)}, {Out(0)});
   }
   const Forward dx(conv.Reversed(), points, conv.Filters().Reversed(), /*packs=*/true, Clamp(),
                    cpu.threads);
-  Kernel kernel = Rewired(dx.ToKernel(), {Chain::In(1), Chain::In(0)}, {Chain::Out(0)});
+  Kernel kernel = Rewired(dx.ToKernel(), {In(1), In(0)}, {Out(0)});
   kernel.saved_flops += conv.Flops() - conv.Reversed().Flops();  // dX is counted as Y is.
   return kernel;
 }

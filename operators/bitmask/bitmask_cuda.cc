@@ -53,9 +53,7 @@ Kernel InPanels(const BitmaskFCParams& params, const CudaDevice& gpu, const Mult
   });
 }
 
-std::vector<Slot> AllInputs() {
-  return {Chain::In(0), Chain::In(1), Chain::In(2), Chain::In(3), Chain::None(), Chain::In(5)};
-}
+std::vector<Slot> AllInputs() { return {In(0), In(1), In(2), In(3), Chain::None(), In(5)}; }
 
 }  // namespace
 
@@ -128,9 +126,9 @@ Kernel BitmaskFC::Cuda(const BitmaskFCParams& params, const CudaDevice& gpu) {
   Chain chain;
   if (params.bias || k == 0) {
     chain.Add(PrepareBiasFill(params.bias, {n}, {params.m, n}, gpu),
-              {Chain::None(), Chain::None(), Chain::In(5)}, {Chain::Out(0)});
+              {Chain::None(), Chain::None(), In(5)}, {Out(0)});
   }
-  chain.Add(product, AllInputs(), {Chain::Out(0)});
+  chain.Add(product, AllInputs(), {Out(0)});
   return CheckingParts(chain.Finish(product.name), params.w);
 }
 
@@ -147,10 +145,9 @@ Kernel BitmaskFCGradient::Cuda(const BitmaskFCParams& params, const CudaDevice& 
             /*accumulate=*/first > 0);
       });
   Chain chain;
-  if (n == 0) chain.Add(PrepareZeros(params.m * k * sizeof(float), gpu), {}, {Chain::Out(0)});
-  chain.Add(product, AllInputs(), {Chain::Out(0)});
-  if (params.bias)
-    chain.Add(PrepareReduction(params.BiasGradient(), gpu), {Chain::In(5)}, {Chain::Out(1)});
+  if (n == 0) chain.Add(PrepareZeros(params.m * k * sizeof(float), gpu), {}, {Out(0)});
+  chain.Add(product, AllInputs(), {Out(0)});
+  if (params.bias) chain.Add(PrepareReduction(params.BiasGradient(), gpu), {In(5)}, {Out(1)});
   return CheckingParts(chain.Finish(product.name), params.w);
 }
 

@@ -213,11 +213,10 @@ Kernel BitmaskFC::Cpu(const BitmaskFCParams& params, const CpuDevice& cpu) {
 Kernel BitmaskFCGradient::Cpu(const BitmaskFCParams& params, const CpuDevice& cpu) {
   const Kernel product = HWY_DYNAMIC_DISPATCH(GradientKernel)(params, cpu);
   if (!params.bias) return product;
-  const Slot dy = Chain::In(5);
+  const Slot dy = In(5);
   Chain chain;
-  chain.Add(product, {Chain::None(), Chain::In(1), Chain::In(2), Chain::In(3), Chain::None(), dy},
-            {Chain::Out(0)});
-  chain.Add(PrepareReduction(params.BiasGradient(), cpu), {dy}, {Chain::Out(1)});
+  chain.Add(product, {Chain::None(), In(1), In(2), In(3), Chain::None(), dy}, {Out(0)});
+  chain.Add(PrepareReduction(params.BiasGradient(), cpu), {dy}, {Out(1)});
   return chain.Finish(product.name);
 }
 

@@ -4,6 +4,7 @@
 #include "doppio/kernels/conv/convolution.h"
 #include "doppio/kernels/reduce/reduction.h"
 #include "doppio/operators/affine_gradients.h"
+#include "doppio/operators/named.h"
 #include "doppio/operators/window.h"
 
 namespace doppio::ops {
@@ -41,6 +42,8 @@ struct ConvArgs {
 };
 
 struct ConvForward {
+  explicit ConvForward(bool transposed) : args{transposed} {}
+
   ConvArgs args;
   bool no_gradient_to_input = false;
 
@@ -53,6 +56,8 @@ struct ConvForward {
 };
 
 struct ConvBackward {
+  explicit ConvBackward(bool transposed) : args{transposed} {}
+
   ConvArgs args;
   AffineGradientArgs outputs;
 
@@ -63,29 +68,15 @@ struct ConvBackward {
   static std::optional<Kernel> Cuda(const ConvGradientParams& params, const CudaDevice& gpu);
 };
 
-struct Conv : ConvForward {
-  static constexpr std::string_view kName = "Conv";
-  static constexpr std::string_view kDoc =
-      "Convolution over 1 to 3 spatial axes. The kernel arguments are optional, but must agree "
-      "with W. `engine: \"DIRECT\"` rules out Winograd's algorithm.";
-};
-
-struct ConvGradient : ConvBackward {
-  static constexpr std::string_view kName = "ConvGradient";
-  static constexpr std::string_view kDoc = "The gradients of Conv.";
-};
-
-struct ConvTranspose : ConvForward {
-  static constexpr std::string_view kName = "ConvTranspose";
-  static constexpr std::string_view kDoc =
-      "Spreads each pixel over a window, which makes images larger by the stride.";
-  ConvTranspose() { args.transposed = true; }
-};
-
-struct ConvTransposeGradient : ConvBackward {
-  static constexpr std::string_view kName = "ConvTransposeGradient";
-  static constexpr std::string_view kDoc = "The gradients of ConvTranspose.";
-  ConvTransposeGradient() { args.transposed = true; }
-};
+using Conv =
+    Named<"Conv", With<ConvForward, false>,
+          "Convolution over 1 to 3 spatial axes. The kernel arguments are optional, but must agree "
+          "with W. `engine: \"DIRECT\"` rules out Winograd's algorithm.">;
+using ConvGradient = Named<"ConvGradient", With<ConvBackward, false>, "The gradients of Conv.">;
+using ConvTranspose =
+    Named<"ConvTranspose", With<ConvForward, true>,
+          "Spreads each pixel over a window, which makes images larger by the stride.">;
+using ConvTransposeGradient =
+    Named<"ConvTransposeGradient", With<ConvBackward, true>, "The gradients of ConvTranspose.">;
 
 }  // namespace doppio::ops

@@ -23,7 +23,7 @@ Kernel PreparePlainGemm(const Convolution& conv, bool bias, const CpuDevice& cpu
   const ChannelView y = conv.output();
   const Kernel gemm = PrepareGemm(GemmParams::Dense(y.channels, x.channels, y.inner), cpu);
   Chain image;
-  image.Add(gemm, {Chain::In(1), Chain::In(0)}, {Chain::Out(0)});
+  image.Add(gemm, {In(1), In(0)}, {Out(0)});
   if (bias) AddBias(image, {1, y.channels, y.inner}, cpu);
   return RepeatedOverBatch(image.Finish(gemm.name), x.outer, {x.channels * x.inner, 0},
                            y.channels * y.inner);

@@ -42,15 +42,13 @@ std::optional<Kernel> PreparePass(ConvPass pass, const Convolution& conv, bool b
   Chain chain;
   const Slot copy = chain.Temporary(padded ? padded->input().elements() * sizeof(float) : 0);
   if (!padded) {
-    chain.Add(*cudnn, {Chain::In(0), Chain::In(1)}, {Chain::Out(0)});
+    chain.Add(*cudnn, {In(0), In(1)}, {Out(0)});
   } else if (pass == ConvPass::kInputGradient) {
-    chain.Add(*cudnn, {Chain::In(0), Chain::In(1)}, {copy});
-    chain.Add(PreparePadding(conv.window, padded->window, /*removes=*/true), {copy},
-              {Chain::Out(0)});
+    chain.Add(*cudnn, {In(0), In(1)}, {copy});
+    chain.Add(PreparePadding(conv.window, padded->window, /*removes=*/true), {copy}, {Out(0)});
   } else {
-    chain.Add(PreparePadding(conv.window, padded->window, /*removes=*/false), {Chain::In(0)},
-              {copy});
-    chain.Add(*cudnn, {copy, Chain::In(1)}, {Chain::Out(0)});
+    chain.Add(PreparePadding(conv.window, padded->window, /*removes=*/false), {In(0)}, {copy});
+    chain.Add(*cudnn, {copy, In(1)}, {Out(0)});
   }
   if (bias) AddBias(chain, conv.output(), gpu);
   return chain.Finish(cudnn->name);

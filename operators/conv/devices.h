@@ -17,8 +17,7 @@ std::optional<Kernel> PreparePass(ConvPass pass, const Convolution& conv, bool b
 // Adds the chain's third input, the bias, to its output.
 void AddBias(Chain& chain, const ChannelView& y, const auto& device) {
   const Broadcast shapes = {DType::kFloat32, y.shape(), y.channel_shape(), y.shape()};
-  chain.Add(PrepareBinary(Arithmetic::kAdd, shapes, device), {Chain::Out(0), Chain::In(2)},
-            {Chain::Out(0)});
+  chain.Add(PrepareBinary(Arithmetic::kAdd, shapes, device), {Out(0), In(2)}, {Out(0)});
 }
 
 std::optional<Kernel> PrepareConv(const ConvParams& params, const auto& device) {
@@ -32,7 +31,7 @@ std::optional<Kernel> PrepareConv(const ConvParams& params, const auto& device) 
       PreparePass(ConvPass::kInputGradient, conv, /*bias=*/false, device);
   if (!products) return std::nullopt;
   Chain chain;
-  chain.Add(*products, {Chain::In(1), Chain::In(0)}, {Chain::Out(0)});
+  chain.Add(*products, {In(1), In(0)}, {Out(0)});
   if (params.bias) AddBias(chain, y, device);
   return chain.Finish(products->name);
 }
@@ -41,15 +40,15 @@ std::optional<Kernel> PrepareConvGradient(const ConvGradientParams& params, cons
   const Convolution& conv = params.forward.conv;
   const bool transposed = params.forward.transposed;
   const AffineGradients& wanted = params.wanted;
-  const Slot x = Chain::In(0);
-  const Slot w = Chain::In(1);
-  const Slot dy = Chain::In(2);
-  const Slot dw = Chain::Out(0);
-  const Slot dx = wanted.dx ? Chain::Out(*wanted.dx) : Chain::None();
+  const Slot x = In(0);
+  const Slot w = In(1);
+  const Slot dy = In(2);
+  const Slot dw = Out(0);
+  const Slot dx = wanted.dx ? Out(*wanted.dx) : Chain::None();
   Chain chain;
   // A library would sum db in float32, which over a large batch misses the promised accuracy.
   if (wanted.db)
-    chain.Add(PrepareReduction(params.BiasGradient(), device), {dy}, {Chain::Out(*wanted.db)});
+    chain.Add(PrepareReduction(params.BiasGradient(), device), {dy}, {Out(*wanted.db)});
   if (conv.empty()) {
     const int64_t x_elements = (transposed ? conv.output() : conv.input()).elements();
     chain.Add(PrepareZeros(conv.filters * conv.depth() * sizeof(float), device), {}, {dw});

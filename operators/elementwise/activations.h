@@ -35,13 +35,12 @@ struct PReluGradient : Composed {
     const OperandShapes domain = SlopeShapes(x, slope, order);
     io.SetOutput(0, x.dtype, x.shape);
     io.SetOutput(1, x.dtype, slope.shape);
-    return {PerElement(3, x.shape), [=](const Toolkit& tools) {
-              Chain chain;
-              chain.Add(tools.Sum(formula::LeakedProduct(), {domain.full, domain.b}),
-                        {In(2), In(1)}, {Out(1)});
-              chain.Add(tools.Map(formula::Leaked(), domain), {In(2), In(1), In(3)}, {Out(0)});
-              return chain.Finish("per-channel");
-            }};
+    const auto links = [=](const Toolkit& tools, Chain& chain) {
+      chain.Add(tools.Sum(formula::LeakedProduct(), {domain.full, domain.b}), {In(2), In(1)},
+                {Out(1)});
+      chain.Add(tools.Map(formula::Leaked(), domain), {In(2), In(1), In(3)}, {Out(0)});
+    };
+    return ChainRecipe("per-channel", PerElement(3, x.shape), links);
   }
 };
 
@@ -97,19 +96,17 @@ struct AffineChannelGradient : Composed {
     RequireElements(io.input(scale), view.channels, "channels");
     io.SetOutput(0, dy.dtype, dy.shape);
     for (const int i : {1, 2}) io.SetOutput(i, dy.dtype, io.input(scale).shape);
-    return {PerElement(is_learnable ? 4 : 1, dy.shape),
-            [=, learnable = is_learnable](const Toolkit& tools) {
-              const Shape x = view.shape();
-              const Shape channels = view.channel_shape();
-              Chain chain;
-              if (learnable) {
-                chain.Add(tools.Sum(formula::Product(), {x, channels}), {In(0), In(1)}, {Out(1)});
-                chain.Add(tools.Total(x, channels), {In(0)}, {Out(2)});
-              }
-              chain.Add(tools.Combine(Arithmetic::kMul, {DType::kFloat32, x, channels, x}),
-                        {In(0), In(scale)}, {Out(0)});
-              return chain.Finish("per-channel");
-            }};
+    const auto links = [=, learnable = is_learnable](const Toolkit& tools, Chain& chain) {
+      const Shape x = view.shape();
+      const Shape channels = view.channel_shape();
+      if (learnable) {
+        chain.Add(tools.Sum(formula::Product(), {x, channels}), {In(0), In(1)}, {Out(1)});
+        chain.Add(tools.Total(x, channels), {In(0)}, {Out(2)});
+      }
+      chain.Add(tools.Combine(Arithmetic::kMul, {DType::kFloat32, x, channels, x}),
+                {In(0), In(scale)}, {Out(0)});
+    };
+    return ChainRecipe("per-channel", PerElement(is_learnable ? 4 : 1, dy.shape), links);
   }
 };
 
@@ -193,13 +190,11 @@ struct Dropout : DropoutArgs {
     const TensorSpec x = InferPointwise(io);
     io.SetOutput(1, DType::kBool, x.shape);
     if (!is_test) return MapRecipe(1, formula::Dropped{.ratio = ratio}, x.shape);
-    return {0, [x, masked = io.output_count() == 2](const Toolkit& tools) {
-              Chain chain;
-              chain.Add(tools.Copy(x), {In(0)}, {Out(0)});
-              if (masked)
-                chain.Add(tools.ForEach(formula::SetFlag(), {x.shape.elements()}), {}, {Out(1)});
-              return chain.Finish("copy");
-            }};
+    const auto links = [x, masked = io.output_count() == 2](const Toolkit& tools, Chain& chain) {
+      chain.Add(tools.Copy(x), {In(0)}, {Out(0)});
+      if (masked) chain.Add(tools.ForEach(formula::SetFlag(), {x.shape.elements()}), {}, {Out(1)});
+    };
+    return ChainRecipe("copy", 0, links);
   }
   bool Draws() const { return !is_test; }
   void Gradient(Backward& g) const {

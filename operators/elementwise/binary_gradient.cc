@@ -9,73 +9,44 @@ bool IsLinear(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::kAdd || arithmetic == Arithmetic::kSub;
 }
 
-// Either gradient may overwrite dC, so the links are ordered such that dC is not read after that.
-class GeneralPath {
- public:
-  GeneralPath(const BinaryGradientParams& params, const Toolkit& tools)
-      : params_(params), tools_(tools), inputs_(params.Inputs()) {}
-
-  Kernel Build() {
-    if (params_.arithmetic == Arithmetic::kMul) {
-      BuildMul();
-    } else if (params_.arithmetic == Arithmetic::kDiv) {
-      BuildDiv();
-    } else {
-      const bool negate = params_.arithmetic == Arithmetic::kSub;
-      Sum(dc(), params_.SumTo(params_.a), 0);
-      Sum(dc(), params_.SumTo(params_.b, negate ? Reducer::kNegatedSum : Reducer::kSum), 1);
-      return chain_.Finish(params_.IsFull(params_.a) && params_.IsFull(params_.b) ? "copy" : "sum");
-    }
-    return chain_.Finish("general");
-  }
-
- private:
-  Slot dc() const { return inputs_[0]; }
-
-  void BuildMul() {
-    const Slot product = Temporary();
-    const auto gradient = [&](int side) {
-      const Shape& own = side == 0 ? params_.a : params_.b;
-      const Shape& other = side == 0 ? params_.b : params_.a;
-      const Slot target = params_.IsFull(own) ? Out(side) : product;
-      Combine(Arithmetic::kMul, dc(), inputs_[2 - side], other, target);
-      if (!params_.IsFull(own)) Sum(product, params_.SumTo(own), side);
-    };
-    const int first = params_.IsFull(params_.a) ? 1 : 0;
-    gradient(first);
-    gradient(1 - first);
-  }
-
-  void BuildDiv() {
-    const Slot temporary = Temporary();
-    const Slot quotient = params_.IsFull(params_.a) ? Out(0) : temporary;
-    Combine(Arithmetic::kDiv, dc(), inputs_[2], params_.b, quotient);
-    if (!params_.IsFull(params_.a)) Sum(quotient, params_.SumTo(params_.a), 0);
-    Combine(Arithmetic::kMul, quotient, inputs_[3], params_.c, temporary);
-    Sum(temporary, params_.SumTo(params_.b, Reducer::kNegatedSum), 1);
-  }
-
-  Slot Temporary() { return chain_.Temporary(TensorSpec(params_.dtype, params_.c).bytes()); }
-
-  void Combine(Arithmetic arithmetic, Slot full, Slot operand, const Shape& shape, Slot result) {
-    chain_.Add(tools_.Combine(arithmetic, {params_.dtype, params_.c, shape, params_.c}),
-               {full, operand}, {result});
-  }
-
-  void Sum(Slot terms, const Reduction& reduction, int output) {
-    chain_.Add(tools_.Reduce(reduction), {terms}, {Out(output)});
-  }
-
-  const BinaryGradientParams& params_;
-  const Toolkit& tools_;
-  std::vector<Slot> inputs_;
-  Chain chain_;
-};
-
 }  // namespace
 
+// Either gradient may overwrite dC, so the links are ordered such that dC is not read after that.
 Kernel PrepareGeneralGradient(const Params& params, const Toolkit& tools) {
-  return GeneralPath(params, tools).Build();
+  const std::vector<Slot> inputs = params.Inputs();
+  const Slot dc = inputs[0];
+  const std::array shapes = {params.a, params.b};
+  const std::array full = {params.IsFull(params.a), params.IsFull(params.b)};
+  Chain chain;
+  // `side` is 0 for A and 1 for B.
+  const auto sum = [&](Slot terms, int side, Reducer reducer = Reducer::kSum) {
+    chain.Add(tools.Reduce(params.SumTo(shapes[side], reducer)), {terms}, {Out(side)});
+  };
+  if (IsLinear(params.arithmetic)) {
+    sum(dc, 0);
+    sum(dc, 1, params.arithmetic == Arithmetic::kSub ? Reducer::kNegatedSum : Reducer::kSum);
+    return chain.Finish(full[0] && full[1] ? "copy" : "sum");
+  }
+
+  const auto combine = [&](Arithmetic arithmetic, const Shape& right) {
+    return tools.Combine(arithmetic, {params.dtype, params.c, right, params.c});
+  };
+  const Slot temporary = chain.Temporary(TensorSpec(params.dtype, params.c).bytes());
+  if (params.arithmetic == Arithmetic::kMul) {
+    const int first = full[0] ? 1 : 0;
+    for (const int side : {first, 1 - first}) {
+      const Slot product = full[side] ? Out(side) : temporary;
+      chain.Add(combine(Arithmetic::kMul, shapes[1 - side]), {dc, inputs[2 - side]}, {product});
+      if (!full[side]) sum(product, side);
+    }
+  } else {
+    const Slot quotient = full[0] ? Out(0) : temporary;
+    chain.Add(combine(Arithmetic::kDiv, params.b), {dc, inputs[2]}, {quotient});
+    if (!full[0]) sum(quotient, 0);
+    chain.Add(combine(Arithmetic::kMul, params.c), {quotient, inputs[3]}, {temporary});
+    sum(temporary, 1, Reducer::kNegatedSum);
+  }
+  return chain.Finish("general");
 }
 
 void BinaryGradient::Describe(Schema& op) {

@@ -9,7 +9,6 @@ namespace doppio::ops {
 class BroadcastArgs {
  public:
   void Describe(Schema& op);
-  bool legacy() const { return legacy_; }
   Broadcast Resolve(const InputSpec& a, const InputSpec& b) const;
 
  private:

@@ -1,6 +1,7 @@
 // Changes of the element type.
 #pragma once
 
+#include "doppio/operators/named.h"
 #include "doppio/runtime/op/operator.h"
 
 namespace doppio::ops {
@@ -56,10 +57,7 @@ struct Cast : Caster {
   }
 };
 
-struct FloatToHalf : Caster {
-  static constexpr std::string_view kName = "FloatToHalf";
-  static constexpr std::string_view kDoc = "Rounds to the nearest float16.";
-
+struct FloatToHalf : Named<"FloatToHalf", Caster, "Rounds to the nearest float16."> {
   bool clip = false;
 
   void Describe(Schema& op) {
@@ -72,10 +70,7 @@ struct FloatToHalf : Caster {
   static void Gradient(Backward& g) { g.Emit("HalfToFloat", {g.GradOut(0)}, {g.GradIn(0)}); }
 };
 
-struct HalfToFloat : Caster {
-  static constexpr std::string_view kName = "HalfToFloat";
-  static constexpr std::string_view kDoc = "Widens float16 to float32.";
-
+struct HalfToFloat : Named<"HalfToFloat", Caster, "Widens float16 to float32."> {
   static void Describe(Schema& op) {
     op.Input("X", kFloat16, "Any shape.");
     op.Output("Y", "Shaped like X.");

@@ -13,29 +13,31 @@ inline std::vector<GradientBlob> InputGradients(const Backward& g) {
   return blobs;
 }
 
-inline std::vector<GradientBlob> ThenInputs(std::vector<GradientBlob> first, const Backward& g) {
+inline std::vector<GradientBlob> FollowedByInputs(std::vector<GradientBlob> first,
+                                                  const Backward& g) {
   for (int i = 0; i < g.input_count(); ++i) first.push_back(g.In(i));
   return first;
 }
 
-// Combines the inputs from left to right. `combine(i)` is the formula that takes in input i.
-inline Recipe Folded(Specs& io, const std::function<AnyFormula(int)>& combine) {
-  const TensorSpec y = InferPointwise(io);
-  const int count = io.input_count();
-  if (count == 1) return CopyRecipe(y);
-  return {PerElement(count - 1, y.shape), [=](const Toolkit& tools) {
-            Chain chain;
-            for (int i = 1; i < count; ++i)
-              chain.Add(tools.Map(combine(i), y.shape), {i == 1 ? In(0) : Out(0), In(i)}, {Out(0)});
-            return chain.Finish("elementwise");
-          }};
-}
-
-inline void DescribeFold(Schema& op) {
-  op.Input("X", kFloat32, "Any shape.");
-  op.AnyInputs("others", kFloat32, "Of the same shape.");
-  op.Output("Y", "Of that shape.").InPlace({0});
-}
+// The base of the operators that combine their inputs from left to right.
+struct InputFold : Composed {
+  static void Describe(Schema& op) {
+    op.Input("X", kFloat32, "Any shape.");
+    op.AnyInputs("others", kFloat32, "Of the same shape.");
+    op.Output("Y", "Of that shape.").InPlace({0});
+  }
+  // `combine(i)` is the formula that takes in input i.
+  static Recipe Folded(Specs& io, const std::function<AnyFormula(int)>& combine) {
+    const TensorSpec y = InferPointwise(io);
+    const int count = io.input_count();
+    if (count == 1) return CopyRecipe(y);
+    const auto links = [=](const Toolkit& tools, Chain& chain) {
+      for (int i = 1; i < count; ++i)
+        chain.Add(tools.Map(combine(i), y.shape), {i == 1 ? In(0) : Out(0), In(i)}, {Out(0)});
+    };
+    return ChainRecipe("elementwise", PerElement(count - 1, y.shape), links);
+  }
+};
 
 template <bool kMax>
 struct ExtremeGradient : Composed {
@@ -53,38 +55,31 @@ struct ExtremeGradient : Composed {
     const int count = io.input_count() - 2;
     Require(io.output_count() == count, "takes {} outputs, but has {}", count, io.output_count());
     for (int i = 0; i < count; ++i) io.SetOutput(i, DType::kFloat32, shape);
-    return {
-        PerElement(count, shape), [=](const Toolkit& tools) {
-          Chain chain;
-          for (int i = 0; i < count; ++i)
-            chain.Add(tools.Map(formula::WhereEqual(), shape), {In(0), In(2 + i), In(1)}, {Out(i)});
-          return chain.Finish("elementwise");
-        }};
+    const auto links = [=](const Toolkit& tools, Chain& chain) {
+      for (int i = 0; i < count; ++i)
+        chain.Add(tools.Map(formula::WhereEqual(), shape), {In(0), In(2 + i), In(1)}, {Out(i)});
+    };
+    return ChainRecipe("elementwise", PerElement(count, shape), links);
   }
 };
 
 template <bool kMax>
-struct Extreme : Composed {
+struct Extreme : InputFold {
   static constexpr std::string_view kName = kMax ? "Max" : "Min";
   static constexpr std::string_view kDoc =
       kMax ? "The greatest of its inputs at each position; NaN if any is."
            : "The least of its inputs at each position; NaN if any is.";
 
-  static void Describe(Schema& op) { DescribeFold(op); }
   static Recipe Infer(Specs& io) {
     return Folded(io, [](int) { return formula::Extreme{.max = kMax}; });
   }
   static void Gradient(Backward& g) {
-    g.Emit(ExtremeGradient<kMax>::kName, ThenInputs({g.Out(0), g.GradOut(0)}, g),
+    g.Emit(ExtremeGradient<kMax>::kName, FollowedByInputs({g.Out(0), g.GradOut(0)}, g),
            InputGradients(g));
   }
 };
 
-struct Mean : Composed {
-  static constexpr std::string_view kName = "Mean";
-  static constexpr std::string_view kDoc = "The mean of its inputs at each position.";
-
-  static void Describe(Schema& op) { DescribeFold(op); }
+struct Mean : Named<"Mean", InputFold, "The mean of its inputs at each position."> {
   static Recipe Infer(Specs& io) {
     Recipe recipe = Folded(io, [count = io.input_count()](int i) {
       return formula::ScaledSum{.scale = i + 1 == count ? 1 / static_cast<float>(count) : 1};
@@ -107,12 +102,11 @@ struct MeanGradient : Composed {
     const Shape shape = io.input(0).shape;
     const int count = io.output_count();
     for (int i = 0; i < count; ++i) io.SetOutput(i, DType::kFloat32, shape);
-    return {PerElement(count, shape), [=](const Toolkit& tools) {
-              const formula::Scale share = {.scale = 1 / static_cast<float>(count)};
-              Chain chain;
-              for (int i = 0; i < count; ++i) chain.Add(tools.Map(share, shape), {In(0)}, {Out(i)});
-              return chain.Finish("elementwise");
-            }};
+    const auto links = [=](const Toolkit& tools, Chain& chain) {
+      const formula::Scale share = {.scale = 1 / static_cast<float>(count)};
+      for (int i = 0; i < count; ++i) chain.Add(tools.Map(share, shape), {In(0)}, {Out(i)});
+    };
+    return ChainRecipe("elementwise", PerElement(count, shape), links);
   }
 };
 
@@ -143,22 +137,19 @@ struct WeightedSum : Composed {
     const Shape shape = io.input(0).shape;
     io.SetOutput(0, DType::kFloat32, shape);
     if (pairs == 1) return MapRecipe(1, formula::Weighted(), shape);
-    return {PerElement(2 * pairs - 1, shape), [=](const Toolkit& tools) {
-              Chain chain;
-              chain.Add(tools.Map(formula::WeightedPair(), shape), {In(0), In(1), In(2), In(3)},
-                        {Out(0)});
-              for (int i = 4; i < 2 * pairs; i += 2)
-                chain.Add(tools.Map(formula::AddWeighted(), shape), {Out(0), In(i), In(i + 1)},
-                          {Out(0)});
-              return chain.Finish("elementwise");
-            }};
+    const auto links = [=](const Toolkit& tools, Chain& chain) {
+      chain.Add(tools.Map(formula::WeightedPair(), shape), {In(0), In(1), In(2), In(3)}, {Out(0)});
+      for (int i = 4; i < 2 * pairs; i += 2)
+        chain.Add(tools.Map(formula::AddWeighted(), shape), {Out(0), In(i), In(i + 1)}, {Out(0)});
+    };
+    return ChainRecipe("elementwise", PerElement(2 * pairs - 1, shape), links);
   }
   void Gradient(Backward& g) const {
     std::vector<GradientBlob> gradients;
     for (int first = 0; first < (grad_on_w ? 2 : 1); ++first) {
       for (int i = first; i < g.input_count(); i += 2) gradients.push_back(g.GradIn(i));
     }
-    g.Emit("WeightedSumGradient", ThenInputs({g.GradOut(0)}, g), gradients);
+    g.Emit("WeightedSumGradient", FollowedByInputs({g.GradOut(0)}, g), gradients);
   }
 };
 
@@ -181,16 +172,15 @@ struct WeightedSumGradient : Composed {
     for (int i = 0; i < io.output_count(); ++i)
       io.SetOutput(i, DType::kFloat32, io.input(1 + i % pairs * 2 + i / pairs).shape);
     const Shape shape = io.input(0).shape;
-    return {PerElement(pairs * (2 * each - 1), shape), [=](const Toolkit& tools) {
-              Chain chain;
-              for (int i = 0; i < pairs; ++i) {
-                chain.Add(tools.Map(formula::Weighted(), shape), {In(0), In(2 * i + 2)}, {Out(i)});
-                if (each == 1) continue;
-                chain.Add(tools.Sum(formula::Product(), {shape, {}}), {In(0), In(2 * i + 1)},
-                          {Out(pairs + i)});
-              }
-              return chain.Finish("elementwise");
-            }};
+    const auto links = [=](const Toolkit& tools, Chain& chain) {
+      for (int i = 0; i < pairs; ++i) {
+        chain.Add(tools.Map(formula::Weighted(), shape), {In(0), In(2 * i + 2)}, {Out(i)});
+        if (each == 1) continue;
+        chain.Add(tools.Sum(formula::Product(), {shape, {}}), {In(0), In(2 * i + 1)},
+                  {Out(pairs + i)});
+      }
+    };
+    return ChainRecipe("elementwise", PerElement(pairs * (2 * each - 1), shape), links);
   }
 };
 
@@ -226,7 +216,7 @@ struct Pow : PowArgs {
     return MapRecipe(1, formula::Raised(), {shapes.c, shapes.a, shapes.b});
   }
   static void Gradient(Backward& g) {
-    g.Emit("PowGradient", ThenInputs({g.GradOut(0)}, g), InputGradients(g));
+    g.Emit("PowGradient", FollowedByInputs({g.GradOut(0)}, g), InputGradients(g));
   }
 };
 
@@ -245,39 +235,33 @@ struct PowGradient : PowArgs {
     RequireSpec(io.input(0), {shapes.dtype, shapes.c});
     Require(io.output_count() + 1 == io.input_count(), "takes an output for each operand");
     for (const int i : {0, 1}) io.SetOutput(i, shapes.dtype, io.input(i + 1).shape);
-    return {PerElement(3 * io.output_count(), shapes.c),
-            [shapes, given = exponent](const Toolkit& tools) {
-              if (given) {
-                return Rewired(tools.Map(formula::RaisedToGradient{.exponent = *given}, shapes.c),
-                               {In(1), In(0)}, {Out(0)});
-              }
-              Chain chain;
-              const auto terms = [&](const Shape& operand, int output) {
-                return operand.elements() == shapes.c.elements() ? Out(output)
-                                                                 : TemporaryFloats(chain, shapes.c);
-              };
-              const Slot da = terms(shapes.a, 0);
-              const Slot db = terms(shapes.b, 1);
-              chain.Add(tools.Map(formula::RaisedGradients(), {shapes.c, shapes.a, shapes.b}),
-                        {In(1), In(2), In(0)}, {da, db});
-              chain.Add(tools.Total(shapes.c, shapes.a), {da}, {Out(0)});
-              chain.Add(tools.Total(shapes.c, shapes.b), {db}, {Out(1)});
-              return chain.Finish("broadcast");
-            }};
+    const double flops = PerElement(3 * io.output_count(), shapes.c);
+    if (exponent) {
+      const formula::RaisedToGradient gradient = {.exponent = *exponent};
+      return {flops, [=](const Toolkit& tools) {
+                return Rewired(tools.Map(gradient, shapes.c), {In(1), In(0)}, {Out(0)});
+              }};
+    }
+    return ChainRecipe("broadcast", flops, [=](const Toolkit& tools, Chain& chain) {
+      const int64_t elements = shapes.c.elements();
+      const Slot da = shapes.a.elements() == elements ? Out(0) : TemporaryFloats(chain, shapes.c);
+      const Slot db = shapes.b.elements() == elements ? Out(1) : TemporaryFloats(chain, shapes.c);
+      chain.Add(tools.Map(formula::RaisedGradients(), {shapes.c, shapes.a, shapes.b}),
+                {In(1), In(2), In(0)}, {da, db});
+      chain.Add(tools.Total(shapes.c, shapes.a), {da}, {Out(0)});
+      chain.Add(tools.Total(shapes.c, shapes.b), {db}, {Out(1)});
+    });
   }
 };
 
-struct OfNumbers : Composed {
+struct NumericUnary : Composed {
   static void Describe(Schema& op) {
     op.Input("X", kNumbers, "Any shape.");
     op.Output("Y", "Shaped like X.").InPlace({0});
   }
 };
 
-struct Negative : OfNumbers {
-  static constexpr std::string_view kName = "Negative";
-  static constexpr std::string_view kDoc = "Y = -X.";
-
+struct Negative : Named<"Negative", NumericUnary, "Y = -X."> {
   static Recipe Infer(Specs& io) {
     const TensorSpec x = InferPointwise(io);
     return {PerElement(1, x.shape), [=](const Toolkit& tools) {
@@ -287,10 +271,7 @@ struct Negative : OfNumbers {
   static void Gradient(Backward& g) { g.Emit(kName, {g.GradOut(0)}, {g.GradIn(0)}); }
 };
 
-struct Sign : OfNumbers {
-  static constexpr std::string_view kName = "Sign";
-  static constexpr std::string_view kDoc = "-1, 0 or 1. That of a NaN is 0.";
-
+struct Sign : Named<"Sign", NumericUnary, "-1, 0 or 1. That of a NaN is 0."> {
   static Recipe Infer(Specs& io) {
     const TensorSpec x = InferPointwise(io);
     if (x.dtype == DType::kFloat32) return MapRecipe(1, formula::Signum(), x.shape);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <limits>
-#include <string_view>
 
 #include "doppio/kernels/formula/formula.h"
 #include "doppio/operators/named.h"
@@ -45,9 +44,7 @@ struct Sqrt : Named<"Sqrt", Function<kY, kDy>, "The square root."> {};
 struct Swish : Named<"Swish", Function<kX, kY, kDy>, "Y = X * sigmoid(X)."> {};
 struct Tanh : Named<"Tanh", Function<kY, kDy>, "The hyperbolic tangent."> {};
 
-struct Clip : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Clip";
-  static constexpr std::string_view kDoc = "Holds X between `min` and `max`. A NaN stays.";
+struct Clip : Named<"Clip", Function<kY, kDy>, "Holds X between `min` and `max`. A NaN stays."> {
   float min = std::numeric_limits<float>::lowest();
   float max = std::numeric_limits<float>::max();
 
@@ -57,26 +54,21 @@ struct Clip : Function<kY, kDy> {
   }
 };
 
-struct Elu : Function<kY, kDy> {
-  static constexpr std::string_view kName = "Elu";
-  static constexpr std::string_view kDoc = "Y = X if X > 0, else alpha * (exp(X) - 1).";
+struct Elu : Named<"Elu", Function<kY, kDy>, "Y = X if X > 0, else alpha * (exp(X) - 1)."> {
   float alpha = 1;
 
   void Describe(auto& op) { op.Arg("alpha", alpha, "Must not be negative for the gradient."); }
   bool HasDerivative() const { return alpha >= 0; }
 };
 
-struct Gelu : Function<kDy, kX> {
-  static constexpr std::string_view kName = "Gelu";
-  static constexpr std::string_view kDoc = "Y = X * P(N < X) for a standard normal N.";
+struct Gelu : Named<"Gelu", Function<kDy, kX>, "Y = X * P(N < X) for a standard normal N."> {
   bool fast_gelu = false;
 
   void Describe(auto& op) { op.Arg("fast_gelu", fast_gelu, "Takes the approximation by tanh."); }
 };
 
-struct HardSigmoid : Function<kY, kDy> {
-  static constexpr std::string_view kName = "HardSigmoid";
-  static constexpr std::string_view kDoc = "Y = alpha * X + beta, held between 0 and 1.";
+struct HardSigmoid
+    : Named<"HardSigmoid", Function<kY, kDy>, "Y = alpha * X + beta, held between 0 and 1."> {
   float alpha = 0.2F;
   float beta = 0.5;
 
@@ -86,18 +78,14 @@ struct HardSigmoid : Function<kY, kDy> {
   }
 };
 
-struct LeakyRelu : Function<kY, kDy> {
-  static constexpr std::string_view kName = "LeakyRelu";
-  static constexpr std::string_view kDoc = "Y = X if X >= 0, else alpha * X.";
+struct LeakyRelu : Named<"LeakyRelu", Function<kY, kDy>, "Y = X if X >= 0, else alpha * X."> {
   float alpha = 0.01F;
 
   void Describe(auto& op) { op.Arg("alpha", alpha, "Must not be negative for the gradient."); }
   bool HasDerivative() const { return alpha >= 0; }
 };
 
-struct Scale : Function<kDy> {
-  static constexpr std::string_view kName = "Scale";
-  static constexpr std::string_view kDoc = "Y = X * scale.";
+struct Scale : Named<"Scale", Function<kDy>, "Y = X * scale."> {
   float scale = 1;
 
   void Describe(auto& op) { op.Arg("scale", scale, "The factor."); }

@@ -87,11 +87,11 @@ Kernel InFloat64(const MappingParams& params, const auto& device, const auto& pr
   for (size_t i = 0; i < params.inputs.size(); ++i) {
     wide.inputs[i].dtype = DType::kFloat64;
     inputs.push_back(chain.Temporary(wide.inputs[i].bytes()));
-    chain.Add(convert(params.inputs[i], wide.inputs[i]), {Chain::In(i)}, {inputs[i]});
+    chain.Add(convert(params.inputs[i], wide.inputs[i]), {In(i)}, {inputs[i]});
   }
   const Kernel kernel = prepare(wide, device);
   chain.Add(kernel, inputs, {inputs[0]});
-  chain.Add(convert(wide.outputs[0], params.outputs[0]), {inputs[0]}, {Chain::Out(0)});
+  chain.Add(convert(wide.outputs[0], params.outputs[0]), {inputs[0]}, {Out(0)});
   return chain.Finish(kernel.name);
 }
 

@@ -44,7 +44,7 @@ Literal Converted(const Literal& literal, DType dtype) {
 }  // namespace
 
 void ConstantFill::Describe(Schema& op) {
-  shape.Describe(op);
+  Fill::Describe(op);
   op.OptionalInput("V", kAnyType, "One element, in place of the `value` argument.");
   op.Arg("value", value, "Zero if absent. Without `dtype` it gives the type: f float32, i int64.");
   op.Arg("dtype", dtype, kDTypeDoc);
@@ -57,7 +57,7 @@ ConstantFill::Params ConstantFill::Infer(Specs& io) const {
   DType type = v.present ? v.dtype : value ? value->dtype() : DType::kFloat32;
   if (dtype) type = internal::DTypeFromNumber(*dtype);
   if (dtype_from_input && like.present) type = like.dtype;
-  const TensorSpec spec(type, shape.Resolve(io));
+  const TensorSpec spec(type, OutputShape(io));
   io.SetOutput(0, spec.dtype, spec.shape);
 
   if (v.present) {
@@ -71,14 +71,14 @@ ConstantFill::Params ConstantFill::Infer(Specs& io) const {
 }
 
 void GivenFill::Describe(Schema& op) {
-  shape_.Describe(op);
+  Fill::Describe(op);
   op.Arg("values", values_, "In row-major order.");
   op.Arg("dtype", dtype_, kDTypeDoc);
 }
 
 Literal GivenFill::Infer(Specs& io) const {
   const DType dtype = internal::DTypeFromNumber(dtype_);
-  const Shape shape = shape_.Resolve(io);
+  const Shape shape = OutputShape(io);
   const int64_t count = values_ ? values_->shape().elements() : 0;
   Require(count == shape.elements(), "shape {} takes {} values, but there are {}", shape,
           shape.elements(), count);

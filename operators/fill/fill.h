@@ -9,7 +9,6 @@ namespace doppio::ops {
 struct ConstantFill : Fill {
   static constexpr std::string_view kName = "ConstantFill";
   static constexpr std::string_view kDoc = "One value, repeated.";
-  FillShape shape;
   Literal value;
   std::optional<int64_t> dtype;
   bool dtype_from_input = false;
@@ -29,7 +28,7 @@ struct ConstantFill : Fill {
 class GivenFill : public Fill {
  public:
   void Describe(Schema& op);
-  // The params are the values, in the output's type.
+  // Returns the values, in the output's type.
   Literal Infer(Specs& io) const;
   static Kernel Cpu(const Literal& params, const CpuDevice&);
   static Kernel Cuda(const Literal& params, const CudaDevice& gpu);
@@ -38,7 +37,6 @@ class GivenFill : public Fill {
   explicit GivenFill(DType dtype) : dtype_(static_cast<int64_t>(dtype)) {}
 
  private:
-  FillShape shape_;
   Literal values_;
   int64_t dtype_;
 };

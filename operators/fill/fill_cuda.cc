@@ -27,7 +27,7 @@ Kernel GivenFill::Cuda(const Literal& params, const CudaDevice&) {
 }
 
 Kernel RandomFill::Cuda(const Params& params, const CudaDevice&) {
-  if (params.distribution == Params::Distribution::kGaussian) {
+  if (params.distribution == Distribution::kGaussian) {
     return {"threefry", [params](const Buffers& io) {
               cuda::FillGaussian(QueueOf(io), params.count, params.first, params.second,
                                  io.random_key, io.out<float>(0));

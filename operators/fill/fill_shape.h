@@ -1,11 +1,11 @@
-// How every fill learns the shape of its output.
+// The base of every fill, which learns the shape of the output.
 #pragma once
 
 #include "doppio/runtime/op/operator.h"
 
 namespace doppio::ops {
 
-class FillShape {
+class Fill {
  public:
   // Declares the first input and the output.
   void Describe(Schema& op) {
@@ -18,7 +18,10 @@ class FillShape {
            "The input's values, not its shape, are the dimensions.");
   }
 
-  Shape Resolve(Specs& io) const {
+  // A fill's output depends on no value that has a gradient.
+  static void Gradient(Backward&) {}
+
+  Shape OutputShape(Specs& io) const {
     const InputSpec like = io.input(0);
     if (!like.present) {
       Require(extra_shape_.empty() && !input_as_shape_,
@@ -35,11 +38,6 @@ class FillShape {
   Integers shape_;
   Integers extra_shape_;
   bool input_as_shape_ = false;
-};
-
-// A fill's output depends on no value that has a gradient.
-struct Fill {
-  static void Gradient(Backward&) {}
 };
 
 }  // namespace doppio::ops

@@ -7,16 +7,16 @@
 
 #include "doppio/operators/fill/bounds.h"
 #include "doppio/operators/fill/fill_shape.h"
+#include "doppio/operators/named.h"
 
 namespace doppio::ops {
+
+enum class Distribution : uint8_t { kUniform, kGaussian };
 
 struct RandomFill : Fill {
   static constexpr bool kImpure = true;
 
-  FillShape shape;
-
   struct Params {
-    enum class Distribution : uint8_t { kUniform, kGaussian };
     Distribution distribution;
     int64_t count;
     // The minimum and maximum, or the mean and standard deviation.
@@ -24,13 +24,12 @@ struct RandomFill : Fill {
     float second;
   };
 
-  void Describe(Schema& op) { shape.Describe(op); }
   static Kernel Cpu(const Params& params, const CpuDevice&);
   static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 
  protected:
   Shape SetOutput(Specs& io) const {
-    const Shape output = shape.Resolve(io);
+    const Shape output = OutputShape(io);
     io.SetOutput(0, DType::kFloat32, output);
     return output;
   }
@@ -46,14 +45,13 @@ inline void RequireOrdered(float min, float max) {
   Require(AreOrdered(min, max), "min {} and max {} must be finite and in order", min, max);
 }
 
-struct UniformFill : RandomFill {
-  static constexpr std::string_view kName = "UniformFill";
-  static constexpr std::string_view kDoc = "Random float32, uniform between min and max.";
+struct UniformFill
+    : Named<"UniformFill", RandomFill, "Random float32, uniform between min and max."> {
   float min = 0;
   float max = 1;
 
   void Describe(Schema& op) {
-    shape.Describe(op);
+    Fill::Describe(op);
     op.OptionalInput("min", kFloat32, "One element, in place of the argument; with `max`.");
     op.OptionalInput("max", kFloat32, "Likewise.");
     op.Arg("min", min, "The lower end.");
@@ -65,25 +63,24 @@ struct UniformFill : RandomFill {
     Require(low.present == high.present && low.shape.elements() == 1 && high.shape.elements() == 1,
             "the inputs min and max go together, with one element each");
     RequireOrdered(min, max);
-    return {Params::Distribution::kUniform, SetOutput(io).elements(), min, max};
+    return {Distribution::kUniform, SetOutput(io).elements(), min, max};
   }
 };
 
-struct GaussianFill : RandomFill {
-  static constexpr std::string_view kName = "GaussianFill";
-  static constexpr std::string_view kDoc = "Random float32 from a normal distribution.";
+struct GaussianFill
+    : Named<"GaussianFill", RandomFill, "Random float32 from a normal distribution."> {
   float mean = 0;
   float deviation = 1;
 
   void Describe(Schema& op) {
-    shape.Describe(op);
+    Fill::Describe(op);
     op.Arg("mean", mean, "The mean.");
     op.Arg("std", deviation, "The standard deviation.");
   }
 
   Params Infer(Specs& io) const {
     Require(deviation >= 0, "std is {}, but must not be negative", deviation);
-    return {Params::Distribution::kGaussian, SetOutput(io).elements(), mean, deviation};
+    return {Distribution::kGaussian, SetOutput(io).elements(), mean, deviation};
   }
 };
 
@@ -96,7 +93,7 @@ struct XavierFill : RandomFill {
   Params Infer(Specs& io) const {
     const Shape output = SetOutput(io);
     const float limit = std::sqrt(3 / Fan(output, 0));
-    return {Params::Distribution::kUniform, output.elements(), -limit, limit};
+    return {Distribution::kUniform, output.elements(), -limit, limit};
   }
 };
 
@@ -108,7 +105,7 @@ struct MSRAFill : RandomFill {
 
   Params Infer(Specs& io) const {
     const Shape output = SetOutput(io);
-    return {Params::Distribution::kGaussian, output.elements(), 0, std::sqrt(2 / Fan(output, 1))};
+    return {Distribution::kGaussian, output.elements(), 0, std::sqrt(2 / Fan(output, 1))};
   }
 };
 

@@ -34,9 +34,8 @@ void FillGaussian(int64_t count, float mean, float deviation, uint64_t key, floa
 Kernel RandomKernel(const RandomFill::Params& params) {
   return {"threefry", [params](const Buffers& io) HWY_ATTR {
             const bool from_inputs = io.inputs.size() == 3;
-            const auto fill = params.distribution == RandomFill::Params::Distribution::kUniform
-                                  ? FillUniform
-                                  : FillGaussian;
+            const auto fill =
+                params.distribution == Distribution::kUniform ? FillUniform : FillGaussian;
             fill(params.count, from_inputs ? *io.in<float>(1) : params.first,
                  from_inputs ? *io.in<float>(2) : params.second, io.random_key, io.out<float>(0));
           }};

@@ -192,15 +192,12 @@ struct OneHot : Composed {
     RequireScalar(io.input(1));
     const TensorSpec y = {DType::kFloat32, {indices.shape[0], io.ReadIntegers(1)[0]}};
     io.SetOutput(0, y.dtype, y.shape);
-    return {0, [y, place = formula::PlaceElement{y.shape[1], 1, 1, IndexTypeOf(indices)}](
-                   const Toolkit& tools) {
-              Chain chain;
-              chain.Add(tools.Zeros(y.bytes()), {}, {Out(0)});
-              chain.Add(tools.ForEach(
-                            place, {y.shape[0], 1, OutOfRange("index", place.length, "columns")}),
-                        {In(0)}, {Out(0)});
-              return chain.Finish("rows");
-            }};
+    const formula::PlaceElement place = {y.shape[1], 1, 1, IndexTypeOf(indices)};
+    return ChainRecipe("rows", 0, [=](const Toolkit& tools, Chain& chain) {
+      const Loop loop = {y.shape[0], 1, OutOfRange("index", place.length, "columns")};
+      chain.Add(tools.Zeros(y.bytes()), {}, {Out(0)});
+      chain.Add(tools.ForEach(place, loop), {In(0)}, {Out(0)});
+    });
   }
 };
 

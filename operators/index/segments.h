@@ -27,6 +27,7 @@ inline Segments GradientSegments(Specs& io, const InputSpec& dy, const InputSpec
 }
 
 // The base of the operators here, which are all segment sums or their gradients.
+template <bool kGradient>
 struct SegmentOperator {
   struct Params {
     Segments segments;
@@ -42,7 +43,9 @@ struct SegmentOperator {
     return PerElement(params.flops, {params.segments.rows.count, params.segments.rows.inner});
   }
   static std::optional<double> Bytes(const Params& params) { return params.bytes; }
-  static Kernel AfterIndexCheck(const Params& params, const Kernel& kernel) {
+  static Kernel Cpu(const Params& params, const CpuDevice&) {
+    const Kernel kernel = kGradient ? PrepareSegmentGradients(params.segments)
+                                    : PrepareSegmentSums(params.segments, params.half);
     Chain chain;
     if (params.indices) chain.Add(PrepareIndexCheck(params.segments.rows), {*params.indices}, {});
     chain.Add(kernel, params.inputs, {Out(0), Out(1)});
@@ -50,22 +53,10 @@ struct SegmentOperator {
   }
 };
 
-struct SegmentSum : SegmentOperator {
-  static Kernel Cpu(const Params& params, const CpuDevice&) {
-    return AfterIndexCheck(params, PrepareSegmentSums(params.segments, params.half));
-  }
-};
+using SegmentSum = SegmentOperator<false>;
+using SegmentGradient = SegmentOperator<true>;
 
-struct SegmentGradient : SegmentOperator {
-  static Kernel Cpu(const Params& params, const CpuDevice&) {
-    return AfterIndexCheck(params, PrepareSegmentGradients(params.segments));
-  }
-};
-
-struct LengthsSum : SegmentSum {
-  static constexpr std::string_view kName = "LengthsSum";
-  static constexpr std::string_view kDoc = "Sums consecutive rows.";
-
+struct LengthsSum : Named<"LengthsSum", SegmentSum, "Sums consecutive rows."> {
   static void Describe(Schema& op) {
     op.Input("X", kFloat32, "One or more axes.");
     op.Input("lengths", kIndices, kLengthsDoc);
@@ -116,7 +107,6 @@ struct SparseLengths : SegmentSum {
     op.Input("lengths", kIndices, kLengthsDoc);
     op.Output("Y", "A row of float32 for each length.");
   }
-  static void Describe(Schema& op) { DescribePorts(op, /*weighted=*/false); }
 
   static Params Pool(Specs& io, bool mean) {
     const int lengths = io.input_count() - 1;
@@ -139,28 +129,23 @@ struct SparseLengths : SegmentSum {
             static_cast<double>(bytes),
             table.dtype == DType::kFloat16};
   }
+};
 
-  static void EmitGradient(Backward& g, std::string_view type) {
-    g.Emit(type, {g.GradOut(0), g.In(2), g.In(1)}, {g.Temporary(0)});
+template <Pooled kKind>
+struct UnweightedLengths : SparseLengths {
+  static void Describe(Schema& op) { DescribePorts(op, /*weighted=*/false); }
+  static Params Infer(Specs& io) { return Pool(io, kKind == Pooled::kMean); }
+  static void Gradient(Backward& g) {
+    g.Emit(UnweightedGradient<kKind>::kName, {g.GradOut(0), g.In(2), g.In(1)}, {g.Temporary(0)});
     g.Slice(0, g.In(1), g.Temporary(0));
   }
 };
 
-struct SparseLengthsSum : SparseLengths {
-  static constexpr std::string_view kName = "SparseLengthsSum";
-  static constexpr std::string_view kDoc =
-      "Sums the rows of a table that consecutive indices name. Its gradient is sparse.";
-  static Params Infer(Specs& io) { return Pool(io, /*mean=*/false); }
-  static void Gradient(Backward& g) { EmitGradient(g, UnweightedGradient<Pooled::kSum>::kName); }
-};
-
-struct SparseLengthsMean : SparseLengths {
-  static constexpr std::string_view kName = "SparseLengthsMean";
-  static constexpr std::string_view kDoc =
-      "SparseLengthsSum over each length. The mean of no rows is 0.";
-  static Params Infer(Specs& io) { return Pool(io, /*mean=*/true); }
-  static void Gradient(Backward& g) { EmitGradient(g, UnweightedGradient<Pooled::kMean>::kName); }
-};
+using SparseLengthsSum =
+    Named<"SparseLengthsSum", UnweightedLengths<Pooled::kSum>,
+          "Sums the rows of a table that consecutive indices name. Its gradient is sparse.">;
+using SparseLengthsMean = Named<"SparseLengthsMean", UnweightedLengths<Pooled::kMean>,
+                                "SparseLengthsSum over each length. The mean of no rows is 0.">;
 
 template <bool kOfWeights>
 struct WeightedGradient : SegmentGradient {
@@ -196,9 +181,8 @@ struct WeightedGradient : SegmentGradient {
   }
 };
 
-struct SparseLengthsWeightedSum : SparseLengths {
-  static constexpr std::string_view kName = "SparseLengthsWeightedSum";
-  static constexpr std::string_view kDoc = "SparseLengthsSum with a weight for each index.";
+struct SparseLengthsWeightedSum : Named<"SparseLengthsWeightedSum", SparseLengths,
+                                        "SparseLengthsSum with a weight for each index."> {
   bool grad_on_weights = false;
 
   void Describe(Schema& op) {

@@ -108,14 +108,11 @@ struct TopKGradient : Composed {
     io.SetOutput(0, x.dtype, x.shape);
     const RowLayout rows = RowsAlong(x, along);
     const formula::PlaceElement place = {rows.length, k, rows.inner, IndexTypeOf(indices)};
-    return {0, [place, bytes = x.bytes(), count = dy.shape.elements()](const Toolkit& tools) {
-              Chain chain;
-              chain.Add(tools.Zeros(bytes), {}, {Out(0)});
-              chain.Add(
-                  tools.ForEach(place, {count, 1, OutOfRange("index", place.length, "positions")}),
-                  {In(1), In(0)}, {Out(0)});
-              return chain.Finish("rows");
-            }};
+    const Loop loop = {dy.shape.elements(), 1, OutOfRange("index", rows.length, "positions")};
+    return ChainRecipe("rows", 0, [=, bytes = x.bytes()](const Toolkit& tools, Chain& chain) {
+      chain.Add(tools.Zeros(bytes), {}, {Out(0)});
+      chain.Add(tools.ForEach(place, loop), {In(1), In(0)}, {Out(0)});
+    });
   }
 };
 

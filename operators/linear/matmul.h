@@ -67,27 +67,15 @@ struct MatMulBackward : Composed {
   }
 };
 
-struct MatMul : MatMulForward<MatMulArgs> {
-  static constexpr std::string_view kName = "MatMul";
-  static constexpr std::string_view kDoc = "Y = A * B, viewing each as a matrix. Y has two axes.";
-};
-
-struct MatMulGradient : MatMulBackward<MatMulArgs> {
-  static constexpr std::string_view kName = "MatMulGradient";
-  static constexpr std::string_view kDoc = "The gradients of MatMul. Caffe2 has no such operator.";
-};
-
-struct BatchMatMul : MatMulForward<BatchMatMulArgs> {
-  static constexpr std::string_view kName = "BatchMatMul";
-  static constexpr std::string_view kDoc =
-      "Multiplies the matrices in the last two axes. A vector acts as a row on the left and as a "
-      "column on the right, and leaves no axis in Y; two vectors give [1].";
-};
-
-struct BatchMatMulGradient : MatMulBackward<BatchMatMulArgs> {
-  static constexpr std::string_view kName = "BatchMatMulGradient";
-  static constexpr std::string_view kDoc =
-      "The gradients of BatchMatMul. Caffe2 has no such operator.";
-};
+using MatMul = Named<"MatMul", MatMulForward<MatMulArgs>,
+                     "Y = A * B, viewing each as a matrix. Y has two axes.">;
+using MatMulGradient = Named<"MatMulGradient", MatMulBackward<MatMulArgs>,
+                             "The gradients of MatMul. Caffe2 has no such operator.">;
+using BatchMatMul = Named<
+    "BatchMatMul", MatMulForward<BatchMatMulArgs>,
+    "Multiplies the matrices in the last two axes. A vector acts as a row on the left and as a "
+    "column on the right, and leaves no axis in Y; two vectors give [1].">;
+using BatchMatMulGradient = Named<"BatchMatMulGradient", MatMulBackward<BatchMatMulArgs>,
+                                  "The gradients of BatchMatMul. Caffe2 has no such operator.">;
 
 }  // namespace doppio::ops

@@ -55,15 +55,13 @@ struct Accuracy : Composed {
   Recipe Infer(Specs& io) const {
     const Samples samples = SamplesOf(io.input(0), io.input(1));
     io.SetOutput(0, DType::kFloat32, {});
-    return {PerElement(1, samples.matrix()),
-            [samples, hit = formula::Hit{top_k}](const Toolkit& tools) {
-              Chain chain;
-              const Slot hits = TemporaryFloats(chain, samples.column());
-              chain.Add(samples.ForLabels(tools, hit, samples.classes), {In(1), In(0)}, {hits});
-              chain.Add(tools.Reduce({Reducer::kMean, DType::kFloat32, samples.column(), {}}),
-                        {hits}, {Out(0)});
-              return chain.Finish("rows");
-            }};
+    const auto links = [samples, hit = formula::Hit{top_k}](const Toolkit& tools, Chain& chain) {
+      const Slot hits = TemporaryFloats(chain, samples.column());
+      chain.Add(samples.ForLabels(tools, hit, samples.classes), {In(1), In(0)}, {hits});
+      chain.Add(tools.Reduce({Reducer::kMean, DType::kFloat32, samples.column(), {}}), {hits},
+                {Out(0)});
+    };
+    return ChainRecipe("rows", PerElement(1, samples.matrix()), links);
   }
 };
 
@@ -105,15 +103,14 @@ struct LabelCrossEntropyGradient : Composed {
     const Samples samples = SamplesOf(x, labels);
     RequireElements(dy, samples.rows, "samples");
     io.SetOutput(0, x.dtype, x.shape);
-    return {PerElement(1, samples.column()),
-            [=, bytes = x.bytes()](const Toolkit& tools) {
-              Chain chain;
-              chain.Add(tools.Zeros(bytes), {}, {Out(0)});
-              chain.Add(samples.ForLabels(tools, formula::LabelLossGradient()),
-                        {In(1), In(0), In(2)}, {Out(0)});
-              return chain.Finish("rows");
-            },
-            static_cast<double>(x.bytes() + labels.bytes() + 2 * dy.bytes())};
+    const auto links = [=, bytes = x.bytes()](const Toolkit& tools, Chain& chain) {
+      chain.Add(tools.Zeros(bytes), {}, {Out(0)});
+      chain.Add(samples.ForLabels(tools, formula::LabelLossGradient()), {In(1), In(0), In(2)},
+                {Out(0)});
+    };
+    Recipe recipe = ChainRecipe("rows", PerElement(1, samples.column()), links);
+    recipe.bytes = x.bytes() + labels.bytes() + 2 * dy.bytes();
+    return recipe;
   }
 };
 
@@ -122,23 +119,6 @@ struct SoftmaxLossArgs : Composed {
   float scale = 1;
   bool label_prob = false;
   bool average_by_batch_size = false;
-
-  struct Params : Samples {
-    bool label_prob;
-    bool weighted;
-    float scale;
-    bool by_rows;
-
-    // Each row's part of the weighted mean of `values`. The weights are the chain's third input.
-    Slot AddShares(const Toolkit& tools, Chain& chain, Slot values, bool one_value) const {
-      const Slot shares = TemporaryFloats(chain, column());
-      const Slot total = TemporaryFloats(chain, {});
-      if (weighted) chain.Add(tools.Total(column(), {}), {In(2)}, {total});
-      chain.Add(tools.ForEach(formula::WeightedShare{rows, scale, one_value, by_rows}, {rows}),
-                {values, weighted ? In(2) : Chain::None(), total}, {shares});
-      return shares;
-    }
-  };
 
   void DescribeInputs(Schema& op, bool shape_only) {
     op.Input("X", kFloat32, "Logits.").ShapeOnly(shape_only);
@@ -151,15 +131,26 @@ struct SoftmaxLossArgs : Composed {
            "Divides by the number of rows, not by the sum of their weights.");
   }
 
-  Params Resolve(const Specs& io, bool weighted) const {
+  Samples Resolve(const Specs& io, bool weighted) const {
     const auto [x, labels, weights] = io.inputs<3>();
     const auto [rows, classes] = x.AsMatrix(axis);
     if (weighted) RequireElements(weights, rows, "samples");
-    if (!label_prob)
-      return {SamplesOf(x, labels, axis), label_prob, weighted, scale, average_by_batch_size};
+    if (!label_prob) return SamplesOf(x, labels, axis);
     Require(labels.dtype == x.dtype && labels.shape.elements() == x.shape.elements(),
             "with label_prob=1, {} must have the type and size of {}", labels, x);
-    return {{rows, classes}, label_prob, weighted, scale, average_by_batch_size};
+    return {rows, classes};
+  }
+
+  // Each row's part of the weighted mean of `values`. The weights are the chain's third input.
+  Slot AddShares(const Toolkit& tools, Chain& chain, int64_t rows, bool weighted, Slot values,
+                 bool one_value) const {
+    const Slot shares = TemporaryFloats(chain, {rows});
+    const Slot total = TemporaryFloats(chain, {});
+    if (weighted) chain.Add(tools.Total({rows, 1}, {}), {In(2)}, {total});
+    const formula::WeightedShare share = {rows, scale, one_value, average_by_batch_size};
+    chain.Add(tools.ForEach(share, {rows}), {values, weighted ? In(2) : Chain::None(), total},
+              {shares});
+    return shares;
   }
 };
 
@@ -190,28 +181,28 @@ struct SoftmaxWithLoss : SoftmaxLossArgs {
     op.Output("loss", "A scalar.");
   }
   Recipe Infer(Specs& io) const {
-    const Params params = Resolve(io, io.input_count() == 3);
+    const bool weighted = io.input_count() == 3;
+    const Samples samples = Resolve(io, weighted);
     io.SetOutput(0, DType::kFloat32, io.input(0).shape);
     io.SetOutput(1, DType::kFloat32, {});
-    return {PerElement(label_prob ? 8 : 5, params.matrix()) + PerElement(2, params.column()),
-            [=](const Toolkit& tools) {
-              Chain chain;
-              const Slot losses = TemporaryFloats(chain, params.column());
-              if (params.matrix().elements() > 0)
-                chain.Add(tools.Softmax({params.rows, params.classes}), {In(0)}, {Out(0)});
-              if (params.label_prob) {
-                AddDistributionCheck(tools, chain, params);
-                chain.Add(
-                    tools.Sum(formula::CrossEntropyTerm(), {params.matrix(), params.column()}),
-                    {Out(0), In(1)}, {losses});
-              } else {
-                chain.Add(params.ForLabels(tools, formula::SoftmaxLoss()), {In(1), Out(0), In(0)},
-                          {losses});
-              }
-              const Slot shares = params.AddShares(tools, chain, losses, /*one_value=*/false);
-              chain.Add(tools.Total(params.column(), {}), {shares}, {Out(1)});
-              return chain.Finish("rows");
-            }};
+    const auto links = [=, *this](const Toolkit& tools, Chain& chain) {
+      const Slot losses = TemporaryFloats(chain, samples.column());
+      if (samples.matrix().elements() > 0)
+        chain.Add(tools.Softmax({samples.rows, samples.classes}), {In(0)}, {Out(0)});
+      if (label_prob) {
+        AddDistributionCheck(tools, chain, samples);
+        chain.Add(tools.Sum(formula::CrossEntropyTerm(), {samples.matrix(), samples.column()}),
+                  {Out(0), In(1)}, {losses});
+      } else {
+        chain.Add(samples.ForLabels(tools, formula::SoftmaxLoss()), {In(1), Out(0), In(0)},
+                  {losses});
+      }
+      const Slot shares =
+          AddShares(tools, chain, samples.rows, weighted, losses, /*one_value=*/false);
+      chain.Add(tools.Total(samples.column(), {}), {shares}, {Out(1)});
+    };
+    const double flops = PerElement(label_prob ? 8 : 5, samples.matrix());
+    return ChainRecipe("rows", flops + PerElement(2, samples.column()), links);
   }
   static void Gradient(Backward& g) {
     if (g.HasGradOut(0)) g.Emit("SoftmaxGradient", {g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
@@ -236,26 +227,26 @@ struct SoftmaxWithLossGradient : SoftmaxLossArgs {
   }
   Recipe Infer(Specs& io) const {
     const int p = io.input_count() - 2;
-    const Params params = Resolve(io, p == 3);
-    RequireElements(io.input(p), params.matrix().elements(), "logits");
+    const Samples samples = Resolve(io, p == 3);
+    RequireElements(io.input(p), samples.matrix().elements(), "logits");
     RequireScalar(io.input(p + 1));
     io.SetOutput(0, DType::kFloat32, io.input(0).shape);
-    return {PerElement(label_prob ? 2 : 1, params.matrix()) + PerElement(2, params.column()),
-            [=](const Toolkit& tools) {
-              Chain chain;
-              const Slot factors = params.AddShares(tools, chain, In(p + 1), /*one_value=*/true);
-              const Shape x = params.matrix();
-              if (params.label_prob) {
-                chain.Add(tools.Map(formula::ScaledDifference(), {x, params.column()}),
-                          {In(p), In(1), factors}, {Out(0)});
-              } else {
-                chain.Add(tools.Combine(Arithmetic::kMul, {DType::kFloat32, x, params.column(), x}),
-                          {In(p), factors}, {Out(0)});
-                chain.Add(params.ForLabels(tools, formula::SoftmaxLossGradient()),
-                          {In(1), In(p), factors}, {Out(0)});
-              }
-              return chain.Finish("rows");
-            }};
+    const auto links = [=, *this](const Toolkit& tools, Chain& chain) {
+      const Slot factors =
+          AddShares(tools, chain, samples.rows, /*weighted=*/p == 3, In(p + 1), /*one_value=*/true);
+      const Shape x = samples.matrix();
+      if (label_prob) {
+        chain.Add(tools.Map(formula::ScaledDifference(), {x, samples.column()}),
+                  {In(p), In(1), factors}, {Out(0)});
+      } else {
+        chain.Add(tools.Combine(Arithmetic::kMul, {DType::kFloat32, x, samples.column(), x}),
+                  {In(p), factors}, {Out(0)});
+        chain.Add(samples.ForLabels(tools, formula::SoftmaxLossGradient()), {In(1), In(p), factors},
+                  {Out(0)});
+      }
+    };
+    const double flops = PerElement(label_prob ? 2 : 1, samples.matrix());
+    return ChainRecipe("rows", flops + PerElement(2, samples.column()), links);
   }
 };
 

@@ -6,31 +6,39 @@
 
 namespace doppio::ops {
 
-// Checks that input `a` and the next are alike, and sums all their axes but the first.
-inline Summation RowsOf(const Specs& io, int a) {
-  const InputSpec first = io.input(a);
-  RequireSpec(io.input(a + 1), first);
-  const int cut = std::min(first.shape.rank(), 1);
-  const int64_t rows = first.shape.Before(cut).elements();
-  return {{rows, first.shape.From(cut).elements()}, {rows, 1}};
+// Checks that the first two inputs are alike, and sums all their axes but the first.
+inline Summation RowsOf(const Specs& io) {
+  const auto [a, b] = io.inputs<2>();
+  RequireSpec(b, a);
+  const int cut = std::min(a.shape.rank(), 1);
+  const int64_t rows = a.shape.Before(cut).elements();
+  return {{rows, a.shape.From(cut).elements()}, {rows, 1}};
 }
 
+// DotProduct, or else SquaredL2Distance.
+template <bool kDot>
 struct RowScore : Composed {
+  static constexpr std::string_view kName = kDot ? "DotProduct" : "SquaredL2Distance";
+  static constexpr std::string_view kDoc =
+      kDot ? "The sum of A * B in each row." : "Half the sum of (A - B) ^ 2 in each row.";
+
   static void Describe(Schema& op) {
     op.Input("A", kFloat32, "[N, ...].");
     op.Input("B", kFloat32, "Shaped like A.");
     op.Output("Y", "[N].");
   }
-  static Recipe Score(Specs& io, double flops, const AnyFormula& term, double scale) {
-    const Summation rows = RowsOf(io, 0);
+  static Recipe Infer(Specs& io) {
+    const Summation rows = RowsOf(io);
     io.SetOutput(0, DType::kFloat32, {rows.to[0]});
-    return SumRecipe(flops, term, {rows.from, rows.to, scale});
+    if (kDot) return SumRecipe(2, formula::Product(), rows);
+    return SumRecipe(3, formula::SquaredDifference(), {rows.from, rows.to, 0.5});
   }
-  static void Emit(Backward& g, std::string_view type) {
-    g.Emit(type, {g.In(0), g.In(1), g.GradOut(0)}, {g.GradIn(0), g.GradIn(1)});
+  static void Gradient(Backward& g) {
+    g.Emit(kGradientName<RowScore>, {g.In(0), g.In(1), g.GradOut(0)}, {g.GradIn(0), g.GradIn(1)});
   }
 };
 
+template <class Formula>
 struct RowScoreGradient : Composed {
   static void Describe(Schema& op) {
     op.Input("A", kFloat32, "The first forward input.");
@@ -39,39 +47,19 @@ struct RowScoreGradient : Composed {
     op.Output("dA", "Shaped like A.").InPlace({0, 1});
     op.Output("dB", "Likewise.").InPlace({0, 1});
   }
-  static Recipe Gradients(Specs& io, const AnyFormula& formula) {
-    const Summation rows = RowsOf(io, 0);
+  static Recipe Infer(Specs& io) {
+    const Summation rows = RowsOf(io);
     RequireElements(io.input(2), rows.to[0], "rows");
     for (const int i : {0, 1}) io.SetOutput(i, DType::kFloat32, io.input(0).shape);
-    return MapRecipe(2, formula, {rows.from, rows.to});
+    return MapRecipe(2, Formula(), {rows.from, rows.to});
   }
 };
 
-struct DotProduct : RowScore {
-  static constexpr std::string_view kName = "DotProduct";
-  static constexpr std::string_view kDoc = "The sum of A * B in each row.";
-  static Recipe Infer(Specs& io) { return Score(io, 2, formula::Product(), 1); }
-  static void Gradient(Backward& g) { Emit(g, "DotProductGradient"); }
-};
-
-struct DotProductGradient : RowScoreGradient {
-  static constexpr std::string_view kName = "DotProductGradient";
-  static constexpr std::string_view kDoc = "The gradients of DotProduct.";
-  static Recipe Infer(Specs& io) { return Gradients(io, formula::ScaledSwap()); }
-};
-
-struct SquaredL2Distance : RowScore {
-  static constexpr std::string_view kName = "SquaredL2Distance";
-  static constexpr std::string_view kDoc = "Half the sum of (A - B) ^ 2 in each row.";
-  static Recipe Infer(Specs& io) { return Score(io, 3, formula::SquaredDifference(), 0.5); }
-  static void Gradient(Backward& g) { Emit(g, "SquaredL2DistanceGradient"); }
-};
-
-struct SquaredL2DistanceGradient : RowScoreGradient {
-  static constexpr std::string_view kName = "SquaredL2DistanceGradient";
-  static constexpr std::string_view kDoc = "The gradients of SquaredL2Distance.";
-  static Recipe Infer(Specs& io) { return Gradients(io, formula::ScaledDifference()); }
-};
+using DotProductGradient = Named<"DotProductGradient", RowScoreGradient<formula::ScaledSwap>,
+                                 "The gradients of DotProduct.">;
+using SquaredL2DistanceGradient =
+    Named<"SquaredL2DistanceGradient", RowScoreGradient<formula::ScaledDifference>,
+          "The gradients of SquaredL2Distance.">;
 
 struct LogitLossArgs : Composed {
   bool log_d_trick = false;

@@ -81,7 +81,7 @@ struct Hit {
   int64_t top_k;
 };
 
-// (the sum of each row of targets, the least of each) -> (). A bad one's bits are the value.
+// (the sum of each row of targets, the least of each) -> (). Reports a bad one's bits.
 struct CheckDistribution {
   DOPPIO_ANY_DEVICE IndexCheck operator()(const Arrays& io, int64_t row) const {
     const float least = io.in(1)[row];

@@ -9,7 +9,7 @@ void LossFamily(Table& table) {
   AddOperators<formula::LossFormulas,
                Accuracy, LabelCrossEntropy, LabelCrossEntropyGradient,
                SoftmaxWithLoss, SoftmaxWithLossGradient,
-               DotProduct, DotProductGradient, SquaredL2Distance, SquaredL2DistanceGradient,
+               RowScore<true>, DotProductGradient, RowScore<false>, SquaredL2DistanceGradient,
                SigmoidCrossEntropyWithLogits, SigmoidCrossEntropyWithLogitsGradient>(table);
   // clang-format on
 }

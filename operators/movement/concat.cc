@@ -20,7 +20,7 @@ Integers SplitSizes(Specs& io, const Integers& argument, int64_t total) {
 
 }  // namespace
 
-void JoinArgs::Describe(Schema& op) {
+void ConcatArgs::Describe(Schema& op) {
   op.Arg("axis", axis, "The axis of the whole tensor; if absent, 1 for NCHW and 3 for NHWC.");
   op.Arg("add_axis", add_axis, "With `axis`: the pieces lack that axis, and are stacked along it.");
   order.Describe(op);

@@ -13,21 +13,21 @@ struct Pieces {
   int64_t inner;
 };
 
-struct JoinArgs {
+struct ConcatArgs {
   std::optional<int64_t> axis;
   bool add_axis = false;
   Order order;
 
   void Describe(Schema& op);
   int64_t Axis() const { return axis.value_or(order.channels_last() ? 3 : 1); }
-  // As in Caffe2, it counts only beside `axis`.
+  // As in Caffe2, add_axis is ignored unless `axis` is given.
   bool Stacks() const { return add_axis && axis; }
 };
 
 struct Concat {
   static constexpr std::string_view kName = "Concat";
   static constexpr std::string_view kDoc = "Joins tensors along an axis.";
-  JoinArgs args;
+  ConcatArgs args;
 
   void Describe(Schema& op);
   Pieces Infer(Specs& io) const;
@@ -40,7 +40,7 @@ struct Split {
   static constexpr std::string_view kName = "Split";
   static constexpr std::string_view kDoc =
       "Cuts a tensor along an axis; evenly, if no sizes are given.";
-  JoinArgs args;
+  ConcatArgs args;
   Integers split;
 
   void Describe(Schema& op);

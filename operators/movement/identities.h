@@ -10,33 +10,24 @@ struct Identity : Composed {
     op.Input("X", kAnyType, "Any shape.");
     op.Output("Y", "Equal to X.").InPlace({0});
   }
-  static Recipe Infer(Specs& io) {
-    io.SetOutput(0, io.input(0).dtype, io.input(0).shape);
-    return CopyRecipe(io.input(0));
-  }
+  static Recipe Infer(Specs& io) { return CopyRecipe(InferPointwise(io)); }
   static void Gradient(Backward& g) { g.PassOn(0, 0); }
 };
 
-struct Copy : Identity {
-  static constexpr std::string_view kName = "Copy";
-  static constexpr std::string_view kDoc = "Copies X.";
-};
+using Copy = Named<"Copy", Identity, "Copies X.">;
 
 struct Alias : Identity {
   static constexpr std::string_view kName = "Alias";
   static constexpr std::string_view kDoc =
       "Gives Y the value of X in constant time. The two share memory until either is written, "
-      "which "
-      "changes only that one; in Caffe2 it changes both.";
+      "which changes only that one; in Caffe2 it changes both.";
   static void Describe(Schema& op) {
     op.Input("X", kAnyType, "Any shape.");
     op.Output("Y", "Equal to X.").SharesInput();
   }
 };
 
-struct StopGradient : Identity {
-  static constexpr std::string_view kName = "StopGradient";
-  static constexpr std::string_view kDoc = "Copies X, and lets no gradient through.";
+struct StopGradient : Named<"StopGradient", Identity, "Copies X, and lets no gradient through."> {
   static void Gradient(Backward&) {}
 };
 

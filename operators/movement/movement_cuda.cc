@@ -11,7 +11,7 @@
 namespace doppio::ops {
 namespace {
 
-// `copy(piece, its first byte in a row of the whole, its width, the whole's width)` is a piece's.
+// `copy(piece, its offset in a row, its width, the row's width)` returns a piece's BlockCopy.
 template <class MakeCopy>
 void CopyPieces(const Pieces& pieces, const Buffers& io, const MakeCopy& copy) {
   const auto unit = static_cast<int64_t>(pieces.inner * SizeOf(pieces.dtype));
@@ -67,18 +67,16 @@ Kernel ResamplerGradient::Cuda(const Resampling& params, const CudaDevice&) {
                      formula::MovementFormulas::Cuda());
 }
 
-Kernel CopyCPUToGPU::Cuda(const TensorSpec& params, const CudaDevice&) {
-  const auto run = [bytes = params.bytes()](const Buffers& io) {
-    internal::Upload(io.inputs[0], io.outputs[0], bytes, QueueOf(io).stream);
+template <bool kToGpu>
+Kernel Transfer<kToGpu>::Cuda(const TensorSpec& spec, const CudaDevice&) {
+  const auto run = [bytes = spec.bytes()](const Buffers& io) {
+    const auto copy = kToGpu ? internal::Upload : internal::Download;
+    copy(io.inputs[0], io.outputs[0], bytes, QueueOf(io).stream);
   };
-  return {.name = "upload", .run = run, .gpu = {.host_inputs = {0}}};
-}
-
-Kernel CopyGPUToCPU::Cuda(const TensorSpec& params, const CudaDevice&) {
-  const auto run = [bytes = params.bytes()](const Buffers& io) {
-    internal::Download(io.inputs[0], io.outputs[0], bytes, QueueOf(io).stream);
-  };
+  if (kToGpu) return {.name = "upload", .run = run, .gpu = {.host_inputs = {0}}};
   return {.name = "download", .run = run, .gpu = {.host_outputs = {0}}};
 }
+template Kernel Transfer<true>::Cuda(const TensorSpec&, const CudaDevice&);
+template Kernel Transfer<false>::Cuda(const TensorSpec&, const CudaDevice&);
 
 }  // namespace doppio::ops

@@ -82,7 +82,7 @@ struct SliceArgs : Composed {
       part = part.With(axis, end - begin);
       offset += begin * x.shape.From(axis + 1).elements();
     }
-    Cut cut = {part, Rearrangement::Between(x.dtype, part, x.shape, part)};
+    Cut cut = {part, Rearrangement::Slicing(x.dtype, x.shape, part)};
     cut.copy.from = offset;
     return cut;
   }
@@ -136,12 +136,10 @@ struct SliceGradient : SliceArgs {
     const Cut cut = Resolve(io, dy == 3);
     RequireSpec(io.input(dy), {x.dtype, cut.part});
     io.SetOutput(0, x.dtype, x.shape);
-    return {0, [=](const Toolkit& tools) {
-              Chain chain;
-              chain.Add(tools.Zeros(x.bytes()), {}, {Out(0)});
-              chain.Add(tools.Rearrange(cut.copy.Reversed()), {In(dy)}, {Out(0)});
-              return chain.Finish("strided");
-            }};
+    return ChainRecipe("strided", 0, [=](const Toolkit& tools, Chain& chain) {
+      chain.Add(tools.Zeros(x.bytes()), {}, {Out(0)});
+      chain.Add(tools.Rearrange(cut.copy.Reversed()), {In(dy)}, {Out(0)});
+    });
   }
 };
 

@@ -84,10 +84,7 @@ struct Reshape : Reshaper {
   }
 };
 
-struct ResizeLike : Reshaper {
-  static constexpr std::string_view kName = "ResizeLike";
-  static constexpr std::string_view kDoc = "Gives X the shape of another tensor.";
-
+struct ResizeLike : Named<"ResizeLike", Reshaper, "Gives X the shape of another tensor."> {
   static void Describe(Schema& op) {
     Reshaper::Describe(op);
     op.Input("like", kAnyType, "With as many elements.").ShapeOnly();
@@ -95,9 +92,7 @@ struct ResizeLike : Reshaper {
   static Recipe Infer(Specs& io) { return As(io, io.input(1).shape); }
 };
 
-struct Flatten : Reshaper {
-  static constexpr std::string_view kName = "Flatten";
-  static constexpr std::string_view kDoc = "Makes X a matrix.";
+struct Flatten : Named<"Flatten", Reshaper, "Makes X a matrix."> {
   int64_t axis = 1;
 
   void Describe(Schema& op) {
@@ -111,16 +106,11 @@ struct Flatten : Reshaper {
   }
 };
 
-struct FlattenToVec : Reshaper {
-  static constexpr std::string_view kName = "FlattenToVec";
-  static constexpr std::string_view kDoc = "Makes X a vector.";
-
+struct FlattenToVec : Named<"FlattenToVec", Reshaper, "Makes X a vector."> {
   static Recipe Infer(Specs& io) { return As(io, {io.input(0).shape.elements()}); }
 };
 
-struct ExpandDims : Reshaper {
-  static constexpr std::string_view kName = "ExpandDims";
-  static constexpr std::string_view kDoc = "Inserts axes of size 1.";
+struct ExpandDims : Named<"ExpandDims", Reshaper, "Inserts axes of size 1."> {
   Integers dims;
 
   void Describe(Schema& op) {
@@ -139,9 +129,7 @@ struct ExpandDims : Reshaper {
   static void Gradient(Backward& g) { g.Emit("Squeeze", {g.GradOut(0)}, {g.GradIn(0)}); }
 };
 
-struct Squeeze : Reshaper {
-  static constexpr std::string_view kName = "Squeeze";
-  static constexpr std::string_view kDoc = "Removes axes of size 1.";
+struct Squeeze : Named<"Squeeze", Reshaper, "Removes axes of size 1."> {
   Integers dims;
 
   void Describe(Schema& op) {
@@ -175,9 +163,7 @@ struct ShapeQuery {
   static void Gradient(Backward&) {}
 };
 
-struct ShapeOf : ShapeQuery {
-  static constexpr std::string_view kName = "Shape";
-  static constexpr std::string_view kDoc = "The sizes of X's axes.";
+struct ShapeOf : Named<"Shape", ShapeQuery, "The sizes of X's axes."> {
   Integers axes;
 
   void Describe(Schema& op) {
@@ -192,20 +178,14 @@ struct ShapeOf : ShapeQuery {
   }
 };
 
-struct Size : ShapeQuery {
-  static constexpr std::string_view kName = "Size";
-  static constexpr std::string_view kDoc = "The number of X's elements.";
-
+struct Size : Named<"Size", ShapeQuery, "The number of X's elements."> {
   static void Describe(Schema& op) { ShapeQuery::Describe(op, "A scalar of int64."); }
   static Literal Infer(Specs& io) {
     return Answer(io, Tensor::Of<int64_t>({}, {io.input(0).shape.elements()}));
   }
 };
 
-struct IsEmpty : ShapeQuery {
-  static constexpr std::string_view kName = "IsEmpty";
-  static constexpr std::string_view kDoc = "Whether X has no elements.";
-
+struct IsEmpty : Named<"IsEmpty", ShapeQuery, "Whether X has no elements."> {
   static void Describe(Schema& op) { ShapeQuery::Describe(op, "A scalar of bool."); }
   static Literal Infer(Specs& io) {
     return Answer(io, Tensor::Of<bool>({}, {io.input(0).shape.elements() == 0}));

@@ -3,20 +3,22 @@
 #pragma once
 
 #include "doppio/kernels/copy/bytes.h"
-#include "doppio/runtime/op/operator.h"
+#include "doppio/operators/checks.h"
 
 namespace doppio::ops {
 
+template <bool kToGpu>
 struct Transfer {
+  static constexpr std::string_view kName = kToGpu ? "CopyCPUToGPU" : "CopyGPUToCPU";
+  static constexpr std::string_view kDoc =
+      kToGpu ? "Copies X to the operator's GPU. An operator on the CPU makes a plain copy."
+             : "Copies X from the operator's GPU. An operator on the CPU makes a plain copy.";
+
   static void Describe(Schema& op) {
     op.Input("X", kAnyType, "Any shape. Strings stay on the CPU.");
     op.Output("Y", "Equal to X.");
   }
-  static TensorSpec Infer(Specs& io) {
-    const InputSpec x = io.input(0);
-    io.SetOutput(0, x.dtype, x.shape);
-    return {x.dtype, x.shape};
-  }
+  static TensorSpec Infer(Specs& io) { return InferPointwise(io); }
   static Kernel Cpu(const TensorSpec& spec, const CpuDevice& cpu) {
     if (spec.dtype != DType::kString) return PrepareCopy(spec.bytes(), cpu);
     return {"copy", [spec](const Buffers& io) {
@@ -24,22 +26,10 @@ struct Transfer {
                                      io.outputs[0]);
             }};
   }
-};
-
-struct CopyCPUToGPU : Transfer {
-  static constexpr std::string_view kName = "CopyCPUToGPU";
-  static constexpr std::string_view kDoc =
-      "Copies X to the operator's GPU. An operator on the CPU makes a plain copy.";
   static Kernel Cuda(const TensorSpec& spec, const CudaDevice& gpu);
-  static void Gradient(Backward& g) { g.Emit("CopyGPUToCPU", {g.GradOut(0)}, {g.GradIn(0)}); }
-};
-
-struct CopyGPUToCPU : Transfer {
-  static constexpr std::string_view kName = "CopyGPUToCPU";
-  static constexpr std::string_view kDoc =
-      "Copies X from the operator's GPU. An operator on the CPU makes a plain copy.";
-  static Kernel Cuda(const TensorSpec& spec, const CudaDevice& gpu);
-  static void Gradient(Backward& g) { g.Emit("CopyCPUToGPU", {g.GradOut(0)}, {g.GradIn(0)}); }
+  static void Gradient(Backward& g) {
+    g.Emit(Transfer<!kToGpu>::kName, {g.GradOut(0)}, {g.GradIn(0)});
+  }
 };
 
 }  // namespace doppio::ops

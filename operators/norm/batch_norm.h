@@ -14,16 +14,10 @@ inline Slot AddGivenInverse(const Toolkit& tools, Chain& chain, const Normalizat
   return inverse;
 }
 
-inline Kernel PrepareInference(const Toolkit& tools, const Normalization& norm) {
-  Chain chain;
-  norm.AddForward(tools, chain, {In(3), AddGivenInverse(tools, chain, norm)});
-  return chain.Finish("per-channel");
-}
-
 // An empty batch leaves the running moments alone.
-inline Kernel PrepareTraining(const Toolkit& tools, const Normalization& norm, float momentum) {
+inline void AddTraining(const Toolkit& tools, Chain& chain, const Normalization& norm,
+                        float momentum) {
   const auto count = static_cast<float>(norm.count());
-  Chain chain;
   Normalization::Moments saved = {Out(3), Out(4)};
   const Slot variance = norm.AddMoments(tools, chain, In(0), saved);
   if (count == 0)
@@ -33,18 +27,16 @@ inline Kernel PrepareTraining(const Toolkit& tools, const Normalization& norm, f
   chain.Add(tools.Map(update, norm.moments), {In(3), In(4), saved.mean, variance},
             {Out(1), Out(2)});
   norm.AddForward(tools, chain, saved);
-  return chain.Finish("per-channel");
 }
 
-struct BatchNormArgs : Composed {
+struct BatchNormArgs : NormalizationArgs {
   bool is_test = false;
-  float epsilon = 1e-5F;
   Order order;
 
   void DescribeArgs(Schema& op) {
     op.Arg("is_test", is_test,
            "Takes the given mean and variance. A Predictor requires this argument.");
-    DescribeEpsilon(op, epsilon);
+    DescribeEpsilon(op);
     order.Describe(op);
   }
   // Checks that these inputs have an element for each channel.
@@ -56,7 +48,7 @@ struct BatchNormArgs : Composed {
               "{} does not match the {} channels of {}", io.input(i), view.channels, x);
     }
     const Shape channels = {1, view.channels, 1};
-    return {view.shape(), channels, channels, CheckedEpsilon(epsilon)};
+    return Over(view.shape(), channels, channels);
   }
 };
 
@@ -87,14 +79,15 @@ struct SpatialBN : BatchNormArgs {
             "takes 1 output with is_test=1, and 5 without, but has {}", io.output_count());
     const Normalization norm = Resolve(io, {1, 2, 3, 4});
     io.SetOutput(0, DType::kFloat32, io.input(0).shape);
-    if (is_test)
-      return {PerElement(3, norm.x),
-              [=](const Toolkit& tools) { return PrepareInference(tools, norm); }};
-    for (const int i : {1, 2}) io.SetOutput(i, DType::kFloat32, io.input(i + 2).shape);
-    for (const int i : {3, 4}) io.SetOutput(i, DType::kFloat32, {norm.moments.elements()});
-    return {PerElement(7, norm.x), [norm, weight = momentum](const Toolkit& tools) {
-              return PrepareTraining(tools, norm, weight);
-            }};
+    if (!is_test) {
+      for (const int i : {1, 2}) io.SetOutput(i, DType::kFloat32, io.input(i + 2).shape);
+      for (const int i : {3, 4}) io.SetOutput(i, DType::kFloat32, {norm.moments.elements()});
+    }
+    const auto links = [norm, *this](const Toolkit& tools, Chain& chain) {
+      if (!is_test) return AddTraining(tools, chain, norm, momentum);
+      norm.AddForward(tools, chain, {In(3), AddGivenInverse(tools, chain, norm)});
+    };
+    return ChainRecipe("per-channel", PerElement(is_test ? 3 : 7, norm.x), links);
   }
   void Gradient(Backward& g) const {
     RequireOnlyYDifferentiated(g);
@@ -125,13 +118,12 @@ struct SpatialBNGradient : BatchNormArgs {
     RequireSpec(io.input(2), io.input(0));
     io.SetOutput(0, DType::kFloat32, io.input(0).shape);
     for (const int i : {1, 2}) io.SetOutput(i, DType::kFloat32, io.input(1).shape);
-    return {PerElement(is_test ? 5 : 11, norm.x), [norm, fixed = is_test](const Toolkit& tools) {
-              Chain chain;
-              const Slot inverse = fixed ? AddGivenInverse(tools, chain, norm) : In(4);
-              norm.AddGradients(tools, chain, In(2), In(0), In(1), {In(3), inverse},
-                                {Out(0), Out(1), Out(2)}, fixed);
-              return chain.Finish("per-channel");
-            }};
+    const auto links = [norm, fixed = is_test](const Toolkit& tools, Chain& chain) {
+      const Slot inverse = fixed ? AddGivenInverse(tools, chain, norm) : In(4);
+      norm.AddGradients(tools, chain, In(2), In(0), In(1), {In(3), inverse},
+                        {Out(0), Out(1), Out(2)}, fixed);
+    };
+    return ChainRecipe("per-channel", PerElement(is_test ? 5 : 11, norm.x), links);
   }
 };
 

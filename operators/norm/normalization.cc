@@ -118,15 +118,6 @@ void Normalization::AddGradients(const Toolkit& tools, Chain& chain, Slot dy, Sl
             {to.dx});
 }
 
-void DescribeEpsilon(Schema& op, float& epsilon) {
-  op.Arg("epsilon", epsilon, "Added to the variance.");
-}
-
-float CheckedEpsilon(float epsilon) {
-  Require(epsilon >= 0, "epsilon is {}, but must not be negative", epsilon);
-  return epsilon;
-}
-
 void RequireOnlyYDifferentiated(const Backward& g) {
   for (int i = 1; i < g.output_count(); ++i)
     Require(!g.HasGradOut(i),

@@ -60,8 +60,15 @@ struct Normalization {
   Slot AddResidual(const Toolkit& tools, Chain& chain, Slot input, const Moments& from) const;
 };
 
-void DescribeEpsilon(Schema& op, float& epsilon);
-float CheckedEpsilon(float epsilon);
+struct NormalizationArgs : Composed {
+  float epsilon = 1e-5F;
+
+  void DescribeEpsilon(Schema& op) { op.Arg("epsilon", epsilon, "Added to the variance."); }
+  Normalization Over(const Shape& x, const Shape& moments, const Shape& parameters) const {
+    Require(epsilon >= 0, "epsilon is {}, but must not be negative", epsilon);
+    return {x, moments, parameters, epsilon};
+  }
+};
 
 // The moments are outputs only because the gradient needs them.
 void RequireOnlyYDifferentiated(const Backward& g);

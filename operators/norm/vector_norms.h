@@ -28,14 +28,11 @@ struct Normalize : NormalizeArgs {
   }
   Recipe Infer(Specs& io) const {
     const Summation sum = Resolve(io);
-    return {PerElement(3, sum.from), [=](const Toolkit& tools) {
-              Chain chain;
-              const Slot squares = TemporaryFloats(chain, sum.to);
-              chain.Add(tools.Sum(formula::Square(), sum), {In(0)}, {squares});
-              chain.Add(tools.Map(formula::OverLength(), {sum.from, sum.to}), {In(0), squares},
-                        {Out(0)});
-              return chain.Finish("vectors");
-            }};
+    return ChainRecipe("vectors", PerElement(3, sum.from), [=](const Toolkit& tools, Chain& chain) {
+      const Slot squares = TemporaryFloats(chain, sum.to);
+      chain.Add(tools.Sum(formula::Square(), sum), {In(0)}, {squares});
+      chain.Add(tools.Map(formula::OverLength(), {sum.from, sum.to}), {In(0), squares}, {Out(0)});
+    });
   }
   static void Gradient(Backward& g) {
     g.Emit("NormalizeGradient", {g.In(0), g.GradOut(0)}, {g.GradIn(0)});
@@ -54,16 +51,14 @@ struct NormalizeGradient : NormalizeArgs {
   }
   Recipe Infer(Specs& io) const {
     const Summation sum = Resolve(io);
-    return {PerElement(7, sum.from), [=](const Toolkit& tools) {
-              Chain chain;
-              const Slot squares = TemporaryFloats(chain, sum.to);
-              const Slot products = TemporaryFloats(chain, sum.to);
-              chain.Add(tools.Sum(formula::Square(), sum), {In(0)}, {squares});
-              chain.Add(tools.Sum(formula::Product(), sum), {In(0), In(1)}, {products});
-              chain.Add(tools.Map(formula::OverLengthGradient(), {sum.from, sum.to}),
-                        {In(0), In(1), squares, products}, {Out(0)});
-              return chain.Finish("vectors");
-            }};
+    return ChainRecipe("vectors", PerElement(7, sum.from), [=](const Toolkit& tools, Chain& chain) {
+      const Slot squares = TemporaryFloats(chain, sum.to);
+      const Slot products = TemporaryFloats(chain, sum.to);
+      chain.Add(tools.Sum(formula::Square(), sum), {In(0)}, {squares});
+      chain.Add(tools.Sum(formula::Product(), sum), {In(0), In(1)}, {products});
+      chain.Add(tools.Map(formula::OverLengthGradient(), {sum.from, sum.to}),
+                {In(0), In(1), squares, products}, {Out(0)});
+    });
   }
 };
 

@@ -80,13 +80,12 @@ struct Adam : Composed {
   }
   Recipe Infer(Specs& io) const {
     const Shape shape = InferUpdate(io, {4, 5});
-    return {PerElement(13, shape), [shape, adam = update](const Toolkit& tools) {
-              Chain chain;
-              const Slot correction = AddAdamCorrection(tools, chain, adam, In(5));
-              chain.Add(tools.Map(adam, shape), {In(0), In(1), In(2), In(3), In(4), correction},
-                        {Out(0), Out(1), Out(2), Out(3)});
-              return chain.Finish("elementwise");
-            }};
+    const auto links = [shape, adam = update](const Toolkit& tools, Chain& chain) {
+      const Slot correction = AddAdamCorrection(tools, chain, adam, In(5));
+      chain.Add(tools.Map(adam, shape), {In(0), In(1), In(2), In(3), In(4), correction},
+                {Out(0), Out(1), Out(2), Out(3)});
+    };
+    return ChainRecipe("elementwise", PerElement(13, shape), links);
   }
 };
 
@@ -137,16 +136,15 @@ struct Lars : Composed {
     RequireElements(io.input(1), all[0], "parameters");
     for (const int i : {2, 3, 4}) RequireScalar(io.input(i));
     io.SetOutput(0, DType::kFloat32, {1});
-    return {PerElement(4, all),
-            [all, factor = formula::LarsFactor{offset, lr_min}](const Toolkit& tools) {
-              Chain chain;
-              const std::array squares = {TemporaryFloats(chain, {}), TemporaryFloats(chain, {})};
-              for (const int i : {0, 1})
-                chain.Add(tools.Sum(formula::Product(), {all, {}}), {In(i), In(i)}, {squares[i]});
-              chain.Add(tools.ForEach(factor, {1}), {squares[0], squares[1], In(2), In(3), In(4)},
-                        {Out(0)});
-              return chain.Finish("norms");
-            }};
+    const auto links = [all, factor = formula::LarsFactor{offset, lr_min}](const Toolkit& tools,
+                                                                           Chain& chain) {
+      const std::array squares = {TemporaryFloats(chain, {}), TemporaryFloats(chain, {})};
+      for (const int i : {0, 1})
+        chain.Add(tools.Sum(formula::Product(), {all, {}}), {In(i), In(i)}, {squares[i]});
+      chain.Add(tools.ForEach(factor, {1}), {squares[0], squares[1], In(2), In(3), In(4)},
+                {Out(0)});
+    };
+    return ChainRecipe("norms", PerElement(4, all), links);
   }
 };
 

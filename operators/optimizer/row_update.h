@@ -16,10 +16,12 @@ struct RowUpdate {
   std::variant<formula::Momentum, formula::Adagrad, formula::Adam> formula;
   double flops;  // For each element.
   int indices;   // The input that has them.
-  // For each of the formula's operands, the operator's input and how its row is chosen.
-  std::vector<std::pair<int, RowChoice>> operands;
+  // The other inputs are the formula's operands, in order.
+  std::vector<RowChoice> operands;
   // For each of the operator's outputs, the operand that it updates.
   std::vector<int> results;
+
+  int InputOf(int operand) const { return operand < indices ? operand : operand + 1; }
 };
 
 // (operands..., indices) -> (results)

@@ -62,7 +62,7 @@ Kernel KernelFor(const F& f, const RowChoices& choices, const Lookup& lookup) {
 Kernel RowUpdateKernel(const RowUpdate& update, const Lookup& lookup) {
   RowChoices choices = {};
   choices.outputs.fill(RowChoice::kScalar);
-  for (size_t i = 0; i < update.operands.size(); ++i) choices.inputs[i] = update.operands[i].second;
+  std::ranges::copy(update.operands, choices.inputs.begin());
   for (size_t i = 0; i < update.results.size(); ++i)
     choices.outputs[i] = choices.inputs[update.results[i]];
   return std::visit([&](const auto& f) { return KernelFor(f, choices, lookup); }, update.formula);

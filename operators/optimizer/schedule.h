@@ -10,17 +10,23 @@ namespace doppio::ops {
 
 inline constexpr TypeList<int64_t> kCount;
 
-// Adds 1 to a count. The params are the position of the input that has it.
+// Adds 1 to the count, which is input kInput. A mutex may come before it.
+template <int kInput>
 struct Counter {
-  static int InferCount(Specs& io, int input) {
-    RequireScalar(io.input(input));
-    io.SetOutput(0, DType::kInt64, io.input(input).shape);
-    return input;
+  static void Describe(Schema& op) {
+    if (kInput == 1) op.ObjectInput<Mutex>("mutex", "From CreateMutex.");
+    op.Input("iter", kCount, "One element, not negative.");
+    op.Output("next", "One more.").InPlace({kInput});
   }
-  static double Flops(int) { return 1; }
-  static Kernel Cpu(int input, const CpuDevice&) {
-    return {"scalar", [input](const Buffers& io) {
-              const int64_t count = *io.in<int64_t>(input);
+  static std::monostate Infer(Specs& io) {
+    RequireScalar(io.input(kInput));
+    io.SetOutput(0, DType::kInt64, io.input(kInput).shape);
+    return {};
+  }
+  static double Flops(std::monostate) { return 1; }
+  static Kernel Cpu(std::monostate, const CpuDevice&) {
+    return {"scalar", [](const Buffers& io) {
+              const int64_t count = *io.in<int64_t>(kInput);
               Require(InRange(count, std::numeric_limits<int64_t>::max()),
                       "the count is {}, but must be from 0 to 2^63 - 2", count);
               *io.out<int64_t>(0) = count + 1;
@@ -28,29 +34,10 @@ struct Counter {
   }
 };
 
-struct Iter : Counter {
-  static constexpr std::string_view kName = "Iter";
-  static constexpr std::string_view kDoc = "Adds 1 to a count.";
-
-  static void Describe(Schema& op) {
-    op.Input("iter", kCount, "One element, not negative.");
-    op.Output("next", "One more.").InPlace({0});
-  }
-  static int Infer(Specs& io) { return InferCount(io, 0); }
-};
-
-struct AtomicIter : Counter {
-  static constexpr std::string_view kName = "AtomicIter";
-  static constexpr std::string_view kDoc =
-      "Iter. The concurrent steps of a plan take turns on a blob, so no count is lost.";
-
-  static void Describe(Schema& op) {
-    op.ObjectInput<Mutex>("mutex", "From CreateMutex.");
-    op.Input("iter", kCount, "One element, not negative.");
-    op.Output("next", "One more.").InPlace({1});
-  }
-  static int Infer(Specs& io) { return InferCount(io, 1); }
-};
+using Iter = Named<"Iter", Counter<0>, "Adds 1 to a count.">;
+using AtomicIter =
+    Named<"AtomicIter", Counter<1>,
+          "Iter. The concurrent steps of a plan take turns on a blob, so no count is lost.">;
 
 struct CreateMutex {
   static constexpr std::string_view kName = "CreateMutex";

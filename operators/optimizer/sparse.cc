@@ -22,19 +22,20 @@ Kernel ScaleRows(const Lookup& lookup) {
 }  // namespace
 
 SparseOptimizer::Params SparseOptimizer::InferRows(Specs& io, const RowUpdate& update) {
-  const auto is_table = [](const auto& operand) { return operand.second == RowChoice::kByIndex; };
-  const InputSpec table = io.input(std::ranges::find_if(update.operands, is_table)->first);
+  const auto first_table = std::ranges::find(update.operands, kByIndex) - update.operands.begin();
+  const InputSpec table = io.input(update.InputOf(static_cast<int>(first_table)));
   const Lookup lookup = LookupOf(table, io.input(update.indices));
   const TensorSpec rows = {table.dtype, {lookup.count, lookup.inner}};
   size_t bytes = io.input(update.indices).bytes() + update.results.size() * rows.bytes();
-  for (const auto& [input, choice] : update.operands) {
-    if (choice == RowChoice::kByIndex) RequireSpec(io.input(input), table);
-    if (choice == RowChoice::kByPosition) RequireRows(io.input(input), lookup, table.dtype);
-    if (choice == RowChoice::kScalar) RequireScalar(io.input(input));
-    bytes += choice == RowChoice::kScalar ? io.input(input).bytes() : rows.bytes();
+  for (int i = 0; i < std::ssize(update.operands); ++i) {
+    const InputSpec input = io.input(update.InputOf(i));
+    if (update.operands[i] == kByIndex) RequireSpec(input, table);
+    if (update.operands[i] == kByPosition) RequireRows(input, lookup, table.dtype);
+    if (update.operands[i] == kScalar) RequireScalar(input);
+    bytes += update.operands[i] == kScalar ? input.bytes() : rows.bytes();
   }
   for (int i = 0; i < io.output_count(); ++i)
-    io.SetOutput(i, table.dtype, io.input(update.operands[update.results[i]].first).shape);
+    io.SetOutput(i, table.dtype, io.input(update.InputOf(update.results[i])).shape);
   return {update, lookup, table, bytes};
 }
 
@@ -43,12 +44,12 @@ Kernel SparseOptimizer::Cpu(const Params& params, const CpuDevice& cpu) {
   const ToolkitFor tools(cpu);
   Chain chain;
   chain.Add(PrepareIndexCheck(lookup), {In(update.indices)}, {});
-  std::vector<Slot> inputs;
+  std::vector<Slot> inputs(update.operands.size());
   std::vector<Slot> outputs;
-  for (const auto& [input, choice] : update.operands) inputs.push_back(In(input));
+  for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = In(update.InputOf(i));
   for (const int operand : update.results) {
     outputs.push_back(Out(outputs.size()));
-    if (update.operands[operand].second != RowChoice::kByIndex) continue;
+    if (update.operands[operand] != kByIndex) continue;
     chain.Add(tools.Copy(spec), {std::exchange(inputs[operand], outputs.back())}, {outputs.back()});
   }
   if (const auto* adam = std::get_if<formula::Adam>(&update.formula))

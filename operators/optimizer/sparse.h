@@ -34,9 +34,7 @@ inline void DescribeSlice(Schema& op) {
   DescribeRate(op);
 }
 
-struct SparseAdagrad : SparseOptimizer {
-  static constexpr std::string_view kName = "SparseAdagrad";
-  static constexpr std::string_view kDoc = "Adagrad on some rows.";
+struct SparseAdagrad : Named<"SparseAdagrad", SparseOptimizer, "Adagrad on some rows."> {
   formula::Adagrad update;
 
   void Describe(Schema& op) {
@@ -48,8 +46,7 @@ struct SparseAdagrad : SparseOptimizer {
     update.Describe(op);
   }
   Params Infer(Specs& io) const {
-    return InferRows(
-        io, {update, 8, 2, {{0, kByIndex}, {1, kByIndex}, {3, kByPosition}, {4, kScalar}}, {0, 1}});
+    return InferRows(io, {update, 8, 2, {kByIndex, kByIndex, kByPosition, kScalar}, {0, 1}});
   }
 };
 
@@ -71,22 +68,13 @@ struct SparseAdam : SparseOptimizer {
     update.Describe(op);
   }
   Params Infer(Specs& io) const {
-    return InferRows(io, {update,
-                          13,
-                          3,
-                          {{0, kByIndex},
-                           {1, kByIndex},
-                           {2, kByIndex},
-                           {4, kByPosition},
-                           {5, kScalar},
-                           {6, kScalar}},
-                          {0, 1, 2}});
+    const std::vector operands = {kByIndex, kByIndex, kByIndex, kByPosition, kScalar, kScalar};
+    return InferRows(io, {update, 13, 3, operands, {0, 1, 2}});
   }
 };
 
-struct SparseMomentumSGDUpdate : SparseOptimizer {
-  static constexpr std::string_view kName = "SparseMomentumSGDUpdate";
-  static constexpr std::string_view kDoc = "MomentumSGDUpdate on some rows.";
+struct SparseMomentumSGDUpdate
+    : Named<"SparseMomentumSGDUpdate", SparseOptimizer, "MomentumSGDUpdate on some rows."> {
   formula::Momentum update;
 
   void Describe(Schema& op) {
@@ -101,11 +89,8 @@ struct SparseMomentumSGDUpdate : SparseOptimizer {
     update.Describe(op);
   }
   Params Infer(Specs& io) const {
-    return InferRows(io, {update,
-                          update.nesterov ? 6.0 : 4.0,
-                          4,
-                          {{0, kByPosition}, {1, kByIndex}, {2, kScalar}, {3, kByIndex}},
-                          {0, 1, 3}});
+    const std::vector operands = {kByPosition, kByIndex, kScalar, kByIndex};
+    return InferRows(io, {update, update.nesterov ? 6.0 : 4.0, 4, operands, {0, 1, 3}});
   }
 };
 

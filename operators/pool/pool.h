@@ -21,49 +21,47 @@ inline std::optional<Reduction> AsReduction(const Pooling& pooling) {
                    from.With(window.channels_last ? 1 : 2, 1)};
 }
 
-class PoolArgs : public Composed {
- protected:
-  explicit PoolArgs(bool max) : max_(max) {}
+struct PoolArgs : Composed {
+  explicit PoolArgs(bool max) : max(max) {}
+
+  bool max;
+  WindowArgs window_args;
+  bool global_pooling = false;
+  bool count_include_pad = false;
 
   void DescribeArgs(Schema& op) {
-    op.Arg("global_pooling", global_pooling_, "Makes the whole image one window.");
-    if (!max_) {
-      op.Arg("count_include_pad", count_include_pad_,
+    op.Arg("global_pooling", global_pooling, "Makes the whole image one window.");
+    if (!max) {
+      op.Arg("count_include_pad", count_include_pad,
              "Divides by the kernel's size, not by the number of real elements in the window.");
     }
-    window_.Describe(op);
+    window_args.Describe(op);
   }
   Pooling Resolve(const InputSpec& x) const {
-    const Shape spatial = window_.Spatial(x);
+    const Shape spatial = window_args.Spatial(x);
     const std::optional<Shape> kernel =
-        global_pooling_ ? spatial : window_.KernelSizes(spatial.rank());
+        global_pooling ? spatial : window_args.KernelSizes(spatial.rank());
     Require(kernel.has_value(), "needs `kernel`, `kernels` or global_pooling=1");
-    const Window window = window_.Slide(x, *kernel);
+    const Window window = window_args.Slide(x, *kernel);
     for (const Extent& e : window.extents) {
       Require(e.dilation == 1, "pooling has no dilation");
-      Require(!global_pooling_ || (e.stride == 1 && e.pad_begin + e.pad_end == 0),
+      Require(!global_pooling || (e.stride == 1 && e.pad_begin + e.pad_end == 0),
               "global_pooling takes no stride or padding");
-      Require(e.pad_begin < e.kernel && (e.pad_end < e.kernel || window_.rounds_up()),
+      Require(e.pad_begin < e.kernel && (e.pad_end < e.kernel || window_args.rounds_up()),
               "the padding must be smaller than the kernel, {}", *kernel);
       // An empty window has no maximum and no mean, though Caffe2 makes one up.
-      Require(
-          e.out == 0 || e.InputsOf(e.out - 1).size() > 0,
-          "the last window holds no element of {}{}", x,
-          window_.rounds_up() ? "; leave out legacy_pad=3, which rounds the output size up" : "");
+      Require(e.out == 0 || e.InputsOf(e.out - 1).size() > 0,
+              "the last window holds no element of {}{}", x,
+              window_args.rounds_up() ? "; leave out legacy_pad=3, which rounds the output size up"
+                                      : "");
     }
-    return {window, max_, count_include_pad_};
+    return {window, max, count_include_pad};
   }
-  bool max() const { return max_; }
-
- private:
-  bool max_;
-  WindowArgs window_;
-  bool global_pooling_ = false;
-  bool count_include_pad_ = false;
 };
 
-class Pool : public PoolArgs {
- public:
+struct Pool : PoolArgs {
+  using PoolArgs::PoolArgs;
+
   void Describe(Schema& op) {
     op.Input("X", kFloat32, "[N, C, ...], or [N, ..., C] for NHWC.");
     op.Output("Y", "One element for each window and channel.");
@@ -78,19 +76,17 @@ class Pool : public PoolArgs {
             }};
   }
   void Gradient(Backward& g) const {
-    g.Emit(max() ? "MaxPoolGradient" : "AveragePoolGradient", {g.In(0), g.Out(0), g.GradOut(0)},
+    g.Emit(max ? "MaxPoolGradient" : "AveragePoolGradient", {g.In(0), g.Out(0), g.GradOut(0)},
            {g.GradIn(0)});
   }
-
- protected:
-  explicit Pool(bool max) : PoolArgs(max) {}
 };
 
-class PoolGradient : public PoolArgs {
- public:
+struct PoolGradient : PoolArgs {
+  using PoolArgs::PoolArgs;
+
   void Describe(Schema& op) {
-    op.Input("X", kFloat32, "The forward input.").ShapeOnly(!max());
-    op.Input("Y", kFloat32, "The forward result.").ShapeOnly(!max());
+    op.Input("X", kFloat32, "The forward input.").ShapeOnly(!max);
+    op.Input("Y", kFloat32, "The forward result.").ShapeOnly(!max);
     op.Input("dY", kFloat32, "Its gradient.");
     op.Output("dX", "Shaped like X.");
     DescribeArgs(op);
@@ -107,9 +103,6 @@ class PoolGradient : public PoolArgs {
               return Rewired(tools.ReduceGradient(*reduction), {In(2), In(0), In(1)}, {Out(0)});
             }};
   }
-
- protected:
-  explicit PoolGradient(bool max) : PoolArgs(max) {}
 };
 
 using MaxPool =

@@ -16,12 +16,13 @@ struct EndArgs : Composed {
     Shape result;
     std::optional<formula::Prefixes> prefixes;
 
-    // The lengths are the first input of `work`.
-    Kernel ForPrefixes(const Toolkit& tools, const LoopBody& work) const {
+    // `work` gets the operator's input `lengths`, and then its first.
+    Kernel ForPrefixes(const Toolkit& tools, const LoopBody& work, int lengths) const {
       const auto explain = [most = prefixes->length](int64_t position, int64_t length) {
         Fail("length {} at position {} is not between 0 and {}", length, position, most);
       };
-      return tools.ForEach(work, {result.elements(), prefixes->length, explain});
+      const Loop loop = {result.elements(), prefixes->length, explain};
+      return Rewired(tools.ForEach(work, loop), {In(lengths), In(0)}, {Out(0)});
     }
   };
 
@@ -64,8 +65,7 @@ struct ReduceEnd : Named<kItsName, EndArgs, kItsDoc> {
     io.SetOutput(0, params.reduction.dtype, params.result);
     return {params.reduction.Flops(), [=](const Toolkit& tools) {
               if (!params.prefixes) return tools.Reduce(params.reduction);
-              return Rewired(params.ForPrefixes(tools, formula::SumPrefix{*params.prefixes}),
-                             {In(1), In(0)}, {Out(0)});
+              return params.ForPrefixes(tools, formula::SumPrefix{*params.prefixes}, 1);
             }};
   }
   static void Gradient(Backward& g) {
@@ -93,8 +93,7 @@ struct ReduceEndGradient : EndArgs {
     io.SetOutput(0, x.dtype, x.shape);
     return {params.reduction.GradientFlops(), [=](const Toolkit& tools) {
               if (!params.prefixes) return tools.ReduceGradient(params.reduction);
-              return Rewired(params.ForPrefixes(tools, formula::SpreadOverPrefix{*params.prefixes}),
-                             {In(2), In(0)}, {Out(0)});
+              return params.ForPrefixes(tools, formula::SpreadOverPrefix{*params.prefixes}, 2);
             }};
   }
 };

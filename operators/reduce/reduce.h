@@ -6,86 +6,76 @@
 
 namespace doppio::ops {
 
-class Reduce : public Composed {
- public:
+template <Reducer kReducer>
+struct Reduce : Composed {
+  ReducedAxes axes;
+
   void Describe(Schema& op) {
-    if (reducer_ == Reducer::kMean) {
+    if (kReducer == Reducer::kMean) {
       op.Input("X", kFloats, "Any shape.");
     } else {
       op.Input("X", kNumbers, "Any shape.");
     }
     op.Output("Y", "X with the axes reduced.");
-    axes_.Describe(op);
+    axes.Describe(op);
   }
   Recipe Infer(Specs& io) const {
     const InputSpec x = io.input(0);
-    io.SetOutput(0, x.dtype, axes_.Result(x));
-    return ReduceRecipe({reducer_, x.dtype, x.shape, axes_.Kept(x)});
+    io.SetOutput(0, x.dtype, axes.Result(x));
+    return ReduceRecipe({kReducer, x.dtype, x.shape, axes.Kept(x)});
   }
-  void Gradient(Backward& g) const {
-    const char* gradient = reducer_ == Reducer::kMax    ? "ReduceMaxGradient"
-                           : reducer_ == Reducer::kMin  ? "ReduceMinGradient"
-                           : reducer_ == Reducer::kMean ? "ReduceMeanGradient"
+  static void Gradient(Backward& g) {
+    const char* gradient = kReducer == Reducer::kMax    ? "ReduceMaxGradient"
+                           : kReducer == Reducer::kMin  ? "ReduceMinGradient"
+                           : kReducer == Reducer::kMean ? "ReduceMeanGradient"
                                                         : "ReduceSumGradient";
     g.Emit(gradient, {g.GradOut(0), g.In(0), g.Out(0)}, {g.GradIn(0)});
   }
-
- protected:
-  explicit Reduce(Reducer reducer) : reducer_(reducer) {}
-
- private:
-  Reducer reducer_;
-  ReducedAxes axes_;
 };
 
-class ReduceGradient : public Composed {
- public:
+template <Reducer kReducer>
+struct ReduceGradient : Composed {
+  ReducedAxes axes;
+
   void Describe(Schema& op) {
-    const bool linear = reducer_ == Reducer::kSum || reducer_ == Reducer::kMean;
+    const bool linear = kReducer == Reducer::kSum || kReducer == Reducer::kMean;
     op.Input("dY", kFloats, "The gradient of the result.");
     op.Input("X", kFloats, "The forward input.").ShapeOnly(linear);
     op.Input("Y", kFloats, "The forward result.").ShapeOnly(linear);
     op.Output("dX", "Shaped like X.");
-    axes_.Describe(op);
+    axes.Describe(op);
   }
   Recipe Infer(Specs& io) const {
     const auto [dy, x, y] = io.inputs<3>();
-    const Reduction reduction = {reducer_, x.dtype, x.shape, axes_.Kept(x)};
+    const Reduction reduction = {kReducer, x.dtype, x.shape, axes.Kept(x)};
     RequireReduced(dy, reduction);
     RequireReduced(y, reduction);
     io.SetOutput(0, x.dtype, x.shape);
     return {reduction.GradientFlops(),
             [=](const Toolkit& tools) { return tools.ReduceGradient(reduction); }};
   }
-
- protected:
-  explicit ReduceGradient(Reducer reducer) : reducer_(reducer) {}
-
- private:
-  Reducer reducer_;
-  ReducedAxes axes_;
 };
 
-using ReduceSum = Named<"ReduceSum", With<Reduce, Reducer::kSum>, "The sum over some axes.">;
-using ReduceMean = Named<"ReduceMean", With<Reduce, Reducer::kMean>,
+using ReduceSum = Named<"ReduceSum", Reduce<Reducer::kSum>, "The sum over some axes.">;
+using ReduceMean = Named<"ReduceMean", Reduce<Reducer::kMean>,
                          "The mean over some axes. That of no elements is 0.">;
-using ReduceMax = Named<"ReduceMax", With<Reduce, Reducer::kMax>,
-                        "The maximum over some axes; NaN if any element is.">;
-using ReduceMin = Named<"ReduceMin", With<Reduce, Reducer::kMin>,
-                        "The minimum over some axes; NaN if any element is.">;
-using ReduceSumGradient = Named<"ReduceSumGradient", With<ReduceGradient, Reducer::kSum>,
-                                "Repeats dY along the reduced axes.">;
-using ReduceMeanGradient = Named<"ReduceMeanGradient", With<ReduceGradient, Reducer::kMean>,
+using ReduceMax =
+    Named<"ReduceMax", Reduce<Reducer::kMax>, "The maximum over some axes; NaN if any element is.">;
+using ReduceMin =
+    Named<"ReduceMin", Reduce<Reducer::kMin>, "The minimum over some axes; NaN if any element is.">;
+using ReduceSumGradient =
+    Named<"ReduceSumGradient", ReduceGradient<Reducer::kSum>, "Repeats dY along the reduced axes.">;
+using ReduceMeanGradient = Named<"ReduceMeanGradient", ReduceGradient<Reducer::kMean>,
                                  "Spreads dY evenly along the reduced axes.">;
-using ReduceMaxGradient = Named<"ReduceMaxGradient", With<ReduceGradient, Reducer::kMax>,
+using ReduceMaxGradient = Named<"ReduceMaxGradient", ReduceGradient<Reducer::kMax>,
                                 "Gives all of dY to every element that is a maximum.">;
-using ReduceMinGradient = Named<"ReduceMinGradient", With<ReduceGradient, Reducer::kMin>,
+using ReduceMinGradient = Named<"ReduceMinGradient", ReduceGradient<Reducer::kMin>,
                                 "Gives all of dY to every element that is a minimum.">;
 
-struct SumElements : Composed {
-  static constexpr std::string_view kName = "SumElements";
-  static constexpr std::string_view kDoc = "The sum, or the mean, of all elements.";
-  bool average = false;
+// AveragedLoss is SumElements with average=1 as its default.
+template <bool kAverage>
+struct ReduceAll : Composed {
+  bool average = kAverage;
 
   void Describe(Schema& op) {
     op.Input("X", kFloats, "Any shape.");
@@ -98,14 +88,14 @@ struct SumElements : Composed {
     return ReduceRecipe({average ? Reducer::kMean : Reducer::kSum, x.dtype, x.shape, {}});
   }
   static void Gradient(Backward& g) {
-    g.Emit("SumElementsGradient", {g.In(0), g.GradOut(0)}, {g.GradIn(0)});
+    g.Emit(kAverage ? "AveragedLossGradient" : "SumElementsGradient", {g.In(0), g.GradOut(0)},
+           {g.GradIn(0)});
   }
 };
 
-struct SumElementsGradient : Composed {
-  static constexpr std::string_view kName = "SumElementsGradient";
-  static constexpr std::string_view kDoc = "Repeats dY, or spreads it evenly, over X's shape.";
-  bool average = false;
+template <bool kAverage>
+struct ReduceAllGradient : Composed {
+  bool average = kAverage;
 
   void Describe(Schema& op) {
     op.Input("X", kFloats, "The forward input.").ShapeOnly();
@@ -124,19 +114,12 @@ struct SumElementsGradient : Composed {
   }
 };
 
-struct AveragedLoss : SumElements {
-  static constexpr std::string_view kName = "AveragedLoss";
-  static constexpr std::string_view kDoc = "The mean of all elements.";
-  AveragedLoss() { average = true; }
-  static void Gradient(Backward& g) {
-    g.Emit("AveragedLossGradient", {g.In(0), g.GradOut(0)}, {g.GradIn(0)});
-  }
-};
-
-struct AveragedLossGradient : SumElementsGradient {
-  static constexpr std::string_view kName = "AveragedLossGradient";
-  static constexpr std::string_view kDoc = "Spreads dY evenly over X's shape.";
-  AveragedLossGradient() { average = true; }
-};
+using SumElements =
+    Named<"SumElements", ReduceAll<false>, "The sum, or the mean, of all elements.">;
+using AveragedLoss = Named<"AveragedLoss", ReduceAll<true>, "The mean of all elements.">;
+using SumElementsGradient = Named<"SumElementsGradient", ReduceAllGradient<false>,
+                                  "Repeats dY, or spreads it evenly, over X's shape.">;
+using AveragedLossGradient =
+    Named<"AveragedLossGradient", ReduceAllGradient<true>, "Spreads dY evenly over X's shape.">;
 
 }  // namespace doppio::ops

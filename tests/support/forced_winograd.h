@@ -47,8 +47,8 @@ struct ForcedWinograd {
     };
     if (!kBackward) return prepare(kForward);
     Chain chain;
-    chain.Add(prepare(kFilterGradient), {Chain::In(0), Chain::In(2)}, {Chain::Out(0)});
-    chain.Add(prepare(kInputGradient), {Chain::In(1), Chain::In(2)}, {Chain::Out(1)});
+    chain.Add(prepare(kFilterGradient), {ops::In(0), ops::In(2)}, {ops::Out(0)});
+    chain.Add(prepare(kInputGradient), {ops::In(1), ops::In(2)}, {ops::Out(1)});
     return chain.Finish("Winograd");
   }
 };
