@@ -8,7 +8,7 @@ set(DOPPIO_BUILD_CUDA AUTO CACHE STRING "Build the CUDA plugin: ON, OFF, or AUTO
 set(DOPPIO_BUILD_MPI AUTO CACHE STRING "Build the MPI plugin: ON, OFF, or AUTO if there is an MPI")
 option(DOPPIO_INSTALL "Let cmake --install and CPack take doppio" ${PROJECT_IS_TOP_LEVEL})
 option(DOPPIO_BUILD_FUZZERS "Build libFuzzer's programs (needs Clang)" OFF)
-option(DOPPIO_UNITY "Compile each folder as one file, which halves a build from nothing" OFF)
+option(DOPPIO_UNITY "Compile groups of files as one, which halves a build from nothing" OFF)
 option(DOPPIO_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(DOPPIO_SANITIZERS "" CACHE STRING "Value for -fsanitize, such as address,undefined")
 set(DOPPIO_SIMD_TARGETS "AVX3;AVX2;SSE4;NEON" CACHE STRING

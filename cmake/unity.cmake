@@ -1,5 +1,5 @@
 # Most of a file's time to compile goes to the standard library's headers and protobuf's. So the
-# presets compile a folder at a time, and names must be unique within one.
+# presets compile files in groups, and even private names must be unique within a group.
 
 # What a plugin takes from the library must not bring protobuf's schema along. So these are compiled
 # apart from it, and the tables of operators apart from the operators' other files.
@@ -26,17 +26,17 @@ function(doppio_unite target)
     file(STRINGS ${path} needs_schema REGEX "doppio\\.pb\\.h" LIMIT_COUNT 1)
     if(name MATCHES ${DOPPIO_FREE_OF_SCHEMA})
       set(group base)
-    elseif(name MATCHES "^operators/(elementwise|index|loss|movement|norm|optimizer)/table")
-      set(group ${name})
+    elseif(name STREQUAL operators/elementwise/table.cc)
+      set(group elementwise_table)
     elseif(name MATCHES "^operators/(builtin|.*/table)")
-      set(group small_tables)
-    elseif(name MATCHES "^(operators|compiler/fused)/" AND needs_schema)
-      set(group compiler/passes)
+      set(group tables)
+    elseif(name MATCHES "^compiler/" OR (name MATCHES "^operators/" AND needs_schema))
+      set(group compiler)
     elseif(name MATCHES "^operators/")
       set(group operators)
     elseif(name MATCHES "^(proto|runtime/(gradient|mpi|op|plan|tensor))/")
       set(group definitions)
-    elseif(name MATCHES "^kernels/" AND NOT name MATCHES "^kernels/(conv|gemm|winograd)/")
+    elseif(name MATCHES "^kernels/")
       set(group kernels)
     elseif(name MATCHES "^tests/operators/[a-e]")
       set(group first_operator_tests)
