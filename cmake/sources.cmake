@@ -27,6 +27,6 @@ function(doppio_add_sources)
 
   # Padding a row must not change its bits, so the compiler may not fuse a product with a sum in one
   # loop and leave them apart in another.
-  set_source_files_properties(operators/entmax/row_pass_cpu.cc
+  set_source_files_properties(kernels/entmax/row_pass_cpu.cc
     PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 endfunction()

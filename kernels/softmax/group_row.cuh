@@ -1,4 +1,4 @@
-// One thread's view of a row that its group shares. See operators/entmax/rows-inl.h.
+// One thread's view of a row that its group shares. See kernels/entmax/rows-inl.h.
 #pragma once
 
 #include <limits>

@@ -1,8 +1,8 @@
 // Puts the family's CPU kernels together from row passes and small loops over the labels.
+#include "doppio/kernels/entmax/row_pass.h"
 #include "doppio/kernels/map/binary.h"
 #include "doppio/operators/entmax/entmax.h"
 #include "doppio/operators/entmax/loss.h"
-#include "doppio/operators/entmax/row_pass.h"
 
 namespace doppio::ops {
 namespace {

@@ -1,7 +1,7 @@
 // The two kernels of each RowFunction: for short rows and for long ones.
 #include "doppio/kernels/cuda/map.cuh"
+#include "doppio/kernels/entmax/apply-inl.h"
 #include "doppio/kernels/softmax/short_rows.cuh"
-#include "doppio/operators/entmax/apply-inl.h"
 #include "doppio/operators/entmax/long_rows.cuh"
 
 namespace doppio::ops::cuda {

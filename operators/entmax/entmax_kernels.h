@@ -5,7 +5,7 @@
 
 #include "doppio/kernels/cuda/any_float.h"
 #include "doppio/kernels/cuda/indexer.h"
-#include "doppio/operators/entmax/row_function.h"
+#include "doppio/kernels/entmax/row_function.h"
 #include "doppio/runtime/cuda/queue.h"
 
 namespace doppio::ops::cuda {

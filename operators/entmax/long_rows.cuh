@@ -4,9 +4,9 @@
 #pragma once
 
 #include "doppio/kernels/cuda/any_float.cuh"
+#include "doppio/kernels/entmax/rows-inl.h"
 #include "doppio/kernels/softmax/group_row.cuh"
 #include "doppio/operators/entmax/entmax_kernels.h"
-#include "doppio/operators/entmax/rows-inl.h"
 
 namespace doppio::ops::cuda {
 

@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "doppio/kernels/chain/chain.h"
+#include "doppio/kernels/entmax/row_function.h"
 #include "doppio/kernels/layout/broadcast.h"
 #include "doppio/kernels/map/in_float32.h"
 #include "doppio/kernels/reduce/reduction.h"
-#include "doppio/operators/entmax/row_function.h"
 #include "doppio/operators/named.h"
 #include "doppio/runtime/op/operator.h"
 

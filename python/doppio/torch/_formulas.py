@@ -1,6 +1,6 @@
 """Internal: first derivatives in PyTorch's own operations, which it can differentiate again.
 
-They are those of operators/entmax/backward-inl.h. A masked operand is replaced before it is used
+They are those of kernels/entmax/backward-inl.h. A masked operand is replaced before it is used
 as well as after, or its infinite derivative would turn into NaN.
 """
 

@@ -6,9 +6,9 @@
 #define DOPPIO_ENTMAX_APPLY_INL_H_
 #endif
 
-#include "doppio/operators/entmax/backward-inl.h"
-#include "doppio/operators/entmax/forward-inl.h"
-#include "doppio/operators/entmax/row_function.h"
+#include "doppio/kernels/entmax/backward-inl.h"
+#include "doppio/kernels/entmax/forward-inl.h"
+#include "doppio/kernels/entmax/row_function.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {

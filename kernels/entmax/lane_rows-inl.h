@@ -10,7 +10,8 @@
 #define DOPPIO_ENTMAX_LANE_ROWS_INL_H_
 #endif
 
-#include "doppio/operators/entmax/rows-inl.h"
+#include "doppio/kernels/entmax/row_function.h"
+#include "doppio/kernels/entmax/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -183,6 +184,14 @@ struct LaneRows {
   V length_;
   bool any_row_is_long_;
 };
+
+// Returns each row's scalar result, as ApplyToRows does.
+template <class T>
+using RowKernel = Vec<T> (*)(const LaneRows<T>&);
+
+// For float and double. row_pass_cpu.cc defines it, so that the functions are compiled only once.
+template <class T>
+RowKernel<T> RowKernelOf(RowFunction function);
 
 }  // namespace doppio::ops::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -7,7 +7,7 @@
 #define DOPPIO_ENTMAX_FORWARD_INL_H_
 #endif
 
-#include "doppio/operators/entmax/threshold-inl.h"
+#include "doppio/kernels/entmax/threshold-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {

@@ -6,16 +6,13 @@
 #define DOPPIO_ENTMAX_TILES_INL_H_
 #endif
 
+#include "doppio/kernels/entmax/lane_rows-inl.h"
+#include "doppio/kernels/entmax/row_pass.h"
 #include "doppio/kernels/simd/transpose-inl.h"
-#include "doppio/operators/entmax/lane_rows-inl.h"
-#include "doppio/operators/entmax/row_pass.h"
 #include "doppio/runtime/cpu/threads.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
-
-template <class T>
-using RowKernel = Vec<T> (*)(const LaneRows<T>&);
 
 // The arguments of one run of a RowPass: the function and its arrays.
 template <class T>

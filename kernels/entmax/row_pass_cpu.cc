@@ -1,17 +1,25 @@
 // Picks how the CPU runs a RowPass: in tiles for short rows, and one at a time for long ones.
 #include "doppio/kernels/chain/chain.h"
-#include "doppio/operators/entmax/row_pass.h"
+#include "doppio/kernels/entmax/row_pass.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "doppio/operators/entmax/row_pass_cpu.cc"
+#define HWY_TARGET_INCLUDE "doppio/kernels/entmax/row_pass_cpu.cc"
 #include <hwy/foreach_target.h>
 
-#include "doppio/operators/entmax/apply-inl.h"
-#include "doppio/operators/entmax/long_rows-inl.h"
-#include "doppio/operators/entmax/tiles-inl.h"
+#include "doppio/kernels/entmax/apply-inl.h"
+#include "doppio/kernels/entmax/long_rows-inl.h"
+#include "doppio/kernels/entmax/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
+
+template <class T>
+RowKernel<T> RowKernelOf(RowFunction function) {
+  return VisitRowFunction<RowFunction::kLoss>(
+      function, [](auto known) -> RowKernel<T> { return ApplyToRows<known.value, LaneRows<T>>; });
+}
+template RowKernel<float> RowKernelOf<float>(RowFunction);
+template RowKernel<double> RowKernelOf<double>(RowFunction);
 
 template <class T, class Runner>
 Kernel MakeKernel(const RowPass& pass, const CpuDevice& cpu) {
@@ -19,9 +27,7 @@ Kernel MakeKernel(const RowPass& pass, const CpuDevice& cpu) {
   const size_t bytes = internal::AlignUp(Runner::ScratchVectors(pass) * sizeof(Vec<T>));
   // An element costs several times as much as in an element-wise loop.
   const int64_t cost = 4 * pass.layout.length * internal::CeilDiv(pass.layout.rows(), count);
-  const auto function = VisitRowFunction<RowFunction::kLoss>(
-      pass.function,
-      [](auto known) -> RowKernel<T> { return ApplyToRows<known.value, LaneRows<T>>; });
+  const RowKernel<T> function = RowKernelOf<T>(pass.function);
   const auto run = [=](const Buffers& io) HWY_ATTR {
     const RowJob<T> job = {pass, function, io};
     ParallelForDynamic(count, cost, [&](Share share) HWY_ATTR {

@@ -10,9 +10,9 @@
 #include <cmath>
 #include <span>
 
+#include "doppio/kernels/entmax/tiles-inl.h"
 #include "doppio/kernels/simd/compress-inl.h"
 #include "doppio/kernels/simd/stream-inl.h"
-#include "doppio/operators/entmax/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {

@@ -11,8 +11,8 @@
 #define DOPPIO_ENTMAX_THRESHOLD_INL_H_
 #endif
 
+#include "doppio/kernels/entmax/rows-inl.h"
 #include "doppio/kernels/simd/math-inl.h"
-#include "doppio/operators/entmax/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {

@@ -1,8 +1,9 @@
 // The CPU kernel behind the entmax family: a function applied to each row along an axis.
 #pragma once
 
-#include "doppio/operators/entmax/row_function.h"
-#include "doppio/runtime/op/operator.h"
+#include "doppio/kernels/entmax/row_function.h"
+#include "doppio/runtime/kernel/kernel.h"
+#include "doppio/runtime/tensor/dtype.h"
 
 namespace doppio::ops {
 
