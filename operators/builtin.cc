@@ -4,13 +4,14 @@ namespace doppio::ops {
 
 // Each is defined in the table.cc of its folder.
 using Family = void(Table&);
-Family BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily, IndexFamily,
-    LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily, PoolFamily, ReduceFamily;
+Family AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
+    IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily, PoolFamily,
+    ReduceFamily;
 
 void AddBuiltinOperators(Table& table) {
-  for (Family* family : {BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
-                         IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily,
-                         OptimizerFamily, PoolFamily, ReduceFamily})
+  for (Family* family : {AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily,
+                         EntmaxFamily, FillFamily, IndexFamily, LinearFamily, LossFamily,
+                         MovementFamily, NormFamily, OptimizerFamily, PoolFamily, ReduceFamily})
     family(table);
 }
 

@@ -73,7 +73,7 @@ void Chain::Link::Run(const Buffers& io, size_t scratch_offset) const {
   for (size_t i = 0; i < inputs.size(); ++i) in[i] = Readable(inputs[i], io);
   for (size_t i = 0; i < outputs.size(); ++i) out[i] = Writable(outputs[i], io);
   kernel.run({std::span(in).first(inputs.size()), std::span(out).first(outputs.size()),
-              io.scratch + scratch_offset, io.packed, io.random_key, nullptr, io.stream});
+              io.scratch + scratch_offset, io.packed, io.random_key, nullptr, io.stream, io.stats});
 }
 
 Kernel Rewired(const Kernel& kernel, std::vector<Slot> inputs, std::vector<Slot> outputs) {

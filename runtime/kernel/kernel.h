@@ -52,6 +52,15 @@ class LateOutputs {
   ~LateOutputs() = default;
 };
 
+// What a kernel whose work depends on the values reports to a profile. It adds to each member.
+struct SparsityStats {
+  // Rows of probabilities, and how many of their entries are not 0.
+  int64_t rows = 0;
+  int64_t support = 0;
+  // The useful arithmetic on the support, which the operator's Flops cannot know.
+  double flops = 0;
+};
+
 // The memory of one call. The outputs already have their shapes, but for the late-sized ones.
 struct Buffers {
   std::span<const void* const> inputs;
@@ -64,6 +73,8 @@ struct Buffers {
   uint64_t random_key = 0;
   LateOutputs* late = nullptr;
   internal::Stream* stream = nullptr;
+  // Null unless a profile asks for them, in a run that it does not time.
+  SparsityStats* stats = nullptr;
 
   // Null for an optional blob that the net leaves out, and possibly for an empty one.
   template <class T>

@@ -41,6 +41,8 @@ struct GradientRecipe {
   std::vector<Op> ops;
   std::vector<Slice> slices;
   std::vector<PassOn> passed_on;
+  // What ends its name, if the forward operator is to get one more output.
+  std::string further_output;
 };
 
 }  // namespace internal
@@ -65,6 +67,13 @@ class Backward {
   static GradientBlob GradIn(int index) { return {GradientBlob::Kind::kInputGradient, index}; }
   // For a value between two emitted operators.
   static GradientBlob Temporary(int index) { return {GradientBlob::Kind::kTemporary, index}; }
+
+  // An optional output that saves work for the backward pass. If the net names only those before
+  // it, the forward operator gets it too, as a blob whose name ends in `suffix`.
+  GradientBlob SavedOut(int index, std::string_view suffix) {
+    if (index == output_count()) recipe_.further_output = suffix;
+    return Out(index);
+  }
 
   // Adds an operator. It inherits the forward operator's arguments, and `args` overrides them.
   void Emit(std::string_view type, std::vector<GradientBlob> inputs,

@@ -1,0 +1,103 @@
+// Attention's forward pass, a block at a time.
+#if defined(DOPPIO_ATTENTION_FORWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef DOPPIO_ATTENTION_FORWARD_INL_H_
+#undef DOPPIO_ATTENTION_FORWARD_INL_H_
+#else
+#define DOPPIO_ATTENTION_FORWARD_INL_H_
+#endif
+
+#include <numeric>
+
+#include "doppio/operators/attention/candidates-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace doppio::ops::HWY_NAMESPACE {
+
+template <class T>
+class ForwardPass {
+ public:
+  ForwardPass(const AttentionParams& params, const Buffers& io, Carver& scratch)
+      : params_(params),
+        io_(io),
+        block_(params, io, scratch),
+        candidates_(params, scratch),
+        support_(scratch, params.keys),
+        all_keys_(scratch.Take<int32_t>(params.keys)) {}
+
+  // Returns the size of the block's support, if the run has stats.
+  int64_t Run(int64_t index) {
+    block_.MoveTo(index);
+    // So few queries would leave most lanes of a tile idle.
+    if (block_.count <= kLanes<T> / 4) return RunOneByOne();
+    block_.ComputeScores();
+    return candidates_.Find(block_) ? RunSparse() : RunDense();
+  }
+
+ private:
+  int64_t RunDense() {
+    for (int64_t tile = 0; tile < block_.tiles(); ++tile)
+      block_.mapping.Forward(block_.scores[tile], block_.keys);
+    block_.SumRowsByScores(block_.v, 1, Result(0));
+    for (int64_t query = 0; query < block_.count; ++query) Save(query, {});
+    return io_.stats != nullptr ? CountSupport(block_) : 0;
+  }
+
+  int64_t RunSparse() {
+    int64_t size = 0;
+    for (int64_t tile = 0; tile < block_.tiles(); ++tile) {
+      candidates_.Load(block_, tile);
+      block_.mapping.Forward(candidates_.values, candidates_.length);
+      for (int64_t lane = 0; lane < block_.QueriesIn(tile); ++lane) {
+        size += FinishRow(tile * kLanes<T> + lane, candidates_[lane],
+                          Elements<T>(candidates_.values) + lane, kLanes<T>);
+      }
+    }
+    return size;
+  }
+
+  int64_t RunOneByOne() {
+    std::iota(all_keys_, all_keys_ + block_.keys, 0);
+    T* const row = Elements<T>(candidates_.values);
+    int64_t size = 0;
+    for (int64_t query = 0; query < block_.count; ++query) {
+      const KeyList keys(all_keys_, block_.KeysOf(query));
+      block_.ComputeScores(query, keys, row, 1);
+      block_.mapping.ForwardOne(candidates_.values, std::ssize(keys));
+      size += FinishRow(query, keys, row, 1);
+    }
+    return size;
+  }
+
+  int64_t FinishRow(int64_t query, KeyList candidates, const T* p, int64_t stride) const {
+    const KeyList keys = support_.Load(candidates, p, nullptr, stride);
+    SumRows(support_.p, block_.v, keys, Result(query));
+    Save(query, keys);
+    return std::ssize(keys);
+  }
+
+  T* Result(int64_t query) const {
+    return io_.out<T>(0) + (block_.first_row + query) * params_.value_width;
+  }
+
+  // Writes the query's row of Support. An empty list counts as not listed.
+  void Save(int64_t query, KeyList keys) const {
+    if (io_.out<int32_t>(1) == nullptr) return;
+    const int64_t capacity = params_.support_capacity;
+    int32_t* row = io_.out<int32_t>(1) + (block_.first_row + query) * (1 + capacity);
+    if (std::ssize(keys) > capacity) keys = {};
+    *row = keys.empty() ? AttentionParams::kNotListed : static_cast<int32_t>(keys.size());
+    std::fill(std::ranges::copy(keys, row + 1).out, row + 1 + capacity, 0);
+  }
+
+  const AttentionParams& params_;
+  const Buffers& io_;
+  QueryBlock<T> block_;
+  Candidates<T> candidates_;
+  SupportList<T> support_;
+  int32_t* all_keys_;
+};
+
+}  // namespace doppio::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

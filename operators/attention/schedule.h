@@ -1,0 +1,34 @@
+// How the CPU cuts attention into blocks of queries, and shares them between threads.
+#pragma once
+
+#include "doppio/operators/attention/params.h"
+#include "doppio/runtime/cpu/threads.h"
+
+namespace doppio::ops {
+
+constexpr int64_t kMaxBlockQueries = 64;
+
+// A block's scores are held all at once, so long rows make smaller blocks.
+inline int64_t BlockQueries(const AttentionParams& p) {
+  return p.keys <= 4096 ? kMaxBlockQueries : kMaxBlockQueries / 2;
+}
+inline int64_t BlocksInHead(const AttentionParams& p) {
+  return internal::CeilDiv(p.queries, BlockQueries(p));
+}
+inline int64_t BlockCount(const AttentionParams& p) { return p.batch * p.heads * BlocksInHead(p); }
+
+// A block's work, in the elements that a parallel loop counts.
+inline int64_t BlockCost(const AttentionParams& p) {
+  return std::min(p.queries + 3, BlockQueries(p)) * p.keys * (p.width + p.value_width + 64) / 16;
+}
+
+// How many threads may work, if each takes `bytes` of scratch memory, and all but the first take
+// `more_bytes` too. Together they get 3 KiB for each key of each head, and at least 48 MiB.
+inline int64_t MostWorkers(const AttentionParams& p, int threads, size_t bytes,
+                           size_t more_bytes = 0) {
+  const size_t budget = std::max<size_t>(p.batch * p.heads * p.keys * 3072, 48 << 20);
+  return static_cast<int64_t>(
+      std::clamp<size_t>((budget + more_bytes) / (bytes + more_bytes), 1, threads));
+}
+
+}  // namespace doppio::ops
