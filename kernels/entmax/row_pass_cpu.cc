@@ -1,6 +1,6 @@
 // Picks how the CPU runs a RowPass: in tiles for short rows, and one at a time for long ones.
-#include "doppio/kernels/chain/chain.h"
 #include "doppio/kernels/entmax/row_pass.h"
+#include "doppio/runtime/tensor/memory.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/kernels/entmax/row_pass_cpu.cc"
