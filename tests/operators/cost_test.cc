@@ -46,6 +46,7 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("count", Tensor::Of<int64_t>({1}, {3}));
   workspace.FeedBlob("i3", Tensor(DType::kInt32, {3}));
   workspace.FeedBlob("lengths", Tensor::Of<int32_t>({2}, {4, 6}));
+  workspace.FeedBlob("support", Tensor(DType::kInt32, {2, 4, 5, 1}));
   workspace.FeedBlob("x4", Zeros({4}));
   workspace.FeedBlob("x0", Zeros({0}));
   // 4 rows of 8 with 6 values: a byte of mask and 8 of offset for each row, and 16 of shape.
@@ -73,6 +74,10 @@ std::vector<Count> Counts() {
       {"Sum x10x3,x10x3,x10x3 -> Y", 60, 120},
       {"Dropout x10x3 -> Y is_test=1", 0, 60},
       {"Softmax x10x3 -> Y", 150, 60},
+      {"Attention x2x4x5x5,x2x4x5x5,x2x4x5x5 -> Y", 200 * 2 * 10, 800},
+      {"Attention x2x4x5x5,x2x4x5x5,x2x4x5x5 -> Y causal=1", 120 * 2 * 10, 800},
+      {"AttentionGradient x2x4x5x5,x2x4x5x5,x2x4x5x5,support,x2x4x5x5 -> dQ,dK,dV", 200 * 5 * 10,
+       1440},
       {"SoftmaxGradient x10x3,x10x3 -> dX", 120, 90},
 
       {"ReduceSum x10x3 -> Y axes=[0]", 27, 33},

@@ -2,11 +2,10 @@
 #include <cmath>
 
 #include "doppio/tests/support/operator_case.h"
+#include "doppio/tests/support/plain_entmax.h"
 
 namespace doppio::test {
 namespace {
-
-using Row = std::vector<double>;
 
 constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
