@@ -52,6 +52,7 @@ HWY_NOINLINE HWY_FLATTEN void EntmaxAboveTwo(const R& rows, Vec<T> e, Vec<T> top
   }
 }
 
+// `extra` is 0, or a guess at the shift that saves steps. It must leave the largest p above 0.
 template <class R, class T = typename R::Element>
 HWY_NOINLINE void Entmax(const R& rows) {
   using V = Vec<T>;
@@ -64,7 +65,7 @@ HWY_NOINLINE void Entmax(const R& rows) {
 
   if (Any<T>(above_two)) EntmaxAboveTwo(rows, Max(e, one), top, above_two);
   if (Any<T>(up_to_two)) {
-    ApplyLastStep(rows, PowerSolver<R>(rows, e, e, top).Solve(up_to_two), rows.values);
+    ApplyLastStep(rows, PowerSolver<R>(rows, e, e, top).Solve(up_to_two, rows.extra), rows.values);
   }
   if (!Any<T>(Not(up_to_two))) return;
   rows.Assign([&](int64_t i) HWY_ATTR {
@@ -83,7 +84,7 @@ HWY_NOINLINE void Normmax(const R& rows) {
   const V e = rows.parameter - one;
 
   const PowerSolver<R> solver(rows, e / rows.parameter, one, top);
-  const V sum = solver.Raise(solver.Solve(valid).step, one / e)[0];
+  const V sum = solver.Raise(solver.Solve(valid, Splat<T>(0)).step, one / e)[0];
   rows.Assign([=, p = rows.other, nan = NaNWhere<T>(Not(valid))](int64_t i)
                   HWY_ATTR { return p[i] / sum + nan; });
 }

@@ -56,9 +56,10 @@ struct NewtonState {
 // returns the next step. A converged row takes steps of 0, so other lanes cannot affect it.
 template <class R, class Measure, class Next, class T = typename R::Element>
 HWY_INLINE NewtonState<T> SolveByNewton(const R& rows, Mask<T> active, Vec<T> tolerance,
-                                        const Measure& measure, const Next& next) {
-  Vec<T> step = Splat<T>(0);
-  Vec<T> max_u = Splat<T>(1);
+                                        const Measure& measure, const Next& next,
+                                        Vec<T> first_step) {
+  Vec<T> step = first_step;
+  Vec<T> max_u = Splat<T>(1) - step;
   for (int64_t steps = 1;; ++steps) {
     const auto [mass, slope] = measure(step);
     // On a long, flat row the step is nearly all of u. The cap keeps rounding from leaving u at 0.
@@ -99,7 +100,7 @@ HWY_NOINLINE HWY_FLATTEN void PolynomialEntmax(const R& rows) {
   const auto next = [&](V mass, V slope)
                         HWY_ATTR { return (mass - (kPower == 1 ? one : Sqrt(mass))) / slope; };
   const V tolerance = kPower == 1 ? Splat(kTolerance<T> / 2) : SmoothTolerance(rows);
-  const NewtonState<T> found = SolveByNewton(rows, IsFinite(top), tolerance, measure, next);
+  const NewtonState<T> found = SolveByNewton(rows, IsFinite(top), tolerance, measure, next, zero);
 
   rows.Assign([=, step = found.step, nan = NaNWhere<T>(Not(IsFinite(top)))](int64_t i) HWY_ATTR {
     const V positive = Max(u[i] - step, zero);
@@ -125,14 +126,15 @@ class PowerSolver {
     });
   }
 
-  // Leaves p in `other`, and p / u in `spare[0]`.
-  HWY_INLINE NewtonState<T> Solve(Mask<T> active) const {
+  // Starts from a guess at the shift, or 0. Leaves p in `other`, and p / u in `spare[0]`.
+  HWY_INLINE NewtonState<T> Solve(Mask<T> active, V guess) const {
     const V tolerance =
         IfThenElse(exponent_.e <= Splat<T>(0.5), SmoothTolerance(rows_), Splat(2 * kTolerance<T>));
     return SolveByNewton(
         rows_, active, tolerance, [&](V step) HWY_ATTR { return Raise(step, exponent_.inverse); },
         [&](V mass, V slope)
-            HWY_ATTR { return Neg(ExpMinusOne(Neg(exponent_.e * Log(mass)))) * (mass / slope); });
+            HWY_ATTR { return Neg(ExpMinusOne(Neg(exponent_.e * Log(mass)))) * (mass / slope); },
+        guess);
   }
 
   // Subtracts `step` from u, and sums u^power and u^(power - 1). It takes two loops, because the
@@ -142,19 +144,17 @@ class PowerSolver {
     V* const p = rows_.other;
     V* const slope = rows_.spare[0];
     const V offset = offset_;
+    const V lesser = power - Splat<T>(1);
     rows_.ForEach([=](int64_t i) HWY_ATTR {
       const V moved = stored[i] -= step;
       const V u = moved + offset;
-      const Mask<T> inside = u >= Splat(kMinNormal<T>);
-      const V inverse = IfThenElseZero(inside, Splat<T>(1) / u);
-      const V rounded_away = moved - (u - offset);
-      p[i] =
-          IfThenElse(inside, MulAdd(rounded_away, inverse, Log(u)) * power, Splat(-kInfinity<T>));
-      slope[i] = inverse;
+      // Only a u between 1/2 and 1 was rounded, and there 2 - u will do for 1 / u.
+      const V log = MulAdd(moved - (u - offset), Splat<T>(2) - u, Log(u));
+      slope[i] = IfThenElse(u >= Splat(kMinNormal<T>), log * lesser, Splat(-kInfinity<T>));
     });
     return rows_.Sums([=](int64_t i) HWY_ATTR {
-      const V raised = p[i] = Exp(p[i]);
-      return std::array{raised, slope[i] *= raised};
+      const V raised = slope[i] = Exp(slope[i]);
+      return std::array{p[i] = raised * Max(stored[i] + offset, Splat<T>(0)), raised};
     });
   }
 

@@ -8,6 +8,7 @@
 #endif
 
 #include "doppio/operators/attention/candidates-inl.h"
+#include "doppio/operators/attention/saved_support-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -33,6 +34,7 @@ class BackwardPass {
       : params_(params),
         io_(io),
         block_(params, io, scratch),
+        saved_(block_, io.in<int32_t>(5)),
         candidates_(params, scratch),
         support_(scratch, params.keys),
         dy_(scratch, BlockQueries(params), params.value_width),
@@ -42,7 +44,7 @@ class BackwardPass {
   Result Run(int64_t index, const GradientSums<T>& sums) {
     block_.MoveTo(index);
     dy_.Load(io_.in<T>(6) + block_.first_row * params_.value_width, block_.count, 1);
-    const bool saved = SupportIsSaved();
+    const bool saved = saved_.ListsEveryQuery();
     if (!saved) {
       block_.ComputeScores();
       if (!candidates_.Find(block_)) return RunDense(sums);
@@ -50,7 +52,7 @@ class BackwardPass {
     Result result;
     for (int64_t tile = 0; tile < block_.tiles(); ++tile) {
       if (saved) {
-        candidates_.Load(block_, tile, [&](int64_t query) { return SavedSupport(query); });
+        candidates_.Load(block_, tile, [&](int64_t query) { return saved_.Keys(query); });
       } else {
         candidates_.Load(block_, tile);
       }
@@ -60,27 +62,10 @@ class BackwardPass {
   }
 
  private:
-  KeyList SavedSupport(int64_t query) const {
-    const int64_t capacity = params_.support_capacity;
-    const int32_t* row = io_.in<int32_t>(5) + (block_.first_row + query) * (1 + capacity);
-    return KeyList(row + 1, *row > 0 && *row <= capacity ? *row : 0);
-  }
-
-  // A list with a key that its query cannot see is not trusted, so no blob can lead outside K.
-  bool SupportIsSaved() const {
-    for (int64_t query = 0; query < block_.count; ++query) {
-      const KeyList keys = SavedSupport(query);
-      uint32_t last = 0;
-      for (const int32_t key : keys) last = std::max(last, static_cast<uint32_t>(key));
-      if (keys.empty() || last >= block_.KeysOf(query)) return false;
-    }
-    return true;
-  }
-
   Result RunDense(const GradientSums<T>& sums) {
     const int64_t keys = block_.keys;
     for (int64_t tile = 0; tile < block_.tiles(); ++tile)
-      block_.mapping.Forward(block_.scores[tile], keys);
+      block_.mapping.ForwardDense(block_.scores[tile], keys, saved_.Shifts(tile));
     Result result = {.support = io_.stats != nullptr ? CountSupport(block_) : 0};
     dy_.AddTo(sums.dv, keys, block_.scores);
     dy_.MultiplyBy(block_.v, keys, dp_);
@@ -145,6 +130,7 @@ class BackwardPass {
   const AttentionParams& params_;
   const Buffers& io_;
   QueryBlock<T> block_;
+  SavedSupport<T, const int32_t> saved_;
   Candidates<T> candidates_;
   SupportList<T> support_;
   QueryRows<T> dy_;

@@ -93,7 +93,7 @@ class Candidates {
 
  private:
   // Following a list costs about this many times as much for each key as a dense product.
-  static constexpr int64_t kDensity = 4;
+  static constexpr int64_t kDensity = 5;
   static constexpr int64_t kFewestKeys = 64;
   static constexpr int64_t kKeysBetweenChecks = 64;
   static constexpr int64_t kMaxLanes = 16;

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "doppio/operators/attention/candidates-inl.h"
+#include "doppio/operators/attention/saved_support-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -20,6 +21,7 @@ class ForwardPass {
       : params_(params),
         io_(io),
         block_(params, io, scratch),
+        saved_(block_, io.out<int32_t>(1)),
         candidates_(params, scratch),
         support_(scratch, params.keys),
         all_keys_(scratch.Take<int32_t>(params.keys)) {}
@@ -35,10 +37,11 @@ class ForwardPass {
 
  private:
   int64_t RunDense() {
-    for (int64_t tile = 0; tile < block_.tiles(); ++tile)
-      block_.mapping.Forward(block_.scores[tile], block_.keys);
+    for (int64_t tile = 0; tile < block_.tiles(); ++tile) {
+      block_.mapping.ForwardDense(block_.scores[tile], block_.keys, Splat<T>(0));
+      saved_.SaveShifts(tile);
+    }
     block_.SumRowsByScores(block_.v, 1, Result(0));
-    for (int64_t query = 0; query < block_.count; ++query) Save(query, {});
     return io_.stats != nullptr ? CountSupport(block_) : 0;
   }
 
@@ -71,7 +74,7 @@ class ForwardPass {
   int64_t FinishRow(int64_t query, KeyList candidates, const T* p, int64_t stride) const {
     const KeyList keys = support_.Load(candidates, p, nullptr, stride);
     SumRows(support_.p, block_.v, keys, Result(query));
-    Save(query, keys);
+    saved_.SaveKeys(query, keys);
     return std::ssize(keys);
   }
 
@@ -79,19 +82,10 @@ class ForwardPass {
     return io_.out<T>(0) + (block_.first_row + query) * params_.value_width;
   }
 
-  // Writes the query's row of Support. An empty list counts as not listed.
-  void Save(int64_t query, KeyList keys) const {
-    if (io_.out<int32_t>(1) == nullptr) return;
-    const int64_t capacity = params_.support_capacity;
-    int32_t* row = io_.out<int32_t>(1) + (block_.first_row + query) * (1 + capacity);
-    if (std::ssize(keys) > capacity) keys = {};
-    *row = keys.empty() ? AttentionParams::kNotListed : static_cast<int32_t>(keys.size());
-    std::fill(std::ranges::copy(keys, row + 1).out, row + 1 + capacity, 0);
-  }
-
   const AttentionParams& params_;
   const Buffers& io_;
   QueryBlock<T> block_;
+  SavedSupport<T, int32_t> saved_;
   Candidates<T> candidates_;
   SupportList<T> support_;
   int32_t* all_keys_;

@@ -40,6 +40,7 @@ struct AttentionParams {
 
   // Support is int32 [batch, heads, queries, 1 + support_capacity]. A row holds a count and then
   // that many keys in rising order. A count of kNotListed leaves the gradient to find them again.
+  // The next entry may then hold the bits of a float that speeds that up. Unused entries are 0.
   static constexpr int32_t kNotListed = -1;
   int64_t support_capacity = 0;
 

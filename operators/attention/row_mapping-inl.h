@@ -58,6 +58,25 @@ class RowMapping {
   // In place, with one row in each lane.
   void Forward(Vec<T>* scores, int64_t length) const { forward_(Rows(scores, other_, length)); }
 
+  // Whether each of Newton's steps takes a power of every entry, so that a good start pays. That
+  // start is the *shift* of threshold-inl.h, which is 1 - max(p)^(alpha - 1).
+  bool takes_shift() const { return alpha_ > 1 && alpha_ < 2 && alpha_ != T{1.5}; }
+
+  // The same for rows that may be flat. `shifts` are those that an earlier call found, or 0.
+  HWY_NOINLINE HWY_FLATTEN void ForwardDense(Vec<T>* scores, int64_t length, Vec<T> shifts) const {
+    LaneRows<T> rows = Rows(scores, other_, length);
+    if (takes_shift()) {
+      if (AllFalse(Tag<T>(), shifts > Splat<T>(0))) shifts = FlatShifts(rows);
+      const Vec<T> most = ShiftOf(Splat(T{1} / static_cast<T>(length)));
+      rows.extra = IfThenElseZero(shifts > Splat<T>(0), Min(shifts, most));
+    }
+    forward_(rows);
+  }
+
+  HWY_NOINLINE HWY_FLATTEN Vec<T> ShiftsOf(Vec<T>* p, int64_t length) const {
+    return ShiftOf(Rows(p, other_, length).RowMaxOrNaN());
+  }
+
   // In place, for one row that may be overwritten up to a whole vector.
   void ForwardOne(Vec<T>* scores, int64_t length) const {
     LaneRows<T> rows = Rows(scores, other_, length);
@@ -77,6 +96,28 @@ class RowMapping {
  private:
   // Far more than Newton's method ever takes.
   static constexpr int64_t kMaxSteps = 200;
+
+  HWY_INLINE Vec<T> ShiftOf(Vec<T> largest_p) const {
+    return Neg(ExpMinusOne(Splat(alpha_ - 1) * Log(largest_p)));
+  }
+
+  // On a flat row of n entries, mean(u)^2 + (1/e - 1) variance(u) is nearly n^(-2e). On other rows
+  // this gives a poor start or a NaN, which only costs steps.
+  HWY_INLINE Vec<T> FlatShifts(const LaneRows<T>& rows) const {
+    const Vec<T> top = rows.RowMaxOrNaN();
+    const auto seen = [x = rows.values](int64_t i) HWY_ATTR { return x[i] > Splat(-kInfinity<T>); };
+    const Vec<T> inverse = Splat<T>(1) / rows.Count(seen);
+    const auto [sum, squares] = rows.template Sums<0>([=, x = rows.values](int64_t i) HWY_ATTR {
+      const Vec<T> z = IfThenElseZero(seen(i), x[i] - top);
+      return std::array{z, z * z};
+    });
+    const T e = alpha_ - 1;
+    const Vec<T> mean = sum * inverse;
+    const Vec<T> variance = MulSub(squares, inverse, mean * mean);
+    const Vec<T> even = Splat<T>(1) - ShiftOf(inverse);
+    const Vec<T> mean_u = Sqrt(NegMulAdd(Splat(e * (1 - e)), variance, even * even));
+    return MulAdd(Splat(e), mean, Splat<T>(1) - mean_u);
+  }
 
   HWY_INLINE LaneRows<T> Rows(Vec<T>* values, Vec<T>* other, int64_t length) const {
     LaneRows<T> rows = {};
