@@ -44,6 +44,7 @@ class BackwardPass {
   Result Run(int64_t index, const GradientSums<T>& sums) {
     block_.MoveTo(index);
     dy_.Load(io_.in<T>(6) + block_.first_row * params_.value_width, block_.count, 1);
+    block_.PrefetchQueries(io_.in<T>(0), params_.width);
     const bool saved = saved_.ListsEveryQuery();
     if (!saved) {
       block_.ComputeScores();
@@ -64,17 +65,23 @@ class BackwardPass {
  private:
   Result RunDense(const GradientSums<T>& sums) {
     const int64_t keys = block_.keys;
+    block_.PrefetchQueries(io_.in<T>(6), params_.value_width);
     for (int64_t tile = 0; tile < block_.tiles(); ++tile)
       block_.mapping.ForwardDense(block_.scores[tile], keys, saved_.Shifts(tile));
     Result result = {.support = io_.stats != nullptr ? CountSupport(block_) : 0};
+    block_.PrefetchKeys(io_.in<T>(1), params_.width);
     dy_.AddTo(sums.dv, keys, block_.scores);
+    block_.PrefetchKeys(io_.in<T>(2), params_.value_width);
     dy_.MultiplyBy(block_.v, keys, dp_);
+    block_.PrefetchKeys(io_.out<T>(1), params_.width);
     for (int64_t tile = 0; tile < block_.tiles(); ++tile) {
       result.dalpha +=
           block_.mapping.Backward(block_.scores[tile], dp_[tile], keys, block_.QueriesIn(tile));
       if (sums.dmask != nullptr) AddToMask(tile, sums.dmask);
     }
+    block_.PrefetchKeys(io_.out<T>(2), params_.value_width);
     block_.SumRowsByScores(block_.k, static_cast<T>(params_.scale), QueryGradient(0));
+    block_.PrefetchQueries(io_.out<T>(0), params_.width);
     block_.q.AddTo(sums.dk, keys, block_.scores);
     return result;
   }

@@ -31,7 +31,11 @@ class ForwardPass {
     block_.MoveTo(index);
     // So few queries would leave most lanes of a tile idle.
     if (block_.count <= kLanes<T> / 4) return RunOneByOne();
+    block_.PrefetchQueries(io_.in<T>(0), params_.width);
+    block_.PrefetchKeys(io_.in<T>(1), params_.width);
     block_.ComputeScores();
+    block_.PrefetchKeys(io_.in<T>(2), params_.value_width);
+    block_.PrefetchQueries(io_.out<T>(0), params_.value_width);
     return candidates_.Find(block_) ? RunSparse() : RunDense();
   }
 

@@ -105,7 +105,8 @@ class QueryBlock {
         io_(io),
         sums_(scratch, BlockQueries(params), std::max(params.width, params.value_width)),
         totals_(scratch, BlockQueries(params), std::max(params.width, params.value_width)),
-        staging_(scratch.Take<T>(HasMaskRows() ? 2 * kLanes<T> * params.keys : 0)) {}
+        staging_(scratch.Take<T>(HasMaskRows() ? kLanes<T> * (params.keys + MaskRowStride()) : 0)) {
+  }
 
   // Moves to a block. They are numbered by batch, head and query.
   void MoveTo(int64_t index) {
@@ -124,6 +125,18 @@ class QueryBlock {
     mapping.SetAlpha(
         alphas != nullptr ? alphas[head % params.alpha_elements] : static_cast<T>(params.alpha),
         /*with_gradient=*/io_.out<T>(4) != nullptr);
+  }
+
+  // Asks the cache for the next block's part of an array with a row for each query, or each key.
+  // Short sequences use their data too briefly to hide the wait for it otherwise.
+  HWY_INLINE void PrefetchQueries(const T* array, int64_t width) const {
+    Prefetch(array, first_row + count, std::min(count, params.rows() - first_row - count), width);
+  }
+  HWY_INLINE void PrefetchKeys(const T* array, int64_t width) const {
+    const int64_t rows = params.group_size() * params.queries;
+    const int64_t next = first_row + count;
+    if (next % rows == 0 && next < params.rows())
+      Prefetch(array, next / rows * params.keys, params.keys, width);
   }
 
   int64_t tiles() const { return internal::CeilDiv(count, kLanes<T>); }
@@ -193,7 +206,17 @@ class QueryBlock {
   int64_t keys = 0;       // That its last query sees.
 
  private:
+  // g++ drops a call to a function that only prefetches, unless it is inlined.
+  HWY_INLINE void Prefetch(const T* array, int64_t first, int64_t rows, int64_t width) const {
+    if (params.keys > 2 * kMaxBlockQueries) return;
+    for (int64_t i = first * width; i < (first + rows) * width; i += 64 / sizeof(T))
+      __builtin_prefetch(array + i, 0, 2);
+  }
+
   bool HasMaskRows() const { return params.mask_strides[2] != 0; }
+
+  // Padded, so that the rows do not start in the same sets of the cache.
+  int64_t MaskRowStride() const { return params.keys / 32 * 32 + 48; }
 
   T BiasAt(int64_t index) const {
     if (params.mask == MaskKind::kAdditive) return io_.in<T>(3)[index];
@@ -213,9 +236,9 @@ class QueryBlock {
     if (!HasMaskRows())
       return apply([&](int64_t key) HWY_ATTR { return Splat(BiasAt(MaskIndex(0, key))); });
     for (int64_t lane = 0; lane < kLanes<T>; ++lane)
-      LoadMaskRow(std::min(tile * kLanes<T> + lane, count - 1), staging_ + lane * keys);
-    auto* const columns = reinterpret_cast<Vec<T>*>(staging_ + kLanes<T> * keys);
-    LoadColumns(staging_, keys, columns);
+      LoadMaskRow(std::min(tile * kLanes<T> + lane, count - 1), staging_ + lane * MaskRowStride());
+    auto* const columns = reinterpret_cast<Vec<T>*>(staging_ + kLanes<T> * MaskRowStride());
+    Transpose(staging_, MaskRowStride(), kLanes<T>, keys, Elements<T>(columns), kLanes<T>);
     apply([=](int64_t key) HWY_ATTR { return columns[key]; });
   }
 
