@@ -17,6 +17,8 @@ namespace doppio {
 // is written several times, it gives the gradient of the earliest value that has one; but none if
 // an in-place operator stops it.
 //
+// An operator may get a further output that saves work for its gradient, as Attention's Support.
+//
 // An If gives zeros to a blob that only the other branch reads. A blob that only one of its
 // branches writes must keep its shape.
 //

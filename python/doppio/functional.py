@@ -79,7 +79,7 @@ class _Call:
         """The function of inputs, outputs and seeds, and which inputs it has a gradient for."""
         if seeded not in self._backwards:
             seeds = {y: f"gradient of {y}" for y, given in zip(self.outputs, seeded) if given}
-            net, names, _ = _native.gradient_operators(self._net, list(seeds.items()), False)
+            net, names = _native.gradient_operators(self._net, list(seeds.items()))
             takes = [*self.inputs, *self.outputs, *seeds.values()]
             gives = [names[x] for x in self.inputs if x in names]
             has_gradient = [x in names for x in self.inputs]
@@ -92,13 +92,13 @@ class _Call:
         read: set[str] = set()
         for y in self.outputs:
             with suppress(_native.Error):  # If it has no gradient, the pullback says so.
-                net, _, _ = _native.gradient_operators(self._net, [(y, "seed")], False)
+                net, _ = _native.gradient_operators(self._net, [(y, "seed")])
                 read.update(_native.values_read(net))
         return [name in read for name in (*self.inputs, *self.outputs)]
 
 
 # Their gradients need outputs that are otherwise optional.
-_OUTPUTS_FOR_GRADIENT = {"Concat": 2, "Dropout": 2, "LayerNorm": 3}
+_OUTPUTS_FOR_GRADIENT = {"Attention": 2, "Concat": 2, "Dropout": 2, "LayerNorm": 3}
 
 _MAX_CALLS = 256
 _calls: dict[Any, _Call] = {}

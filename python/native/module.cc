@@ -54,22 +54,33 @@ void SendWarningsToLogging() {
   });
 }
 
-// Returns a net of just the new operators, the dense gradients and the sparse ones.
-auto GradientOperators(const nb::bytes& bytes,
-                       const std::vector<std::pair<std::string, std::optional<std::string>>>& given,
-                       bool sparse) {
+using NamedSeeds = std::vector<std::pair<std::string, std::optional<std::string>>>;
+
+std::vector<GradientSeed> SeedsFrom(const NamedSeeds& given) {
   std::vector<GradientSeed> seeds;
   for (const auto& [blob, gradient] : given) seeds.emplace_back(blob).gradient = gradient;
+  return seeds;
+}
+
+// Returns the net with its backward pass, the dense gradients and the sparse ones.
+auto WithGradientOperators(const nb::bytes& bytes, const NamedSeeds& seeds) {
   NetDef net = NetFrom(bytes);
-  const int forward = net.op_size();
-  const Gradients gradients =
-      sparse ? AddSparseGradientOperators(net, seeds) : Gradients{AddGradientOperators(net, seeds)};
+  const Gradients gradients = AddSparseGradientOperators(net, SeedsFrom(seeds));
   std::map<std::string, std::pair<std::string, std::string>> slices;
   for (const auto& [blob, slice] : gradients.sparse) slices[blob] = {slice.indices, slice.values};
+  return std::tuple(BytesOf(net.SerializeAsString()), gradients.dense, slices);
+}
+
+// Returns a net of just the new operators, and the gradients. So the forward net has to name all
+// the outputs that they need.
+auto GradientOperators(const nb::bytes& bytes, const NamedSeeds& seeds) {
+  NetDef net = NetFrom(bytes);
+  const int forward = net.op_size();
+  const GradientMap gradients = AddGradientOperators(net, SeedsFrom(seeds));
   NetDef backward;
   backward.mutable_op()->Swap(net.mutable_op());
   backward.mutable_op()->DeleteSubrange(0, forward);
-  return std::tuple(BytesOf(backward.SerializeAsString()), gradients.dense, slices);
+  return std::tuple(BytesOf(backward.SerializeAsString()), gradients);
 }
 
 std::pair<nb::bytes, nb::bytes> DataParallelNets(const nb::bytes& init, const nb::bytes& train) {
@@ -121,6 +132,7 @@ NB_MODULE(_native, module) {
   module.def("list_operators", ListOperators);
   module.def("describe_operator", DescribeOperator);
   module.def("required_outputs", RequiredOutputs);
+  module.def("with_gradient_operators", WithGradientOperators);
   module.def("gradient_operators", GradientOperators);
   module.def("values_read", ValuesRead);
   module.def("data_parallel_nets", DataParallelNets);

@@ -106,6 +106,11 @@ class BackwardPass {
     for (int i = net_.op_size() - 1; i >= 0; --i) Visit(i);
   }
 
+  // `net` is the forward net, or a copy. Gives its operators the outputs that their gradients need.
+  void AddFurtherOutputs(NetDef& net) const {
+    for (const auto& [index, def] : extended_) *net.mutable_op(index) = def;
+  }
+
   // Totals the gradients of the net's inputs, and appends the backward pass to `net`.
   Gradients Finish(NetDef& net, bool sparse) {
     while (!contributions_.empty()) {
@@ -125,6 +130,7 @@ class BackwardPass {
  private:
   // The operator that is being differentiated.
   struct ForwardOp {
+    int index;
     const OperatorDef& def;
     const ParsedOp& op;
     BlobNames nested;
@@ -139,7 +145,7 @@ class BackwardPass {
   void Visit(int index) {
     const OperatorDef& def = net_.op(index);
     const ParsedOp op(def, index, registry_);
-    ForwardOp forward = {def, op, NestedBlobs(def), op.outputs()};
+    ForwardOp forward = {index, def, op, NestedBlobs(def), op.outputs()};
     for (const std::string& blob : forward.nested.outputs) {
       if (!Contains(op.outputs(), blob)) forward.outputs.push_back(blob);
     }
@@ -166,7 +172,21 @@ class BackwardPass {
     }
   }
 
+  // What will take the forward operator's place.
+  OperatorDef& Extended(const ForwardOp& forward) {
+    return extended_.try_emplace(forward.index, forward.def).first->second;
+  }
+
+  void AddFurtherOutput(const std::string& suffix, ForwardOp& forward) {
+    const std::string name = names_.Fresh(forward.def.output(0) + "_" + suffix);
+    Extended(forward).add_output(name);
+    forward.outputs.push_back(name);
+    forward.output_overwrites.emplace_back();
+    forward.output_gradients.emplace_back();
+  }
+
   void EmitRecipe(const GradientRecipe& recipe, ForwardOp& forward) {
+    if (!recipe.further_output.empty()) AddFurtherOutput(recipe.further_output, forward);
     // With one operator, nothing reads an output's gradient after it has been written over.
     forward.may_run_in_place =
         recipe.ops.size() == 1 && recipe.passed_on.empty() && recipe.slices.empty();
@@ -242,6 +262,11 @@ class BackwardPass {
       }
     }
     for (size_t i = 0; i < passes.size(); ++i) {
+      if (!passes[i].extended_.empty()) {
+        auto& args = *Extended(forward).mutable_arg();
+        passes[i].AddFurtherOutputs(
+            *std::ranges::find(args, arguments[i], &Argument::name)->mutable_n());
+      }
       NetDef& net = *ResetArgument(def, arguments[i]).mutable_n() = passes[i].net_;
       net.clear_op();
       net.clear_external_output();
@@ -255,7 +280,7 @@ class BackwardPass {
       case Kind::kInput:
         return forward.op.inputs().at(blob.index);
       case Kind::kOutput:
-        return forward.op.outputs().at(blob.index);
+        return forward.outputs.at(blob.index);
       case Kind::kOutputGradient:
         return OutputGradient(blob.index, forward);
       case Kind::kInputGradient:
@@ -306,7 +331,7 @@ class BackwardPass {
     if (blob.kind == Kind::kInput)
       RequireNotOverwritten(forward.def.input(i), *forward.input_overwrites[i], shape_only);
     if (blob.kind == Kind::kOutput)
-      RequireNotOverwritten(forward.def.output(i), forward.output_overwrites[i], shape_only);
+      RequireNotOverwritten(forward.outputs[i], forward.output_overwrites[i], shape_only);
   }
 
   void AddSharedContribution(const std::string& gradient, const std::string& blob) {
@@ -375,6 +400,8 @@ class BackwardPass {
   // A branch overwrites a blob, and the zero gradient of its earlier value gets the later shape. If
   // the two differ, reshaping the inputs' gradients turns a wrong shape into an error.
   bool assumes_shapes_ = false;
+  // Forward operators with further outputs, by position. The net changes only if all goes well.
+  std::map<int, OperatorDef> extended_;
   std::vector<OperatorDef> emitted_;
   Gradients gradients_;
 };
@@ -387,7 +414,9 @@ Gradients Differentiate(NetDef& net, std::span<const GradientSeed> seeds, const 
   BackwardPass pass(net, registry, helpers, names, "_grad");
   pass.Seed(seeds);
   pass.VisitAll();
-  return pass.Finish(net, sparse);
+  Gradients gradients = pass.Finish(net, sparse);
+  pass.AddFurtherOutputs(net);
+  return gradients;
 }
 
 }  // namespace doppio::internal

@@ -130,6 +130,18 @@ def test_gradients_skip_leading_operators():
     assert set(net.AddGradientOperators(["y"], skip=1)) == {"h", "y"}
 
 
+def test_gradients_give_an_operator_the_output_that_they_need():
+    net = core.Net("further")
+    net.Relu("x", "y_support")
+    net.Attention(["y_support"] * 3, "y", alpha=1.5)
+    gradients = net.AddGradientOperators(["y"], skip=1)
+    assert net.Proto().op[1].output == ["y", "y_support_0"]
+    assert net.Proto().external_input == ["x"]
+    workspace.FeedBlob("x", np.ones((1, 1, 8, 2), np.float32))
+    workspace.RunNetOnce(net)
+    np.testing.assert_allclose(workspace.FetchBlob(gradients["y_support"]), 1, atol=1e-5)
+
+
 def test_an_absent_gpu_is_a_clear_error():
     net = core.Net("gpu")
     net.ConstantFill([], "y")

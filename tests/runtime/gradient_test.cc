@@ -98,6 +98,22 @@ TEST(Gradients, NeedingAnOverwrittenValueIsAnError) {
                       {"shape of 'X'", "op 1 (ReduceSum)"}));
 }
 
+TEST(Gradients, GiveAnOperatorTheOutputThatTheyNeed) {
+  NetDef net = Net({"Attention X,X,X -> Y alpha=1.5", "Attention X,X,X -> aside",
+                    "Attention Y,Y,Y -> Y_support alpha=1.5"});
+  for (int pass = 0; pass < 2; ++pass) {
+    AddGradientOperators(net, {"Y_support"});
+    ASSERT_EQ(net.op(0).output_size(), 2);
+    EXPECT_EQ(net.op(0).output(1), "Y_support_0");
+    EXPECT_EQ(net.op(1).output_size(), 1);
+    EXPECT_EQ(net.op(2).output_size(), 2);
+  }
+  const Values inputs = {{"X", Random().Values({1, 2, 20, 3}, DType::kFloat32).ToTensor()}};
+  EXPECT_EQ(Differentiate(Net({"Attention X,X,X -> Y alpha=2.0"}), {"Y"}, inputs),
+            Differentiate(Net({"Attention X,X,X -> Y,S alpha=2.0"}), {"Y"}, inputs));
+  EXPECT_TRUE(Refuses(Net({"Sign X -> Q", "Attention Q,X,X -> Y"}), "Y", {"no gradient"}));
+}
+
 TEST(Gradients, OtherErrors) {
   EXPECT_TRUE(Refuses(Net({"Relu X -> H", "Sign H -> Y"}), "Y",
                       {"op 1 (Sign -> Y)", "Sign has no gradient"}));

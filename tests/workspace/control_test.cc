@@ -151,6 +151,14 @@ TEST(Control, GradientOfNestedIfs) {
           Joined({"Copy w -> y", If("d", Net({"StopGradient y -> unused", "Add y,s -> y"}))}))}));
 }
 
+TEST(Control, GradientGivesAnOperatorInABranchAFurtherOutput) {
+  const NetDef attend = Net({"Attention q,k,u -> a alpha=1.5"});
+  CheckBranchGradients(Joined(
+      {"Reshape x -> q,x_shape shape=[1,1,2,1]", "Reshape w -> k,w_shape shape=[1,1,2,1]",
+       "Reshape v -> u,v_shape shape=[1,1,2,1]",
+       If("c", attend, Joined({If("d", Net({"Attention k,q,u -> a"}), attend)})), "Mul a,q -> y"}));
+}
+
 TEST(Control, GradientNamesAndErrors) {
   NetDef net = Joined({If("c", Net({"Mul x,w -> t", "Relu t -> y"}), Net({"Relu x -> y"}))});
   EXPECT_EQ(AddGradientOperators(net, {"y"}),

@@ -139,10 +139,14 @@ class Net:
         forward = caffe2_pb2.NetDef(
             op=self._proto.op[skip:], external_input=[*self._proto.external_input, *skipped]
         )
-        backward, dense, sparse = _native.gradient_operators(
-            forward.SerializeToString(), seeds, True
-        )
-        self._append(*caffe2_pb2.NetDef.FromString(backward).op)
+        both, dense, sparse = _native.with_gradient_operators(forward.SerializeToString(), seeds)
+        ops = caffe2_pb2.NetDef.FromString(both).op
+        defined = self._defined_names()
+        for op, differentiated in zip(self._proto.op[skip:], ops):
+            if op != differentiated:  # It has a further output, which its gradient reads.
+                op.CopyFrom(differentiated)
+                defined.update(op.output)
+        self._append(*ops[len(forward.op) :])
         blob = partial(BlobReference, net=self)
         gradients: dict[Any, Any] = {blob(x): blob(dx) for x, dx in dense.items()}
         return gradients | {blob(x): GradientSlice(*map(blob, dx)) for x, dx in sparse.items()}
