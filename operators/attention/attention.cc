@@ -147,7 +147,7 @@ AttentionCall AttentionArgs::Resolve(const Specs& io, int first_optional) const 
       call.kernel_inputs[kMaskSlot] = In(i);
     }
   }
-  // Beyond a quarter of the keys, dense products are faster than following a list.
+  // A longer list saves little over finding the support again.
   if (p.alpha > 1 || p.alpha_elements > 0) p.support_capacity = std::min<int64_t>(p.keys / 4, 127);
   return call;
 }

@@ -40,13 +40,14 @@ class Candidates {
       : values(scratch.Take<Vec<T>>(params.keys)),
         stride_(params.keys | 16),
         keys_(scratch.Take<int32_t>(kLanes<T> * stride_)),
-        positions_(scratch.Take<uint32_t>(BlockQueries(params) * params.keys / kDensity +
-                                          (kKeysBetweenChecks + 1) * kMaxLanes)) {}
+        positions_(
+            scratch.Take<uint32_t>(MostWorthListing(params, BlockQueries(params) * params.keys) +
+                                   (kKeysBetweenChecks + 1) * kMaxLanes)) {}
 
   // Finds the candidates among the block's scores. False if they are too many to be worth listing.
   bool Find(const QueryBlock<T>& block) {
     if (!block.mapping.gives_zeros() || block.keys < kFewestKeys) return false;
-    const uint32_t* limit = positions_ + block.count * block.keys / kDensity;
+    const uint32_t* limit = positions_ + MostWorthListing(block.params, block.count * block.keys);
     starts_[0] = positions_;
     for (int64_t tile = 0; tile < block.tiles(); ++tile) {
       starts_[tile + 1] = Select(block, tile, starts_[tile], limit);
@@ -92,11 +93,16 @@ class Candidates {
   int64_t length = 0;
 
  private:
-  // Following a list costs about this many times as much for each key as a dense product.
-  static constexpr int64_t kDensity = 5;
   static constexpr int64_t kFewestKeys = 64;
   static constexpr int64_t kKeysBetweenChecks = 64;
   static constexpr int64_t kMaxLanes = 16;
+
+  // For each key, following a list costs about 5 times as much as the dense products, and twice
+  // that once K, V and their gradients no longer fit into the second cache.
+  static int64_t MostWorthListing(const AttentionParams& p, int64_t scores) {
+    const size_t bytes = 2 * p.keys * (p.width + p.value_width) * sizeof(T);
+    return scores / (bytes <= 1 << 20 ? 5 : 10);
+  }
 
   HWY_INLINE void Pad() {
     std::array<T, kLanes<T>> counts;
