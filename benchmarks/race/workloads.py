@@ -269,7 +269,6 @@ WORKLOADS = {
             "One Add of 4 floats, by RunNet from Python",
             {"A": (4,), "B": (4,)},
         ),
-        # Last, because importing PyTorch would slow doppio's eager calls.
         *_entmax_in_torch(),
     ]
 }

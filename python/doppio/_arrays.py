@@ -50,14 +50,17 @@ def to_torch(array: NDArray[Any] | GpuArray) -> Any:
     return torch.from_numpy(array)
 
 
-def require_untraced(op_type: str, value: Any) -> None:
-    """Refuses a tensor that PyTorch is tracing: it would record the result as a constant."""
+def refuse_traced(op_type: str, value: Any) -> None:
+    """Refuses a tensor that PyTorch is tracing: it would record the result as a constant.
+
+    The native module calls this for whatever its own quick check does not pass.
+    """
     torch = sys.modules.get("torch")
     if torch is None:
         return
     if isinstance(value, (list, tuple)):
         for item in value:
-            require_untraced(op_type, item)
+            refuse_traced(op_type, item)
     elif isinstance(value, (torch.Tensor, torch.fx.Proxy)):
         if _is_traced(torch, value):
             raise Error(
@@ -88,7 +91,7 @@ def _is_traced(torch: Any, tensor: Any) -> bool:
 
 def _from_dlpack(value: Any) -> NDArray[Any]:
     if hasattr(value, "resolve_neg"):
-        value = value.resolve_neg()
+        value = value.detach().resolve_neg()
     if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy would refuse it.
         return as_bfloat16(np.from_dlpack(value.view(sys.modules["torch"].int16)))
     return np.from_dlpack(value)

@@ -1,9 +1,11 @@
 """Internal: the C++ library. Nets cross as serialized NetDefs."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 from numpy.typing import NDArray
 
+_Call = TypeVar("_Call")
 _Specs = dict[str, tuple[int, list[int]]]
 
 version: str
@@ -67,7 +69,16 @@ class Predictor:
 
 class Function:
     def __init__(self, net: bytes, inputs: list[str], outputs: list[str], /) -> None: ...
-    def call(self, arrays: tuple[Any, ...], /) -> list[Any]: ...
+    # One result comes as it is, and any other number as a tuple.
+    def call(self, arrays: tuple[Any, ...], as_tensors: bool, /) -> Any: ...
+
+class CallCache(Generic[_Call]):
+    def __init__(self, prepare: Callable[[str, list[Any], dict[str, Any]], _Call], /) -> None: ...
+    def find(self, op_type: str, inputs: tuple[Any, ...], args: dict[str, Any], /) -> _Call: ...
+    def operator(self, op_type: str, doc: str, /) -> Callable[..., Any]: ...
+
+def is_tensor(value: object, /) -> bool: ...
+def require_untraced(caller: str, values: tuple[Any, ...], /) -> None: ...
 
 class GpuArray:
     shape: tuple[int, ...]

@@ -14,7 +14,6 @@ from typing import Any, Union
 from numpy.typing import NDArray
 
 from doppio import _native
-from doppio._arrays import require_untraced
 from doppio._file_policy import AllowWrites
 from doppio._graph.blobs import Blob, as_list, name_of
 from doppio._graph.net import Net
@@ -321,11 +320,11 @@ class Predictor:
     def run(self, inputs: Sequence[Any] | Mapping[Any, Any]) -> list[NDArray[Any]]:
         """Takes a list of arrays, or a map from names to them, and returns the net's outputs."""
         if isinstance(inputs, Mapping):
-            require_untraced("Predictor.run", list(inputs.values()))
+            _native.require_untraced("Predictor.run", tuple(inputs.values()))
             return self._native.run_by_name({name_of(k): v for k, v in inputs.items()})
         if not isinstance(inputs, (list, tuple)):
             raise TypeError(f"run takes a list or a dict of arrays, not {type(inputs).__name__}")
-        require_untraced("Predictor.run", inputs)
+        _native.require_untraced("Predictor.run", tuple(inputs))
         return self._native.run(list(inputs))
 
     def profile(

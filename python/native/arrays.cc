@@ -5,7 +5,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
-#include "doppio/python/native/gil.h"
+#include "doppio/python/native/torch.h"
 #include "doppio/runtime/kernel/cuda_backend.h"
 #include "doppio/workspace/registry.h"
 
@@ -47,18 +47,13 @@ bool IsAligned(const void* data, DType dtype) {
   return dtype != DType::kUndefined && reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) == 0;
 }
 
-bool IsRowMajor(const nb::ndarray<nb::ro>& array) {
+bool IsRowMajor(const nb::dlpack::dltensor& array) {
+  if (array.strides == nullptr) return true;
   int64_t stride = 1;
-  for (size_t axis = array.ndim(); axis-- > 0; stride *= static_cast<int64_t>(array.shape(axis))) {
-    if (array.shape(axis) > 1 && array.stride(axis) != stride) return false;
+  for (int axis = array.ndim; axis-- > 0; stride *= array.shape[axis]) {
+    if (array.shape[axis] > 1 && array.strides[axis] != stride) return false;
   }
   return true;
-}
-
-template <class... Args>
-nb::object CallHelper(const char* name, const Args&... args) {
-  const nb::object helper = nb::module_::import_("doppio._arrays").attr(name);
-  return EnterPython([&]() -> nb::object { return helper(args...); });
 }
 
 DType DTypeOf(PyArrayObject* array) {
@@ -75,6 +70,36 @@ const ElementType& TypeOf(DType dtype) {
                        [&](const ElementType& t) { return t.dtype == dtype; });
 }
 
+std::optional<ArrayLayout> LayoutOfNumpy(PyArrayObject* array) {
+  const DType dtype = DTypeOf(array);
+  if (dtype == DType::kUndefined || !PyArray_ISCARRAY_RO(array)) return std::nullopt;
+  return ArrayLayout{dtype, std::span(PyArray_DIMS(array), PyArray_NDIM(array)),
+                     PyArray_DATA(array)};
+}
+
+std::optional<ArrayLayout> LayoutOfDlpack(const nb::dlpack::dltensor& array) {
+  const DType dtype = FindDType(&ElementType::dlpack_code, static_cast<Code>(array.dtype.code),
+                                array.dtype.bits / 8);
+  const void* data = static_cast<const std::byte*>(array.data) + array.byte_offset;
+  if (!IsAligned(data, dtype) || !IsRowMajor(array)) return std::nullopt;
+  return ArrayLayout{dtype, std::span(array.shape, array.ndim), data};
+}
+
+// Without `data`, NumPy allocates.
+nb::object NewNumpy(const TensorSpec& spec, void* data) {
+  nb::object array = nb::steal(PyArray_New(&PyArray_Type, spec.shape.rank(), spec.shape.begin(),
+                                           TypeOf(spec.dtype).numpy_number, nullptr, data, 0,
+                                           data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
+  if (!array) throw nb::python_error();
+  return array;
+}
+
+nb::object WithType(nb::object array, DType dtype) {
+  return dtype == DType::kBFloat16 ? CallHelper("as_bfloat16", array) : std::move(array);
+}
+
+PyArrayObject* AsNumpy(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
 // PyTorch's own attribute is ten times as quick.
 bool IsOnGpu(nb::handle object) {
   if (nb::hasattr(object, "is_cuda")) return nb::cast<bool>(object.attr("is_cuda"));
@@ -83,6 +108,10 @@ bool IsOnGpu(nb::handle object) {
 }
 
 }  // namespace
+
+bool IsNumpy(nb::handle object) {
+  return PyArray_Check(object.ptr()) || PyArray_IsScalar(object.ptr(), Generic);
+}
 
 nb::dlpack::dtype DlpackTypeOf(DType dtype) {
   return {static_cast<uint8_t>(TypeOf(dtype).dlpack_code), static_cast<uint8_t>(8 * SizeOf(dtype)),
@@ -105,23 +134,37 @@ void ImportNumpy() {
   if (_import_array() < 0) throw nb::python_error();
 }
 
+// Both speak Python's DLPack too, but that would cost more than all the rest of a small eager call.
+std::optional<ArrayLayout> LayoutOf(nb::handle object) {
+  if (PyArray_Check(object.ptr())) return LayoutOfNumpy(AsNumpy(object));
+  const Torch* torch = Torch::Of(object);
+  nb::dlpack::dltensor array;
+  if (torch == nullptr || !torch->Describe(object, array)) return std::nullopt;
+  return LayoutOfDlpack(array);
+}
+
 BorrowedArray::BorrowedArray(nb::handle object) {
   EnterPython([&] {
-    if (PyArray_Check(object.ptr()) ? BorrowNumpy(object) : BorrowDlpack(object)) return;
+    if (BorrowInPlace(object) || BorrowScalar(object)) return;
+    if (!PyArray_Check(object.ptr()) && BorrowDlpack(object)) return;
     const nb::object plain = CallHelper("plain", object);
-    if (!BorrowNumpy(plain)) CopyStrings(plain);
+    if (!BorrowInPlace(plain)) CopyStrings(plain);
   });
 }
 
-// NumPy speaks DLPack too, but that would cost more than all the rest of a small eager call.
-bool BorrowedArray::BorrowNumpy(nb::handle object) {
-  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
-  const DType dtype = DTypeOf(array);
-  if (dtype == DType::kUndefined || !PyArray_ISCARRAY_RO(array)) return false;
-  view_ = {{dtype, Shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)))},
-           PyArray_DATA(array)};
-  numpy_ = nb::borrow(object);
+bool BorrowedArray::BorrowInPlace(nb::handle object) {
+  const std::optional<ArrayLayout> layout = LayoutOf(object);
+  if (!layout) return false;
+  view_ = {layout->spec(), layout->data};
+  owner_ = nb::borrow(object);
   return true;
+}
+
+bool BorrowedArray::BorrowScalar(nb::handle object) {
+  if (!PyArray_IsScalar(object.ptr(), Number)) return false;
+  const nb::object array = nb::steal(PyArray_FromScalar(object.ptr(), nullptr));
+  if (!array) throw nb::python_error();
+  return BorrowInPlace(array);
 }
 
 bool BorrowedArray::BorrowDlpack(nb::handle object) {
@@ -148,11 +191,14 @@ void BorrowedArray::BorrowFromGpu(nb::handle object) {
 }
 
 bool BorrowedArray::ViewDlpack(Device device) {
-  const DType dtype = FindDType(&ElementType::dlpack_code, static_cast<Code>(dlpack_.dtype().code),
-                                dlpack_.itemsize());
-  if (!IsAligned(dlpack_.data(), dtype) || !IsRowMajor(dlpack_)) return false;
-  view_ = {{dtype, Shape(std::span(dlpack_.shape_ptr(), dlpack_.ndim()))}, dlpack_.data(), device};
-  return true;
+  const std::optional<ArrayLayout> layout =
+      LayoutOfDlpack({.data = const_cast<void*>(dlpack_.data()),
+                      .ndim = static_cast<int32_t>(dlpack_.ndim()),
+                      .dtype = dlpack_.dtype(),
+                      .shape = const_cast<int64_t*>(dlpack_.shape_ptr()),
+                      .strides = const_cast<int64_t*>(dlpack_.stride_ptr())});
+  if (layout) view_ = {layout->spec(), layout->data, device};
+  return layout.has_value();
 }
 
 void BorrowedArray::CopyStrings(nb::handle array) {
@@ -183,26 +229,32 @@ nb::object ToNumpy(Tensor tensor) {
     tensor = Tensor::Of<std::string>(
         {}, {std::string(type->name) + (saved.empty() ? "" : '\0' + saved)});
   }
-  const Shape shape = tensor.shape();
+  const Shape& shape = tensor.shape();
   if (tensor.dtype() == DType::kString) {
     nb::list items;
     for (const std::string& item : tensor.values<std::string>()) items.append(BytesOf(item));
     return CallHelper("strings", items, std::vector(shape.begin(), shape.end()));
   }
-  const ElementType& type = TypeOf(tensor.dtype());
-  nb::object array = nb::steal(
-      PyArray_SimpleNewFromData(shape.rank(), shape.begin(), type.numpy_number, tensor.data()));
-  if (!array) throw nb::python_error();
+  const DType dtype = tensor.dtype();
+  nb::object array = NewNumpy(tensor.spec(), tensor.data());
   nb::capsule owner(new Tensor(std::move(tensor)),
                     [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr());
-  return type.dtype == DType::kBFloat16 ? CallHelper("as_bfloat16", array) : array;
+  PyArray_SetBaseObject(AsNumpy(array), owner.release().ptr());
+  return WithType(std::move(array), dtype);
 }
 
 nb::list ToNumpy(std::vector<Tensor> tensors) {
   nb::list arrays;
   for (Tensor& tensor : tensors) arrays.append(ToNumpy(std::move(tensor)));
   return arrays;
+}
+
+nb::object CopyToNumpy(const TensorView& view) {
+  const DType dtype = view.spec.dtype;
+  nb::object array = NewNumpy(view.spec, nullptr);
+  internal::CopyElements(dtype, view.data, view.spec.shape.elements(),
+                         PyArray_DATA(AsNumpy(array)));
+  return WithType(std::move(array), dtype);
 }
 
 }  // namespace doppio::python

@@ -3,7 +3,7 @@
 
 #include <nanobind/ndarray.h>
 
-#include "doppio/python/native/bindings.h"
+#include "doppio/python/native/gil.h"
 #include "doppio/workspace/function.h"
 
 namespace doppio::python {
@@ -11,7 +11,29 @@ namespace doppio::python {
 // Must come before all else here.
 void ImportNumpy();
 
+// An array or a scalar of NumPy's.
+bool IsNumpy(nb::handle object);
+
 nb::dlpack::dtype DlpackTypeOf(DType dtype);
+
+// Calls a function of doppio._arrays.
+template <class... Args>
+nb::object CallHelper(const char* name, const Args&... args) {
+  const nb::object helper = nb::module_::import_("doppio._arrays").attr(name);
+  return EnterPython([&]() -> nb::object { return helper(args...); });
+}
+
+// Where the elements of a row-major array lie. It holds until the array is changed or freed.
+struct ArrayLayout {
+  DType dtype;
+  std::span<const int64_t> dims;
+  const void* data;
+
+  TensorSpec spec() const { return {dtype, Shape(dims)}; }
+};
+
+// Nothing unless it is a NumPy array or a PyTorch tensor on the CPU that can be read as it is.
+std::optional<ArrayLayout> LayoutOf(nb::handle object);
 
 // The cudaStream_t on which a CUDA array's library has queued the work that makes it.
 struct CallersStream {
@@ -41,7 +63,8 @@ class BorrowedArray {
   Tensor AsTensor() const;
 
  private:
-  bool BorrowNumpy(nb::handle object);
+  bool BorrowInPlace(nb::handle object);
+  bool BorrowScalar(nb::handle object);
   bool BorrowDlpack(nb::handle object);
   bool ViewDlpack(Device device);
   void BorrowFromGpu(nb::handle object);
@@ -49,7 +72,7 @@ class BorrowedArray {
 
   TensorView view_;
   CallersStream stream_;
-  nb::object numpy_;
+  nb::object owner_;
   nb::ndarray<nb::ro> dlpack_;
   std::vector<std::string> strings_;
 };
@@ -57,5 +80,8 @@ class BorrowedArray {
 // A NumPy array that takes over the tensor's memory.
 nb::object ToNumpy(Tensor tensor);
 nb::list ToNumpy(std::vector<Tensor> tensors);
+
+// Of numbers on the CPU.
+nb::object CopyToNumpy(const TensorView& view);
 
 }  // namespace doppio::python

@@ -13,6 +13,7 @@ namespace nb = nanobind;
 void BindWorkspace(nb::module_& module);
 void BindPredictor(nb::module_& module);
 void BindFunction(nb::module_& module);
+void BindEager(nb::module_& module);
 void BindGpuArray(nb::module_& module);
 void BindProfile(nb::module_& module);
 void BindCheckpoint(nb::module_& module);

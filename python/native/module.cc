@@ -145,6 +145,7 @@ NB_MODULE(_native, module) {
   BindWorkspace(module);
   BindPredictor(module);
   BindFunction(module);
+  BindEager(module);
   BindGpuArray(module);
   BindCheckpoint(module);
 }

@@ -1,4 +1,9 @@
+import gc
+import inspect
+import pickle
+import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -29,6 +34,43 @@ def test_results_are_never_overwritten():
     np.testing.assert_array_equal(second, X[:2] + X[0])
 
 
+def test_small_and_large_arrays_take_turns():
+    """Arrays of up to 1024 floats are copied, and the others are not."""
+    sizes = [3, 3, 1024, 1025, 1025, 1024, 0, 5000, 3, 0, 0, 1025, 3]
+    inputs = [np.arange(size, dtype=np.float32) + i for i, size in enumerate(sizes)]
+    results = [(functional.Negative(x), functional.Alias(x)) for x in inputs]
+    for i, (x, (negative, alias)) in enumerate(zip(inputs, results)):
+        np.testing.assert_array_equal(x, np.arange(sizes[i]) + i)
+        np.testing.assert_array_equal(negative, -x)
+        np.testing.assert_array_equal(alias, x)
+        assert not np.shares_memory(alias, x)
+        assert negative.flags.writeable
+
+
+@pytest.mark.parametrize("size", [8, 64])
+def test_an_array_that_has_changed_is_read_again(size):
+    x, w = np.ones((size, size), np.float32), np.ones((size, size), np.float32)
+    for value in (1, 2):
+        w[:] = value
+        np.testing.assert_array_equal(functional.FC(x, w), value * size)
+    shape = np.int64([1, 12])
+    for rows in (2, 3):
+        shape[:] = rows, 12 // rows
+        assert functional.Reshape(X, shape).shape == (rows, 12 // rows)
+
+
+def test_more_arrays_than_fit_on_the_stack():
+    x = np.arange(100_000, dtype=np.float32)
+    pieces = functional.Split(x, axis=0, num_outputs=100)
+    np.testing.assert_array_equal(functional.Concat(*pieces, axis=0), x)
+
+
+@pytest.mark.parametrize("scalar", [np.float32(2), np.float16(2), np.int64(2), np.uint8(2), 2.0])
+def test_scalars_keep_their_type(scalar):
+    result = functional.Copy(scalar)
+    assert (result.shape, result.dtype, result) == ((), np.asarray(scalar).dtype, 2)
+
+
 @pytest.mark.parametrize("wrap", [np.asarray, OnlyDlpack])
 def test_strided_inputs(wrap):
     np.testing.assert_array_equal(functional.Relu(wrap(X.T)), np.maximum(X.T, 0))
@@ -52,6 +94,63 @@ def test_arguments_that_compare_equal_are_not_confused():
     assert functional.ReduceSum(X, axes=[1]).shape == (3, 1)
     for values in ([1, 2], [3, 4]):
         assert functional.GivenTensorFill(shape=[2], values=np.float32(values)).tolist() == values
+
+
+def test_each_argument_and_its_name_select_the_call():
+    for zero in (0.0, -0.0, 0.0):
+        assert np.signbit(functional.ConstantFill(value=zero)) == np.signbit(zero)
+    for value in (1, 1.0, True, 1):
+        expected = np.float32 if isinstance(value, float) else np.int64
+        assert functional.ConstantFill(value=value).dtype == expected
+    np.testing.assert_array_equal(functional.Clip(X, min=0.0), X.clip(0, None))
+    np.testing.assert_array_equal(functional.Clip(X, max=0.0), X.clip(None, 0))
+    for texts in (["ab", "c"], ["a", "bc"]):
+        result = functional.GivenTensorStringFill(shape=[2], values=texts)
+        assert result.tolist() == [text.encode() for text in texts]
+    assert functional.ConstantFill(value=-1) == -1
+    with pytest.raises(ValueError, match="out of range"):
+        functional.ConstantFill(value=2**64 - 1)
+
+
+def test_a_list_may_change_between_calls():
+    shape = []
+    for size in (2, 3, 4):
+        shape.append(size)
+        assert functional.ConstantFill(shape=shape).shape == tuple(shape)
+    shape.append(shape)
+    with pytest.raises(TypeError, match="cannot hold int, list"):
+        functional.ConstantFill(shape=shape)
+
+
+def test_threads_get_their_own_results_and_few_calls_are_kept():
+    def work(thread):
+        for i in range(200):
+            x = np.float32([thread, i])
+            assert functional.Add(x, x).tolist() == [2 * thread, 2 * i]
+            assert functional.Scale(x, scale=1000.0 * thread + i)[1] == (1000 * thread + i) * i
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    gc.collect()
+    assert 0 < sum(type(item) is functional._Call for item in gc.get_objects()) <= 256
+
+
+def test_a_call_keeps_no_reference():
+    x, axes = X.copy(), [1]
+    before = sys.getrefcount(x), sys.getrefcount(axes)
+    for _ in range(2):
+        functional.ReduceMax(x, axes=axes)
+        with pytest.raises(doppio.Error, match="has no axis"):
+            functional.ReduceMax(x[0], axes=axes)
+    assert (sys.getrefcount(x), sys.getrefcount(axes)) == before
+
+
+def test_an_operator_is_like_any_function():
+    relu = functional.Relu
+    assert (relu.__module__, relu.__qualname__) == ("doppio.functional", "Relu")
+    assert "max(" in relu.__doc__
+    assert str(inspect.signature(relu)) == "(*inputs, **args)"
+    assert pickle.loads(pickle.dumps(relu)) is relu
 
 
 def test_random_operators_repeat_only_with_a_seed():

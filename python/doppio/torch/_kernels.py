@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from doppio import functional
-from doppio._arrays import to_torch
 from doppio._native import Error
 
 _WITHOUT_PARAMETER = ("Sparsemax", "Entmax15")
@@ -24,13 +23,12 @@ def compute_type(x: Tensor) -> torch.dtype:
 
 
 def _call(op_type: str, *tensors: Tensor | None, **args: Any) -> Any:
-    inputs = [tensor.detach().contiguous() for tensor in tensors if tensor is not None]
+    inputs = tuple([tensor.contiguous() for tensor in tensors if tensor is not None])
     for tensor in inputs:
         if not (tensor.is_cpu or tensor.is_cuda):
             raise Error(f"{op_type} got a tensor on {tensor.device}; use .cpu() or .cuda()")
     # Not functional's public call, which refuses to run while PyTorch traces.
-    results = functional._prepared(op_type, len(inputs), args).forward(tuple(inputs))
-    return to_torch(results[0]) if len(results) == 1 else tuple(map(to_torch, results))
+    return functional._calls.find(op_type, inputs, args).forward.call(inputs, True)
 
 
 def _parameter(
