@@ -33,6 +33,8 @@ class Everything(nn.Module):
         y = ours.entmax_bisect(x.T, self.alpha, dim=0).T + ours.budget_bisect(x, 2.5)
         for mapping in self.mappings:
             y = y + mapping(x)
+        y = y + ours.entmax_attention(x, y, x.cos(), x[:, 0], is_causal=True, alpha=self.alpha)
+        y = y + ours.entmax_attention(x[None], x, y, labels >= labels[0], scale=0.3)[0]
         loss = ours.entmax_bisect_loss(x, labels, self.alpha).sum()
         for criterion in self.losses:
             loss = loss + criterion(x, labels)
@@ -100,6 +102,36 @@ def test_an_export_is_saved_decomposed_and_trained(strict):
     file.seek(0)
     loaded = torch.export.load(file).module()
     assert_same(loaded, model, rows=9, owner=loaded)
+
+
+class SelfAttention(nn.Module):
+    def forward(self, x, dropout_p=0.0):
+        heads = x.unflatten(2, (2, -1)).transpose(1, 2)
+        return ours.entmax_attention(heads, heads[:, :1], heads.sin(), None, dropout_p, True)
+
+
+def test_attention_captured_for_inference_has_gradients_at_any_length():
+    model, shapes = SelfAttention(), ({0: torch.export.Dim("batch"), 1: torch.export.Dim("n")},)
+    program = torch.export.export(model, (torch.randn(2, 9, 8),), dynamic_shapes=shapes)
+    exported = program.run_decompositions().module()
+    x = torch.randn(3, 600, 8, requires_grad=True)
+    assert_close(*[torch.autograd.grad(f(x).square().sum(), x) for f in (exported, model)])
+    assert_close(*[torch.func.jvp(f, (x,), (x.cos(),)) for f in (exported, model)])
+
+
+@pytest.mark.parametrize("dropout_p", [0.0, 0.5])
+def test_attention_compiles_under_autocast(dropout_p):
+    def step(model, x):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", torch.bfloat16):
+            y = model(x, dropout_p)
+        return y, torch.autograd.grad(y.sum(), x)
+
+    model, x = SelfAttention(), torch.randn(2, 9, 8, requires_grad=True)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    # A compiled backward pass is under autocast too, which rounds the products beside dropout.
+    tolerance = 0.05 if dropout_p else 1e-5
+    assert_close(step(compiled, x), step(model, x), rtol=0, atol=tolerance)
 
 
 def test_an_export_has_a_forward_mode():
@@ -175,6 +207,21 @@ def test_the_registrations_pass_pytorchs_own_check():
         (ops.loss, (x, labels, None, "NormmaxBisect", 2.0, 50, -100)),
         (ops.mapping_backward, (p, x.detach(), alpha.detach(), "EntmaxBisect", 0.0, 1, True)),
         (ops.loss_backward, (p, labels, p[:, 0], None, -100)),
+    ]:
+        assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("keys", [3, 40, 600])
+@pytest.mark.parametrize("alpha", [1.0, 1.5, None])
+def test_attention_passes_pytorchs_own_check(keys, alpha):
+    """Among other things, this holds the shape of a fake Support to that of the real one."""
+    q, k, v = (torch.randn(1, 2, length, 4) for length in (5, keys, keys))
+    tensors = (q, k, v, torch.randn(1, 1, 5, keys), None if alpha else torch.tensor([1.3]))
+    arguments, ops = (alpha or 0.0, None, True), torch.ops.doppio
+    y, support = ops.attention(*tensors, *arguments, True)
+    for operator, args in [
+        (ops.attention, (q.clone().requires_grad_(), *tensors[1:], *arguments, True)),
+        (ops.attention_backward, (*tensors, support, y, *arguments, True, not alpha)),
     ]:
         assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -12,8 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import doppio
 from doppio import BitmaskTensor, core, functional, workspace
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def pruned(shape, dtype=np.float32):
@@ -134,7 +131,24 @@ def test_a_loss_has_a_pullback_for_each_output():
     assert_allclose(pullback(None, x)[0], [[0, -0.25, 0.25]])
 
 
-def test_the_attention_example_learns_its_alphas():
-    printed = subprocess.check_output([sys.executable, ROOT / "examples/sparse_attention.py"])
-    for head, alpha in enumerate([b"1.10", b"1.35", b"1.65", b"1.90"]):
-        assert b"head %d: alpha %s" % (head, alpha) in printed
+def test_each_head_of_attention_learns_its_alpha():
+    """examples/sparse_attention.py does the same in PyTorch."""
+    net = core.Net("attention")
+    net.Attention(["Q", "K", "V", "alpha"], ["output", "support"], causal=1)
+    net.Sub(["output", "target"], "error")
+    net.Mul(["error", "error"], "squares")
+    net.ReduceMean("squares", "loss", keepdims=0)
+    gradients = net.AddGradientOperators(["loss"])
+
+    teacher = np.float32([1.1, 1.35, 1.65, 1.9])
+    q, k, v = np.random.default_rng(0).standard_normal((3, 8, 4, 32, 16), np.float32)
+    target = functional.Attention(q, k, v, teacher, causal=1)
+    alpha = np.full_like(teacher, 1.5)
+    for name, value in {"Q": q, "K": k, "V": v, "alpha": alpha, "target": target}.items():
+        workspace.FeedBlob(name, value)
+    workspace.CreateNet(net)
+    for _ in range(40):
+        workspace.RunNet(net)
+        alpha -= 2 * workspace.FetchBlob(gradients["alpha"])
+        workspace.FeedBlob("alpha", alpha)
+    assert_allclose(alpha, teacher, atol=0.005)

@@ -1,4 +1,4 @@
-"""The entmax package's functions and modules, on doppio's kernels.
+"""The entmax package's functions and modules on doppio's kernels, and entmax attention.
 
     from doppio.torch import entmax15    # in place of: from entmax import entmax15
 
@@ -9,6 +9,7 @@ They call custom operators, so they work under torch.compile, torch.export and t
 """
 
 from doppio.torch.activations import Entmax15, Sparsemax, entmax15, sparsemax
+from doppio.torch.attention import entmax_attention
 from doppio.torch.losses import (
     Entmax15Loss,
     EntmaxBisectLoss,
@@ -47,6 +48,7 @@ __all__ = [
     "budget_bisect",
     "entmax15",
     "entmax15_loss",
+    "entmax_attention",
     "entmax_bisect",
     "entmax_bisect_loss",
     "normmax_bisect",

@@ -131,3 +131,59 @@ class Loss(autograd.Function):
             alpha = _batched_parameter(alpha, in_dims[2], x).expand(*labels.shape, 1).flatten(0, 1)
         loss, p = torch.ops.doppio.loss.default(x.flatten(0, 1), labels.flatten(), alpha, *rest)
         return (loss.view(labels.shape), p.view(x.shape)), (0, 0)
+
+
+class Attention(autograd.Function):
+    """Its tensors come first: Q, K, V, the mask and alpha."""
+
+    @staticmethod
+    def forward(*args: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return torch.ops.doppio.attention.default(*args)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Tensor, Tensor]) -> None:
+        *tensors, alpha, scale, causal, _ = inputs
+        ctx.arguments = alpha, scale, causal
+        ctx.save_for_backward(*tensors, outputs[1])
+        ctx.save_for_forward(*tensors, outputs[1])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None, _: None) -> tuple[Any, ...]:
+        if dy is None:
+            return (None,) * 9
+        needed = ctx.needs_input_grad[:5]
+        gradients = torch.ops.doppio.attention_backward.default(
+            *ctx.saved_tensors, dy, *ctx.arguments, *needed[3:]
+        )
+        return *[g if need else None for g, need in zip(gradients, needed)], None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, None]:
+        tensors = ctx.saved_tensors[:5]
+        with _outer_tangents():
+            primals = map(_primal, tensors)
+            return _formulas.attention_tangent(tangents[:5], *primals, *ctx.arguments), None
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[Any, Any]:
+        """The batch becomes more heads, since each of those may have an alpha of its own."""
+        count = info.batch_size
+        heads = _batch_first(args[0], in_dims[0], count).size(2)
+
+        def as_heads(x: Tensor | None, batch_dim: int | None, axis: int, broadcasts: bool) -> Any:
+            if x is None or (broadcasts and batch_dim is None and x.size(axis) == 1):
+                return x
+            x = _batch_first(x, batch_dim, count).movedim(0, axis)
+            if broadcasts:
+                x = x.expand(*x.shape[: axis + 1], heads, *x.shape[axis + 2 :])
+            return x.flatten(axis, axis + 1)
+
+        outputs = torch.ops.doppio.attention.default(
+            *[as_heads(x, dim, axis=1, broadcasts=False) for x, dim in zip(args[:3], in_dims)],
+            as_heads(args[3], in_dims[3], axis=1, broadcasts=True),
+            as_heads(args[4], in_dims[4], axis=0, broadcasts=True),
+            *args[5:],
+        )
+        return tuple(output.unflatten(1, (count, heads)) for output in outputs), (1, 1)

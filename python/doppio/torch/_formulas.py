@@ -2,11 +2,15 @@
 
 They are those of kernels/entmax/backward-inl.h. A masked operand is replaced before it is used
 as well as after, or its infinite derivative would turn into NaN.
+
+Those of attention compute its weights again, and hold all of them.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -149,3 +153,99 @@ def loss_tangent(
     if talpha is not None and alpha is not None:
         tangent = tangent + talpha.to(wide) * _dloss_dalpha(wide, alpha.to(wide))
     return torch.where(labels != ignore_index, tangent.squeeze(1), 0).to(p.dtype)
+
+
+def for_each_head(x: Tensor, heads: int) -> Tensor:
+    """Repeats each of its heads for the group of query heads that shares it."""
+    return x if x.size(-3) == heads else x.repeat_interleave(heads // x.size(-3), -3)
+
+
+def _sum_groups(gradient: Tensor, x: Tensor) -> Tensor:
+    """The gradient of `x`, from that of `for_each_head(x)`."""
+    if gradient.size(1) != x.size(1):
+        gradient = gradient.unflatten(1, (x.size(1), gradient.size(1) // x.size(1))).sum(2)
+    return gradient.to(x.dtype)
+
+
+class _DenseAttention:
+    """Attention's operands in the type to compute in, and its weights. Autocast must be off."""
+
+    def __init__(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        mask: Tensor | None,
+        given: Tensor | None,
+        alpha: float,
+        scale: float | None,
+        causal: bool,
+    ) -> None:
+        self.dtype, self.heads = compute_type(q), q.size(1)
+        self.scale = 1 / math.sqrt(max(q.size(3), 1)) if scale is None else scale
+        self.q, self.k, self.v = map(self.widened, (q, k, v))
+        scores = self.scale * self.q @ self.k.mT
+        if mask is not None:
+            is_boolean = mask.dtype == torch.bool
+            scores = torch.where(mask, scores, -math.inf) if is_boolean else scores + mask
+        if causal:
+            is_visible = torch.ones(scores.shape[2:], dtype=torch.bool, device=q.device).tril()
+            scores = torch.where(is_visible, scores, -math.inf)
+        # The arguments of the functions for mappings.
+        self.entmax = (_by_head(given), "EntmaxBisect", alpha, 3)
+        self.p = torch.ops.doppio.mapping.default(scores, *self.entmax, None)
+
+    def widened(self, x: Tensor) -> Tensor:
+        return for_each_head(x.to(self.dtype), self.heads)
+
+
+def _by_head(alpha: Tensor | None) -> Tensor | None:
+    return None if alpha is None else alpha[:, None, None]
+
+
+def attention_with_dropout(q: Tensor, *args: Any, dropout_p: float) -> Tensor:
+    with torch._C._DisableAutocast():
+        dense = _DenseAttention(q, *args)
+        return (torch.nn.functional.dropout(dense.p, dropout_p) @ dense.v).to(q.dtype)
+
+
+def attention_backward(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    given: Tensor | None,
+    support: Tensor,
+    dy: Tensor,
+    alpha: float,
+    scale: float | None,
+    causal: bool,
+    with_mask: bool,
+    with_alpha: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    with torch._C._DisableAutocast():
+        dense = _DenseAttention(q, k, v, mask, given, alpha, scale, causal)
+        dy = dense.widened(dy)
+        ds, dalpha = mapping_backward(dense.p, dy @ dense.v.mT, *dense.entmax, with_alpha)
+        return (
+            (dense.scale * (ds @ dense.k)).to(q.dtype),
+            _sum_groups(dense.scale * (ds.mT @ dense.q), k),
+            _sum_groups(dense.p.mT @ dy, v),
+            ds.sum_to_size(mask.shape).to(mask)
+            if mask is not None and with_mask
+            else q.new_empty(0),
+            dalpha[:, 0, 0] if with_alpha else q.new_empty(0),
+        )
+
+
+def attention_tangent(tangents: Sequence[Tensor | None], q: Tensor, *args: Any) -> Tensor:
+    tq, tk, tv, tmask, talpha = tangents
+    with torch._C._DisableAutocast():
+        dense = _DenseAttention(q, *args)
+        moved = torch.zeros_like(dense.p) if tmask is None else tmask.expand_as(dense.p)
+        if tq is not None:
+            moved = moved + dense.scale * dense.widened(tq) @ dense.k.mT
+        if tk is not None:
+            moved = moved + dense.scale * dense.q @ dense.widened(tk).mT
+        ty = mapping_tangent(dense.p, moved, _by_head(talpha), *dense.entmax) @ dense.v
+        return (ty if tv is None else ty + dense.p @ dense.widened(tv)).to(q.dtype)

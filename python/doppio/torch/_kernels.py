@@ -1,7 +1,8 @@
 """Internal: what the operators of `torch.ops.doppio` compute, on tensors that hold data.
 
 `op_type` names the mapping, such as "Sparsemax". Its alpha or budget is the tensor `given`, or
-the number `value` if that is None.
+the number `value` if that is None. Attention's tensors are [batch, heads, length, width], and its
+alpha is `given` or the number `alpha`.
 """
 
 from __future__ import annotations
@@ -20,6 +21,11 @@ _WITHOUT_PARAMETER = ("Sparsemax", "Entmax15")
 
 def compute_type(x: Tensor) -> torch.dtype:
     return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+def to_float32(value: float) -> float:
+    """What an operator's argument keeps of it."""
+    return float(np.float32(value))
 
 
 def _call(op_type: str, *tensors: Tensor | None, **args: Any) -> Any:
@@ -41,7 +47,7 @@ def _parameter(
         return given.to(x.device, compute_type(x)), {}
     # An argument is checked, and may select a faster kernel, but has only float32's digits.
     args = {"budget" if op_type == "BudgetBisect" else "alpha": value}
-    if x.dtype != torch.float64 or (rounded := float(np.float32(value))) == value:
+    if x.dtype != torch.float64 or (rounded := to_float32(value)) == value:
         return None, args
     return torch.tensor(value, dtype=x.dtype), {} if value > 1 >= rounded else args
 
@@ -135,3 +141,60 @@ def loss_backward(
         labels = labels.long()  # The normmax loss takes any integers.
     inputs = [p, labels, dloss, parameter]
     return _gradients("EntmaxBisectLossGradient", inputs, alpha, ignore_index=ignore_index)
+
+
+def _unexpanded(mask: Tensor | None) -> Tensor | None:
+    """Undoes `expand` before the keys: the kernels broadcast a mask, and need no large copy."""
+    if mask is None or mask.is_contiguous():
+        return mask
+    return mask[tuple(slice(1 if stride == 0 else None) for stride in mask.stride()[:-1])]
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    given: Tensor | None,
+    alpha: float,
+    scale: float | None,
+    causal: bool,
+    with_support: bool,
+) -> tuple[Tensor, Tensor]:
+    """Returns Y and the operator's Support, whose rows are empty unless it is asked for."""
+    inputs = (q, k, v, _unexpanded(mask), given)
+    args = {"alpha": alpha if given is None else None, "scale": scale, "causal": causal}
+    if not with_support:
+        return _call("Attention", *inputs, **args), q.new_empty(*q.shape[:3], 0, dtype=torch.int32)
+    y, support = _call("Attention", *inputs, num_outputs=2, **args)
+    return y, support
+
+
+def attention_backward(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    given: Tensor | None,
+    support: Tensor,
+    dy: Tensor,
+    alpha: float,
+    scale: float | None,
+    causal: bool,
+    with_mask: bool,
+    with_alpha: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The gradients of the first five. Those of the mask and alpha are empty unless asked for."""
+    if support.size(3) == 0:  # No gradient was foreseen, as in a graph captured for inference.
+        _, support = attention(q, k, v, mask, given, alpha, scale, causal, with_support=True)
+    dq, dk, dv, *rest = _call(
+        "AttentionGradient",
+        *(q, k, v, support, dy, mask if with_mask else _unexpanded(mask), given),
+        num_outputs=3 + with_mask + with_alpha,
+        alpha=alpha if given is None else None,
+        scale=scale,
+        causal=causal,
+        mask_gradient=with_mask or mask is None,
+    )
+    dmask = rest[0] if with_mask else q.new_empty(0)
+    return dq, dk, dv, dmask, rest[-1] if with_alpha else q.new_empty(0)

@@ -14,16 +14,27 @@ from torch import Tensor, autograd
 
 from doppio._native import Error
 from doppio.torch import _formulas, _kernels
-from doppio.torch._autograd import Loss, Mapping
+from doppio.torch._autograd import Attention, Loss, Mapping
 
 _library = torch.library.Library("doppio", "DEF")
+
+
+def _declare(name: str, annotated: Callable[..., Any]) -> None:
+    schema = torch.library.infer_schema(annotated, mutates_args=(), op_name=name)
+    _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+
+
+def define_composite(name: str, function: Callable[..., Any]) -> None:
+    """An operator that only calls others. Its function may branch on shapes, even when traced."""
+    _declare(name, function)
+    for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
+        _library.impl(name, function, key)
 
 
 def _define(kernel: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
     """The kernel's name and annotations are the operator's."""
     name = kernel.__name__
-    schema = torch.library.infer_schema(kernel, mutates_args=(), op_name=name)
-    _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _declare(name, kernel)
     _library.impl(name, kernel, "CompositeExplicitAutograd")
 
     def fake(first: Tensor, *rest: Any) -> Any:
@@ -45,11 +56,15 @@ def _define_forward(kernel: Callable[..., Any], shapes: Callable[..., Any], rule
     return operator
 
 
+def needs_gradient(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.requires_grad and torch.is_grad_enabled()
+
+
 def _is_differentiated(arg: Any) -> bool:
     if not isinstance(arg, Tensor):
         return False
     has_tangent = autograd.forward_ad.unpack_dual(arg).tangent is not None
-    return has_tangent or (arg.requires_grad and torch.is_grad_enabled())
+    return has_tangent or needs_gradient(arg)
 
 
 def _define_backward(
@@ -86,8 +101,25 @@ def _gradient_shapes(p: Tensor, alpha: Tensor | None) -> tuple[Tensor, Tensor]:
     return p.new_empty(p.shape), p.new_empty(0) if alpha is None else alpha.new_empty(alpha.shape)
 
 
+def _attention_shapes(q: Tensor, k: Tensor, v: Tensor, *args: Any) -> tuple[Tensor, Tensor]:
+    _, given, alpha, _, _, with_support = args
+    # As in operators/attention/attention.cc.
+    is_sparse = given is not None or _kernels.to_float32(alpha) > 1
+    capacity = torch.sym_min(k.size(2) // 4, 127) if is_sparse else 0
+    support = q.new_empty(*q.shape[:3], 1 + capacity if with_support else 0, dtype=torch.int32)
+    return q.new_empty(*q.shape[:3], v.size(3)), support
+
+
+def _attention_gradient_shapes(*args: Any) -> tuple[Tensor, ...]:
+    inputs, wanted = args[:5], (True, True, True, *args[-2:])
+    return tuple(
+        x.new_empty(x.shape) if w else args[0].new_empty(0) for x, w in zip(inputs, wanted)
+    )
+
+
 mapping = _define_forward(_kernels.mapping, _mapping_shapes, Mapping)
 loss = _define_forward(_kernels.loss, _loss_shapes, Loss)
+attention = _define_forward(_kernels.attention, _attention_shapes, Attention)
 _define_backward(
     _kernels.mapping_backward,
     lambda y, dy, given, op, value, dim, wanted: _gradient_shapes(y, given if wanted else None),
@@ -97,6 +129,9 @@ _define_backward(
     _kernels.loss_backward,
     lambda p, labels, dloss, alpha, ignore_index: _gradient_shapes(p, alpha),
     _formulas.loss_backward,
+)
+_define_backward(
+    _kernels.attention_backward, _attention_gradient_shapes, _formulas.attention_backward
 )
 
 
