@@ -183,6 +183,47 @@ def _entmax_in_torch() -> list[Workload]:
     ]
 
 
+def _attention(name: str, shape: Shape, alpha: float | None = 1.5, **options: Any) -> Workload:
+    """The peer computes softmax whatever alpha is. None stands for a learned one."""
+    shapes = dict.fromkeys(("Q", "K", "V", "dY"), shape)
+    summary = f"Attention of {list(shape)}, "
+    if alpha is None:
+        shapes["alpha"] = shape[1:2]
+        summary += "a learned alpha from 1.01 to 2.01 for each head"
+    else:
+        summary += f"alpha {alpha:g}"
+    summary += "".join(f", {key} {value}" for key, value in options.items())
+    return Workload(
+        name,
+        "attention",
+        summary + ", forward and backward, beside the peer's softmax attention",
+        shapes,
+        {"alpha": alpha, **options},
+        tolerance=1e-4 if alpha == 1 else None,
+        variant="/" in name,
+    )
+
+
+def _attentions() -> list[Workload]:
+    usual = (2, 8, 1024, 64)
+    return [
+        _attention("attention", usual),
+        _attention("attention_short", (64, 8, 30, 64)),
+        _attention("attention_softmax", usual, alpha=1.0),
+        _attention("attention/256", (8, 8, 256, 64)),
+        _attention("attention/4096", (1, 2, 4096, 64)),
+        _attention("attention/width32", (2, 8, 1024, 32)),
+        _attention("attention/width128", (2, 4, 1024, 128)),
+        _attention("attention/odd", (3, 5, 777, 50)),
+        _attention("attention/causal", usual, causal=1),
+        _attention("attention/alpha2", usual, alpha=2.0),
+        _attention("attention/alpha1.25", usual, alpha=1.25),
+        _attention("attention/learned", usual, alpha=None),
+        # The scores are so close to each other that every key is in the support.
+        _attention("attention/flat", usual, scale=0.001),
+    ]
+
+
 def _bitmask(kind: str, what: str, **shapes: Shape) -> list[Workload]:
     w = (16384, 4096)
     return [
@@ -213,6 +254,7 @@ WORKLOADS = {
             {"X": (15360, 30), "dY": (15360, 30)},
         ),
         *_entmax(),
+        *_attentions(),
         *_bitmask("compress", "BitmaskCompress of"),
         *_bitmask("decompress", "BitmaskDecompress to"),
         *_bitmask("bitmask_fc", "One row times", X=(1, 4096)),
@@ -270,5 +312,14 @@ WORKLOADS = {
             {"A": (4,), "B": (4,)},
         ),
         *_entmax_in_torch(),
+        Workload(
+            "transformer_step",
+            "transformer_step",
+            "A training step in PyTorch of a freshly initialised transformer (2 layers, 4 heads of "
+            "64, batch 2, length 1024), with entmax_attention at alpha 1.5 beside softmax",
+            {"X": (2, 1024, 256), "target": (2, 1024, 256)},
+            {"layers": 2, "heads": 4},
+            tolerance=None,
+        ),
     ]
 }

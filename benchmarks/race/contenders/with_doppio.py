@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -54,6 +55,26 @@ def mapping_in_torch(inputs: Arrays, **options: Any) -> Runner | None:
     from race.contenders.autograd import mapping_runner
 
     return mapping_runner(doppio.torch, inputs, **options)
+
+
+def attention(inputs: Arrays, **args: Any) -> Runner:
+    alpha, dalpha = (",alpha", ",dAlpha") if "alpha" in inputs else ("", "")
+    runner = NETS.ops(
+        inputs,
+        f"Attention Q,K,V{alpha} Y,Support",
+        f"AttentionGradient Q,K,V,Support,dY{alpha} dQ,dK,dV{dalpha}",
+        **args,
+    )
+    return replace(runner, results=lambda: workspace.FetchBlobs(["Y", "dQ", "dK", "dV"]))
+
+
+def transformer_step(inputs: Arrays, **options: int) -> Runner | None:
+    if find_spec("torch") is None:
+        return None
+    from doppio.torch import entmax_attention
+    from race.contenders.transformer import training_step
+
+    return training_step(entmax_attention, inputs, **options)
 
 
 def train_cnn(inputs: Arrays, group: tuple[int, int, str] | None = None) -> Runner:

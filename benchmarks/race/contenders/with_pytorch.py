@@ -1,15 +1,17 @@
-"""Without autograd, and into memory allocated beforehand, except when eager or for entmax."""
+"""Without autograd, and into memory allocated beforehand, unless eager, entmax or attention."""
 
 from __future__ import annotations
 
 import os
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import entmax
 import torch
 
-from race.contenders.autograd import mapping_runner
+from race.contenders.autograd import autograd_runner, mapping_runner
+from race.contenders.transformer import training_step
 from race.timing import Runner
 from race.workloads import Arrays, Shape, broadcast_axes
 
@@ -68,6 +70,19 @@ mapping_in_torch = mapping
 
 def mapping_or_softmax(inputs: Arrays, op: str) -> Runner:
     return softmax(inputs)
+
+
+def attention(
+    inputs: Arrays, alpha: float | None, causal: int = 0, scale: float | None = None
+) -> Runner:
+    """Its fused kernel, which is softmax whatever alpha is."""
+    inputs.pop("alpha", None)
+    fused = torch.nn.functional.scaled_dot_product_attention
+    return autograd_runner(partial(fused, is_causal=bool(causal), scale=scale), inputs)
+
+
+def transformer_step(inputs: Arrays, **options: int) -> Runner:
+    return training_step(torch.nn.functional.scaled_dot_product_attention, inputs, **options)
 
 
 def bitmask_fc(inputs: Arrays) -> Runner:
