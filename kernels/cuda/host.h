@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "doppio/kernels/cuda/any_float.h"
 #include "doppio/kernels/cuda/indexer.h"
 #include "doppio/kernels/layout/walk.h"
 #include "doppio/runtime/cuda/stream.h"
@@ -13,6 +14,12 @@ namespace doppio::ops {
 
 inline const internal::Queue& QueueOf(const Buffers& io) {
   return internal::CudaStream::Of(io).queue();
+}
+
+inline cuda::Storage StorageOf(DType dtype) {
+  using cuda::Storage;
+  if (dtype == DType::kFloat16) return Storage::kFloat16;
+  return dtype == DType::kBFloat16 ? Storage::kBFloat16 : Storage::kComputeType;
 }
 
 // `axes` come outermost first.

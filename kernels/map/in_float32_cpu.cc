@@ -1,4 +1,3 @@
-#include "doppio/kernels/chain/chain.h"
 #include "doppio/kernels/map/in_float32.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -60,27 +59,8 @@ Kernel PrepareNarrowing(const TensorSpec& halves) {
   return HWY_DYNAMIC_DISPATCH(Conversion)(halves, /*widen=*/false);
 }
 
-Kernel InFloat32(Kernel kernel, const std::vector<TensorSpec>& inputs,
-                 const std::vector<TensorSpec>& outputs) {
-  const auto half = [](const TensorSpec& spec) { return IsHalf(spec.dtype); };
-  if (std::ranges::none_of(inputs, half) && std::ranges::none_of(outputs, half)) return kernel;
-  Chain chain;
-  const auto slot = [&](const TensorSpec& spec, Slot own) {
-    return IsHalf(spec.dtype) ? chain.Temporary(spec.shape.elements() * sizeof(float)) : own;
-  };
-  std::vector<Slot> reads;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    reads.push_back(slot(inputs[i], In(i)));
-    if (IsHalf(inputs[i].dtype)) chain.Add(PrepareWidening(inputs[i]), {In(i)}, {reads[i]});
-  }
-  std::vector<Slot> writes;
-  for (size_t i = 0; i < outputs.size(); ++i) writes.push_back(slot(outputs[i], Out(i)));
-  const std::string name = kernel.name + ", in float32";
-  chain.Add(std::move(kernel), reads, writes);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (IsHalf(outputs[i].dtype)) chain.Add(PrepareNarrowing(outputs[i]), {writes[i]}, {Out(i)});
-  }
-  return chain.Finish(name);
+Kernel PrepareHalfConversion(const TensorSpec& from, const TensorSpec& to) {
+  return IsHalf(from.dtype) ? PrepareWidening(from) : PrepareNarrowing(to);
 }
 
 }  // namespace doppio::ops

@@ -10,12 +10,6 @@ namespace doppio::ops {
 namespace {
 
 using cuda::RowJob;
-using cuda::Storage;
-
-Storage StorageOf(DType dtype) {
-  if (dtype == DType::kFloat16) return Storage::kFloat16;
-  return dtype == DType::kBFloat16 ? Storage::kBFloat16 : Storage::kComputeType;
-}
 
 // Where a job's arrays are among a kernel's inputs and outputs. `values` is the first input.
 struct RowPorts {
@@ -74,17 +68,6 @@ Kernel RowKernel(RowFunction function, const MappingParams& params, RowPorts por
     };
     return Kernel{is_short ? "rows in registers" : "candidates", run, blocks * spill_bytes};
   });
-}
-
-// Converts to or from float64, or from float32 to 16 bits.
-Kernel PrepareGpuConversion(const TensorSpec& from, const TensorSpec& to) {
-  const auto run = [count = from.shape.elements(), from = from.dtype,
-                    to = to.dtype](const Buffers& io) {
-    cuda::ConvertFloats(QueueOf(io), count, {io.inputs[0], StorageOf(from)},
-                        from == DType::kFloat64, {io.outputs[0], StorageOf(to)},
-                        to == DType::kFloat64);
-  };
-  return {"convert", run};
 }
 
 // Adds a kernel that writes a dAlpha for each row to its second output, and what makes the

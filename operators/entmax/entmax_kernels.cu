@@ -130,13 +130,4 @@ void RowKernels<T>::LossGradient(const Queue& queue, const RowJob& job) {
 template struct RowKernels<float>;
 template struct RowKernels<double>;
 
-void ConvertFloats(const Queue& queue, int64_t count, AnyFloatInput from, bool from_wide,
-                   AnyFloatOutput to, bool to_wide) {
-  ForEach(queue, count, [=] __device__(int64_t i) {
-    const float value =
-        from_wide ? static_cast<float>(Read<double>(from, i)) : Read<float>(from, i);
-    to_wide ? Write<double>(value, to, i) : Write(value, to, i);
-  });
-}
-
 }  // namespace doppio::ops::cuda

@@ -39,10 +39,6 @@ struct RowJob {
   std::byte* scratch;  // Only for long rows.
 };
 
-// An array is float64 if it is `wide`, and otherwise float32, float16 or bfloat16.
-void ConvertFloats(const Queue& queue, int64_t count, AnyFloatInput from, bool from_wide,
-                   AnyFloatOutput to, bool to_wide);
-
 // T is float or double.
 template <class T>
 struct RowKernels {
