@@ -22,6 +22,7 @@ template <RowFunction kFunction, class R, class T = typename R::Element>
 HWY_INLINE void SetUpRow(const RowJob& job, int64_t row, const FaultSink& faults, R& rows) {
   rows.max_steps = job.max_steps;
   rows.parameter = static_cast<T>(job.parameter);
+  rows.extra = 0;
   if (row >= job.layout.rows()) return;
   if (job.parameters.data != nullptr)
     rows.parameter = Read<T>(job.parameters, job.parameter_indexer.At(row).b);

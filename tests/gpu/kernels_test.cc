@@ -83,6 +83,9 @@ TEST_F(GpuKernels, GridsStrideOverWhatTheyCannotCover) {
   const Array x = random_.Values({4099, 33});
   Compare({"Mul X,B -> A", "Relu A -> R", "Softmax R -> Y"},
           {{"X", x}, {"B", random_.Values({33})}}, "Y");
+  // A row's label must not reach the next row of its block.
+  Compare({"EntmaxBisectLoss X,labels -> loss,P alpha=1.25"},
+          {{"X", random_.Values({70, 1100})}, {"labels", Array({70}, DType::kInt32)}});
   Compare({"BitmaskCompress R -> v,b,o,s", "BitmaskDecompress v,b,o,s -> Y"},
           {{"R", Array(Results("Relu", {x.ToTensor()})[0])}});
 }
