@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "doppio/kernels/copy/bytes.h"
 #include "doppio/kernels/layout/broadcast.h"
 #include "doppio/kernels/map/in_float32.h"
 
@@ -88,18 +87,6 @@ double ScoreCount(const AttentionParams& p) {
   return static_cast<double>(p.batch * p.heads) * in_a_head;
 }
 
-Kernel PrepareAttentionCall(const AttentionCall& call, const CpuDevice& cpu,
-                            Kernel (*prepare)(const AttentionParams&, const CpuDevice&)) {
-  Chain chain;
-  for (const int i : call.zero_outputs) {
-    const TensorSpec& spec = call.outputs[i];
-    chain.Add(PrepareZeros(TensorSpec{Widened(spec.dtype), spec.shape}.bytes(), cpu), {}, {Out(i)});
-  }
-  const Kernel kernel = call.has_kernel() ? prepare(call.params, cpu) : Kernel{"zeros"};
-  if (call.has_kernel()) chain.Add(kernel, call.kernel_inputs, call.kernel_outputs);
-  return InFloat32(chain.Finish(kernel.name), call.inputs, call.outputs);
-}
-
 }  // namespace
 
 double AttentionFlops(const AttentionParams& p) {
@@ -174,7 +161,7 @@ AttentionCall Attention::Infer(Specs& io) const {
 }
 
 Kernel Attention::Cpu(const AttentionCall& call, const CpuDevice& cpu) {
-  return PrepareAttentionCall(call, cpu, PrepareAttention);
+  return PrepareAttentionCall(call, cpu, PrepareAttention, PrepareHalfConversion);
 }
 
 void Attention::Gradient(Backward& g) const {
@@ -240,7 +227,7 @@ double AttentionGradient::Flops(const AttentionCall& call) {
 }
 
 Kernel AttentionGradient::Cpu(const AttentionCall& call, const CpuDevice& cpu) {
-  return PrepareAttentionCall(call, cpu, PrepareAttentionGradient);
+  return PrepareAttentionCall(call, cpu, PrepareAttentionGradient, PrepareHalfConversion);
 }
 
 }  // namespace doppio::ops

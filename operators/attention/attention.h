@@ -2,6 +2,8 @@
 #pragma once
 
 #include "doppio/kernels/chain/chain.h"
+#include "doppio/kernels/copy/bytes.h"
+#include "doppio/kernels/map/in_float32.h"
 #include "doppio/operators/attention/params.h"
 #include "doppio/runtime/op/operator.h"
 
@@ -31,6 +33,21 @@ struct AttentionCall {
   bool has_kernel() const { return zero_outputs.size() < outputs.size(); }
 };
 
+// The operator's kernel: what `prepare` makes, with the outputs that are zeros and the conversions.
+template <class Device>
+Kernel PrepareAttentionCall(const AttentionCall& call, const Device& device,
+                            Kernel (*prepare)(const AttentionParams&, const Device&),
+                            PrepareConversion convert) {
+  Chain chain;
+  for (const int i : call.zero_outputs) {
+    const TensorSpec wide = {Widened(call.outputs[i].dtype), call.outputs[i].shape};
+    chain.Add(PrepareZeros(wide.bytes(), device), {}, {Out(i)});
+  }
+  const Kernel kernel = call.has_kernel() ? prepare(call.params, device) : Kernel{"zeros"};
+  if (call.has_kernel()) chain.Add(kernel, call.kernel_inputs, call.kernel_outputs);
+  return InFloat32(chain.Finish(kernel.name), call.inputs, call.outputs, convert);
+}
+
 class AttentionArgs {
  protected:
   // The optional inputs, which come last, and the arguments.
@@ -57,6 +74,7 @@ struct Attention : AttentionArgs {
   AttentionCall Infer(Specs& io) const;
   static double Flops(const AttentionCall& call) { return AttentionFlops(call.params); }
   static Kernel Cpu(const AttentionCall& call, const CpuDevice& cpu);
+  static Kernel Cuda(const AttentionCall& call, const CudaDevice& gpu);
   void Gradient(Backward& g) const;
 };
 
@@ -68,6 +86,7 @@ struct AttentionGradient : AttentionArgs {
   AttentionCall Infer(Specs& io) const;
   static double Flops(const AttentionCall& call);
   static Kernel Cpu(const AttentionCall& call, const CpuDevice& cpu);
+  static Kernel Cuda(const AttentionCall& call, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

@@ -34,9 +34,21 @@ class GpuKernels : public testing::Test {
     }
     cpu.RunNetOnce(net);
     for (const std::string& name : cpu.Blobs()) {
+      if (name.ends_with("support")) continue;  // Each device chooses which rows to list.
       SCOPED_TRACE(name);
       ExpectNear(gpu.PeekBlob(name), Array(cpu.PeekBlob(name)), tolerance);
     }
+  }
+
+  // Q, K and V of [batch, heads, queries, keys]. Every seventh row is flat, and the rest are
+  // peaked.
+  std::map<std::string, Array> AttentionInputs(const Shape& scores, int64_t key_heads, DType dtype,
+                                               int64_t width = 3) {
+    Array q = random_.Values(scores.With(3, width), dtype);
+    ForEachIndex(q.shape, [&](const Index& i) { q[i] *= i[2] % 7 == 6 ? 0 : 2; });
+    return {{"Q", q},
+            {"K", random_.Values({scores[0], key_heads, scores[3], width}, dtype)},
+            {"V", random_.Values({scores[0], key_heads, scores[3], 2}, dtype)}};
   }
 
   Random random_;
@@ -76,6 +88,33 @@ TEST_F(GpuKernels, RowsForPartOfAWarpAWarpABlockAndBeyondTheRegisters) {
     }
     Compare({op + " X -> Y axis=1"}, {{"X", random_.Values({2, 4100, 2})}}, "Y");
     Compare({op + " X -> Y axis=1"}, {{"X", Array({2, 20000})}}, "Y");  // All are candidates.
+  }
+}
+
+// On the emulator's small GPU these end within a head, a key head, a batch and the whole tensor.
+TEST_F(GpuKernels, AttentionInSlabsOfEachShape) {
+  const std::vector<std::tuple<Shape, int64_t, Shape>> cases = {
+      {{1, 2, 110, 160}, 1, {110, 160}},
+      {{1, 3, 50, 160}, 1, {3, 1, 160}},
+      {{1, 6, 50, 100}, 3, {1, 100}},
+      {{3, 2, 50, 100}, 2, {3, 1, 50, 100}}};
+  for (const auto& [scores, key_heads, mask] : cases) {
+    std::map<std::string, Array> inputs = AttentionInputs(scores, key_heads, DType::kFloat64);
+    inputs.emplace("mask", random_.Values(mask, DType::kFloat64));
+    for (double& value : inputs.at("mask").values) value /= 64;
+    inputs.emplace("alpha", Array({scores[1]}, std::vector(scores[1], 1.5), DType::kFloat64));
+    inputs.at("alpha").values[0] = 2;
+    Compare({fmt::format("Attention Q,K,V,mask,alpha -> Y causal={:d}", scores[2] > 100)}, inputs,
+            "Y", 1e-9);
+  }
+}
+
+TEST_F(GpuKernels, AttentionWithSeveralWarpsForARowAndProductsInParts) {
+  for (const std::string op : {"Attention Q,K,V -> Y", "Attention Q,K,V -> Y alpha=1.5"}) {
+    Compare({op}, AttentionInputs({1, 2, 7, 1100}, 1, DType::kFloat32), "Y");
+    Compare({op}, AttentionInputs({1, 1, 7, 4200}, 1, DType::kFloat32), "Y");
+    Compare({op}, AttentionInputs({1, 1, 530, 5}, 1, DType::kFloat32), "Y");
+    Compare({op}, AttentionInputs({1, 1, 7, 70}, 1, DType::kFloat32, 530), "Y");
   }
 }
 

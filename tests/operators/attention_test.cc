@@ -300,7 +300,6 @@ TEST(Attention, LongSumsOfEqualTermsStayAccurate) {
 }
 
 TEST(Attention, SupportListsTheKeysOfEachQuery) {
-  if (OnGpu()) GTEST_SKIP() << "a GPU need not list them";
   AttentionCase test({1, 1, 1, 16, 64, 1, 1}, 2, 0);
   Array mask({1, 64});
   mask.values[3] = mask.values[40] = 5;

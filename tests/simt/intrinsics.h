@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cmath>
+#include <concepts>
 #include <cstring>
 #include <numbers>
 #include <utility>
@@ -71,6 +72,18 @@ T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T
   return atomicExch(address, *address == expected ? value : *address);
 }
 
+// Only for integers: the order of a floating-point sum would change its bits from run to run.
+template <std::integral T>
+T atomicAdd(T* address, std::type_identity_t<T> value) {
+  return atomicExch(address, *address + value);
+}
+
+template <class T>
+T atomicOr(T* address, std::type_identity_t<T> value) {
+  return atomicExch(address, *address | value);
+}
+
+inline int __ffs(unsigned bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float cospif(float x) { return static_cast<float>(std::cos(std::numbers::pi * x)); }
