@@ -35,8 +35,12 @@ BY_ROWS = {
     "entmax15": ["Entmax15 X Y", "Entmax15Gradient Y,dY dX"],
     "entmax_alpha": ["EntmaxBisect X,alpha Y n_iter=25", "EntmaxBisectGradient Y,dY,alpha dX,dA"],
 }
+ATTENTION = ["Attention Q,K,V Y,S alpha={}", "AttentionGradient Q,K,V,S,dY dQ,dK,dV alpha={}"]
 OPERATORS = BY_ROWS | {
     "entmax15_vocab": BY_ROWS["entmax15"],
+    "attention": [line.format(1.5) for line in ATTENTION],
+    "attention_short": [line.format(1.5) for line in ATTENTION],
+    "attention_softmax": [line.format(1.0) for line in ATTENTION],
     "compress": [COMPRESS],
     "decompress": [f"BitmaskDecompress {PARTS} Y"],
     "bitmask_fc": [f"BitmaskFC X,{PARTS} Y"],
