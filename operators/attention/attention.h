@@ -68,7 +68,8 @@ class AttentionArgs {
 struct Attention : AttentionArgs {
   static constexpr std::string_view kName = "Attention";
   static constexpr std::string_view kDoc =
-      "Y = entmax(scale * Q K^T + mask) V for each head, without ever holding all of Q K^T.";
+      "Y = entmax(scale * Q K^T + mask) V for each head, in memory that grows only with the "
+      "length.";
 
   void Describe(Schema& op);
   AttentionCall Infer(Specs& io) const;
