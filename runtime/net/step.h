@@ -77,6 +77,9 @@ class Step final : LateOutputs {
   // Makes the next run pack its weights again, as if they had been written.
   void ForgetPacked() { packed_writes_.reset(); }
 
+  // Its kernel adds to `stats` in the runs from now on. Null stops that.
+  void ReportTo(SparsityStats* stats) { stats_ = stats; }
+
   // The three below are for a compiled net, where each blob has one writer.
   void SharePacked(std::shared_ptr<PackedWeights> weights) { shared_packed_ = std::move(weights); }
   // The first output borrows the first input's memory, so the kernel has nothing to copy.
@@ -122,8 +125,8 @@ class Step final : LateOutputs {
       return;
 
     const Kernel& kernel = current_->kernel;
-    Buffers buffers = {input_data_, output_data_, scratch_->data(), nullptr, random_key_++,
-                       this,        stream};
+    Buffers buffers = {input_data_,   output_data_, scratch_->data(), nullptr,
+                       random_key_++, this,         stream,           stats_};
     if (kernel.packing) Pack(buffers);
     if (stream != nullptr && kernel.gpu.explain) context.streams.Watch(*this);
     for (Blob* output : outputs_) output->CountWrite();
@@ -164,6 +167,7 @@ class Step final : LateOutputs {
   std::vector<const void*> input_data_;
   std::vector<void*> output_data_;
   uint64_t random_key_ = 0;
+  SparsityStats* stats_ = nullptr;
   Device device_;
   bool shares_input_ = false;  // In the last run.
   bool awaits_checks_ = false;

@@ -15,6 +15,22 @@ constexpr double kMeasureMs = 1000;
 // Bounds the memory that the operators' samples take.
 constexpr size_t kMaxSamples = 4 << 20;
 
+// While it lives, each step's kernel adds to its element of `stats`.
+class ScopedSparsityStats {
+ public:
+  ScopedSparsityStats(Net& net, std::span<SparsityStats> stats) : steps_(net.steps()) {
+    for (size_t i = 0; i < stats.size(); ++i) steps_[i].ReportTo(&stats[i]);
+  }
+  ScopedSparsityStats(const ScopedSparsityStats&) = delete;
+  ScopedSparsityStats& operator=(const ScopedSparsityStats&) = delete;
+  ~ScopedSparsityStats() {
+    for (Step& step : steps_) step.ReportTo(nullptr);
+  }
+
+ private:
+  std::span<Step> steps_;
+};
+
 // Repeats runs of a net, each from the same inputs.
 class Measurement {
  public:
@@ -23,6 +39,7 @@ class Measurement {
     Require(options_.iterations.value_or(1) >= 1, "the number of iterations must be at least 1");
     for (const Blob* blob : net_.overwritten_inputs()) originals_.push_back(blob->tensor());
     for (size_t i = 0; i < net_.steps().size(); ++i) trains_ |= net_.IsGradient(i);
+    if (options_.per_operator) sparsity_.resize(net_.steps().size());
   }
 
   int64_t runs() const { return std::ssize(latencies_); }
@@ -38,8 +55,12 @@ class Measurement {
     return ms;
   }
 
+  // Counting the support takes time, so only these runs do it.
   double RunUntimed() {
-    return Run(Phase::kWarmup, warmups_++, [&] { net_.Run(); });
+    return Run(Phase::kWarmup, warmups_++, [&] {
+      const ScopedSparsityStats counting(net_, sparsity_);
+      net_.Run();
+    });
   }
 
   // One run without clocks and one with, so that the machine's drift is the same in both.
@@ -57,6 +78,8 @@ class Measurement {
   Profile Finish(const SchedulerStats& stats, int other_threads = 0) {
     Profile profile = Describe(net_, std::move(latencies_), times_);
     profile.first_run_ms = first_run_ms_;
+    for (size_t i = 0; i < profile.operators.size(); ++i)
+      AddSparsity(sparsity_[i], profile.operators[i]);
     if (!profiled_.empty()) profile.profiled_latency = Summarize(std::move(profiled_));
     const auto warning = ContentionWarning(stats, std::max(profile.threads, other_threads));
     profile.contended = warning.has_value();
@@ -65,6 +88,12 @@ class Measurement {
   }
 
  private:
+  void AddSparsity(const SparsityStats& stats, OperatorProfile& op) const {
+    if (stats.rows == 0) return;
+    op.mean_support = static_cast<double>(stats.support) / static_cast<double>(stats.rows);
+    op.flops += stats.flops / static_cast<double>(warmups_);
+  }
+
   template <class Action>
   double Run(Phase phase, int64_t number, const Action& action) {
     // Inputs that are overwritten again and again decay into denormals, which are slow.
@@ -93,6 +122,7 @@ class Measurement {
   std::vector<double> latencies_;
   std::vector<double> profiled_;
   std::vector<StepTime> times_;
+  std::vector<SparsityStats> sparsity_;  // Of each step, summed over the warm-up runs.
 };
 
 }  // namespace

@@ -32,16 +32,17 @@ Json Event(const std::string& name, const std::string& category, double start_ms
 std::string ToCsv(const Profile& profile) {
   std::string csv =
       "position,type,name,kernel,device,median_ms,p25_ms,p75_ms,flops,bytes,limit,share_of_limit,"
-      "gain_ms,inputs,outputs\r\n";
+      "gain_ms,inputs,outputs,mean_support\r\n";
   int position = 0;
   for (const OperatorProfile& op : profile.operators) {
     const std::optional<Roofline>& r = op.roofline;
-    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++, CsvText(op.type),
-                       CsvText(op.name), CsvText(op.kernel), op.device, op.time.median, op.time.p25,
-                       op.time.p75, op.flops, op.bytes,
+    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++,
+                       CsvText(op.type), CsvText(op.name), CsvText(op.kernel), op.device,
+                       op.time.median, op.time.p25, op.time.p75, op.flops, op.bytes,
                        r ? fmt::format("{},{},{}", CsvText(r->limit), r->share, r->gain_ms) : ",,",
                        CsvText(internal::ShapesText(op.inputs, SIZE_MAX)),
-                       CsvText(internal::ShapesText(op.outputs, SIZE_MAX)));
+                       CsvText(internal::ShapesText(op.outputs, SIZE_MAX)),
+                       op.mean_support ? fmt::format("{}", *op.mean_support) : "");
   }
   return csv;
 }

@@ -49,7 +49,7 @@ void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io("time_ms", op.time)("flops", op.flops)("bytes", op.bytes);
   io("inputs", op.inputs)("outputs", op.outputs)("copy_ms", op.copy_time)("holds", op.holds);
   io.Optional("saved_flops", op.saved_flops, op.saved_flops != 0);
-  io("roofline", op.roofline);
+  io("mean_support", op.mean_support)("roofline", op.roofline);
 }
 
 void Fields(auto& io, const Change& change) {

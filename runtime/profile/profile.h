@@ -81,6 +81,8 @@ struct OperatorProfile {
   std::vector<double> samples = {};
   // For the first runs of a net with several workers. JSON leaves them out too.
   std::vector<Slot> slots = {};
+  // For attention with entmax: how many keys of a query get a weight, on average.
+  std::optional<double> mean_support = {};
 };
 
 struct Profile {

@@ -98,6 +98,18 @@ std::string LargestGainsTable(const Profile& profile) {
   return "\nMost worth working on:\n" + table.ToString();
 }
 
+std::string SupportTable(const Profile& profile, const std::vector<size_t>& positions) {
+  TextTable table({{"#"}, {"type", kLeft, 60, 18}, {"name", kLeft, 32, 8}, {"mean support"}});
+  bool any = false;
+  for (const size_t i : positions) {
+    const OperatorProfile& op = profile.operators[i];
+    if (!op.mean_support) continue;
+    table.AddRow({std::to_string(i), op.type, op.name, fmt::format("{:.1f}", *op.mean_support)});
+    any = true;
+  }
+  return any ? "\nKeys that get a weight, for each query:\n" + table.ToString() : "";
+}
+
 std::string OperatorTable(const Profile& profile, size_t count, const Work& total) {
   TextTable table({{"#"},
                    {"type", kLeft, 32, 18},
@@ -130,7 +142,7 @@ std::string OperatorTable(const Profile& profile, size_t count, const Work& tota
   }
   if (others.count > 0) add_row({"", fmt::format("{} more", others.count), ""}, others, "", "");
   return (others.count > 0 ? fmt::format("\nThe {} slowest operators:\n", shown.size()) : "\n") +
-         table.ToString();
+         table.ToString() + SupportTable(profile, shown);
 }
 
 std::string TypeTable(const Profile& profile, const Work& total) {

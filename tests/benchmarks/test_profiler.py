@@ -202,3 +202,15 @@ def test_the_page(program, net):
 def test_the_page_without_operators(program, net):
     program.run(*net, "--html=p.html", "--norun_individual", "--iter=1")
     assert set(rendered(program.folder).sections) == {"", "latency"}
+
+
+def test_the_page_shows_the_support(program):
+    ones = 'op { type: "ConstantFill" input: "x" output: "q" arg { name: "value" f: 1 } }'
+    qkv = 'input: "q" ' * 3
+    attend = f'op {{ type: "Attention" {qkv} output: "y" arg {{ name: "alpha" f: 1.5 }} }}'
+    feed = ["--input=x", "--input_dims=1,1,37,4", "--iter=1", "--noroofline"]
+    profile = program.profile("--net", program.net(ones + attend), *feed, "--html=p.html")
+    assert [op.get("mean_support") for op in profile["operators"]] == [None, 37]
+    cells = [text for _, _, text in rendered(program.folder).sections["operators"]]
+    assert "mean support" in cells
+    assert any(text.startswith("37") for text in cells)

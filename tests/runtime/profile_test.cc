@@ -63,6 +63,39 @@ TEST(Benchmark, KeepsForwardAndBackwardApart) {
   EXPECT_EQ(profile.backward->median, profile.operators[1].time.median);
 }
 
+TEST(Benchmark, CountsTheSupportAndTheWorkOnIt) {
+  NetDef net = Net({"Attention Q,K,K -> Y alpha=2.0", "Attention Q,K,K -> dense"});
+  AddGradientOperators(net, {{"Y", "Q"}});
+  Workspace workspace;
+  // The first query gives a weight to two keys, and the second to three.
+  workspace.FeedBlob("Q", Floats({1, 1, 2, 1}, {1, -1}));
+  workspace.FeedBlob("K", Floats({1, 1, 6, 1}, {5, -5, 0, -5, 5, -5}));
+  workspace.CreateNet(net);
+  for (const int warmup : {0, 3}) {
+    const Profile profile =
+        workspace.BenchmarkNet("net", {.warmup = warmup, .iterations = 2, .roofline = false});
+    EXPECT_EQ(profile.operators[0].mean_support, 2.5);
+    EXPECT_EQ(profile.operators[0].flops, 2 * 12 + 2 * 5);
+    EXPECT_FALSE(profile.operators[1].mean_support);
+    EXPECT_EQ(profile.operators[1].flops, 2 * 12 + 2 * 12);
+    EXPECT_EQ(profile.operators[2].mean_support, 2.5);
+  }
+  workspace.RunNet("net");  // It must not report to a profile that is gone.
+}
+
+TEST(Report, ShowsTheSupport) {
+  Profile profile = Example();
+  EXPECT_EQ(ToText(profile).find("support"), std::string::npos);
+  EXPECT_EQ(ToJson(profile).find("support"), std::string::npos);
+  profile.operators[2].mean_support = 19.5;
+  EXPECT_NE(ToText(profile).find("mean support\n2  Sum   c             19.5\n"), std::string::npos)
+      << ToText(profile);
+  EXPECT_TRUE(ToCsv(profile).ends_with(",19.5\r\n"));
+  const Profile read = ProfileFromJson(ToJson(profile));
+  EXPECT_FALSE(read.operators[0].mean_support);
+  EXPECT_EQ(read.operators[2].mean_support, 19.5);
+}
+
 TEST(Report, Text) {
   const std::string text = ToText(Example());
   for (const char* part :

@@ -75,6 +75,7 @@ function showOperators() {
     text("kernel", (op) => (op.fell_back ? "on the CPU: " : "") + op.kernel),
     text("shapes", (op) => `${shapes(op.inputs)} → ${shapes(op.outputs)}`),
   ];
+  if (operators.some((op) => op.mean_support != null)) columns.splice(-2, 0, number("mean support", (op) => op.mean_support));
   const note = "Click a title to sort. GFLOP/s counts a convolution as a direct one, so Winograd's can pass the peak.";
   panel("graph", "Graph", "The deeper the colour, the longer the time, in ms.", graphChart(operators), "wide");
   panel("operators", "Operators", note, sortableTable(columns, operators), "wide");
