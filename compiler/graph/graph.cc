@@ -116,7 +116,7 @@ void Graph::Emit(OperatorDef def, std::vector<SourceOp> sources) {
   InferTypes(*node);
 }
 
-void Graph::EmitFused(std::initializer_list<const Node*> nodes, OperatorDef def) {
+void Graph::EmitFused(const std::vector<const Node*>& nodes, OperatorDef def) {
   std::vector<SourceOp> sources;
   std::vector<std::list<Node>::iterator> earlier;
   for (const Node* node : nodes) {

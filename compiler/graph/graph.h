@@ -44,10 +44,9 @@ class Node {
   bool Is() const {
     return (As<Op>() || ...);
   }
-  // An argument as it was parsed, or its default. The operator must declare it with this type.
   template <class T>
   const T& Arg(std::string_view name) const {
-    return *std::get<T*>(std::ranges::find(op_.signature().args, name, &ArgInfo::name)->field);
+    return op_.Arg<T>(name);
   }
 
  private:
@@ -96,7 +95,7 @@ class Graph {
   bool IsValid(const OperatorDef& def);
   void Emit(OperatorDef def, std::vector<SourceOp> sources = {});
   // Emits `def` in place of all of `nodes`. Those before the current one are removed at once.
-  void EmitFused(std::initializer_list<const Node*> nodes, OperatorDef def);
+  void EmitFused(const std::vector<const Node*>& nodes, OperatorDef def);
   // Later nodes that read `value` will read `other`.
   void Substitute(const std::string& value, const std::string& other);
   void SetConstant(const std::string& value, Tensor tensor);

@@ -9,9 +9,24 @@ ValuePattern Any(std::string& name) {
   };
 }
 
-ValuePattern Either(ValuePattern first, ValuePattern second) {
-  return [first = std::move(first), second = std::move(second)](const auto&... arguments) {
-    return first(arguments...) || second(arguments...);
+// Copies share the alternatives, or else nesting would make a pattern grow exponentially.
+ValuePattern FirstOf(std::vector<ValuePattern> alternatives) {
+  const auto shared = std::make_shared<const std::vector<ValuePattern>>(std::move(alternatives));
+  return [shared](const Graph& graph, const std::string& value, const MatchRest& rest) {
+    return std::ranges::any_of(
+        *shared, [&](const ValuePattern& pattern) { return pattern(graph, value, rest); });
+  };
+}
+
+ValuePattern Collect(NodePattern node, std::vector<const Node*>& nodes) {
+  return [node = std::move(node), &nodes](const Graph& graph, const std::string& value,
+                                          const MatchRest& rest) {
+    return node(graph, value, [&] {
+      nodes.push_back(graph.writer(value));
+      const bool matched = rest();
+      nodes.pop_back();
+      return matched;
+    });
   };
 }
 

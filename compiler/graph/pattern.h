@@ -16,7 +16,10 @@ using MatchRest = std::function<bool()>;
 using ValuePattern = std::function<bool(const Graph&, const std::string& value, const MatchRest&)>;
 
 ValuePattern Any(std::string& name);
-ValuePattern Either(ValuePattern first, ValuePattern second);
+
+// Tries them in order.
+ValuePattern FirstOf(std::vector<ValuePattern> alternatives);
+ValuePattern Either(auto... alternatives) { return FirstOf({std::move(alternatives)...}); }
 
 // As a ValuePattern it matches the only output of a node, if nothing else reads that output. The
 // node can then be fused into its reader.
@@ -50,6 +53,10 @@ template <class... Types>
 NodePattern Op(auto... inputs) {
   return {[](const Node& node) { return node.Is<Types...>(); }, {std::move(inputs)...}};
 }
+
+// As `node`. While the match lasts, that node is in `nodes`, after those that it reads from. Unlike
+// As, this tells which of several alternatives has matched.
+ValuePattern Collect(NodePattern node, std::vector<const Node*>& nodes);
 
 // As Graph::Rewrite, for the nodes that match. While `rewrite` returns false, it is called again
 // for each other way in which the node matches.

@@ -1,5 +1,6 @@
 #include "doppio/compiler/passes/passes.h"
 
+#include "doppio/compiler/fused/attention.h"
 #include "doppio/compiler/fused/bottleneck.h"
 #include "doppio/compiler/fused/elementwise_chain.h"
 #include "doppio/compiler/fused/packed.h"
@@ -16,13 +17,14 @@ std::span<const internal::Pass> StandardPasses() {
       DropDeadOperators, DropNoOps, FoldConstants, PackWeights, AlignLegacyBroadcasts,
       KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
-      ConcatInPlace, ChainElementwise};
+      ConcatInPlace, FuseAttention, ChainElementwise};
   // clang-format on
   return kPasses;
 }
 
 std::vector<internal::OpEntry> FusedOperators() {
   Table table;
+  AddOperators<NoFormulas, FusedAttention>(table);
   AddOperators<NoFormulas, PackedConv, PackedBottleneck, PackedFC, ToChannelsLast, ToChannelsFirst,
                ElementwiseChain>(table);
   return table;

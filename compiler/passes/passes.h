@@ -42,6 +42,9 @@ void JoinBottlenecks(Graph& graph);
 // PackedConvs whose channels are concatenated write them into the result themselves.
 void ConcatInPlace(Graph& graph);
 
+// Product, scale, mask, Softmax or entmax, and product become a FusedAttention.
+void FuseAttention(Graph& graph);
+
 // What is left of element-wise operators in a row becomes an ElementwiseChain.
 void ChainElementwise(Graph& graph);
 

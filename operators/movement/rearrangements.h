@@ -19,8 +19,8 @@ struct Transpose : Composed {
     op.Arg("axes", axes, "Each axis once; reversed if absent.");
     op.Arg("inverse", inverse, "Undoes that order instead.");
   }
-  Recipe Infer(Specs& io) const {
-    const InputSpec x = io.input(0);
+  // Axis i of the result is axis Order(x)[i] of `x`.
+  Integers Order(const InputSpec& x) const {
     const int rank = x.shape.rank();
     Require(axes.empty() || std::ssize(axes) == rank, "axes has {} values, but X is {}",
             axes.size(), x);
@@ -32,7 +32,11 @@ struct Transpose : Composed {
       seen.push_back(axis);
       order[inverse ? axis : i] = inverse ? i : axis;
     }
-    const Rearrangement copy = Rearrangement::Permuting(x.dtype, x.shape, order);
+    return order;
+  }
+  Recipe Infer(Specs& io) const {
+    const InputSpec x = io.input(0);
+    const Rearrangement copy = Rearrangement::Permuting(x.dtype, x.shape, Order(x));
     Shape y;
     for (const WalkAxis& axis : copy.axes) y = y.Append({axis.size});
     io.SetOutput(0, x.dtype, y);

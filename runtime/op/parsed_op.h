@@ -2,6 +2,7 @@
 // Running, shape inference and differentiation all start from it.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -58,6 +59,12 @@ class ParsedOp {
   template <class Op>
   const Op* As() const {
     return type_ == Op::kName ? &static_cast<const ErasedOperator<Op>&>(*op_).op() : nullptr;
+  }
+
+  // An argument as it was parsed, or its default. The operator must declare it with this type.
+  template <class T>
+  const T& Arg(std::string_view name) const {
+    return *std::get<T*>(std::ranges::find(signature_.args, name, &ArgInfo::name)->field);
   }
 
   // The name that the net gives the operator, or else that of its first output.

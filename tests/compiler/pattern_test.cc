@@ -52,5 +52,22 @@ TEST(Pattern, OffersEveryAlternativeUntilOneIsTaken) {
             (internal::Names{"a", "s", "b"}));
 }
 
+TEST(Pattern, CollectsTheNodesOfTheAlternativeThatMatches) {
+  std::string x;
+  std::vector<const internal::Node*> nodes;
+  const auto maybe = [&](const std::string& type, const pattern::ValuePattern& input) {
+    return pattern::Either(Collect(Named(type, {input}), nodes), input);
+  };
+  std::string types;
+  const pattern::ValuePattern noting = [&](const auto&, const auto&, const auto& rest) {
+    types.clear();
+    for (const internal::Node* node : nodes) types += node->def().type();
+    return rest();
+  };
+  EXPECT_EQ(MatchesOf(Named("Add", {maybe("Tanh", maybe("Relu", pattern::Any(x))), noting}), types,
+                      {"Relu a -> r", "Tanh r -> t", "Add t,b -> y"}),
+            (internal::Names{"ReluTanh", "Tanh", ""}));
+}
+
 }  // namespace
 }  // namespace doppio::test
