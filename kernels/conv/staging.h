@@ -8,9 +8,6 @@
 
 namespace doppio::ops {
 
-// Longer lines are cut into runs, so that threads can share the single line of a 1-D signal.
-constexpr int64_t kMaxRunPixels = 1024;
-
 class StagedImages {
  public:
   // Pads may be negative.
@@ -23,6 +20,11 @@ class StagedImages {
 
   // Returns the staged images. It uses all threads.
   const float* Stage(const float* x, int64_t images, float* buffer) const;
+
+  // Writes only these elements of the staged images, which are whole pixels, on the calling thread.
+  void StageRange(const float* x, Interval elements, float* to) const;
+  // The longest range that this many consecutive windows can cover.
+  int64_t ElementsUnder(int64_t windows) const;
 
   // Over the images and three spatial axes, with the windows' starts as the first operand.
   std::array<WalkAxis, 4> WindowAxes(int64_t images) const;

@@ -1,5 +1,6 @@
 #include "doppio/kernels/conv/staging.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/tensor/memory.h"
 
 namespace doppio::ops {
 
@@ -35,17 +36,43 @@ int64_t StagedImages::Axis::SourceOf(int64_t position) const {
 
 const float* StagedImages::Stage(const float* x, int64_t images, float* buffer) const {
   if (in_place_) return x;
-  const int64_t width = axes_[2].size;
-  const int64_t runs = internal::CeilDiv(width, kMaxRunPixels);
-  const int64_t lines = images * axes_[0].size * axes_[1].size;
-  ParallelForDynamic(lines * runs, width / runs * channels_, [&](Share share) {
-    for (int64_t i = share.begin; i < share.end; ++i) {
-      const auto [line, run] = std::div(i, runs);
-      StageLine(x, line, {run * kMaxRunPixels, std::min((run + 1) * kMaxRunPixels, width)},
-                buffer + line * width * channels_);
-    }
+  // Longer lines are cut into runs, so that threads can share the single line of a 1-D signal.
+  constexpr int64_t kMaxRunPixels = 1024;
+  const int64_t run = std::min(axes_[2].size, kMaxRunPixels) * channels_;
+  const int64_t elements = images * image_elements_;
+  ParallelForDynamic(internal::CeilDiv(elements, run), run, [&](Share share) {
+    StageRange(x, {share.begin * run, std::min(share.end * run, elements)},
+               buffer + share.begin * run);
   });
   return buffer;
+}
+
+void StagedImages::StageRange(const float* x, Interval elements, float* to) const {
+  const int64_t width = axes_[2].size;
+  auto [line, first] = std::div(elements.begin / channels_, width);
+  for (int64_t left = elements.size() / channels_; left > 0; ++line, first = 0) {
+    const int64_t count = std::min(left, width - first);
+    StageLine(x, line, {first, first + count}, to);
+    to += count * channels_;
+    left -= count;
+  }
+}
+
+int64_t StagedImages::ElementsUnder(int64_t windows) const {
+  int64_t elements = channels_;
+  for (const Axis& axis : axes_) elements += (axis.source.kernel - 1) * axis.TapStep();
+  // Each step to the next line, layer or image skips the gap after the one before.
+  int64_t inner_windows = 1;
+  int64_t inner_elements = 0;
+  const std::array<WalkAxis, 4> walk = WindowAxes(windows);
+  for (size_t i = walk.size(); i-- > 0;) {
+    if (walk[i].size == 1) continue;
+    const int64_t gap = std::max<int64_t>(walk[i].stride_a - inner_elements, 0);
+    elements += internal::CeilDiv(windows - 1, inner_windows) * gap;
+    inner_windows *= walk[i].size;
+    inner_elements = walk[i].size * walk[i].stride_a;
+  }
+  return elements;
 }
 
 void StagedImages::StageLine(const float* x, int64_t line, Interval pixels, float* to) const {
@@ -58,23 +85,23 @@ void StagedImages::StageLine(const float* x, int64_t line, Interval pixels, floa
   const int64_t line_start = (layer * down.source.in + row) * across.source.in;
   const bool real = layer >= 0 && layer < deep.source.in && row >= 0 && row < down.source.in;
 
-  int64_t done = pixels.begin;
+  float* done = to;
   const int64_t length = across.gathered ? 1 : pixels.size();
   for (int64_t first = pixels.begin; real && first < pixels.end; first += length) {
     const int64_t start = across.SourceOf(first);
     const Interval inside = {across.source.Clamped(start), across.source.Clamped(start + length)};
     if (inside.size() == 0) continue;
-    float* run = to + (first + inside.begin - start) * channels_;
-    std::fill(to + done * channels_, run, 0.0F);
+    float* run = to + (first - pixels.begin + inside.begin - start) * channels_;
+    std::fill(done, run, 0.0F);
     const float* from = x + image * area * channels_;
     if (channels_last_) {
       std::copy_n(from + (line_start + inside.begin) * channels_, inside.size() * channels_, run);
     } else {
       transpose_(from + line_start + inside.begin, area, channels_, inside.size(), run, channels_);
     }
-    done = first + inside.end - start;
+    done = run + inside.size() * channels_;
   }
-  std::fill(to + done * channels_, to + pixels.end * channels_, 0.0F);
+  std::fill(done, to + pixels.size() * channels_, 0.0F);
 }
 
 std::array<WalkAxis, 4> StagedImages::WindowAxes(int64_t images) const {

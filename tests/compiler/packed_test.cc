@@ -72,6 +72,20 @@ TEST(Packed, FewFilters) {
   }
 }
 
+// Most of these widths have their epilogue applied in registers.
+TEST(Packed, TheEpilogueOfANarrowLayer) {
+  for (const int64_t filters : {4, 8, 12, 15, 16, 24, 31, 40, 48}) {
+    const Shape w = {filters, 8, 3, 3};
+    CheckPacked({"Conv x,w -> y pad=1", "AffineChannel y,scale,b -> y", "Conv x,w2,b -> z pad=1",
+                 "Sum y,z -> y", "Clip y -> y min=-1.0 max=2.0"},
+                {{"w", w}, {"w2", w}, {"scale", {filters}}, {"b", {filters}}}, {1, 8, 3, 29},
+                "PackedConv PackedConv ToChannelsFirst");
+  }
+  CheckPacked({"Conv x,w1 -> a", "Conv x,w2 -> b pad=1", "Concat a,b -> y"},
+              {{"w1", {8, 6, 1, 1}}, {"w2", {16, 6, 3, 3}}}, {1, 6, 3, 29},
+              "PackedConv ToChannelsFirst");
+}
+
 TEST(Packed, Depthwise) {
   Random random;
   for (int round = 0; round < 20; ++round) {

@@ -31,6 +31,52 @@ TEST(Conv, WideLayers) {
   }
 }
 
+// Each width has its own folds and strips, and each number of channels its own last step.
+TEST(Conv, NarrowLayers) {
+  Random random;
+  for (int64_t filters = 1; filters <= 64; filters += filters < 28 ? 1 : 4) {
+    const int64_t side = std::array{3, 3, 1, 5}[random.Between(0, 3)];
+    const int64_t stride = filters % 3 == 0 ? 2 : 1;
+    const Windows windows = {random.Coin(),    {3, random.Between(5, 41)}, {side, side},
+                             {stride, stride}, {side / 2, side / 2},       {side / 2, side / 2}};
+    Layer{windows, random.Between(1, 2), 1, random.Between(1, 9), filters}.Check(random);
+  }
+  for (const bool last : {false, true}) {
+    const Windows same = {last, {2, 27}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
+    Layer{same, 1, 35, 1, 2}.Check(random);
+    Layer{same, 1, 3, 6, 8}.Check(random);
+    Layer{same, 1, 1, 65, 16}.Check(random);  // Too deep for one sum.
+    Layer{{last, {5, 7}, {5, 5}, {2, 2}, {2, 2}, {2, 2}}, 1, 1, 45, 24}.Check(random);
+  }
+}
+
+TEST(Conv, ANarrowLayerIsStagedInBands) {
+  Random random;
+  // Bands that end within a line, that span images, and that are parts of one line. The windows of
+  // the volume span too much for bands.
+  for (const Layer& layer :
+       {Layer{{false, {130, 101}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, 1, 1, 7, 2},
+        Layer{{true, {5, 3}, {2, 2}, {3, 3}, {1, 0}, {0, 2}}, 401, 1, 9, 1},
+        Layer{{true, {9001}, {3}, {2}, {1}, {1}}, 1, 1, 9, 1},
+        Layer{{false, {2, 50, 50}, {2, 1, 2}, {1, 1, 2}, {0, 0, 1}, {0, 1, 0}}, 2, 1, 7, 1}})
+    CheckForward(layer.Case(layer.Args(), true, random));
+}
+
+// A narrow layer's last step loads terms again, which must not meet a weight of zero.
+TEST(Conv, AnInfinityOrANaNStaysInItsWindows) {
+  Random random;
+  for (const int64_t filters : {3, 8, 24}) {
+    for (const int64_t channels : {3, 5, 6}) {
+      const Layer layer = {
+          {true, {3, 41}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, 1, channels, filters};
+      OperatorCase test = layer.Case(layer.Args(), true, random);
+      for (int64_t c = 0; c < channels; ++c) test.inputs[0][{0, 1, 5 * c + 2, c}] = INFINITY;
+      test.inputs[0][{0, 0, 40, 0}] = NAN;
+      CheckForward(test);
+    }
+  }
+}
+
 TEST(Conv, LargePointwiseLayers) {
   Random random;
   for (const Layer& layer : {Layer{{false, {11, 13}, {1, 1}}, 2, 1, 29, 131},

@@ -46,6 +46,7 @@ TEST(EqualTerms, MatrixProducts) {
 
 TEST(EqualTerms, Convolutions) {
   CheckEqualTerms("Conv a,b -> y", {{1, 1000, 8, 8}, {3, 1000, 7, 7}}, 49'000);
+  CheckEqualTerms("Conv a,b -> y", {{1, 72, 8, 8}, {16, 72, 7, 7}}, 49 * 72);  // Narrow.
   CheckEqualTerms("ConvGradient a,b,c -> y,db",
                   {{16, 2, 129, 129}, {2, 2, 2, 2}, {16, 2, 128, 128}}, 16 * 128 * 128);
   CheckEqualTerms("ConvGradient a,b,c -> y,db group=2",
