@@ -87,7 +87,7 @@ def _conv(
         del shapes["b"]
     details = "".join(f", {key} {value}" for key, value in args.items()) + ", no bias" * (not bias)
     summary = f"{list(x)}, {filters} filters of {kernel}x{kernel}{details}, and all gradients"
-    return Workload(name, "conv", summary, shapes, args, variant=name != "conv")
+    return Workload(name, "conv", summary, shapes, args, variant="/" in name)
 
 
 def _convs() -> list[Workload]:
@@ -95,10 +95,12 @@ def _convs() -> list[Workload]:
     geometries = [
         _conv(f"conv/s{s}d{d}p{p}{'b' * bias}", *large, bias, stride=s, dilation=d, pad=p)
         for s, d, p, bias in product((1, 2), (1, 2), (0, 1), (True, False))
+        if (d, p, bias) != (1, 0, True)
     ]
     return [
         _conv("conv", *large),
-        *geometries[1:],
+        _conv("conv_stride2", *large, stride=2),
+        *geometries,
         _conv("conv/3x3/64", (3, 64, 53, 51), 64, 3, pad=1),
         _conv("conv/3x3/odd", (5, 101, 41, 39), 77, 3),
         _conv("conv/3x3/7px", (164, 64, 7, 7), 64, 3, pad=1),

@@ -30,7 +30,8 @@ Kernel PrepareDepthwise(const PackedConv::Params& params) {
 Kernel PrepareWhole(const PackedConv::Params& params, const CpuDevice& cpu) {
   if (params.conv.input().elements() == 0) return PrepareEmptyConv(params.conv, params.clamp);
   if (IsDepthwise(params.conv)) return PrepareDepthwise(params);
-  if (const std::optional<int64_t> points = ChooseWinograd(params.conv, ConvUse::kFrozenFilters))
+  if (const std::optional<int64_t> points =
+          ChooseWinograd(ConvPass::kForward, params.conv, ConvUse::kFrozenFilters))
     return PrepareWinograd(params.conv, *points, params.clamp, cpu);
   const int64_t channels = params.conv.filters + params.conv.other_channels;
   Kernel direct =
@@ -39,8 +40,9 @@ Kernel PrepareWhole(const PackedConv::Params& params, const CpuDevice& cpu) {
   // If larger images would need transformed filters, they are made now, so that no later call
   // waits.
   Convolution large = params.conv;
-  for (Extent& extent : large.window.extents) extent.out = kLargeImageSide;
-  if (const std::optional<int64_t> points = ChooseWinograd(large, ConvUse::kFrozenFilters))
+  for (Extent& extent : large.window.extents) extent.in = extent.out = kLargeImageSide;
+  if (const std::optional<int64_t> points =
+          ChooseWinograd(ConvPass::kForward, large, ConvUse::kFrozenFilters))
     direct.packing = PrepareWinograd(params.conv, *points, params.clamp, cpu).packing;
   return direct;
 }

@@ -37,18 +37,6 @@ struct Convolution {
                ? FilterLayout{groups, filters / groups, channels, taps, depth(), 1, channels}
                : FilterLayout{groups, filters / groups, channels, taps, depth(), taps, 1};
   }
-
-  // At stride 1, the convolution of dY with the reversed filters, which gives dX.
-  Convolution Reversed() const {
-    Convolution reversed = *this;
-    std::swap(reversed.window.channels, reversed.filters);
-    for (Extent& e : reversed.window.extents) {
-      std::swap(e.in, e.out);
-      e.pad_begin = (e.kernel - 1) * e.dilation - e.pad_begin;
-      e.pad_end = (e.kernel - 1) * e.dilation - e.pad_end;
-    }
-    return reversed;
-  }
 };
 
 // Runs `kernel` on `parts` consecutive parts of a batch. From one to the next, the first two inputs

@@ -13,13 +13,16 @@ class GradientGuard {
  public:
   GradientGuard(const Tiling& tiling, const FilterLayout& layout);
 
-  // The noise has a value for each filter and channel: [groups, panels, channels, kPanelWidth].
-  int64_t noise_elements() const { return layout_.packed_elements() / layout_.taps; }
+  // The noise has a value for each filter, phase and channel. It is laid out as packed filters are,
+  // with phases for taps.
+  int64_t noise_elements() const {
+    return layout_.packed_elements() / layout_.taps * std::ssize(tiling_.phases());
+  }
   size_t scratch_bytes() const;
 
   // Adds to a panel of the noise, for the sums of that panel at all points.
-  void AddNoise(const float* sums, int64_t point_stride, float* noise) const {
-    functions_.add_weighted(sums, point_stride, weights_, noise);
+  void AddNoise(const TileView<const float>& sums, float* noise) const {
+    functions_.add_weighted(sums, weights_, noise);
   }
 
   // Corrects the packed gradient. Returns false if running the direct kernel would be faster.
@@ -32,9 +35,9 @@ class GradientGuard {
     int64_t index;  // In the packed gradient.
     int64_t x_plane;
     int64_t dy_plane;
-    // From a pixel of dY to the one of X that this tap joins with it.
-    int64_t down;
-    int64_t across;
+    // The pixel of X that this tap joins with the first one of dY.
+    int64_t top;
+    int64_t left;
     double sum;
   };
 
@@ -45,7 +48,7 @@ class GradientGuard {
 
   Tiling tiling_;
   FilterLayout layout_;
-  std::vector<float> weights_;  // How much each point adds to the noise.
+  std::vector<float> weights_;  // How much each point adds to the noise, along one axis.
   MagnitudeFunctions functions_ = ChooseMagnitudeFunctions();
 };
 

@@ -27,12 +27,12 @@ struct FilterNorms {
   float strongest_channel[kPanelWidth];
 };
 
-// One window of one group, which may overhang the image, and a panel of packed filters.
+// One window of one group, which may overhang the image, and its taps in a panel of packed filters.
 struct PixelWindow {
   const ImageLayout& layout;
   const float* x;
   Patch window;
-  const float* filters;
+  TileView<const float> taps;
 };
 
 struct MagnitudeFunctions {
@@ -45,16 +45,20 @@ struct MagnitudeFunctions {
 
   // Bit row * 8 + column is set if a result there is below its filter's noise + ratio * largest,
   // where `largest` is over the square. Filters without noise are left out.
-  uint64_t (*find_small)(TileView<const float> results, int64_t side, const float* noise,
+  uint64_t (*find_small)(const TileView<const float>& results, int64_t side, const float* noise,
                          float noise_scale, float ratio);
 
   // The largest magnitude in `count` panels that lie `stride` apart.
   float (*largest_weight)(const float* first, int64_t count, int64_t stride);
-  FilterNorms (*filter_norms)(const float* filters, int64_t taps, std::span<const float> gains);
+  FilterNorms (*filter_norms)(const TileView<const float>& taps, int64_t side,
+                              std::span<const float> gains);
 
-  // Adds the sum of weights[i] * |points[i * stride]| to `sums`.
-  void (*add_weighted)(const float* points, int64_t stride, std::span<const float> weights,
+  // Adds the sum of weights[row] * weights[column] * |points[row][column]| to `sums`.
+  void (*add_weighted)(const TileView<const float>& points, std::span<const float> weights,
                        float* sums);
+
+  // The sum of a[i * a_step] * b[i * b_step].
+  double (*dot)(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count);
 
   // Computes one pixel with the direct algorithm.
   void (*convolve)(const PixelWindow& pixel, float* sums);

@@ -18,17 +18,17 @@ HWY_INLINE Vec<Magnitude> MagnitudesAt(FullLanes<float> lanes, const float* pane
   return BitCast(Tag<Magnitude>(), Abs(lanes.Load(panel)));
 }
 
-// Every side is even.
 HWY_INLINE Vec<Magnitude> LargestInSquare(FullLanes<float> lanes,
                                           const TileView<const float>& square, int64_t side) {
   Vec<Magnitude> even = Splat<Magnitude>(0);
   Vec<Magnitude> odd = even;
   for (int64_t row = 0; row < side; ++row) {
     const float* pixel = square.first + row * square.row_stride;
-    for (int64_t column = 0; column < side; column += 2, pixel += 2 * square.column_stride) {
+    for (int64_t column = 1; column < side; column += 2, pixel += 2 * square.column_stride) {
       even = Max(even, MagnitudesAt(lanes, pixel));
       odd = Max(odd, MagnitudesAt(lanes, pixel + square.column_stride));
     }
+    if (side % 2 != 0) even = Max(even, MagnitudesAt(lanes, pixel));
   }
   return Max(even, odd);
 }
@@ -73,8 +73,8 @@ HWY_FLATTEN Magnitude LargestMagnitude(const PanelMagnitudes& magnitudes) {
   return GetLane(MaxOfLanes(Tag<Magnitude>(), largest));
 }
 
-HWY_FLATTEN uint64_t FindSmall(TileView<const float> results, int64_t side, const float* noise,
-                               float noise_scale, float ratio) {
+HWY_FLATTEN uint64_t FindSmall(const TileView<const float>& results, int64_t side,
+                               const float* noise, float noise_scale, float ratio) {
   uint64_t small = 0;
   ForEachVectorOfPanel([&](FullLanes<float> lanes) HWY_ATTR {
     const V largest = BitCast(Tag<float>(), LargestInSquare(lanes, results, side));
@@ -83,8 +83,7 @@ HWY_FLATTEN uint64_t FindSmall(TileView<const float> results, int64_t side, cons
         IfThenElseZero(own > F32(0), MulAdd(own, F32(noise_scale), largest * F32(ratio)));
     for (int64_t row = 0; row < side; ++row) {
       for (int64_t column = 0; column < side; ++column) {
-        const V result =
-            lanes.Load(results.first + row * results.row_stride + column * results.column_stride);
+        const V result = lanes.Load(results.At(row, column));
         if (!AllFalse(Tag<float>(), Abs(result) < bound))
           small |= uint64_t{1} << (row * 8 + column);
       }
@@ -93,8 +92,10 @@ HWY_FLATTEN uint64_t FindSmall(TileView<const float> results, int64_t side, cons
   return small;
 }
 
-HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps,
+HWY_FLATTEN FilterNorms NormsOfFilters(const TileView<const float>& taps, int64_t side,
                                        std::span<const float> gains) {
+  const int64_t rows = taps.missing.RowsOf(side);
+  const int64_t columns = taps.missing.ColumnsOf(side);
   const int64_t channels = std::ssize(gains);
   FilterNorms norms;
   ForEachVectorOfPanel([&](FullLanes<float> lanes) HWY_ATTR {
@@ -105,12 +106,13 @@ HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps,
     V least = F32(kInfinity);
     V weakest_tap = F32(kInfinity);
     V strongest_tap = F32(0);
-    for (int64_t tap = 0; tap < taps; ++tap) {
+    for (int64_t tap = 0; tap < rows * columns; ++tap) {
+      const float* weights = taps.At(tap / columns, tap % columns);
       V tap_sum = F32(0);
       V tap_absolute_sum = F32(0);
       V largest = F32(0);
       for (int64_t channel = 0; channel < channels; ++channel) {
-        const V weight = lanes.Load(filters + (tap * channels + channel) * kPanelWidth);
+        const V weight = lanes.Load(weights + channel * kPanelWidth);
         tap_sum = tap_sum + weight;
         tap_absolute_sum = tap_absolute_sum + Abs(weight);
         square_sum = MulAdd(weight, weight, square_sum);
@@ -126,9 +128,12 @@ HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps,
     V weakest_channel = F32(kInfinity);
     V strongest_channel = F32(0);
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const V share =
-          LargestAlong(lanes, filters + channel * kPanelWidth, taps, channels * kPanelWidth) /
-          F32(gains[channel]);
+      V largest = F32(0);
+      for (int64_t row = 0; row < rows; ++row) {
+        largest = Max(largest, LargestAlong(lanes, taps.At(row, 0) + channel * kPanelWidth, columns,
+                                            taps.column_stride));
+      }
+      const V share = largest / F32(gains[channel]);
       weakest_channel = Min(weakest_channel, share);
       strongest_channel = Max(strongest_channel, share);
     }
@@ -145,18 +150,40 @@ HWY_FLATTEN FilterNorms NormsOfFilters(const float* filters, int64_t taps,
   return norms;
 }
 
-// There is an even number of points.
-HWY_FLATTEN void AddWeighted(const float* points, int64_t stride, std::span<const float> weights,
+HWY_FLATTEN void AddWeighted(const TileView<const float>& points, std::span<const float> weights,
                              float* sums) {
+  const int64_t rows = points.missing.RowsOf(std::ssize(weights));
+  const int64_t columns = points.missing.ColumnsOf(std::ssize(weights));
   ForEachVectorOfPanel([&](FullLanes<float> lanes) HWY_ATTR {
-    V even = lanes.Load(sums);
-    V odd = F32(0);
-    for (size_t i = 0; i < weights.size(); i += 2) {
-      even = MulAdd(Abs(lanes.Load(points + i * stride)), F32(weights[i]), even);
-      odd = MulAdd(Abs(lanes.Load(points + (i + 1) * stride)), F32(weights[i + 1]), odd);
+    V total = lanes.Load(sums);
+    for (int64_t row = 0; row < rows; ++row) {
+      V sum = F32(0);
+      for (int64_t column = 0; column < columns; ++column)
+        sum = MulAdd(Abs(lanes.Load(points.At(row, column))), F32(weights[column]), sum);
+      total = MulAdd(sum, F32(weights[row]), total);
     }
-    lanes.Store(even + odd, sums);
+    lanes.Store(total, sums);
   });
+}
+
+HWY_FLATTEN double StridedDot(const float* a, int64_t a_step, const float* b, int64_t b_step,
+                              int64_t count) {
+  const Tag<double> wide;
+  const hn::Rebind<float, Tag<double>> narrow;
+  Vec<double> sums = Zero(wide);
+  int64_t i = 0;
+  // NCHW has these steps. The last element is left out, so that no load passes the end.
+  for (; b_step == 1 && a_step <= 2 && i + kLanes<double> < count; i += kLanes<double>) {
+    auto even = LoadU(narrow, a + i * a_step);
+    auto odd = even;
+    if (a_step == 2) LoadInterleaved2(narrow, a + 2 * i, even, odd);
+    sums = MulAdd(PromoteTo(wide, even), PromoteTo(wide, LoadU(narrow, b + i)), sums);
+  }
+  const auto term = [=](int64_t k) { return double{a[k * a_step]} * b[k * b_step]; };
+  double sum = i > 0 ? GetLane(SumOfLanes(wide, sums)) : 0;
+  for (; i + 4 <= count; i += 4) sum += (term(i) + term(i + 1)) + (term(i + 2) + term(i + 3));
+  for (; i < count; ++i) sum += term(i);
+  return sum;
 }
 
 HWY_INLINE V SumOverChannels(FullLanes<float> lanes, const float* x, const ImageLayout& layout,
@@ -187,8 +214,7 @@ HWY_FLATTEN void ConvolvePixel(const PixelWindow& pixel, float* sums) {
       for (int64_t j = columns.begin; j < columns.end; ++j) {
         const float* x = pixel.x + layout.Offset(window.image, window.top + i * layout.down,
                                                  window.left + j * layout.across);
-        const float* tap = pixel.filters + (i * window.columns + j) * layout.channels * kPanelWidth;
-        total = total + SumOverChannels(lanes, x, layout, tap);
+        total = total + SumOverChannels(lanes, x, layout, pixel.taps.At(i, j));
       }
     }
     lanes.Store(total, sums);
@@ -196,8 +222,8 @@ HWY_FLATTEN void ConvolvePixel(const PixelWindow& pixel, float* sums) {
 }
 
 MagnitudeFunctions GetMagnitudeFunctions() {
-  return {&UpdatePeaks,    &LargestMagnitude, &FindSmall,    &LargestWeight,
-          &NormsOfFilters, &AddWeighted,      &ConvolvePixel};
+  return {&UpdatePeaks,    &LargestMagnitude, &FindSmall,  &LargestWeight,
+          &NormsOfFilters, &AddWeighted,      &StridedDot, &ConvolvePixel};
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

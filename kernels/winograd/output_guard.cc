@@ -39,11 +39,18 @@ void OutputGuard::FindGains(const float* filters, float* gains) const {
   });
 }
 
+TileView<const float> OutputGuard::TapsOf(const FilterPhase& phase, const float* filters) const {
+  const int64_t tap = tiling_.x().channels * kPanelWidth;
+  if (tiling_.y().split > 1) return tiling_.TapsOf(phase, filters, tap);
+  return {filters, tiling_.kernel() * tap, tap};
+}
+
 // With dense filters of mixed signs, a result is as large as its window, unless its terms cancel,
 // which leaves noise in a direct sum too. Other filters can give an exact zero, or a result of a
 // known sign, from a window that is not faint.
-FilterCheck OutputGuard::CheckFilters(const float* filters, const float* gains) const {
-  const FilterNorms norms = functions_.filter_norms(filters, tiling_.kernel() * tiling_.kernel(),
+FilterCheck OutputGuard::CheckFilters(const float* filters, const FilterPhase& phase,
+                                      const float* gains) const {
+  const FilterNorms norms = functions_.filter_norms(TapsOf(phase, filters), WindowSide(),
                                                     std::span(gains, tiling_.x().channels));
   constexpr float kLargest = std::numeric_limits<float>::max() / kTransformGain;
   FilterCheck check = {.largest_input = kLargest};
@@ -62,41 +69,49 @@ FilterCheck OutputGuard::CheckFilters(const float* filters, const float* gains) 
   return check;
 }
 
-void OutputGuard::StartCheck(const Patch& tile, TileCheck& check) const {
-  check = {.probes_suffice = true};
-  const int64_t kernel = tiling_.kernel();
-  // Returns how many results the image has along this axis.
-  const auto probe = [&](std::array<int64_t, 2>& probed, int64_t start, int64_t pad, int64_t step,
-                         int64_t in, int64_t out) {
-    const Interval real = Inside(start, tile.rows, step, in);
-    const int64_t results = Inside(start + pad, tiling_.side(), step, out).end;
-    if (real.size() == 0 || real.begin >= kernel || real.end < results) {
-      check.probes_suffice = false;  // Some window has only padding.
-    } else {
-      probed = {std::min(kernel, real.end) - 1,
-                std::min(results > kernel ? 2 * kernel : kernel, real.end) - 1};
+// Along one axis: the fewest `real` pixels of which each window holds one, in every phase. Chooses
+// none if that takes too many, or if some window has only padding.
+void OutputGuard::ChooseProbes(Interval real, int64_t windows, TileCheck::Probes& probes) const {
+  const int64_t shortest = tiling_.y().split > 1 ? tiling_.kernel() / 2 : tiling_.kernel();
+  const int64_t split = tiling_.x().split;
+  probes.count = 0;
+  for (int64_t first = 0; first < windows * split;) {
+    const int64_t probe = std::min(first + shortest, real.end) - 1;
+    if (probe < std::max(first, real.begin) || probes.count == TileCheck::kMaxProbes) {
+      probes.count = 0;
+      return;
     }
-    return results;
-  };
-  const ImageLayout& x = tiling_.x();
-  const ImageLayout& y = tiling_.y();
-  const int64_t rows =
-      probe(check.probed_rows, tile.top, tiling_.pad_top(), x.down, x.height, y.height);
-  const int64_t columns =
-      probe(check.probed_columns, tile.left, tiling_.pad_left(), x.across, x.width, y.width);
-  constexpr uint64_t kFirstColumn = 0x0101010101010101;
-  check.inside = (kFirstColumn & (ResultBit(rows, 0) - 1)) * (ResultBit(0, columns) - 1);
+    probes.pixels[probes.count++] = probe;
+    first = (probe + split) & -split;  // The next window that starts after it.
+  }
 }
 
-void OutputGuard::CheckInput(const float* x, const float* gains, const Patch& tile,
-                             const TileView<const float>& values, TileCheck& check) const {
-  if (tile.channel == 0) StartCheck(tile, check);
-  std::array<int64_t, 4> probes;
-  for (size_t i = 0; i < probes.size(); ++i) {
-    probes[i] = check.probed_rows[i / 2] * values.row_stride +
-                check.probed_columns[i % 2] * values.column_stride;
+void OutputGuard::StartCheck(const Patch& windows, TileCheck& check) const {
+  const TiledImage& x = tiling_.x();
+  const Patch tile = x.PixelsOf(windows);
+  const int64_t rows = tiling_.RowsOf(windows);
+  const int64_t columns = tiling_.ColumnsOf(windows);
+  ChooseProbes(Inside(tile.top, tile.rows, x.down, x.height), rows, check.rows);
+  ChooseProbes(Inside(tile.left, tile.columns, x.across, x.width), columns, check.columns);
+  std::fill_n(check.peaks, 2 + check.rows.count * check.columns.count, PanelMagnitudes());
+  constexpr uint64_t kFirstColumn = 0x0101010101010101;
+  check.inside = (kFirstColumn & (ResultBit(rows, 0) - 1)) * (ResultBit(0, columns) - 1);
+  check.faint = {};
+  check.zero = {};
+}
+
+void OutputGuard::CheckInput(const float* x, const float* gains, const Patch& windows,
+                             const TileView<const float>& pixels, TileCheck& check) const {
+  if (windows.channel == 0) StartCheck(windows, check);
+  std::array<int64_t, TileCheck::kMaxProbes * TileCheck::kMaxProbes> offsets;
+  size_t probes = 0;
+  for (const int64_t row : std::span(check.rows.pixels).first(check.rows.count)) {
+    for (const int64_t column : std::span(check.columns.pixels).first(check.columns.count))
+      offsets[probes++] = row * pixels.row_stride + column * pixels.column_stride;
   }
-  functions_.update_peaks(values, tile.rows, probes, gains + tile.channel, check.peaks);
+  const Patch tile = tiling_.x().PixelsOf(windows);
+  functions_.update_peaks(pixels, tile.rows, std::span(offsets).first(probes), gains + tile.channel,
+                          check.peaks);
   if (tile.channel + kPanelWidth < tiling_.x().channels) return;
 
   check.peak = ValueOf(functions_.largest(check.peaks[0]));
@@ -106,72 +121,81 @@ void OutputGuard::CheckInput(const float* x, const float* gains, const Patch& ti
     return peak < kFaint * check.weighted_peak || peak == 0;
   };
   if (check.peak > 0 &&
-      (!check.probes_suffice || std::ranges::any_of(std::span(check.peaks).subspan(2), is_faint))) {
+      (probes == 0 || std::ranges::any_of(std::span(check.peaks).subspan(2, probes), is_faint))) {
     CheckEachWindow(x, gains, tile, check);
   }
 }
 
 void OutputGuard::CheckEachWindow(const float* x, const float* gains, Patch tile,
                                   TileCheck& check) const {
-  const int64_t points = tile.rows;
-  PanelMagnitudes lanes[2 + kMaxPoints * kMaxPoints] = {};
-  alignas(64) float buffer[kMaxPoints * kMaxPoints * kPanelWidth];
-  std::array<int64_t, kMaxPoints * kMaxPoints> offsets;
+  constexpr int64_t kMaxArea = kMaxTilePixels * kMaxTilePixels;
+  const int64_t side = tile.rows;
+  PanelMagnitudes lanes[2 + kMaxArea];
+  std::fill_n(lanes, 2 + side * side, PanelMagnitudes());
+  alignas(64) float buffer[kMaxArea * kPanelWidth];
+  std::array<int64_t, kMaxArea> offsets;
   for (tile.channel = 0; tile.channel < tiling_.x().channels; tile.channel += kPanelWidth) {
     const TileView<const float> values = tiling_.transforms().read(tiling_.x(), x, tile, buffer);
-    for (int64_t row = 0; row < points; ++row) {
-      for (int64_t column = 0; column < points; ++column)
-        offsets[row * points + column] = row * values.row_stride + column * values.column_stride;
+    for (int64_t row = 0; row < side; ++row) {
+      for (int64_t column = 0; column < side; ++column)
+        offsets[row * side + column] = row * values.row_stride + column * values.column_stride;
     }
-    functions_.update_peaks(values, 0, std::span(offsets).first(points * points),
-                            gains + tile.channel, lanes);
+    functions_.update_peaks(values, 0, std::span(offsets).first(side * side), gains + tile.channel,
+                            lanes);
   }
 
-  uint64_t large = 0;
-  uint64_t nonzero = 0;
-  for (int64_t row = 0; row < points; ++row) {
-    for (int64_t column = 0; column < points; ++column) {
-      const float peak = ValueOf(functions_.largest(lanes[2 + row * points + column]));
-      if (peak >= kFaint * check.weighted_peak) large |= ResultBit(row, column);
-      if (peak != 0) nonzero |= ResultBit(row, column);
+  // Each phase of the input has a mask of its own, so that it moves by one bit for each window.
+  const int64_t split = tiling_.x().split;
+  using Masks = uint64_t[2][2];
+  Masks large = {};
+  Masks nonzero = {};
+  const int64_t shift = split - 1;
+  for (int64_t row = 0; row < side; ++row) {
+    for (int64_t column = 0; column < side; ++column) {
+      const float peak = ValueOf(functions_.largest(lanes[2 + row * side + column]));
+      const uint64_t bit = ResultBit(row >> shift, column >> shift);
+      if (peak >= kFaint * check.weighted_peak) large[row & shift][column & shift] |= bit;
+      if (peak != 0) nonzero[row & shift][column & shift] |= bit;
     }
   }
-  // From pixels to the results whose windows hold any of them.
-  const auto windows_with = [&](uint64_t pixels) {
-    uint64_t results = 0;
-    for (int64_t row = 0; row < tiling_.kernel(); ++row) {
-      for (int64_t column = 0; column < tiling_.kernel(); ++column)
-        results |= pixels >> (row * 8 + column);
-    }
-    return results;
-  };
-  check.zero = check.inside & ~windows_with(nonzero);
-  check.faint = check.inside & ~windows_with(large);
+  for (const FilterPhase& phase : tiling_.phases().first(tiling_.y().phases())) {
+    // From pixels to the results whose windows hold any of them.
+    const auto windows_with = [&](const Masks& pixels) {
+      uint64_t results = 0;
+      for (int64_t row = 0; row < phase.missing.RowsOf(WindowSide()); ++row) {
+        for (int64_t column = 0; column < phase.missing.ColumnsOf(WindowSide()); ++column)
+          results |=
+              pixels[row & shift][column & shift] >> ((row >> shift) * 8 + (column >> shift));
+      }
+      return results;
+    };
+    check.zero[phase.index] = check.inside & ~windows_with(nonzero);
+    check.faint[phase.index] = check.inside & ~windows_with(large);
+  }
 }
 
-void OutputGuard::Repair(const float* x, const Patch& tile, const TileCheck& check,
-                         const float* filters, const FilterCheck& filter_check,
-                         const TileView<float>& results) const {
+void OutputGuard::Repair(const float* x, const Patch& windows, const TileCheck& check,
+                         const FilterPhase& phase, const float* filters,
+                         const FilterCheck& filter_check, const TileView<float>& results) const {
   const bool in_range = check.peak <= filter_check.largest_input;
-  const uint64_t zero = in_range ? check.zero : 0;
-  uint64_t direct = in_range ? check.faint : check.inside;
+  const uint64_t zero = in_range ? check.zero[phase.index] : 0;
+  uint64_t direct = in_range ? check.faint[phase.index] : check.inside;
   if (in_range && filter_check.has_noise && check.peak > 0) {
     direct |= check.inside &
               functions_.find_small({results.first, results.row_stride, results.column_stride},
-                                    tile.rows, filter_check.noise, check.peak, kOutputNoise);
+                                    tiling_.side(), filter_check.noise, check.peak, kOutputNoise);
   }
 
-  const auto at = [&](int64_t row, int64_t column) {
-    return results.first + row * results.row_stride + column * results.column_stride;
-  };
-  ForEachResult(zero,
-                [&](int row, int column) { std::fill_n(at(row, column), kPanelWidth, 0.0F); });
+  ForEachResult(
+      zero, [&](int row, int column) { std::fill_n(results.At(row, column), kPanelWidth, 0.0F); });
   ForEachResult(direct & ~zero, [&](int row, int column) {
-    const ImageLayout& layout = tiling_.x();
-    const Patch window = {tile.image, tile.top - tiling_.pad_top() + row * layout.down,
-                          tile.left - tiling_.pad_left() + column * layout.across, tiling_.kernel(),
-                          tiling_.kernel()};
-    functions_.convolve({layout, x, window, filters}, at(row, column));
+    const TiledImage& image = tiling_.x();
+    const Patch tile = image.PixelsOf(windows);
+    const Patch window = {tile.image, tile.top + row * image.split * image.down,
+                          tile.left + column * image.split * image.across,
+                          phase.missing.RowsOf(WindowSide()),
+                          phase.missing.ColumnsOf(WindowSide())};
+    functions_.convolve({image, x, window, TapsOf(phase, filters)}, results.At(row, column));
   });
 }
 

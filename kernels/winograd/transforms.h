@@ -6,8 +6,12 @@
 
 namespace doppio::ops {
 
-// The most points along a side of a tile.
+// The most points along a side of a tile, and the most pixels, which two phases have.
 constexpr int64_t kMaxPoints = 8;
+constexpr int64_t kMaxTilePixels = 2 * kMaxPoints;
+
+// Up to this many pixels, a row of a patch is too short for the hardware prefetcher.
+constexpr int64_t kShortRow = 52;
 
 // The sizes and strides of one group of channels of a batch. One of the first two strides is 1.
 struct ImageLayout {
@@ -36,7 +40,8 @@ inline Interval Inside(int64_t start, int64_t count, int64_t step, int64_t size)
   return {steps_to(0), steps_to(size)};
 }
 
-// A rectangle of pixels that may overhang the image, and the panel of channels from `channel` on.
+// A rectangle of pixels or windows that may overhang the image, and the panel of channels from
+// `channel` on.
 struct Patch {
   int64_t image;
   int64_t top;
@@ -46,12 +51,27 @@ struct Patch {
   int64_t channel;
 };
 
-// The pixels or points of a tile, each with one panel of channels.
+// Whether a square lacks its last row, and its last column.
+struct Missing {
+  bool row = false;
+  bool column = false;
+
+  int64_t RowsOf(int64_t side) const { return side - (row ? 1 : 0); }
+  int64_t ColumnsOf(int64_t side) const { return side - (column ? 1 : 0); }
+};
+
+// A square of pixels, taps or points, each with one panel of channels. A transform takes what is
+// missing for zeros, and does not write it. Its target may lack only what its source does.
 template <class T>
 struct TileView {
   T* first;
   int64_t row_stride;
   int64_t column_stride;
+  Missing missing = {};
+
+  T* At(int64_t row, int64_t column) const {
+    return first + row * row_stride + column * column_stride;
+  }
 };
 
 // Views are passed by reference. A copy would load them in wider pieces than they were stored in,
@@ -78,7 +98,7 @@ struct Transforms {
                 const Epilogue& epilogue, float* data);
 };
 
-// `points` is 4, 6 or 8, and more than `kernel`, which is 3 or 5.
+// `points` is 4, 6 or 8, and more than `kernel`, which is 2 to 5.
 Transforms ChooseTransforms(int64_t points, int64_t kernel);
 
 }  // namespace doppio::ops

@@ -39,19 +39,19 @@ struct Times {
   static constexpr int kOut = kMatrix.size();
   static constexpr int kIn = kMatrix[0].size();
 
+  static HWY_INLINE Vec<float> Part(const Line<kIn>& in, int row, int first, int step) {
+    return Combination<kIn>(
+        first, step, [=](int k) { return kMatrix[row][k]; }, [&](int k) HWY_ATTR { return in[k]; });
+  }
+
   static HWY_INLINE Line<kOut> Apply(const Line<kIn>& in) {
-    const auto part = [&](int row, int first, int step) HWY_ATTR {
-      return Combination<kIn>(
-          first, step, [=](int k) { return kMatrix[row][k]; },
-          [&](int k) HWY_ATTR { return in[k]; });
-    };
     Line<kOut> out;
-    out[0] = part(0, 0, 1);
-    out[kOut - 1] = part(kOut - 1, 0, 1);
+    out[0] = Part(in, 0, 0, 1);
+    out[kOut - 1] = Part(in, kOut - 1, 0, 1);
     DOPPIO_UNROLL
     for (int row = 1; row < kOut - 1; row += 2) {
-      const Vec<float> even = part(row, 0, 2);
-      const Vec<float> odd = part(row, 1, 2);
+      const Vec<float> even = Part(in, row, 0, 2);
+      const Vec<float> odd = Part(in, row, 1, 2);
       out[row] = Add(even, odd);
       out[row + 1] = Sub(even, odd);
     }
@@ -81,34 +81,57 @@ struct TransposeTimes {
   }
 };
 
+template <class T>
+struct LineView {
+  T* first;
+  int64_t stride;
+  bool lacks_last;
+};
+
 template <class Map>
-HWY_INLINE void MapLine(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+HWY_INLINE void MapLine(LineView<const float> from, LineView<float> to) {
   Line<Map::kIn> in;
   DOPPIO_UNROLL
-  for (int i = 0; i < Map::kIn; ++i) in[i] = LoadU(Tag<float>(), from + i * from_stride);
+  for (int i = 0; i < Map::kIn; ++i) {
+    in[i] = i == Map::kIn - 1 && from.lacks_last
+                ? Splat(0.0F)
+                : LoadU(Tag<float>(), from.first + i * from.stride);
+  }
   const Line<Map::kOut> out = Map::Apply(in);
   DOPPIO_UNROLL
-  for (int i = 0; i < Map::kOut; ++i) StoreU(out[i], Tag<float>(), to + i * to_stride);
+  for (int i = 0; i < Map::kOut; ++i) {
+    if (i < Map::kOut - 1 || !to.lacks_last) StoreU(out[i], Tag<float>(), to.first + i * to.stride);
+  }
+}
+
+// The views are copies, so that the compiler knows that the stores do not change them.
+template <class Map>
+HWY_INLINE void MapSquare(const TileView<const float> from, const TileView<float> to) {
+  HWY_ALIGN_MAX float panels[Map::kOut * Map::kIn * kPanelWidth];
+  const TileView<float> halfway = {panels, Map::kIn * kPanelWidth, kPanelWidth};
+  for (int64_t column = 0; column < from.missing.ColumnsOf(Map::kIn); ++column) {
+    for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes<float>) {
+      MapLine<Map>({from.At(0, column) + lane, from.row_stride, from.missing.row},
+                   {halfway.At(0, column) + lane, halfway.row_stride, false});
+    }
+  }
+  for (int64_t row = 0; row < to.missing.RowsOf(Map::kOut); ++row) {
+    for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes<float>) {
+      MapLine<Map>({halfway.At(row, 0) + lane, halfway.column_stride, from.missing.column},
+                   {to.At(row, 0) + lane, to.column_stride, to.missing.column});
+    }
+  }
 }
 
 template <class Map>
-HWY_FLATTEN void MapTile(const TileView<const float>& source, const TileView<float>& target) {
-  // Local copies, so that the compiler knows that the stores below do not change them.
-  const TileView<const float> from = {source.first, source.row_stride, source.column_stride};
-  const TileView<float> to = {target.first, target.row_stride, target.column_stride};
-  HWY_ALIGN_MAX float halfway[Map::kOut][Map::kIn][kPanelWidth];
-  for (int column = 0; column < Map::kIn; ++column) {
-    for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes<float>) {
-      MapLine<Map>(from.first + column * from.column_stride + lane, from.row_stride,
-                   &halfway[0][0][0] + column * kPanelWidth + lane, Map::kIn * kPanelWidth);
-    }
+HWY_FLATTEN void MapTile(const TileView<const float>& from, const TileView<float>& to) {
+  if (from.missing.row || from.missing.column) {
+    return MapSquare<Map>({from.first, from.row_stride, from.column_stride, from.missing},
+                          {to.first, to.row_stride, to.column_stride, to.missing});
   }
-  for (int row = 0; row < Map::kOut; ++row) {
-    for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes<float>) {
-      MapLine<Map>(&halfway[row][0][0] + lane, kPanelWidth, to.first + row * to.row_stride + lane,
-                   to.column_stride);
-    }
-  }
+  // Whole squares get code without branches.
+  MapSquare<Map>({from.first, from.row_stride, from.column_stride},
+                 {to.first, to.row_stride, to.column_stride});
 }
 
 // The part of a patch that lies inside the image.
@@ -160,6 +183,7 @@ struct Overlap {
 
   // In NCHW the next channels come in runs too short and too many for the hardware prefetcher.
   HWY_INLINE void PrefetchNextPanel(const float* row, int64_t plane) const {
+    if (columns.size() > kShortRow) return;
     for (int64_t c = kPanelWidth; c < 2 * kPanelWidth; ++c) {
       for (int64_t i = 0; i < columns.size() * column_stride; i += kPanelWidth)
         __builtin_prefetch(row + c * plane + i, 0, 2);
@@ -209,13 +233,16 @@ HWY_FLATTEN void WritePatch(const ImageLayout& layout, float* buffer, const Patc
   const Overlap overlap(layout, patch);
   const int64_t plane = layout.channel_stride;
   const Epilogue epilogue = whole.From(patch.channel, 0);
-  if (plane == 1 || epilogue.shift != nullptr || epilogue.clamp) {
-    overlap.ForEachLanes(patch, [=](auto lanes, int64_t to, int64_t from) HWY_ATTR {
-      lanes.Store(ApplyEpilogue(lanes.Load(buffer + from), epilogue, lanes, to),
-                  plane == 1 ? data + to : buffer + from);
+  if (plane == 1) {
+    return overlap.ForEachLanes(patch, [=](auto lanes, int64_t to, int64_t from) HWY_ATTR {
+      lanes.Store(ApplyEpilogue(lanes.Load(buffer + from), epilogue, lanes, to), data + to);
     });
   }
-  if (plane == 1) return;
+  if (epilogue.shift != nullptr || epilogue.clamp) {
+    overlap.ForEachLanes(patch, [=](auto lanes, int64_t to, int64_t from) HWY_ATTR {
+      lanes.Store(ApplyEpilogue(lanes.Load(buffer + from), epilogue, lanes, to), buffer + from);
+    });
+  }
   if (overlap.column_stride == 1) {
     overlap.ForEachRow(patch, [&](int64_t to, int64_t from) HWY_ATTR {
       overlap.PrefetchNextPanel(data + to, plane);
@@ -234,16 +261,18 @@ TransformPair PairFor() {
   return {&MapTile<Times<kMatrix>>, &MapTile<TransposeTimes<kMatrix>>};
 }
 
-template <int kPoints, int kKernel>
-Transforms TransformsFor() {
+template <int kPoints, int kKernel = 2>
+Transforms TransformsFor(int64_t kernel) {
+  if constexpr (kKernel < std::min(kPoints - 1, 5)) {
+    if (kernel > kKernel) return TransformsFor<kPoints, kKernel + 1>(kernel);
+  }
   return {&MapTile<Times<winograd::Interpolation<kPoints>()>>, PairFor<kPoints, kKernel>(),
           PairFor<kPoints, kPoints - kKernel + 1>(), &ReadPatch, &WritePatch};
 }
 
 Transforms GetTransforms(int64_t points, int64_t kernel) {
-  if (points == 8) return kernel == 3 ? TransformsFor<8, 3>() : TransformsFor<8, 5>();
-  if (points == 6) return kernel == 3 ? TransformsFor<6, 3>() : TransformsFor<6, 5>();
-  return TransformsFor<4, 3>();
+  if (points == 8) return TransformsFor<8>(kernel);
+  return points == 6 ? TransformsFor<6>(kernel) : TransformsFor<4>(kernel);
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

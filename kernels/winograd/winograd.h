@@ -12,7 +12,7 @@ enum class ConvUse : uint8_t {
 
 // Returns the fastest number of points along a tile's side, or nothing if a direct kernel is
 // faster.
-std::optional<int64_t> ChooseWinograd(const Convolution& conv, ConvUse use);
+std::optional<int64_t> ChooseWinograd(ConvPass pass, const Convolution& conv, ConvUse use);
 
 // (X, packed filters, scale, shift, residual) -> (Y). The last three may be null.
 Kernel PrepareWinograd(const Convolution& conv, int64_t points, Clamp clamp, const CpuDevice& cpu);

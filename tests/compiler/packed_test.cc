@@ -46,6 +46,7 @@ TEST(Packed, DeepProductsAndManyRows) {
     CheckLayer({{false, {7, 5}, {3, 3}, {2, 2}, {1, 1}, {1, 1}}, 1, 1, 101, 32}, with_epilogue);
     CheckLayer({{false, {13, 13}, {7, 7}}, 1, 2, 9, 16}, with_epilogue);
     CheckLayer({{true, {19, 18}, {3, 3}}, 2, 2, 35, 40}, with_epilogue);  // Winograd.
+    CheckLayer({{true, {23, 24}, {7, 7}, {2, 2}, {3, 3}, {2, 2}}, 2, 1, 31, 32}, with_epilogue);
   }
   CheckLayer({{false, {200, 300}, {2, 2}, {9, 9}, {1, 1}, {0, 0}}, 5, 1, 3, 8}, true);  // In parts.
 }

@@ -70,10 +70,16 @@ Array AllPositive(const Layer&, const Shape& shape, Random& random) {
 void CheckSafety(const Pattern& image, const Pattern& filters, const Pattern& gradient) {
   Random random;
   int round = 0;
-  for (const auto& [kernel, points] : {std::pair(3, 4), {3, 6}, {3, 8}, {5, 6}, {5, 8}}) {
+  for (const auto& [kernel, stride, points] : WinogradTiles()) {
     for (const bool last : {false, true}) {
-      Windows windows = {last, {13, 16}, {kernel, kernel}};
-      if (++round % 3 == 0) windows.dilation = {1, 2};
+      // There are many strided tiles, so they take the two orders in turn.
+      if (stride > 1 && last == ((kernel + points / 2) % 2 == 0)) continue;
+      Windows windows = {last, {13, 16}, {kernel, kernel}, {stride, stride}};
+      if (++round % 3 == 0 && kernel <= 5) windows.dilation = {1, stride + 1};
+      if (round % 5 == 0) {  // The stride divides the dilation.
+        windows.stride[0] *= 2;
+        windows.dilation[0] = 2;
+      }
       windows.pad_begin = {random.Between(0, kernel), random.Between(0, kernel)};
       windows.pad_end = {random.Between(0, kernel), 1};
       const Layer layer = {windows, 1, 1 + round % 2, 1 + round % 4 * 6, 18 - round % 4 * 5};
@@ -134,43 +140,67 @@ TEST(WinogradSafety, SparseChannelsAndFiltersGiveExactZeros) {
 }
 
 TEST(WinogradSafety, AChannelThatIsHardlyReadHidesNoBrightPixel) {
-  const Layer layer = {{false, {20, 20}, {3, 3}}, 1, 1, 19, 18};
   Random random;
-  const Array x = Tabulate(layer.X(), [](const Index& i) {
-    return i[1] == 17 ? 100 : i[2] == 8 && i[3] == 9 ? 1000 : 0;
-  });
-  for (const int64_t filters_that_ignore_it : {1, 18}) {
-    Array w = random.Values(layer.W());
-    ForEachIndex(w.shape, [&](const Index& i) {
-      if (i[1] == 17 && i[0] < filters_that_ignore_it) w[i] = std::abs(w[i]) * 0x1p-24;
+  for (const auto& [kernel, stride] : {std::pair(3, 1), {5, 2}}) {
+    const Layer layer = {{false, {20, 20}, {kernel, kernel}, {stride, stride}}, 1, 1, 19, 18};
+    const Array x = Tabulate(layer.X(), [](const Index& i) {
+      return i[1] == 17 ? 100 : i[2] == 8 && i[3] == 9 ? 1000 : 0;
     });
-    ForEachSimdTarget([&] {
-      ExpectAsSafeAsDirect(
-          Results(ForcedWinograd<false>::Line(layer, 8), {x.ToTensor(), w.ToTensor()})[0],
-          layer.Forward({x, w})[0], layer.Forward({x, Magnitudes(w)})[0]);
-    });
+    for (const int64_t filters_that_ignore_it : {1, 18}) {
+      Array w = random.Values(layer.W());
+      ForEachIndex(w.shape, [&](const Index& i) {
+        if (i[1] == 17 && i[0] < filters_that_ignore_it) w[i] = std::abs(w[i]) * 0x1p-24;
+      });
+      ForEachSimdTarget([&] {
+        ExpectAsSafeAsDirect(
+            Results(ForcedWinograd<false>::Line(layer, 8), {x.ToTensor(), w.ToTensor()})[0],
+            layer.Forward({x, w})[0], layer.Forward({x, Magnitudes(w)})[0]);
+      });
+    }
   }
 }
 
-TEST(WinogradSafety, AnInfiniteWeightStaysInfinite) {
-  const Layer layer = {{false, {14, 14}, {3, 3}}, 1, 1, 16, 32};
+// Only some of the taps reach a pixel of dX, so a filter can be ordinary while one phase is not.
+TEST(WinogradSafety, APhaseWithWeightsOfOneSignGivesThatSign) {
+  const Layer layer = {{false, {23, 23}, {5, 5}, {2, 2}}, 1, 1, 3, 2};
   Random random;
-  Arrays in = {random.Positive(layer.X()), random.Values(layer.W())};
-  in[1].values[5] = kInf;
-  CheckForward({ForcedWinograd<false>::Line(layer, 8), in,
-                [&](const Arrays& given) { return layer.Forward(given); }, 4e-5});
+  Arrays in = {random.Values(layer.X()), random.Values(layer.W()), random.Positive(layer.Y())};
+  // In the odd phase, only the first filter's first tap counts.
+  ForEachIndex(layer.W(), [&](const Index& i) {
+    if (i[2] % 2 == 1 && i[3] % 2 == 1) in[1][i] = i[0] == 0 && i[2] + i[3] == 2 ? 1 : 0x1p-30;
+  });
+  ForEachIndex(layer.Y(), [&](const Index& i) { in[2][i] *= i[1] != 0 || (i[2] + i[3]) % 3 == 0; });
+  ForEachSimdTarget([&] {
+    ExpectAsSafeAsDirect(Results(ForcedWinograd<true>::Line(layer, 8),
+                                 {in[0].ToTensor(), in[1].ToTensor(), in[2].ToTensor()}, 2)[1],
+                         layer.Backward(in)[2],
+                         layer.Backward({in[0], Magnitudes(in[1]), in[2]})[2]);
+  });
+}
+
+TEST(WinogradSafety, AnInfiniteWeightStaysInfinite) {
+  Random random;
+  for (const int64_t stride : {1, 2}) {
+    const Layer layer = {{false, {14, 14}, {3, 3}, {stride, stride}}, 1, 1, 16, 32};
+    Arrays in = {random.Positive(layer.X()), random.Values(layer.W())};
+    in[1].values[5] = kInf;
+    CheckForward({ForcedWinograd<false>::Line(layer, 8), in,
+                  [&](const Arrays& given) { return layer.Forward(given); }, 4e-5});
+  }
 }
 
 // A single tap of a wide layer is in doubt, so it is repaired by itself.
 TEST(WinogradSafety, OneElementOfAFilterGradientIsExactlyZero) {
   Random random;
-  for (const bool last : {false, true}) {
-    const Layer layer = {{last, {9, 11}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2, 2, 19, 35};
+  for (const auto& [last, stride] : {std::pair(false, 1), {true, 1}, {false, 2}, {true, 2}}) {
+    const Layer layer = {{last, {9, 11}, {3, 3}, {stride, stride}, {1, 1}, {1, 1}}, 2, 2, 19, 35};
     Arrays in = {random.Values(layer.X()), random.Values(layer.W()), random.Values(layer.Y())};
     const int channel = last ? 3 : 1;
     const int row = last ? 1 : 2;
-    ForEachIndex(layer.X(), [&](const Index& i) { in[0][i] *= i[channel] != 37 || i[row] == 4; });
-    ForEachIndex(layer.Y(), [&](const Index& i) { in[2][i] *= i[channel] != 69 || i[row] == 5; });
+    ForEachIndex(layer.X(), [&, at = 3 * stride - 1](const Index& i) {
+      in[0][i] *= i[channel] != 37 || i[row] == at - 1 || i[row] == at;
+    });
+    ForEachIndex(layer.Y(), [&](const Index& i) { in[2][i] *= i[channel] != 69 || i[row] == 3; });
     const Array expected = layer.Backward(in)[0];
     ASSERT_EQ(std::ranges::count(expected.values, 0), 6);
     ExpectAsSafeAsDirect(Results(ForcedWinograd<true>::Line(layer, 8),
@@ -181,21 +211,29 @@ TEST(WinogradSafety, OneElementOfAFilterGradientIsExactlyZero) {
 }
 
 TEST(WinogradSafety, APredictorRepairsResultsBeforeItsEpilogue) {
-  const Layer layer = {{false, {30, 30}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, 1, 32, 32};
-  Predictor predictor(
-      Net({"ConstantFill -> w shape=[32,32,3,3] value=0.5"}),
-      Net({"Conv x,w -> a pad=1", "Conv x,w -> b pad=1", "Sum a,b -> y", "Relu y -> y"}));
-  const auto sampler = std::make_shared<Sampler>(1);
-  predictor.Observe(sampler);
-  Random random;
-  for (const double value : {1e6, kInf, std::nan("")}) {
-    const Array x = OnePixel(value, 0)(layer, layer.X(), random);
-    const Array y = layer.Forward({x, Tabulate(layer.W(), [](const Index&) { return 1; })})[0];
-    ExpectAsSafeAsDirect(predictor.Run({x.ToTensor()})[0], y, y);
+  for (const auto& [kernel, stride] : {std::pair(3, 1), {7, 2}}) {
+    const Layer layer = {
+        {false, {30, 30 * stride}, {kernel, kernel}, {stride, stride}, {1, 1}, {1, 1}},
+        stride,
+        1,
+        32,
+        32};
+    const std::string args = fmt::format("pad=1 stride={}", stride);
+    Predictor predictor(
+        Net({fmt::format("ConstantFill -> w shape=[32,32,{0},{0}] value=0.5", kernel)}),
+        Net({"Conv x,w -> a " + args, "Conv x,w -> b " + args, "Sum a,b -> y", "Relu y -> y"}));
+    const auto sampler = std::make_shared<Sampler>(1);
+    predictor.Observe(sampler);
+    Random random;
+    for (const double value : {1e6, kInf, std::nan("")}) {
+      const Array x = OnePixel(value, 0)(layer, layer.X(), random);
+      const Array y = layer.Forward({x, Tabulate(layer.W(), [](const Index&) { return 1; })})[0];
+      ExpectAsSafeAsDirect(predictor.Run({x.ToTensor()})[0], y, y);
+    }
+    EXPECT_TRUE(std::ranges::any_of(sampler->profile().operators, [](const OperatorProfile& op) {
+      return op.kernel.starts_with("Winograd");
+    }));
   }
-  EXPECT_TRUE(std::ranges::any_of(sampler->profile().operators, [](const OperatorProfile& op) {
-    return op.kernel.starts_with("Winograd");
-  }));
 }
 
 }  // namespace

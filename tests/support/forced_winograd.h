@@ -9,6 +9,22 @@
 
 namespace doppio::test {
 
+struct WinogradTile {
+  int64_t kernel;
+  int64_t stride;
+  int64_t points;
+};
+
+// Every tile that the cost model can choose.
+inline std::vector<WinogradTile> WinogradTiles() {
+  std::vector<WinogradTile> tiles = {{3, 1, 4}, {3, 1, 6}, {3, 1, 8}, {5, 1, 6}, {5, 1, 8}};
+  for (int64_t kernel = 3; kernel <= 7; ++kernel) {
+    for (int64_t points = kernel < 7 ? 4 : 6; points <= 8; points += 2)
+      tiles.push_back({kernel, 2, points});
+  }
+  return tiles;
+}
+
 template <bool kBackward>
 struct ForcedWinograd {
   static constexpr std::string_view kName = kBackward ? "TestWinogradGradient" : "TestWinograd";
