@@ -16,6 +16,7 @@ Function::Function(NetDef net, const std::vector<std::string>& inputs,
   inputs_.reserve(inputs.size());
   for (const std::string& name : inputs) inputs_.push_back(&blobs.FindOrAdd(name));
   PlaceOn(device, net);
+  environment_.reuses_packing = false;
   net_.emplace(net, environment_);
   for (const std::string& name : blobs.Names()) blobs_.push_back(blobs.Find(name));
   Require(net_->overwritten_inputs().empty(), "a function must not write to its inputs");

@@ -11,7 +11,8 @@
 namespace doppio {
 namespace {
 
-// With more weights than this, expanding them costs more time than reading fewer saves.
+// With more weights than this no kernel of BitmaskFC gains on FC, not even for one row. Up to it,
+// the worst case is FC's own kernel on a packed copy.
 constexpr double kMaxDensity = 0.7;
 constexpr double kMaxSize = 0.75;
 

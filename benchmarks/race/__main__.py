@@ -18,7 +18,7 @@ CORES = len(os.sched_getaffinity(0))
 MODES = {
     "busy": (busy.run, 4),
     "sweep": (sweep.run, 5),
-    "bitmask": (alternatives.bitmask, 15),
+    "bitmask": (alternatives.bitmask, 5),
     "dag": (alternatives.dag, 41),
     "loading": (startup.loading, 9),
     "size": (startup.size, 7),

@@ -4,36 +4,44 @@ from __future__ import annotations
 
 from argparse import Namespace
 from dataclasses import asdict, replace
+from itertools import product
 
 from race.peers import OURS, Worker, required, start
 from race.rounds import take_turns
 from race.tables import print_table
-from race.workloads import Shape, Workload
+from race.workloads import Shape, Workload, pruned_fc
 
-WEIGHTS = [(256, 256), (1000, 1000), (1001, 4099), (4096, 1024), (16384, 4096)]
-BATCHES = [1, 4, 8, 16, 32, 64, 128, 512]
+WEIGHTS = [(256, 256), (1001, 515), (4096, 1024)]
+PERCENT_ZEROS = [0, 50, 70, 90, 99]
+BATCHES = [1, 4, 8, 16, 100, 1000]
 # Towers, layers, batch and width.
 TOWERS = [(16, 8, 16, 64), (16, 8, 4, 32), (4, 8, 32, 96), (16, 2, 256, 256), (1, 128, 16, 64)]
 
 
-def _compare(workers: list[Worker], workloads: list[Workload], rounds: int) -> list[float]:
+def _compare(
+    workers: list[Worker], workloads: list[Workload], rounds: int, seconds: float = 0.02
+) -> list[float]:
     """The second's and the first's milliseconds, and their ratio."""
     for worker, workload in zip(workers, workloads):
         worker.call("prepare", asdict(workload))
-    first, second = take_turns(workers, rounds, seconds=0.02, min_runs=3)
+    first, second = take_turns(workers, rounds, seconds, min_runs=3)
     return [second["total"][1], first["total"][1], second["ratio"][1]]
 
 
 def bitmask(args: Namespace) -> None:
-    """Gives BitmaskFC's time over FC's, for weights that are half zeros."""
+    """Gives BitmaskFC's time over FC's, by the weights' size, their zeros and the rows of X."""
 
-    def ratio(w: Shape, batch: int) -> float:
-        sparse = Workload("", "bitmask_fc", "", {"X": (batch, w[1]), "W": w}, sparsity=0.5)
-        return _compare(workers, [replace(sparse, kind="dense_fc"), sparse], args.rounds)[-1]
+    def ratio(w: Shape, percent: int, batch: int) -> float:
+        sparse = pruned_fc("", batch, w, percent)
+        both = [replace(sparse, kind="dense_fc"), sparse]
+        return _compare(workers, both, args.rounds, seconds=0.004)[-1]
 
     with start(required(OURS, OURS), args.threads) as workers:
-        rows = ([list(w), *(ratio(w, batch) for batch in BATCHES)] for w in WEIGHTS)
-        print_table(["Weights, by rows of X", *BATCHES], rows)
+        rows = (
+            [list(w), f"{percent}%", *(ratio(w, percent, batch) for batch in BATCHES)]
+            for w, percent in product(WEIGHTS, PERCENT_ZEROS)
+        )
+        print_table(["Weights", "Zeros, by rows of X", *BATCHES], rows)
 
 
 def dag(args: Namespace) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from race.workloads import Arrays, Shape
 
@@ -88,6 +89,13 @@ class Graph:
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         return bytes(model.SerializeToString())
+
+
+def product_by(w: NDArray[np.float32]) -> Graph:
+    """X times the transpose of `w`. That is a constant, so a runtime may pack it beforehand."""
+    graph = Graph(weights={"W": np.ascontiguousarray(w.T)})
+    graph.add("MatMul", "X", "W")
+    return graph
 
 
 def _onnx_nodes(node: Node) -> list[tuple[str, list[str], list[str], dict[str, Any]]]:

@@ -226,18 +226,24 @@ def _attentions() -> list[Workload]:
     ]
 
 
-def _bitmask(kind: str, what: str, **shapes: Shape) -> list[Workload]:
+def _bitmask(kind: str, what: str) -> list[Workload]:
     w = (16384, 4096)
     return [
         Workload(
             kind if percent == 50 else f"{kind}/{percent}%",
             kind,
             f"{what} {list(w)}, {percent}% zeros",
-            {**shapes, "W": w},
+            {"W": w},
             sparsity=percent / 100,
         )
         for percent in (50, 10, 90, 99)
     ]
+
+
+def pruned_fc(name: str, rows: int, w: Shape, percent: int) -> Workload:
+    summary = f"{rows} row{'s' * (rows != 1)} times {list(w)}, {percent}% zeros"
+    shapes = {"X": (rows, w[1]), "W": w}
+    return Workload(name, "bitmask_fc", summary, shapes, sparsity=percent / 100)
 
 
 WORKLOADS = {
@@ -259,7 +265,14 @@ WORKLOADS = {
         *_attentions(),
         *_bitmask("compress", "BitmaskCompress of"),
         *_bitmask("decompress", "BitmaskDecompress to"),
-        *_bitmask("bitmask_fc", "One row times", X=(1, 4096)),
+        pruned_fc("bitmask_fc", 1, (16384, 4096), 50),
+        pruned_fc("bitmask_fc/10%", 1, (16384, 4096), 10),
+        pruned_fc("bitmask_fc/99%", 1, (16384, 4096), 99),
+        pruned_fc("bitmask_fc_90", 1, (16384, 4096), 90),
+        pruned_fc("bitmask_fc_90_16", 16, (4096, 1024), 90),
+        pruned_fc("bitmask_fc_90_128", 128, (4096, 1024), 90),
+        pruned_fc("bitmask_fc_50_16", 16, (4096, 1024), 50),
+        pruned_fc("bitmask_fc/odd", 45, (1001, 2053), 80),
         Workload(
             "dot", "dot", "[1000, 2000] times [2000, 1000]", {"A": (1000, 2000), "B": (2000, 1000)}
         ),

@@ -3,6 +3,7 @@
 // run can tell, rules for the operators that the passes know take over.
 #include "doppio/compiler/fused/packed.h"
 #include "doppio/compiler/fused/reorder.h"
+#include "doppio/compiler/fused/sparse.h"
 #include "doppio/compiler/graph/graph.h"
 #include "doppio/operators/conv/conv.h"
 #include "doppio/operators/elementwise/activations.h"
@@ -32,9 +33,11 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
   const ValueType& x = graph.type(node.input(0));
   if (node.Is<Conv, ConvTranspose>()) return {kFloat, graph.type(node.input(1)).rank};
   if (node.Is<ToChannelsFirst, ToChannelsLast>()) return {x.dtype, kImageRank};
-  if (node.Is<PackedConv, PackedFC>() && node.input_count() == PackedLayer::kResidual) {
-    if (node.Is<PackedConv>()) return {kFloat, kImageRank};
-    if (const int64_t axis = node.As<PackedFC>()->axis; axis >= 0) return {kFloat, axis + 1};
+  if (node.Is<PackedConv, PackedFC, SparseConv, SparseFC>() &&
+      node.input_count() == PackedLayer::kResidual) {
+    if (node.Is<PackedConv, SparseConv>()) return {kFloat, kImageRank};
+    if (node.Is<SparseFC>() && node.As<SparseFC>()->flatten) return {kFloat, 2};
+    if (const int64_t axis = node.Arg<int64_t>("axis"); axis >= 0) return {kFloat, axis + 1};
   }
   if (node.Is<FC, FCTransposed>()) return {kFloat};
   if (IsUnaryFunction(node) || node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};

@@ -1,6 +1,7 @@
 // What a packed layer can do to its sums before it stores them.
 #include <cmath>
 
+#include "doppio/compiler/fused/sparse.h"
 #include "doppio/compiler/passes/queries.h"
 #include "doppio/operators/conv/conv.h"
 #include "doppio/operators/elementwise/activations.h"
@@ -10,10 +11,12 @@
 namespace doppio::ops {
 namespace {
 
+NodePattern AnyPackedLayer() { return Op<PackedConv, PackedFC, SparseConv, SparseFC>(); }
+
 // An epilogue scales and shifts, then adds a residual, then clamps. So an operator can only join
 // one that does not yet do anything later.
 bool CanTakeClamp(const Node& layer) {
-  return !(layer.Is<PackedConv>() ? layer.As<PackedConv>()->clamp : layer.As<PackedFC>()->clamp);
+  return !Clamp{layer.Arg<float>("low"), layer.Arg<float>("high")};
 }
 
 bool CanTakeResidual(const Node& layer) {
@@ -150,7 +153,7 @@ void FoldChannelAffines(Graph& graph) {
            filters->shape().rank() >= 3;
   };
   const Node* layer = nullptr;
-  const auto foldable = Either(Op<PackedConv, PackedFC>().Where(CanTakeResidual).As(layer),
+  const auto foldable = Either(AnyPackedLayer().Where(CanTakeResidual).As(layer),
                                Op<ConvTranspose>().Where(has_nhwc_filters).As(layer));
   Rewrite(graph, Op<SpatialBN, AffineChannel, Add, Sub, Mul, Div>(foldable).InEitherOrder(),
           [&](const Node& node) {
@@ -162,7 +165,7 @@ void FoldChannelAffines(Graph& graph) {
 
 void FuseEpilogues(Graph& graph) {
   const Node* layer = nullptr;
-  const NodePattern packed = Op<PackedConv, PackedFC>().As(layer);
+  const NodePattern packed = AnyPackedLayer().As(layer);
   std::string residual;
   const NodePattern sum = Op<Add, Sum>(packed.Where(CanTakeResidual), Any(residual));
   Rewrite(graph, sum.InEitherOrder(), [&](const Node& node) {

@@ -1,4 +1,5 @@
-#include "doppio/compiler/passes/queries.h"
+#include "doppio/compiler/passes/pack_weights.h"
+
 #include "doppio/operators/linear/fc.h"
 
 namespace doppio::ops {
@@ -20,34 +21,10 @@ bool BiasFits(const Graph& graph, const Node& node, int64_t filters) {
 OperatorDef PackedLayerOf(Graph& graph, const Node& node, std::string_view type,
                           const FilterLayout& layout, const Shape& depth) {
   const std::string& w = node.input(1);
-  Tensor packed;
-  packed.Resize(
-      {DType::kFloat32,
-       Shape{layout.groups * PanelsOf(layout.filters)}.Append(depth).Append({kPanelWidth})});
-  PackFilters(layout, graph.constant(w)->values<float>().data(), packed.values<float>().data());
-  const std::string filters = graph.NewConstant(w + "/packed", std::move(packed));
-
-  const Shape channels = {layout.groups * layout.filters};
-  Tensor shift(DType::kFloat32, channels);
-  if (node.input_count() > 2) {
-    std::ranges::copy(graph.constant(node.input(2))->values<float>(),
-                      shift.values<float>().begin());
-  }
-  OperatorDef def = MakeOperator(
-      type,
-      {node.input(0), filters,
-       graph.NewConstant(w + "/scale", Tensor::Of(channels, std::vector(channels[0], 1.0F))),
-       graph.NewConstant(w + "/shift", std::move(shift))},
-      {node.output()});
-  def.set_engine(node.def().engine());
-
-  if (graph.uses(w) == 1) {
-    graph.Release(w, [layout, spec = graph.constant(w)->spec(), packed = graph.constant(filters)] {
-      Tensor plain(spec.dtype, spec.shape);
-      UnpackFilters(layout, packed->values<float>().data(), plain.values<float>().data());
-      return plain;
-    });
-  }
+  const std::string filters = PackedFilters(graph, w, *graph.constant(w), layout, depth);
+  OperatorDef def = MakeLayer(graph, node, type, filters, layout.groups * layout.filters);
+  if (graph.uses(w) == 1)
+    graph.Release(w, FilterUnpacker(graph.constant(filters), layout, graph.constant(w)->shape()));
   return def;
 }
 
@@ -66,23 +43,9 @@ bool PackConv(Graph& graph, const Node& node) {
     return false;
   const Convolution& conv = *geometry;
   const FilterLayout layout = PackedLayoutOf(conv);
-  OperatorDef def = PackedLayerOf(graph, node, PackedConv::kName, layout,
-                                  conv.window.Dims(&Extent::kernel).Append({layout.channels}));
-  *def.mutable_arg() = node.def().arg();
-  for (const char* ours : {"low", "high", "first_channel", "all_channels", "broadcast_residual"})
-    internal::RemoveArgument(def, ours);
-  internal::ResetArgument(def, "order").set_s("NHWC");
-  if (conv.window.channels_last) {
-    graph.Emit(std::move(def), node.sources());
-    return true;
-  }
-  const std::string x = graph.NewValue(node.input(0) + "/nhwc");
-  const std::string y = graph.NewValue(node.output() + "/nhwc");
-  def.set_input(0, x);
-  def.set_output(0, y);
-  graph.Emit(MakeOperator(ToChannelsLast::kName, {node.input(0)}, {x}));
-  graph.Emit(std::move(def), node.sources());
-  graph.Emit(MakeOperator(ToChannelsFirst::kName, {y}, {node.output()}));
+  EmitConv(graph, node,
+           PackedLayerOf(graph, node, PackedConv::kName, layout,
+                         conv.window.Dims(&Extent::kernel).Append({layout.channels})));
   return true;
 }
 
@@ -103,6 +66,62 @@ bool PackFC(Graph& graph, const Node& node) {
 }
 
 }  // namespace
+
+std::string PackedFilters(Graph& graph, const std::string& stem, const Tensor& plain,
+                          const FilterLayout& layout, const Shape& depth) {
+  Tensor packed;
+  packed.Resize(
+      {DType::kFloat32,
+       Shape{layout.groups * PanelsOf(layout.filters)}.Append(depth).Append({kPanelWidth})});
+  PackFilters(layout, plain.values<float>().data(), packed.values<float>().data());
+  return graph.NewConstant(stem + "/packed", std::move(packed));
+}
+
+std::function<Tensor()> FilterUnpacker(const internal::Constant& packed, const FilterLayout& layout,
+                                       const Shape& shape) {
+  return [=] {
+    Tensor plain(DType::kFloat32, shape);
+    UnpackFilters(layout, packed->values<float>().data(), plain.values<float>().data());
+    return plain;
+  };
+}
+
+OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,
+                      const std::string& filters, int64_t outputs, int bias) {
+  Tensor shift(DType::kFloat32, {outputs});
+  if (node.input_count() > bias) {
+    std::ranges::copy(graph.constant(node.input(bias))->values<float>(),
+                      shift.values<float>().begin());
+  }
+  const std::string& w = node.input(1);
+  OperatorDef def = MakeOperator(
+      type,
+      {node.input(0), filters,
+       graph.NewConstant(w + "/scale", Tensor::Of({outputs}, std::vector(outputs, 1.0F))),
+       graph.NewConstant(w + "/shift", std::move(shift))},
+      {node.output()});
+  def.set_engine(node.def().engine());
+  return def;
+}
+
+void EmitConv(Graph& graph, const Node& node, OperatorDef def) {
+  constexpr std::array kLayerArguments = {
+      "low", "high", "first_channel", "all_channels", "broadcast_residual", "features", "weights"};
+  for (const Argument& arg : node.def().arg()) {
+    // An argument that Conv ignores must not pass for one of the packed layer's.
+    if (std::ranges::count(kLayerArguments, arg.name()) == 0) *def.add_arg() = arg;
+  }
+  internal::ResetArgument(def, "order").set_s("NHWC");
+  if (node.As<Conv>()->args.window.channels_last())
+    return graph.Emit(std::move(def), node.sources());
+  const std::string x = graph.NewValue(node.input(0) + "/nhwc");
+  const std::string y = graph.NewValue(node.output() + "/nhwc");
+  def.set_input(0, x);
+  def.set_output(0, y);
+  graph.Emit(MakeOperator(ToChannelsLast::kName, {node.input(0)}, {x}));
+  graph.Emit(std::move(def), node.sources());
+  graph.Emit(MakeOperator(ToChannelsFirst::kName, {y}, {node.output()}));
+}
 
 void PackWeights(Graph& graph) {
   Rewrite(graph, Op<Conv, FC, FCTransposed>(), [&](const Node& node) {

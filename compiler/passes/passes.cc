@@ -5,6 +5,7 @@
 #include "doppio/compiler/fused/elementwise_chain.h"
 #include "doppio/compiler/fused/packed.h"
 #include "doppio/compiler/fused/reorder.h"
+#include "doppio/compiler/fused/sparse.h"
 #include "doppio/operators/family.h"
 
 namespace doppio::ops {
@@ -14,8 +15,8 @@ std::span<const internal::Pass> StandardPasses() {
   // clang-format off
   static constexpr std::array kPasses = {
       RequireIsTest,
-      DropDeadOperators, DropNoOps, FoldConstants, PackWeights, AlignLegacyBroadcasts,
-      KeepChannelsLast,
+      DropDeadOperators, DropNoOps, FoldConstants, PackPrunedWeights, PackWeights,
+      AlignLegacyBroadcasts, KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
       ConcatInPlace, FuseAttention, ChainElementwise};
   // clang-format on
@@ -27,6 +28,7 @@ std::vector<internal::OpEntry> FusedOperators() {
   AddOperators<NoFormulas, FusedAttention>(table);
   AddOperators<NoFormulas, PackedConv, PackedBottleneck, PackedFC, ToChannelsLast, ToChannelsFirst,
                ElementwiseChain>(table);
+  AddOperators<NoFormulas, SparseConv, SparseFC, UnpackedBitmaskFC>(table);
   return table;
 }
 

@@ -19,6 +19,10 @@ void DropNoOps(Graph& graph);
 // Runs the operators that depend only on weights, once.
 void FoldConstants(Graph& graph);
 
+// FC, MatMul, 1x1 Conv and BitmaskFC whose constant weights are sparse enough become SparseFC and
+// SparseConv. Any other such BitmaskFC is left with one copy of its weights too.
+void PackPrunedWeights(Graph& graph);
+
 // Conv and FC with constant weights become PackedConv, between two reorders, and PackedFC.
 void PackWeights(Graph& graph);
 

@@ -39,7 +39,7 @@ void Chain::Add(Kernel kernel, std::vector<Slot> inputs, std::vector<Slot> outpu
     assert(!pack_ && inputs[packing->input].area == Slot::Area::kInput);
     pack_ = {{"", packing->run, kernel.scratch_bytes}, inputs, {}};
     const auto input = static_cast<int>(inputs[packing->input].position);
-    packing_ = {input, packing->bytes, nullptr, packing->layout};
+    packing_ = {input, packing->bytes, nullptr, packing->layout, packing->input_count};
   }
   links_.push_back({std::move(kernel), std::move(inputs), std::move(outputs)});
 }

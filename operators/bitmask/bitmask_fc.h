@@ -24,6 +24,9 @@ class BitmaskFCShapes {
     return static_cast<double>(m) * static_cast<double>(2 * w.values + (bias ? w.rows : 0));
   }
 
+  // Very sparse weights take fewer bytes once they are packed, since that drops the bitmask.
+  static double Bytes(const BitmaskFCParams& params);
+
  protected:
   void DescribeWeights(Schema& op) {
     op.Input("values", kWeightTypes, "The weights that are not zero.");
@@ -73,6 +76,8 @@ struct BitmaskFC : BitmaskFCShapes {
   }
 
   static Kernel Cpu(const BitmaskFCParams& params, const CpuDevice& cpu);
+  // The fastest kernel that reads the parts as they are, and so needs no memory for a packed copy.
+  static Kernel CpuWithoutPacking(const BitmaskFCParams& params, const CpuDevice& cpu);
   static Kernel Cuda(const BitmaskFCParams& params, const CudaDevice& gpu);
   static void Gradient(Backward& g) {
     std::vector outputs = {g.GradIn(0)};

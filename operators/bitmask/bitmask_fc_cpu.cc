@@ -1,224 +1,197 @@
-// With a few rows of X, the weights are expanded in registers and used at once. With more, a panel
-// of weights is expanded into the cache and multiplied as a dense matrix.
-#include <atomic>
+// BitmaskFC and its gradient have four kernels, and take the one with the lowest estimated cost.
+// "in registers" and "panels" expand the parts at every run. "sparse" and "dense" pack them once,
+// and again whenever one of them is written, which is also when those two check them.
+#include "doppio/kernels/gemm/gemm.h"
+#include "doppio/kernels/sparse/cost.h"
+#include "doppio/kernels/sparse/product.h"
+#include "doppio/operators/bitmask/expand.h"
 
-#include "doppio/kernels/reduce/reduction.h"
-#include "doppio/operators/bitmask/bitmask_fc.h"
-#include "doppio/runtime/cpu/threads.h"
+namespace doppio::ops {
+namespace {
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "doppio/operators/bitmask/bitmask_fc_cpu.cc"
-#include <hwy/foreach_target.h>
+// Y = X * transpose(W) + b, or for the gradient dX = dY * W. Its kernels take the inputs of
+// BitmaskFC.
+class BitmaskProduct {
+ public:
+  BitmaskProduct(const BitmaskFCParams& params, bool gradient, const CpuDevice& cpu)
+      : params_(params),
+        gradient_(gradient),
+        cpu_(cpu),
+        m_(params.m),
+        k_(gradient ? params.w.rows : params.w.columns),
+        n_(gradient ? params.w.columns : params.w.rows),
+        bias_(params.bias && !gradient),
+        panel_(gradient ? PanelSize{256, 128} : PanelSize{64, 512}) {}
 
-#include "doppio/operators/bitmask/panels-inl.h"
+  Kernel Fastest() const {
+    if (!has_terms()) return WithoutTerms();
+    const SparseSize size = sparse_size();
+    const ProductCosts costs(m_, size, cpu_.threads);
+    const double expanding = costs.Expanding(params_.w.bytes(), fits_registers());
+    if (!cpu_.reuses_packing) {
+      const bool pays = costs.Sparse() + costs.SparsePacking() < expanding;
+      return pays && size.MostBytes() <= dense_bytes() ? Sparse() : Expanding();
+    }
+    const double dense = costs.Dense(/*packed=*/packs_dense());
+    if (costs.Sparse() < std::min(dense, expanding) && size.MostBytes() <= dense_bytes())
+      return Sparse();
+    return dense < expanding ? Dense() : Expanding();
+  }
 
-HWY_BEFORE_NAMESPACE();
-namespace doppio::ops::HWY_NAMESPACE {
+  Kernel Expanding() const {
+    if (!has_terms()) return WithoutTerms();
+    return fits_registers() ? PrepareInRegisters(params_) : InPanels();
+  }
 
-using internal::CeilDiv;
+ private:
+  static constexpr int kValues = 1;
+  static constexpr int kBias = 5;
 
-constexpr int64_t kMaxRowsInRegisters = 4;
-// A longer sum is split into partial sums, to keep its rounding error within GEMM's bound.
-constexpr int64_t kPanelsPerSum = 128;
+  bool has_terms() const { return m_ > 0 && k_ > 0 && n_ > 0; }
+  bool fits_registers() const { return !gradient_ && m_ <= kMaxRowsInRegisters; }
+  SparseSize sparse_size() const { return params_.w.AsSparse(/*transpose=*/gradient_); }
+  size_t dense_bytes() const { return n_ * k_ * sizeof(float); }
+  // Padding the last panel of a GEMM's packed operand would take more than the dense bytes.
+  bool packs_dense() const { return n_ % kPanelWidth == 0; }
 
-// Rows of X, zero-padded to a multiple of kWordColumns, with the bias and the output.
-struct Batch {
-  const float* x;
-  int64_t rows;
-  int64_t stride;
-  const float* bias;
-  float* y;
+  BitmaskView Checked(const Buffers& io) const {
+    const BitmaskView w(params_.w, io, kValues);
+    w.Check();
+    return w;
+  }
+
+  // Calls `use(panel, depth, outputs, spare scratch)` on each panel of W, seen as the B of a GEMM.
+  // A thread owns some outputs, and goes through their depth in order.
+  template <class Use>
+  void ForEachPanel(const Buffers& io, int64_t work_per_weight, const Use& use) const {
+    const BitmaskView w = Checked(io);
+    const int64_t unit = gradient_ ? 2 * kPanelWidth : kPanelWidth;
+    ParallelFor(internal::CeilDiv(n_, unit), unit * k_ * work_per_weight, [&](Share share) {
+      std::byte* const scratch = io.scratch + share.worker * worker_bytes();
+      auto* const dense = reinterpret_cast<float*>(scratch);
+      const auto pass_on = [&](Interval rows, Interval columns) {
+        if (gradient_)
+          return use({dense, panel_.stride()}, rows, columns, scratch + panel_.bytes());
+        use({dense, 1, panel_.stride()}, columns, rows, scratch + panel_.bytes());
+      };
+      const Interval outputs = {share.begin * unit, std::min(share.end * unit, n_)};
+      const Interval depth = {0, k_};
+      ExpandPanels(w, gradient_ ? depth : outputs, gradient_ ? outputs : depth, panel_, dense,
+                   std::cref(pass_on));
+    });
+  }
+  size_t worker_bytes() const { return 2 * panel_.bytes(); }
+
+  // `product` takes (X, packed weights, the rest of `inputs`).
+  Kernel WithPacking(const Kernel& product, std::string name, size_t bytes, Kernel::Function pack,
+                     std::vector<Slot> inputs) const {
+    inputs.insert(inputs.begin(), {In(0), {Slot::Area::kPacked, 0}});
+    Kernel kernel = Rewired(product, std::move(inputs), {Out(0)});
+    kernel.name = name;
+    kernel.packing = {kValues, bytes, std::move(pack), std::move(name), /*input_count=*/4};
+    return kernel;
+  }
+
+  Kernel Sparse() const {
+    const auto pack = [*this](const Buffers& io) {
+      PackSparse(Checked(io).AsMatrix(), /*transpose=*/gradient_, io.packed);
+    };
+    return WithPacking(PrepareSparseProduct({m_, sparse_size()}, cpu_), "sparse",
+                       sparse_size().MostBytes(), pack, {Chain::None(), In(kBias)});
+  }
+
+  Kernel Dense() const {
+    const auto pack = [*this, pack_b = Float32GemmConfig().pack_b](const Buffers& io) {
+      auto* const packed = reinterpret_cast<float*>(io.packed);
+      ForEachPanel(io, 1, [&](const MatrixView& panel, Interval depth, Interval outputs, void*) {
+        if (packs_dense()) {
+          return pack_b(panel, depth.size(), outputs.size(),
+                        packed + outputs.begin * k_ + depth.begin * kPanelWidth, k_ * kPanelWidth);
+        }
+        const auto [rows, columns] =
+            gradient_ ? std::pair(depth, outputs) : std::pair(outputs, depth);
+        for (int64_t i = 0; i < rows.size(); ++i) {
+          std::copy_n(panel.first.as<float>() + i * panel.stride(), columns.size(),
+                      packed + (rows.begin + i) * params_.w.columns + columns.begin);
+        }
+      });
+    };
+    GemmParams gemm = GemmParams::Dense(m_, k_, n_, false, /*transpose_b=*/!gradient_);
+    gemm.packed_b = packs_dense();
+    gemm.bias = bias_;
+    Kernel kernel = WithPacking(PrepareGemm(gemm, cpu_), "dense", dense_bytes(), pack, {In(kBias)});
+    kernel.scratch_bytes = std::max(kernel.scratch_bytes, cpu_.threads * worker_bytes());
+    return kernel;
+  }
+
+  // A long sum is split into parts, to keep its rounding error within GEMM's bound.
+  Kernel InPanels() const {
+    const int64_t part_depth = kBlocksPerSum * (gradient_ ? panel_.rows : panel_.columns);
+    const auto run = [*this, part_depth, config = Float32GemmConfig()](const Buffers& io) {
+      ForEachPanel(io, m_, [&](const MatrixView& panel, Interval depth, Interval outputs, void* b) {
+        config.pack_b(panel, depth.size(), outputs.size(), b, depth.size() * kPanelWidth);
+        float* const y = io.out<float>(0) + depth.begin / part_depth * m_ * n_ + outputs.begin;
+        const Epilogue epilogue = {
+            .shift = bias_ && depth.begin == 0 ? io.in<float>(kBias) + outputs.begin : nullptr,
+            .residual = depth.begin % part_depth > 0 ? y : nullptr};
+        config.gemm({m_,
+                     outputs.size(),
+                     {io.in<float>(0) + depth.begin, depth.size(), k_},
+                     static_cast<const float*>(b),
+                     y,
+                     n_,
+                     epilogue});
+      });
+    };
+    return SummingParts({"panels", run, cpu_.threads * worker_bytes()},
+                        internal::CeilDiv(k_, part_depth), m_ * n_, cpu_);
+  }
+
+  Kernel WithoutTerms() const {
+    return {"bias", [*this](const Buffers& io) {
+              Checked(io);
+              for (int64_t i = 0; i < m_ * n_; ++i)
+                io.out<float>(0)[i] = bias_ ? io.in<float>(kBias)[i % n_] : 0;
+            }};
+  }
+
+  BitmaskFCParams params_;
+  bool gradient_;
+  CpuDevice cpu_;
+  // X is [m, k] and Y is [m, n].
+  int64_t m_;
+  int64_t k_;
+  int64_t n_;
+  bool bias_;
+  PanelSize panel_;
 };
 
-// Multiplies the batch by a share of W's rows. Returns whether their masks match their offsets;
-// checking that here saves a separate pass.
-template <class Stored, int kRows = kMaxRowsInRegisters>
-HWY_NOINLINE HWY_FLATTEN bool DotRows(const BitmaskView& w, const Share share, const Batch batch) {
-  if constexpr (kRows > 1) {
-    if (batch.rows < kRows) return DotRows<Stored, kRows - 1>(w, share, batch);
-  }
-  using Reader = RowReader<Stored, float>;
-  using V = hn::Vec<CompressTag<float>>;
-  const CompressTag<float> tag;
-  // Each lane sums at most 512 terms in float32, to bound the rounding error.
-  constexpr int64_t kColumnsPerSum = 512 * hn::MaxLanes(CompressTag<float>());
-  // Enough accumulators to hide the FMA latency. The last readers may repeat the share's last row.
-  constexpr int kReaders = kRows == 1 ? 4 : 2;
-  const int64_t step = CeilDiv(share.end - share.begin, kReaders);
-  for (int64_t first = share.begin; first < share.begin + step; ++first) {
-    const auto row_of = [&](int reader) { return std::min(first + reader * step, share.end - 1); };
-    std::array<Reader, kReaders> readers;
-    for (int i = 0; i < kReaders; ++i) {
-      if (!w.StartsInside(row_of(i))) return false;
-      readers[i] = {w, row_of(i), 0};
-    }
-    std::array<double, kReaders* kRows> totals = {};
-    for (int64_t start = 0; start < w.layout.columns; start += kColumnsPerSum) {
-      std::array<V, kReaders * kRows> sums;
-#pragma GCC unroll 8
-      for (V& sum : sums) sum = Zero(tag);
-      Reader::Read(std::span(readers), std::min(kColumnsPerSum, w.layout.columns - start),
-                   [&, x = batch.x + start](size_t i, int64_t column, V weights) HWY_ATTR {
-#pragma GCC unroll 8
-                     for (int row = 0; row < kRows; ++row) {
-                       V& sum = sums[i * kRows + row];
-                       sum = MulAdd(weights, Load(tag, x + row * batch.stride + column), sum);
-                     }
-                   });
-#pragma GCC unroll 8
-      for (int i = 0; i < kReaders * kRows; ++i) totals[i] += GetLane(SumOfLanes(tag, sums[i]));
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < kReaders * kRows; ++i) {
-      const int64_t n = row_of(i / kRows);
-      if (readers[i / kRows].position() != w.RowEnd(n)) return false;
-      batch.y[i % kRows * w.layout.rows + n] =
-          static_cast<float>(totals[i] + (batch.bias ? batch.bias[n] : 0));
-    }
-  }
-  return true;
+}  // namespace
+
+double BitmaskFCShapes::Bytes(const BitmaskFCParams& params) {
+  const auto& [w, m, bias] = params;
+  const size_t parts = w.bytes() + w.shape.rank() * sizeof(int64_t);
+  const size_t weights = std::min(parts, w.AsSparse(false).MostBytes());
+  const double floats = static_cast<double>(m) * static_cast<double>(w.rows + w.columns) +
+                        static_cast<double>(bias ? w.rows : 0);
+  return static_cast<double>(weights) + sizeof(float) * floats;
 }
-
-template <class Stored>
-Kernel InRegisters(const BitmaskFCParams& params) {
-  // The extra cache line keeps rows of 4 KiB from all mapping to one cache set.
-  const int64_t stride = CeilDiv(params.w.columns, kWordColumns) * kWordColumns + 16;
-  const auto run = [=](const Buffers& io) HWY_ATTR {
-    const BitmaskView w(params.w, io, 1);
-    const int64_t k = params.w.columns;
-    auto* padded = reinterpret_cast<float*>(io.scratch);
-    for (int64_t row = 0; row < params.m; ++row) {
-      std::fill_n(std::copy_n(io.in<float>(0) + row * k, k, padded + row * stride), stride - k,
-                  0.0F);
-    }
-    std::atomic<bool> valid = true;
-    ParallelForDynamic(params.w.rows, params.m * stride, [&](Share share) HWY_ATTR {
-      const Batch batch = {padded, params.m, stride, io.in<float>(5), io.out<float>(0)};
-      if (!DotRows<Stored>(w, share, batch)) valid = false;
-    });
-    if (!valid) w.Check();
-  };
-  return {"in registers", run, params.m * stride * sizeof(float)};
-}
-
-// Threads own rows of W, and so columns of Y.
-template <class Stored>
-Kernel InPanels(const BitmaskFCParams& params, const CpuDevice& cpu) {
-  // A GEMM first packs its operands, which only pays for many rows of X. A few rows stay in the
-  // cache, and are multiplied in place by small panels.
-  const bool small_panels = params.m <= 48 && params.m * params.w.columns <= 96 << 10;
-  const PanelSize size = small_panels ? kL1Panel : kL2Panel;
-  const int64_t part_columns = kPanelsPerSum * size.columns;
-  const int64_t parts = std::max<int64_t>(CeilDiv(params.w.columns, part_columns), 1);
-  const auto run = [=](const Buffers& io) HWY_ATTR {
-    const BitmaskView w(params.w, io, 1);
-    w.Check();
-    const int64_t n = params.w.rows;
-    const int64_t k = params.w.columns;
-    std::atomic<bool> failed = false;
-    ParallelFor(n, params.m * k, [&](Share share) HWY_ATTR {
-      float* const y = io.out<float>(0);
-      for (int64_t row = 0; row < parts * params.m; ++row) {
-        float* first = y + row * n + share.begin;
-        if (params.bias && row < params.m) {
-          std::copy_n(io.in<float>(5) + share.begin, share.end - share.begin, first);
-        } else {
-          std::fill_n(first, share.end - share.begin, 0.0F);
-        }
-      }
-      const auto multiply = [&](const Panel& panel) HWY_ATTR {
-        const Submatrix<const float> x = {io.in<float>(0) + panel.first_column, k};
-        const Submatrix<float> sums = {
-            y + panel.first_column / part_columns * params.m * n + panel.first_row, n};
-        if (small_panels) return MultiplyL1Panel(x, params.m, panel, sums);
-        const MatrixView weights = {panel.weights.first, 1, panel.weights.stride};
-        if (!OneDnnSgemm(
-                {params.m, panel.columns, panel.rows, {x.first, k}, weights, sums.first, n},
-                /*accumulate=*/true))
-          failed = true;
-      };
-      ForEachPanel<Stored>(w, {share.begin, share.end}, {0, k}, size,
-                           io.scratch + share.worker * size.bytes(), multiply);
-    });
-    Require(!failed, "out of memory: a matrix product could not allocate its buffers");
-  };
-  return SummingParts({small_panels ? "small panels" : "panels", run, cpu.threads * size.bytes()},
-                      parts, params.m * params.w.rows, cpu);
-}
-
-// dX = dY * W. Threads own columns of both.
-template <class Stored>
-Kernel GradientInPanels(const BitmaskFCParams& params, const CpuDevice& cpu) {
-  constexpr int64_t kPartRows = kPanelsPerSum * kL2Panel.rows;
-  const auto run = [=](const Buffers& io) HWY_ATTR {
-    const BitmaskView w(params.w, io, 1);
-    w.Check();
-    const int64_t n = params.w.rows;
-    const int64_t k = params.w.columns;
-    if (params.m == 0) return;
-    if (n == 0) std::fill_n(io.out<float>(0), params.m * k, 0.0F);
-    std::atomic<bool> failed = false;
-    ParallelFor(CeilDiv(k, kWordColumns), params.m * n * kWordColumns, [&](Share share) HWY_ATTR {
-      const auto multiply = [&](const Panel& panel) {
-        const auto product = [&](float* c, int64_t stride, bool accumulate) {
-          const MatrixView dy = {io.in<float>(5) + panel.first_row, n};
-          const MatrixView weights = {panel.weights.first, panel.weights.stride};
-          if (!OneDnnSgemm({params.m, panel.rows, panel.columns, dy, weights, c, stride},
-                           accumulate))
-            failed = true;
-        };
-        const auto [part, row] = std::div(panel.first_row, kPartRows);
-        float* const dx = io.out<float>(0) + part * params.m * k + panel.first_column;
-        if (params.m > 1 || row == 0) return product(dx, k, /*accumulate=*/row > 0);
-        // For a single row, oneDNN would add each term straight to dX, which loses accuracy.
-        std::array<float, kL2Panel.columns> sums;
-        product(sums.data(), kL2Panel.columns, /*accumulate=*/false);
-        for (int64_t i = 0; i < panel.columns; ++i) dx[i] += sums[i];
-      };
-      const Interval columns = {share.begin * kWordColumns, std::min(share.end * kWordColumns, k)};
-      std::byte* scratch = io.scratch + share.worker * kL2Panel.bytes();
-      ForEachPanel<Stored>(w, {0, n}, columns, kL2Panel, scratch, multiply);
-    });
-    Require(!failed, "out of memory: a matrix product could not allocate its buffers");
-  };
-  return SummingParts({"panels", run, cpu.threads * kL2Panel.bytes()},
-                      CeilDiv(params.w.rows, kPartRows), params.m * params.w.columns, cpu);
-}
-
-Kernel ProductKernel(const BitmaskFCParams& params, const CpuDevice& cpu) {
-  return kWeightTypes.Visit(params.w.dtype, [&]<class Stored>(Stored) {
-    return params.m <= kMaxRowsInRegisters ? InRegisters<Stored>(params)
-                                           : InPanels<Stored>(params, cpu);
-  });
-}
-
-Kernel GradientKernel(const BitmaskFCParams& params, const CpuDevice& cpu) {
-  return kWeightTypes.Visit(
-      params.w.dtype, [&]<class Stored>(Stored) { return GradientInPanels<Stored>(params, cpu); });
-}
-
-}  // namespace doppio::ops::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace doppio::ops {
-
-HWY_EXPORT(ProductKernel);
-HWY_EXPORT(GradientKernel);
 
 Kernel BitmaskFC::Cpu(const BitmaskFCParams& params, const CpuDevice& cpu) {
-  return HWY_DYNAMIC_DISPATCH(ProductKernel)(params, cpu);
+  return BitmaskProduct(params, /*gradient=*/false, cpu).Fastest();
+}
+
+Kernel BitmaskFC::CpuWithoutPacking(const BitmaskFCParams& params, const CpuDevice& cpu) {
+  return BitmaskProduct(params, /*gradient=*/false, cpu).Expanding();
 }
 
 Kernel BitmaskFCGradient::Cpu(const BitmaskFCParams& params, const CpuDevice& cpu) {
-  const Kernel product = HWY_DYNAMIC_DISPATCH(GradientKernel)(params, cpu);
-  if (!params.bias) return product;
+  const Kernel product = BitmaskProduct(params, /*gradient=*/true, cpu).Fastest();
   const Slot dy = In(5);
   Chain chain;
-  chain.Add(product, {Chain::None(), In(1), In(2), In(3), Chain::None(), dy}, {Out(0)});
-  chain.Add(PrepareReduction(params.BiasGradient(), cpu), {dy}, {Out(1)});
+  chain.Add(product, {dy, In(1), In(2), In(3), In(4)}, {Out(0)});
+  if (params.bias) chain.Add(PrepareReduction(params.BiasGradient(), cpu), {dy}, {Out(1)});
   return chain.Finish(product.name);
 }
 
 }  // namespace doppio::ops
-#endif

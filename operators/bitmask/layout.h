@@ -1,6 +1,7 @@
 // The four tensors that stand for a sparse one. docs/bitmask.md describes them.
 #pragma once
 
+#include "doppio/kernels/sparse/matrix.h"
 #include "doppio/runtime/op/operator.h"
 
 namespace doppio::ops {
@@ -19,6 +20,11 @@ struct BitmaskLayout {
 
   int64_t row_bytes() const { return (columns + 7) / 8; }
   Shape bitmask_shape() const { return shape.With(shape.rank() - 1, row_bytes()); }
+  // Of values, bitmask and row_offsets.
+  size_t bytes() const { return values * SizeOf(dtype) + rows * (row_bytes() + sizeof(int64_t)); }
+  SparseSize AsSparse(bool transpose) const {
+    return {transpose ? columns : rows, transpose ? rows : columns, values};
+  }
 
   // An element, seen as the unsigned T, is kept if it has any of these: all but the sign of a
   // float.
@@ -81,6 +87,9 @@ struct BitmaskView {
         bitmask(io.in<uint8_t>(first + 1)),
         row_offsets(io.in<int64_t>(first + 2)) {}
 
+  BitmaskMatrix AsMatrix() const {
+    return {layout.rows, layout.columns, layout.dtype, values, bitmask, row_offsets};
+  }
   const uint8_t* RowMask(int64_t row) const { return bitmask + row * layout.row_bytes(); }
 
   // The parts agree if every row starts inside the values, and its bits lead from there to RowEnd.

@@ -35,6 +35,8 @@ struct GpuTraits {
 // What a CPU kernel is prepared for.
 struct CpuDevice {
   int threads = 1;
+  // False for an eager call, whose inputs are new each time. Packing must then pay within one run.
+  bool reuses_packing = true;
 
   bool operator==(const CpuDevice&) const = default;
 };
@@ -99,8 +101,10 @@ struct Kernel {
     size_t bytes;
     Function run;
     // Optional. An operator's kernels that pack the same input into the same bytes, whatever shapes
-    // they are for, give the same name. A Predictor then packs a weight once for all of them.
+    // they are for, give the same name. A new shape then does not pack again.
     std::string layout;
+    // For a weight in several parts: how many inputs it reads, from `input` on.
+    int input_count = 1;
   };
 
   // The profile shows it.

@@ -212,9 +212,10 @@ void Net::RunWith(const RunAll& run_all) {
   Safepoint();
   const CriticalRegion region(critical_ || InCriticalRegion());
   const ScopedThreads threads(environment_.threads);
+  const CpuDevice cpu = {threads.count(), environment_.reuses_packing};
   RunContext context = {
-      {threads.count()},          allow_tf32_, *environment_.blobs, environment_.scratch,
-      environment_.device_copies, streams_,    environment_};
+      cpu,      allow_tf32_, *environment_.blobs, environment_.scratch, environment_.device_copies,
+      streams_, environment_};
   BeginRun();
   has_run_ = false;
   try {

@@ -36,6 +36,7 @@ struct Environment {
   // For a Dag's workers, from the second on.
   std::deque<std::map<Device, Memory>> workers_scratch;
   Communicator communicator;
+  bool reuses_packing = true;  // For CpuDevice.
 
   // Also a safepoint.
   void ThrowIfCancelled() const {

@@ -15,7 +15,7 @@ class PackedWeights {
   explicit PackedWeights(std::vector<bool> is_constant) : is_constant_(std::move(is_constant)) {}
 
   // Runs `packing` on `buffers`, unless its layout is here already. Returns null if it names no
-  // layout, or if its input is not constant.
+  // layout, or if an input that it reads is not constant.
   std::byte* FindOrPack(const Kernel::Packing& packing, Buffers buffers);
 
  private:

@@ -5,6 +5,20 @@
 #include "doppio/runtime/net/workspace_op.h"
 
 namespace doppio::internal {
+namespace {
+
+// Changes whenever one of the blobs is written. Nothing, if one of them does not count its writes.
+std::optional<uint64_t> WritesOf(std::span<Blob* const> blobs) {
+  uint64_t sum = 0;
+  for (const Blob* blob : blobs) {
+    const std::optional<uint64_t> writes = blob->writes();
+    if (!writes) return std::nullopt;
+    sum += *writes;
+  }
+  return sum;
+}
+
+}  // namespace
 
 Device Prepared::InputDevice(int index) const {
   return Contains(kernel.gpu.host_inputs, index) ? Device() : device;
@@ -202,9 +216,10 @@ void Step::SelectKernel(RunContext& context) {
     found = cache_.insert(cache_.end(), std::move(prepared));
   }
   std::rotate(cache_.begin(), found, found + 1);
-  ForgetPacked();
   result_writes_.reset();
   current_ = cache_.front().get();
+  const auto& packing = current_->kernel.packing;
+  if (packing && (packed_layout_.empty() || packing->layout != packed_layout_)) ForgetPacked();
 }
 
 Prepared Step::Prepare(RunContext& context) const {
@@ -292,8 +307,10 @@ uint64_t Step::InputWrites() const {
 
 void Step::Pack(Buffers& buffers) {
   const Kernel::Packing& packing = *current_->kernel.packing;
-  const Blob& source = *inputs_[packing.input];
-  if (!source.UnchangedSince(packed_writes_)) {
+  const std::optional<uint64_t> writes =
+      WritesOf(inputs().subspan(packing.input, packing.input_count));
+  if (!writes || writes != packed_writes_) {
+    ForgetPacked();  // In case packing throws halfway.
     const Device device = current_->device;
     packed_ = shared_packed_ && !device.is_cuda() ? shared_packed_->FindOrPack(packing, buffers)
                                                   : nullptr;
@@ -303,7 +320,8 @@ void Step::Pack(Buffers& buffers) {
       buffers.packed = packed_ = own_packed_.data();
       packing.run(buffers);
     }
-    packed_writes_ = source.writes();
+    packed_writes_ = writes;
+    packed_layout_ = device.is_cuda() ? std::string_view() : packing.layout;
   }
   buffers.packed = packed_;
 }

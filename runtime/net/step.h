@@ -187,6 +187,7 @@ class Step final : LateOutputs {
   Memory own_packed_;
   std::shared_ptr<PackedWeights> shared_packed_;
   std::optional<uint64_t> packed_writes_;
+  std::string packed_layout_;  // Empty if it has no name, or is on a GPU.
   std::optional<uint64_t> result_writes_;
   std::shared_ptr<const BlobNames> original_names_;
   std::function<void()> workspace_op_;

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "doppio/tests/support/operator_case.h"
+#include "doppio/workspace/function.h"
 
 namespace doppio::test {
 namespace {
@@ -275,6 +276,112 @@ TEST(BitmaskFC, CrossesPanelsAndThreads) {
     const Tensors sparse = Results("BitmaskFCGradient", inputs, 2);
     ExpectNear(sparse[0], Array(dense[2]), 4e-6);
     ExpectNear(sparse[1], Array(dense[1]));
+  });
+}
+
+// A layer and its gradient in one workspace, whose weights can be replaced.
+class BitmaskLayer {
+ public:
+  explicit BitmaskLayer(const Array& w) {
+    SetWeights(w);
+    for (const char* name : {"x", "dy"}) workspace.CreateBlob(name);
+    workspace.CreateNet(Net({"BitmaskFC x,v,m,o,s -> y", "BitmaskFCGradient x,v,m,o,s,dy -> dx"}));
+  }
+
+  void SetWeights(const Array& w) {
+    w_ = w.ToTensor();
+    const Tensors parts = TensorsOf(PlainCompress(w));
+    for (size_t i = 0; i < parts.size(); ++i)
+      workspace.FeedBlob(std::string(1, "vmos"[i]), parts[i]);
+  }
+
+  // Compares both with the dense operators. The first row of X and of dY ends with `last`.
+  void Check(int64_t rows, double last = 1) {
+    Array x = random_.Values({rows, w_.shape()[1]});
+    Array dy = random_.Values({rows, w_.shape()[0]});
+    x[{0, x.shape[1] - 1}] = dy[{0, dy.shape[1] - 1}] = last;
+    workspace.FeedBlob("x", x.ToTensor());
+    workspace.FeedBlob("dy", dy.ToTensor());
+    workspace.RunNet("net");
+    ExpectNear(workspace.FetchBlob("y"), Array(Results("FC", {x.ToTensor(), w_})[0]), 1e-5);
+    ExpectNear(workspace.FetchBlob("dx"), Array(Results("MatMul", {dy.ToTensor(), w_})[0]), 1e-5);
+  }
+
+  Workspace workspace;
+
+ private:
+  Random random_;
+  Tensor w_;
+};
+
+TEST(BitmaskFC, EveryKernelSpreadsInfinitiesAndNansAsTheDenseLayerDoes) {
+  Random random;
+  for (const int64_t percent : {3, 95}) {
+    for (const Shape& shape : {Shape{80, 272}, Shape{67, 261}}) {
+      const Array w = Pruned(random, shape, DType::kFloat32, percent);
+      ForEachSimdTarget([&] {
+        BitmaskLayer layer(w);
+        for (const int64_t rows : {1, 9}) {
+          layer.Check(rows, -std::numeric_limits<double>::infinity());
+          layer.Check(rows, std::numeric_limits<double>::quiet_NaN());
+        }
+      });
+    }
+  }
+}
+
+TEST(BitmaskFC, PacksAndChecksAgainWhenAnyPartIsWritten) {
+  Random random;
+  for (const int64_t percent : {3, 95}) {
+    Array w = Pruned(random, {80, 272}, DType::kFloat32, percent);
+    BitmaskLayer layer(w);
+    for (const int64_t rows : {16, 1, 40, 16}) layer.Check(rows);
+    for (int64_t row = 0; row < w.shape[0]; ++row)
+      std::reverse(&w[{row, 0}], &w[{row, 0}] + w.shape[1]);
+    layer.SetWeights(w);
+    layer.Check(16);
+
+    for (const std::string part : {"m", "o"}) {
+      const Tensor right = layer.workspace.FetchBlob(part);
+      Tensor wrong = right;
+      static_cast<uint8_t*>(wrong.data())[8] ^= 1;
+      layer.workspace.FeedBlob(part, wrong);
+      for (int run = 0; run < 2; ++run)
+        EXPECT_TRUE(Throws([&] { layer.workspace.RunNet("net"); }, {"row_offsets[1]"}));
+      layer.workspace.FeedBlob(part, right);
+      layer.Check(16);
+    }
+  }
+}
+
+TEST(BitmaskFC, TakesTheSparseKernelOnlyForSparseWeights) {
+  if (TestDevice().is_cuda()) GTEST_SKIP();
+  Random random;
+  for (const auto& [percent, kernel] : {std::pair(3, "sparse"), {95, "dense"}}) {
+    BitmaskLayer layer(Pruned(random, {256, 272}, DType::kFloat32, percent));
+    layer.Check(32);
+    for (const OperatorProfile& op : layer.workspace.BenchmarkNet("net", {0, 1}).operators)
+      EXPECT_EQ(op.kernel, kernel);
+  }
+}
+
+TEST(BitmaskFC, AnEagerCallCrossesPanelsWithoutPacking) {
+  if (TestDevice().is_cuda()) GTEST_SKIP();
+  Random random;
+  const Array w = Pruned(random, {290, 530}, DType::kBFloat16, 80);
+  const Tensor dense = Array(w.shape, w.values).ToTensor();
+  Tensors inputs = TensorsOf(PlainCompress(w));
+  const Tensor x = inputs.emplace_back(random.Values({7, 530}).ToTensor());
+  const Tensor b = inputs.emplace_back(random.Values({290}).ToTensor());
+  const Array y(Results("FC", {x, dense, b})[0]);
+  const Array dx(Results("MatMul", {y.ToTensor(), dense})[0]);
+  ForEachSimdTarget([&] {
+    internal::Function function(
+        Net({"BitmaskFC x,v,m,o,s,b -> y", "BitmaskFCGradient x,v,m,o,s,y -> dx"}),
+        {"v", "m", "o", "s", "x", "b"}, {"y", "dx"});
+    const Tensors results = function.Call(std::vector<TensorView>(inputs.begin(), inputs.end()));
+    ExpectNear(results[0], y, 1e-5);
+    ExpectNear(results[1], dx, 1e-5);
   });
 }
 

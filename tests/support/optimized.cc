@@ -24,6 +24,9 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
     const double fan_in = name.starts_with('w') ? static_cast<double>(shape.From(1).elements()) : 1;
     for (double& v : value.values)
       v = (name.starts_with("positive") ? std::abs(v) : v) / std::sqrt(fan_in);
+    if (name.ends_with("pruned")) {
+      for (double& v : value.values) v = random.Between(0, 24) == 0 ? 5 * v : 0;
+    }
     feed(name, value);
   }
   plain.CreateBlob("x");

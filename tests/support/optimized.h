@@ -17,7 +17,8 @@ struct Optimized {
 };
 
 // Expects the same outputs both ways. `net` reads random weights of these shapes, all positive if
-// the name starts with "positive", and the input "x", which takes each of `x_shapes` in turn.
+// the name starts with "positive" and mostly zeros if it ends with "pruned", and the input "x",
+// which takes each of `x_shapes` in turn.
 Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& weights,
                          const std::vector<Shape>& x_shapes, const Names& outputs,
                          std::span<const internal::Pass> passes = ops::StandardPasses(),

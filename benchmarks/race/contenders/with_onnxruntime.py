@@ -7,7 +7,7 @@ from typing import Any
 
 import onnxruntime
 
-from race.graphs import Graph
+from race.graphs import Graph, product_by
 from race.models import GRAPHS
 from race.timing import Runner
 from race.workloads import WORKLOADS, Arrays
@@ -30,6 +30,10 @@ def dot(inputs: Arrays) -> Runner:
     built = Graph()
     built.add("MatMul", *inputs)
     return _run(built.to_onnx(inputs), inputs)
+
+
+def bitmask_fc(inputs: Arrays) -> Runner:
+    return _run(product_by(inputs.pop("W")).to_onnx(inputs), inputs)
 
 
 def save_resnet50(folder: str) -> list[Callable[[], Any]]:
