@@ -2,10 +2,9 @@
 // is then broadcast and multiplied by its feature's vector, and no lane is spent on a zero. Threads
 // claim pairs of a block and a band of W, and each transposes the blocks that it needs for itself.
 #include <cmath>
-#include <cstring>
+#include <new>
 
 #include "doppio/kernels/sparse/product.h"
-#include "doppio/runtime/tensor/memory.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/kernels/sparse/product_cpu.cc"
@@ -19,7 +18,7 @@ namespace doppio::ops::HWY_NAMESPACE {
 
 // With more rows than this, the features of one tile would not stay in the L1 cache.
 constexpr int64_t kMaxBlockRows = 2 * kLanes<float>;
-constexpr int64_t kPrefetchSteps = 96;
+constexpr int64_t kPrefetchSteps = 128;
 
 // Adds a tile's products to the band's sums. `features` and `sums` have a row of kVectors vectors
 // for each column and each row of the tile.
@@ -43,7 +42,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplySparseTile(const SparseGroup* group, const
         for (int i = 0; i < kVectors; ++i)
           terms[row][i] = MulAdd(weight, Load(d, feature + i * kStep), terms[row][i]);
       };
-      if constexpr (kVectors > 1 && kStep >= kGroupRows) {
+      if constexpr (kStep >= kGroupRows) {
         const hn::Vec<D> weights = LoadDup128(d, step.weights.data());
         multiply(0, hn::Broadcast<0>(weights));
         multiply(1, hn::Broadcast<1>(weights));
@@ -63,6 +62,60 @@ HWY_NOINLINE HWY_FLATTEN void MultiplySparseTile(const SparseGroup* group, const
     }
   }
 }
+
+#if HWY_TARGET == HWY_AVX3
+// For one row of X. The tile's features fit into 16 registers, where permutes look them up faster
+// than loads could. A vector holds four steps. Highway 1.0 has no permute of two vectors.
+template <int kFirst = 0, int kCount = kTileColumns>
+HWY_INLINE __m512 LookUpFeatures(const Vec<float>* features, __m512i columns) {
+  if constexpr (kCount == 32) {
+    return _mm512_permutex2var_ps(features[kFirst / 16].raw, columns,
+                                  features[kFirst / 16 + 1].raw);
+  } else {
+    return _mm512_mask_blend_ps(_mm512_test_epi32_mask(columns, _mm512_set1_epi32(kCount / 2)),
+                                LookUpFeatures<kFirst, kCount / 2>(features, columns),
+                                LookUpFeatures<kFirst + kCount / 2, kCount / 2>(features, columns));
+  }
+}
+
+template <>
+HWY_NOINLINE HWY_FLATTEN void MultiplySparseTile<hn::CappedTag<float, 1>, 1>(
+    const SparseGroup* group, const SparseGroup* end, const float* features, float* sums) {
+  constexpr int64_t kStepWords = sizeof(SparseStep) / sizeof(float);
+  const __m512i weight_words =
+      _mm512_setr_epi32(0, 1, 2, 3, 5, 6, 7, 8, 10, 11, 12, 13, 15, 16, 17, 18);
+  const __m512i column_words =
+      _mm512_setr_epi32(4, 4, 4, 4, 9, 9, 9, 9, 14, 14, 14, 14, 19, 19, 19, 19);
+  const __m512i column_shifts = _mm512_setr4_epi32(0, 8, 16, 24);
+  Vec<float> tile[kTileColumns / 16];
+  DOPPIO_UNROLL
+  for (int64_t i = 0; i < kTileColumns / 16; ++i) tile[i] = Load(Tag<float>(), features + 16 * i);
+  for (; group != end; group = group->next()) {
+    Vec<float> terms = Splat(0.0F);
+    const auto* words = reinterpret_cast<const float*>(group->begin());
+    for (int64_t left = group->step_count * kStepWords; left > 0; left -= 4 * kStepWords) {
+      __builtin_prefetch(words + kPrefetchSteps * kStepWords);
+      __builtin_prefetch(words + kPrefetchSteps * kStepWords + 16);
+      const uint32_t inside = _bzhi_u32(0xfffff, std::min<int64_t>(left, 32));
+      const __m512 low = _mm512_maskz_loadu_ps(inside, words);
+      const __m512 high = _mm512_castps128_ps512(_mm_maskz_loadu_ps(inside >> 16, words + 16));
+      const Vec<uint32_t> packed = {
+          _mm512_castps_si512(_mm512_permutex2var_ps(low, column_words, high))};
+      const Vec<uint32_t> columns = packed >> Vec<uint32_t>{column_shifts};
+      terms = MulAdd(Vec<float>{_mm512_permutex2var_ps(low, weight_words, high)},
+                     Vec<float>{LookUpFeatures(tile, columns.raw)}, terms);
+      words += 4 * kStepWords;
+    }
+    const hn::Half<Tag<float>> half;
+    const hn::Half<decltype(half)> quarter;
+    const auto halves = Add(LowerHalf(half, terms), UpperHalf(half, terms));
+    std::array<float, kGroupRows> rows;
+    StoreU(Add(LowerHalf(quarter, halves), UpperHalf(quarter, halves)), quarter, rows.data());
+    DOPPIO_UNROLL
+    for (int row = 0; row < kGroupRows; ++row) sums[group->rows[row]] += rows[row];
+  }
+}
+#endif
 
 // A micro-kernel, and how many rows of X it takes.
 struct SparseMicroKernel {
@@ -108,12 +161,14 @@ void SumNonFinite(const SparseMatrix& w, int64_t band, const float* x, int64_t n
   }
 }
 
-// A block of X in a thread's scratch memory. Its transposed features follow it there.
+// A block of X in a thread's scratch memory. Its transposed features follow it there, with room for
+// whole tiles.
 class alignas(64) TransposedBlock {
  public:
   static size_t Bytes(const SparseProduct& product) {
     const int64_t width = SparseMicroKernel::For(product.m).width;
-    return sizeof(TransposedBlock) + internal::AlignUp(width * product.w.columns * sizeof(float));
+    return sizeof(TransposedBlock) +
+           width * product.w.tiles_per_band() * kTileColumns * sizeof(float);
   }
 
   // Does nothing if it holds these rows already.
@@ -140,11 +195,17 @@ class alignas(64) TransposedBlock {
                             float* y) const {
     HWY_ALIGN_MAX float by_output[kBandRows * kMaxBlockRows];
     HWY_ALIGN_MAX float by_row[kMaxBlockRows * kBandRows];
-    Sum(w, band, by_output, /*totals=*/by_row);
+    const SparseSize& size = w.size();
+    // The rows of Y lie too far apart for the hardware to prefetch.
+    const float* const fetched = epilogue.residual != nullptr ? epilogue.residual : y;
+    for (int64_t row = 0; row < rows_; ++row) {
+      for (int64_t i = 0; i < kBandRows; i += 16)
+        __builtin_prefetch(fetched + row * size.rows + i, 0, 2);
+    }
+    Sum(w, band, by_output, /*spare=*/by_row);
     const int64_t width = kernel_.width;
     if (width > 1) Transpose(by_output, width, kBandRows, width, by_row, kBandRows);
 
-    const SparseSize& size = w.size();
     const int64_t outputs = std::min(kBandRows, size.rows - band * kBandRows);
     for (int64_t row = 0; row < rows_; ++row) {
       float* const sums = width > 1 ? by_row + row * kBandRows : by_output;
@@ -159,12 +220,12 @@ class alignas(64) TransposedBlock {
 
  private:
   // A band of very many tiles is summed in parts, which keeps it accurate.
-  void Sum(const SparseMatrix& w, int64_t band, float* sums, float* totals) const {
+  void Sum(const SparseMatrix& w, int64_t band, float* sums, float* spare) const {
     const int64_t count = kBandRows * kernel_.width;
     const int64_t tiles = w.size().tiles_per_band();
     const auto* const features = reinterpret_cast<const float*>(this + 1);
     for (int64_t first = 0; first < tiles; first += kBlocksPerSum) {
-      float* const part = first == 0 ? sums : totals;
+      float* const part = first == 0 ? sums : spare;
       std::fill_n(part, count, 0.0F);
       for (int64_t i = first; i < std::min(first + kBlocksPerSum, tiles); ++i) {
         kernel_.multiply(w.Tile(band * tiles + i), w.Tile(band * tiles + i + 1),
@@ -177,35 +238,33 @@ class alignas(64) TransposedBlock {
   const float* x_ = nullptr;
   int64_t rows_ = 0;
   SparseMicroKernel kernel_ = {};
-  std::array<int64_t, kMaxBlockRows> non_finite_ = {};  // How many features of each row are.
+  std::array<int64_t, kMaxBlockRows> non_finite_ = {};  // How many such features each row has.
 };
 
 Kernel SparseProductKernel(const SparseProduct& product, const CpuDevice& cpu) {
   const size_t block_bytes = TransposedBlock::Bytes(product);
+  const int64_t pieces = internal::CeilDiv(product.m, kMaxBlockRows) * product.w.bands();
+  const int64_t workers = std::min<int64_t>(cpu.threads, pieces);
   const auto run = [=](const Buffers& io) HWY_ATTR {
-    const auto& [m, size, clamp] = product;
+    const SparseSize& size = product.w;
     const SparseMatrix w(size, io.inputs[1]);
-    const Epilogue epilogue = {io.in<float>(2), io.in<float>(3), io.in<float>(4), clamp};
-    for (int i = 0; i < cpu.threads; ++i) new (io.scratch + i * block_bytes) TransposedBlock;
+    const Epilogue epilogue = {io.in<float>(2), io.in<float>(3), io.in<float>(4), product.clamp};
+    for (int64_t i = 0; i < workers; ++i) new (io.scratch + i * block_bytes) TransposedBlock;
     const int64_t bands = size.bands();
-    const int64_t work =
-        size.weights / bands + size.columns / 4 + kBandRows * std::min(m, kMaxBlockRows);
-    ParallelForDynamic(
-        internal::CeilDiv(m, kMaxBlockRows) * bands, work, [&](Share share) HWY_ATTR {
-          auto& block =
-              *reinterpret_cast<TransposedBlock*>(io.scratch + share.worker * block_bytes);
-          for (int64_t i = share.begin; i < share.end; ++i) {
-            const int64_t row = i / bands * kMaxBlockRows;
-            const int64_t band = i % bands;
-            const int64_t offset = row * product.w.rows + band * kBandRows;
-            block.Load(io.in<float>(0) + row * product.w.columns,
-                       std::min(kMaxBlockRows, product.m - row), product.w.columns);
-            block.Multiply(w, band, epilogue.From(band * kBandRows, offset),
-                           io.out<float>(0) + offset);
-          }
-        });
+    const int64_t work = size.weights / bands + kBandRows * std::min(product.m, kMaxBlockRows);
+    ParallelForDynamic(pieces, work, [&](Share share) HWY_ATTR {
+      auto& block = *reinterpret_cast<TransposedBlock*>(io.scratch + share.worker * block_bytes);
+      for (int64_t i = share.begin; i < share.end; ++i) {
+        const int64_t row = i / bands * kMaxBlockRows;
+        const int64_t band = i % bands;
+        const int64_t offset = row * size.rows + band * kBandRows;
+        const int64_t rows = std::min(kMaxBlockRows, product.m - row);
+        block.Load(io.in<float>(0) + row * size.columns, rows, size.columns);
+        block.Multiply(w, band, epilogue.From(band * kBandRows, offset), io.out<float>(0) + offset);
+      }
+    });
   };
-  return {"sparse", run, cpu.threads * block_bytes};
+  return {"sparse", run, workers * block_bytes};
 }
 
 int64_t GetSparseLanes() { return kLanes<float>; }

@@ -21,7 +21,7 @@ class BitmaskProduct {
         k_(gradient ? params.w.rows : params.w.columns),
         n_(gradient ? params.w.columns : params.w.rows),
         bias_(params.bias && !gradient),
-        panel_(gradient ? PanelSize{256, 128} : PanelSize{64, 512}) {}
+        panel_(gradient ? PanelSize{256, 128} : PanelSize{64, 1024}) {}
 
   Kernel Fastest() const {
     if (!has_terms()) return WithoutTerms();

@@ -105,6 +105,23 @@ TEST(PrunedLayers, APredictorKeepsOneLayoutAndCanGiveTheWeightsBack) {
   }
 }
 
+TEST(PrunedLayers, ABitmaskFCWithFewZerosStaysCompressedInALargeModel) {
+  NetDef init = PrunedInit(0.3);
+  *init.add_op() = Op("ConstantFill -> table shape=[17000,512] value=1.0");
+  init.mutable_device_option()->set_random_seed(1);
+  const NetDef net = Net({"Gather table,ids -> x", "BitmaskFC x,v,m,o,s,b -> y"});
+  const Tensor ids(DType::kInt32, {40});
+  Workspace plain;
+  plain.RunNetOnce(init);
+  plain.FeedBlob("ids", ids);
+  plain.RunNetOnce(net);
+  Predictor predictor(init, net);
+  ExpectNear(predictor.RunByName({{"ids", ids}})[0], Array(plain.PeekBlob("y")), 1e-5);
+  const Profile profile =
+      predictor.Benchmark({{"ids", ids}}, {.warmup = 0, .iterations = 1, .roofline = false});
+  EXPECT_EQ(profile.operators.back().kernel, "panels");
+}
+
 TEST(PrunedLayers, APredictorNamesAPartThatIsWrong) {
   NetDef init = PrunedInit(0.9);
   *init.add_op() = Op("Add o,o -> o");

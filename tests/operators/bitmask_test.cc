@@ -347,7 +347,7 @@ TEST(BitmaskFC, PacksAndChecksAgainWhenAnyPartIsWritten) {
       static_cast<uint8_t*>(wrong.data())[8] ^= 1;
       layer.workspace.FeedBlob(part, wrong);
       for (int run = 0; run < 2; ++run)
-        EXPECT_TRUE(Throws([&] { layer.workspace.RunNet("net"); }, {"row_offsets[1]"}));
+        EXPECT_TRUE(Throws([&] { layer.workspace.RunNet("net"); }, {"row_offsets["}));
       layer.workspace.FeedBlob(part, right);
       layer.Check(16);
     }
@@ -368,10 +368,10 @@ TEST(BitmaskFC, TakesTheSparseKernelOnlyForSparseWeights) {
 TEST(BitmaskFC, AnEagerCallCrossesPanelsWithoutPacking) {
   if (TestDevice().is_cuda()) GTEST_SKIP();
   Random random;
-  const Array w = Pruned(random, {290, 530}, DType::kBFloat16, 80);
+  const Array w = Pruned(random, {290, 1100}, DType::kBFloat16, 80);
   const Tensor dense = Array(w.shape, w.values).ToTensor();
   Tensors inputs = TensorsOf(PlainCompress(w));
-  const Tensor x = inputs.emplace_back(random.Values({7, 530}).ToTensor());
+  const Tensor x = inputs.emplace_back(random.Values({7, 1100}).ToTensor());
   const Tensor b = inputs.emplace_back(random.Values({290}).ToTensor());
   const Array y(Results("FC", {x, dense, b})[0]);
   const Array dx(Results("MatMul", {y.ToTensor(), dense})[0]);
