@@ -14,7 +14,7 @@ class FrozenWeights {
   explicit FrozenWeights(BlobTable& blobs) : blobs_(blobs) {}
 
   // Frees a weight that has been packed, so that it is not held twice. `unpack` must give it back
-  // bit for bit. Does nothing after StopReleasing.
+  // bit for bit, but for the sign of a pruned zero. Does nothing after StopReleasing.
   void Release(const std::string& name, std::function<Tensor()> unpack);
 
   // Call it once some net may read the weights as they are.

@@ -21,6 +21,20 @@ bool MayBeSparse(std::span<const float> weights) {
   return zeros > kSamples / 4;
 }
 
+// The arguments with which FC or FCTransposed would compute the same product, if there are any.
+std::optional<FCArgs> AsFullyConnected(const Graph& graph, const Node& node) {
+  const auto axis = [&](std::string_view name) { return node.Arg<int64_t>(name); };
+  if (node.Is<FC, FCTransposed>())
+    return FCArgs{node.Is<FCTransposed>(), axis("axis"), axis("axis_w")};
+  if (node.Arg<bool>("trans_a")) return std::nullopt;
+  const bool transposed = !node.Arg<bool>("trans_b");
+  if (node.Is<MatMul>()) return FCArgs{transposed, axis("axis_a"), axis("axis_b")};
+  // Without `broadcast`, BatchMatMul must refuse a batch of matrices times one.
+  const bool takes_x = node.Arg<bool>("broadcast") || graph.type(node.input(0)).rank == 2;
+  if (!takes_x || graph.type(node.input(1)).rank != 2) return std::nullopt;
+  return FCArgs{transposed, -1, 1};
+}
+
 class PrunedLayerPacker {
  public:
   explicit PrunedLayerPacker(Graph& graph) : graph_(graph) {
@@ -117,21 +131,9 @@ class PrunedLayerPacker {
   }
 
   bool PackProduct(const Node& node, const Tensor& w) {
-    int64_t axis = -1;
-    int64_t axis_w = 1;
-    bool transpose = node.Is<FCTransposed>();
-    if (node.Is<FC, FCTransposed>()) {
-      axis = node.Arg<int64_t>("axis");
-      axis_w = node.Arg<int64_t>("axis_w");
-    } else if (node.Arg<bool>("trans_a")) {
-      return false;
-    } else if (transpose = !node.Arg<bool>("trans_b"); node.Is<MatMul>()) {
-      axis = node.Arg<int64_t>("axis_a");
-      axis_w = node.Arg<int64_t>("axis_b");
-    } else if (w.shape().rank() != 2 ||
-               !(node.Arg<bool>("broadcast") || graph_.type(node.input(0)).rank == 2)) {
-      return false;
-    }
+    const std::optional<FCArgs> args = AsFullyConnected(graph_, node);
+    if (!args) return false;
+    const auto [transpose, axis, axis_w] = *args;
     if (axis_w < -w.shape().rank() || axis_w >= w.shape().rank()) return false;
     std::optional<OperatorDef> def =
         SparseLayerOf(node, SparseFC::kName, w, w.shape().AsMatrix(axis_w), transpose);
@@ -167,7 +169,7 @@ class PrunedLayerPacker {
       unpack = FilterUnpacker(graph_.constant(name), layout, shape);
     }
     internal::ResetArgument(*def, "axis").set_i(node.Arg<int64_t>("axis"));
-    if (unpack) ReleaseParts(node, parts->layout.dtype, unpack);
+    if (unpack && parts->IsCanonical()) ReleaseParts(node, parts->layout.dtype, unpack);
     graph_.Emit(std::move(*def), node.sources());
     return true;
   }

@@ -64,8 +64,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplySparseTile(const SparseGroup* group, const
 }
 
 #if HWY_TARGET == HWY_AVX3
-// For one row of X. The tile's features fit into 16 registers, where permutes look them up faster
-// than loads could. A vector holds four steps. Highway 1.0 has no permute of two vectors.
+// Picks a feature by the lowest byte of each lane. Highway 1.0 has no permute of two vectors.
 template <int kFirst = 0, int kCount = kTileColumns>
 HWY_INLINE __m512 LookUpFeatures(const Vec<float>* features, __m512i columns) {
   if constexpr (kCount == 32) {
@@ -78,6 +77,8 @@ HWY_INLINE __m512 LookUpFeatures(const Vec<float>* features, __m512i columns) {
   }
 }
 
+// For one row of X. The tile's features fit into 16 registers, where permutes look them up faster
+// than loads could. A vector holds four steps, which are 20 words: every fifth has the columns.
 template <>
 HWY_NOINLINE HWY_FLATTEN void MultiplySparseTile<hn::CappedTag<float, 1>, 1>(
     const SparseGroup* group, const SparseGroup* end, const float* features, float* sums) {
@@ -96,6 +97,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplySparseTile<hn::CappedTag<float, 1>, 1>(
     for (int64_t left = group->step_count * kStepWords; left > 0; left -= 4 * kStepWords) {
       __builtin_prefetch(words + kPrefetchSteps * kStepWords);
       __builtin_prefetch(words + kPrefetchSteps * kStepWords + 16);
+      // A bit for each of the 20 words that is still in the group.
       const uint32_t inside = _bzhi_u32(0xfffff, std::min<int64_t>(left, 32));
       const __m512 low = _mm512_maskz_loadu_ps(inside, words);
       const __m512 high = _mm512_castps128_ps512(_mm_maskz_loadu_ps(inside >> 16, words + 16));

@@ -81,6 +81,20 @@ BitmaskView BitmaskParts::View() const {
   return {layout, {std::array{tensors[0].data(), tensors[1].data(), tensors[2].data()}}, 0};
 }
 
+bool BitmaskParts::IsCanonical() const {
+  const BitmaskView view = View();
+  for (int64_t row = 0; row < layout.rows && layout.columns % 8 != 0; ++row) {
+    if (view.RowMask(row)[layout.columns / 8] >> layout.columns % 8 != 0) return false;
+  }
+  const auto none_is_zero = [&]<class Bits>(Bits) {
+    const auto* const values = static_cast<const Bits*>(view.values);
+    return std::none_of(
+        values, values + layout.values,
+        [mask = layout.SignificantBits<Bits>()](Bits bits) { return (bits & mask) == 0; });
+  };
+  return layout.dtype == DType::kFloat32 ? none_is_zero(uint32_t{}) : none_is_zero(uint16_t{});
+}
+
 Tensor BitmaskParts::ToDense() const {
   Tensor dense;
   dense.Resize({layout.dtype, layout.shape});

@@ -14,6 +14,9 @@ struct BitmaskParts {
   static BitmaskParts Borrowing(const std::array<const Tensor*, 4>& parts);
 
   BitmaskView View() const;
+  // Whether compressing the dense matrix gives these parts: no value is 0, and no padding bit is
+  // set.
+  bool IsCanonical() const;
   Tensor ToDense() const;  // In float32.
 
   BitmaskLayout layout;

@@ -122,6 +122,19 @@ TEST(PrunedLayers, ABitmaskFCWithFewZerosStaysCompressedInALargeModel) {
   EXPECT_EQ(profile.operators.back().kernel, "panels");
 }
 
+// Compressing again would drop those zeros, and so give a bitmask that the other layer cannot use.
+TEST(PrunedLayers, PartsWithZerosAmongTheirValuesAreNotFreed) {
+  NetDef init = PrunedInit(0.95);
+  *init.add_op() = Op("Relu v -> some");
+  Predictor predictor(
+      init, Net({"BitmaskFC x,v,m,o,s -> y axis=-1", "BitmaskFC x,some,m,o,s -> z axis=-1"}));
+  Tensor x = Random().Values({1, 512}).ToTensor();
+  const std::vector<Tensor> first = predictor.RunByName({{"x", x}});
+  x.Resize({x.dtype(), {1, 1, 512}});
+  const std::vector<Tensor> second = predictor.RunByName({{"x", x}});
+  for (size_t i = 0; i < 2; ++i) ExpectNear(second[i], Reshaped(Array(first[i]), {1, 1, 128}));
+}
+
 TEST(PrunedLayers, APredictorNamesAPartThatIsWrong) {
   NetDef init = PrunedInit(0.9);
   *init.add_op() = Op("Add o,o -> o");
