@@ -27,12 +27,12 @@ double ProductCosts::Reading(double bytes) const {
 // The kernel is bound by its loads: one for each multiply-add, and those of the weight.
 double ProductCosts::Sparse() const {
   constexpr double kPerGroup = 8;
-  constexpr double kPerTransposed = 0.5;
+  constexpr double kPerTransposed = 0.8;
   const double groups =
       std::min(static_cast<double>(CeilDiv(w_.rows, kGroupRows) * w_.tiles_per_band()), weights_);
   const double padded = weights_ + groups;
   const auto block = [&](int64_t rows) {
-    const double per_weight = rows > lanes_ ? 1.9 : 2 * rows > lanes_ ? 1.4 : 1.2;
+    const double per_weight = rows > lanes_ ? 2.2 : 2 * rows > lanes_ ? 1.4 : 1.2;
     return std::max(per_weight * padded + kPerGroup * groups, Reading(5 * padded));
   };
   const auto [blocks, rest] = std::div(m_, 2 * lanes_);
@@ -48,7 +48,7 @@ double ProductCosts::Sparse() const {
 double ProductCosts::SparsePacking() const { return 0.8 * elements_ + 4 * weights_; }
 
 double ProductCosts::Dense(bool packed) const {
-  const double arithmetic = 1.1 * rows_ * elements_ / static_cast<double>(2 * lanes_);
+  const double arithmetic = 1.05 * rows_ * elements_ / static_cast<double>(2 * lanes_);
   const double reading = Reading(sizeof(float) * elements_);
   // A few rows are multiplied by unpacked weights in place.
   if (packed || m_ <= 4) return std::max(arithmetic, reading);

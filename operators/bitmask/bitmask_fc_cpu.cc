@@ -2,6 +2,7 @@
 // "in registers" and "panels" expand the parts at every run. "sparse" and "dense" pack them once,
 // and again whenever one of them is written, which is also when those two check them.
 #include "doppio/kernels/gemm/gemm.h"
+#include "doppio/kernels/gemm/partition.h"
 #include "doppio/kernels/sparse/cost.h"
 #include "doppio/kernels/sparse/product.h"
 #include "doppio/operators/bitmask/expand.h"
@@ -51,8 +52,8 @@ class BitmaskProduct {
   bool fits_registers() const { return !gradient_ && m_ <= kMaxRowsInRegisters; }
   SparseSize sparse_size() const { return params_.w.AsSparse(/*transpose=*/gradient_); }
   size_t dense_bytes() const { return n_ * k_ * sizeof(float); }
-  // Padding the last panel of a GEMM's packed operand would take more than the dense bytes.
-  bool packs_dense() const { return n_ % kPanelWidth == 0; }
+  // Whether "dense" packs for the GEMM. If not, it runs FC's kernel on the plain matrix.
+  bool packs_dense() const { return n_ % kPanelWidth == 0 || n_ > 16 * kPanelWidth; }
 
   BitmaskView Checked(const Buffers& io) const {
     const BitmaskView w(params_.w, io, kValues);
@@ -101,27 +102,72 @@ class BitmaskProduct {
   }
 
   Kernel Dense() const {
-    const auto pack = [*this, pack_b = Float32GemmConfig().pack_b](const Buffers& io) {
-      auto* const packed = reinterpret_cast<float*>(io.packed);
+    Kernel kernel = packs_dense() ? PackedDense() : PlainDense();
+    kernel.scratch_bytes = std::max(kernel.scratch_bytes, cpu_.threads * worker_bytes());
+    return kernel;
+  }
+
+  Kernel PlainDense() const {
+    const auto pack = [*this](const Buffers& io) {
       ForEachPanel(io, 1, [&](const MatrixView& panel, Interval depth, Interval outputs, void*) {
-        if (packs_dense()) {
-          return pack_b(panel, depth.size(), outputs.size(),
-                        packed + outputs.begin * k_ + depth.begin * kPanelWidth, k_ * kPanelWidth);
-        }
         const auto [rows, columns] =
             gradient_ ? std::pair(depth, outputs) : std::pair(outputs, depth);
+        auto* const first = reinterpret_cast<float*>(io.packed) + columns.begin;
         for (int64_t i = 0; i < rows.size(); ++i) {
           std::copy_n(panel.first.as<float>() + i * panel.stride(), columns.size(),
-                      packed + (rows.begin + i) * params_.w.columns + columns.begin);
+                      first + (rows.begin + i) * params_.w.columns);
         }
       });
     };
     GemmParams gemm = GemmParams::Dense(m_, k_, n_, false, /*transpose_b=*/!gradient_);
-    gemm.packed_b = packs_dense();
     gemm.bias = bias_;
-    Kernel kernel = WithPacking(PrepareGemm(gemm, cpu_), "dense", dense_bytes(), pack, {In(kBias)});
-    kernel.scratch_bytes = std::max(kernel.scratch_bytes, cpu_.threads * worker_bytes());
-    return kernel;
+    return WithPacking(PrepareGemm(gemm, cpu_), "dense", dense_bytes(), pack, {In(kBias)});
+  }
+
+  // Padding the last outputs to the GEMM's width would take more than the dense bytes. So they are
+  // kept as a plain [k, rest] after the others, and are padded at every run.
+  Kernel PackedDense() const {
+    const int64_t rest = n_ % kPanelWidth;
+    const int64_t whole = n_ - rest;
+    const GemmConfig config = Float32GemmConfig();
+    const auto pack = [=, *this](const Buffers& io) {
+      auto* const b = reinterpret_cast<float*>(io.packed);
+      ForEachPanel(io, 1, [&](const MatrixView& panel, Interval depth, Interval outputs, void*) {
+        const int64_t count = std::min(outputs.end, whole) - outputs.begin;
+        config.pack_b(panel, depth.size(), count,
+                      b + outputs.begin * k_ + depth.begin * kPanelWidth, k_ * kPanelWidth);
+        for (int64_t j = count; j < outputs.size(); ++j) {
+          float* const last = b + whole * k_ + depth.begin * rest + j - count;
+          for (int64_t i = 0; i < depth.size(); ++i)
+            last[i * rest] = *panel.From(i, j).first.as<float>();
+        }
+      });
+    };
+    const auto run = [=, *this, partition = GemmPartition::Fine({1, m_, n_, k_}, cpu_.threads)](
+                         const Buffers& io) {
+      const auto* const b = io.in<float>(1);
+      auto* const padded = reinterpret_cast<float*>(io.scratch);
+      partition.ForEachPart([&](const GemmPart& part, int worker) {
+        const auto multiply = [&](Interval outputs, const float* panels) {
+          if (outputs.size() <= 0) return;
+          config.gemm({part.rows.size(),
+                       outputs.size(),
+                       {io.in<float>(0) + part.rows.begin * k_, k_, k_},
+                       panels,
+                       io.out<float>(0) + part.rows.begin * n_ + outputs.begin,
+                       n_,
+                       Epilogue{.shift = io.in<float>(2)}.From(outputs.begin, 0)});
+        };
+        const auto [begin, end] = part.columns;
+        multiply({begin, std::min(end, whole)}, b + begin * k_);
+        if (end <= whole) return;
+        float* const last = padded + worker * k_ * kPanelWidth;
+        config.pack_b({b + whole * k_, rest}, k_, rest, last, 0);
+        multiply({whole, end}, last);
+      });
+    };
+    const size_t scratch_bytes = rest > 0 ? cpu_.threads * k_ * kPanelWidth * sizeof(float) : 0;
+    return WithPacking({"", run, scratch_bytes}, "dense", dense_bytes(), pack, {In(kBias)});
   }
 
   // A long sum is split into parts, to keep its rounding error within GEMM's bound.

@@ -106,7 +106,7 @@ class RowReader {
       for (size_t i = 0; i < kReaders; ++i) {
 #pragma GCC unroll 4
         for (size_t line = 0; line < kWordColumns * sizeof(Bits); line += 64) {
-          hwy::Prefetch(nexts[i] + (kPrefetchBytes / kReaders + line) / sizeof(Bits));
+          hwy::Prefetch(nexts[i] + (kPrefetchBytes + line) / sizeof(Bits));
         }
         uint32_t word = 0;
         std::memcpy(&word, masks[i] + index * sizeof(word), sizeof(word));

@@ -266,6 +266,9 @@ TEST(BitmaskFC, CrossesPanelsAndThreads) {
   CheckForward(
       PrunedLayer(random, {65, 530}, Pruned(random, {601, 530}, DType::kFloat16, 30), true));
 
+  CheckForward(
+      PrunedLayer(random, {9, 1030}, Pruned(random, {263, 1030}, DType::kFloat32, 95), true));
+
   const Tensor x = Zeros({3, 1100});
   const Tensor dy = random.Values({3, 601}).ToTensor();
   Tensors inputs = TensorsOf(PlainCompress(w));
@@ -317,7 +320,7 @@ class BitmaskLayer {
 TEST(BitmaskFC, EveryKernelSpreadsInfinitiesAndNansAsTheDenseLayerDoes) {
   Random random;
   for (const int64_t percent : {3, 95}) {
-    for (const Shape& shape : {Shape{80, 272}, Shape{67, 261}}) {
+    for (const Shape& shape : {Shape{80, 272}, Shape{67, 261}, Shape{257, 35}}) {
       const Array w = Pruned(random, shape, DType::kFloat32, percent);
       ForEachSimdTarget([&] {
         BitmaskLayer layer(w);
