@@ -388,6 +388,16 @@ TEST(BitmaskFC, AnEagerCallCrossesPanelsWithoutPacking) {
   });
 }
 
+TEST(BitmaskFC, AnEagerCallOnSmallWeightsGivesTheBitsOfANet) {
+  if (TestDevice().is_cuda()) GTEST_SKIP();
+  Random random;
+  Tensors inputs = TensorsOf(PlainCompress(Pruned(random, {48, 300}, DType::kFloat32, 50)));
+  inputs.insert(inputs.begin(), random.Values({1, 300}).ToTensor());
+  internal::Function function(Net({"BitmaskFC x,v,m,o,s -> y"}), {"x", "v", "m", "o", "s"}, {"y"});
+  EXPECT_EQ(function.Call(std::vector<TensorView>(inputs.begin(), inputs.end())),
+            Results("BitmaskFC", inputs));
+}
+
 TEST(BitmaskFC, NoWeightsGiveTheBias) {
   Random random;
   for (const int64_t m : {2, 30, 70}) {
