@@ -149,7 +149,11 @@ class PrunedLayerPacker {
   bool PackBitmaskFC(const Node& node) {
     constexpr int kBias = 5;
     const std::optional<BitmaskParts> parts = ConstantPartsOf(node);
-    if (!parts || !HasConstantBias(node, kBias, parts->layout.rows)) return false;
+    if (!parts) {  // Parts that a call feeds or computes would be packed again at every call.
+      graph_.Emit(WithoutPacking(node), node.sources());
+      return true;
+    }
+    if (!HasConstantBias(node, kBias, parts->layout.rows)) return false;
     const SparseSize size = parts->layout.AsSparse(/*transpose=*/false);
     const Shape shape = parts->layout.shape;
     std::function<Tensor()> unpack;
@@ -159,8 +163,7 @@ class PrunedLayerPacker {
       unpack = UnpackerOf(*def, size, /*transpose=*/false, shape);
     } else if (const ProductCosts costs = CostsOf(1, size);
                costs.Expanding(parts->layout.bytes(), /*in_registers=*/true) < costs.Dense(true)) {
-      def = node.def();
-      def->set_type(std::string(UnpackedBitmaskFC::kName));
+      def = WithoutPacking(node);
     } else {
       const FilterLayout layout = {1, size.rows, size.columns, 1, size.columns, 1};
       const std::string name =
@@ -174,7 +177,14 @@ class PrunedLayerPacker {
     return true;
   }
 
-  // Nothing if they are empty or wrong. A run of the node then says what is wrong.
+  static OperatorDef WithoutPacking(const Node& node) {
+    OperatorDef def = node.def();
+    def.set_type(std::string(UnpackedBitmaskFC::kName));
+    return def;
+  }
+
+  // Nothing if they are not constant, are empty or are wrong. A run of the node then says what is
+  // wrong.
   std::optional<BitmaskParts> ConstantPartsOf(const Node& node) const try {
     std::array<const Tensor*, 4> parts = {};
     for (int i = 0; i < std::ssize(parts); ++i) {

@@ -198,7 +198,7 @@ AttentionCall AttentionGradient::Infer(Specs& io) const {
   const bool has_mask = p.mask != MaskKind::kNone;
   const bool has_alpha = io.input_count() > (has_mask ? 6 : 5);
   Require(mask_gradient() || has_mask || !has_alpha,
-          "argument 'mask_gradient' is 0, but there is no mask");
+          "argument 'mask_gradient' is 0, but there is no mask; leave it out to learn alpha");
   call.kernel_inputs.insert(call.kernel_inputs.end(), {In(3), In(4)});
   call.kernel_outputs = {Out(0), Out(1), Out(2), Chain::None(), Chain::None()};
   for (int i = 0; i < 3; ++i) AddAttentionOutput(io, call, io.input(i), false);

@@ -38,7 +38,8 @@ class BackwardPass {
         candidates_(params, scratch),
         support_(scratch, params.keys),
         dy_(scratch, BlockQueries(params), params.value_width),
-        dp_(scratch, std::max(BlockQueries(params), 2 * kLanes<T>), params.keys) {}
+        dp_(scratch, std::max(std::min(BlockQueries(params), params.queries), 2 * kLanes<T>),
+            params.keys) {}
 
   // Writes the block's dQ, and adds to the other gradients.
   Result Run(int64_t index, const GradientSums<T>& sums) {

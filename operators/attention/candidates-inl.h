@@ -38,11 +38,11 @@ class Candidates {
  public:
   Candidates(const AttentionParams& params, Carver& scratch)
       : values(scratch.Take<Vec<T>>(params.keys)),
-        stride_(params.keys | 16),
+        stride_(params.is_softmax() ? 0 : params.keys | 16),
         keys_(scratch.Take<int32_t>(kLanes<T> * stride_)),
-        positions_(
-            scratch.Take<uint32_t>(MostWorthListing(params, BlockQueries(params) * params.keys) +
-                                   (kKeysBetweenChecks + 1) * kMaxLanes)) {}
+        positions_(scratch.Take<uint32_t>(
+            MostWorthListing(params, std::min(BlockQueries(params), params.queries) * stride_) +
+            (kKeysBetweenChecks + 1) * kMaxLanes)) {}
 
   // Finds the candidates among the block's scores. False if they are too many to be worth listing.
   bool Find(const QueryBlock<T>& block) {

@@ -99,9 +99,9 @@ class QueryBlock {
  public:
   QueryBlock(const AttentionParams& params, const Buffers& io, Carver& scratch)
       : params(params),
-        mapping(scratch, params.keys),
+        mapping(scratch, params.is_softmax() ? 0 : params.keys),
         q(scratch, BlockQueries(params), params.width),
-        scores(scratch, BlockQueries(params), params.keys),
+        scores(scratch, std::min(BlockQueries(params), params.queries), params.keys),
         io_(io),
         sums_(scratch, BlockQueries(params), std::max(params.width, params.value_width)),
         totals_(scratch, BlockQueries(params), std::max(params.width, params.value_width)),

@@ -30,7 +30,7 @@ class BitmaskProduct {
     const ProductCosts costs(m_, size, cpu_.threads);
     const double expanding = costs.Expanding(params_.w.bytes(), fits_registers());
     // Small weights are packed in microseconds, which buys an eager call the same bits as a net.
-    constexpr size_t kSmallBytes = 1 << 20;
+    constexpr size_t kSmallBytes = 512 << 10;
     if (!cpu_.reuses_packing && dense_bytes() > kSmallBytes) {
       const bool pays = costs.Sparse() + costs.SparsePacking() < expanding;
       return pays && size.MostBytes() <= dense_bytes() ? Sparse() : Expanding();

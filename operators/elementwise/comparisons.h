@@ -25,6 +25,8 @@ struct Predicate {
   }
   static double Flops(const Broadcast& shapes) { return PerElement(1, shapes.c); }
   static Kernel Cpu(const Broadcast& shapes, const CpuDevice&);
+  // No gradient flows through a boolean, such as the mask of an Attention.
+  static void Gradient(Backward&) {}
 };
 
 using EQ = Named<"EQ", Predicate<std::equal_to<>>, "C = A == B, with broadcasting.">;
@@ -51,6 +53,7 @@ struct Not {
   static Shape Infer(Specs& io) { return InferPointwise(io).shape; }
   static double Flops(const Shape& shape) { return PerElement(1, shape); }
   static Kernel Cpu(const Shape& shape, const CpuDevice&);
+  static void Gradient(Backward&) {}
 };
 
 struct Where {

@@ -89,9 +89,16 @@ def _is_traced(torch: Any, tensor: Any) -> bool:
     )
 
 
+def without_flags(tensor: Any) -> Any:
+    """PyTorch may keep a negation, or that all is zero, as a flag. DLPack would drop it."""
+    if tensor._is_zerotensor():
+        return tensor.new_zeros(tensor.shape)
+    return tensor.detach().resolve_neg()
+
+
 def _from_dlpack(value: Any) -> NDArray[Any]:
     if hasattr(value, "resolve_neg"):
-        value = value.detach().resolve_neg()
+        value = without_flags(value)
     if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy would refuse it.
         return as_bfloat16(np.from_dlpack(value.view(sys.modules["torch"].int16)))
     return np.from_dlpack(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, NamedTuple
 
+from doppio._arrays import without_flags
 from doppio._native import GpuArray
 
 # DLPack's number for the default stream, which is also CUDA's handle for it.
@@ -24,7 +25,7 @@ def export(array: Any) -> Export:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
         stream = torch.cuda.current_stream(array.device)
-        capsule = torch.utils.dlpack.to_dlpack(array.detach().resolve_neg().contiguous())
+        capsule = torch.utils.dlpack.to_dlpack(without_flags(array).contiguous())
         return Export(capsule, stream.cuda_stream or _DEFAULT_STREAM, stream)
     cupy = sys.modules.get("cupy")
     if cupy is not None and isinstance(array, cupy.ndarray):

@@ -173,8 +173,10 @@ bool BorrowedArray::BorrowDlpack(nb::handle object) {
     BorrowFromGpu(object);
     return true;
   }
-  // PyTorch may keep a negation as a flag, which DLPack drops.
-  if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) return false;
+  // PyTorch may keep a negation, or that all is zero, as a flag. DLPack drops it.
+  for (const char* flag : {"is_neg", "_is_zerotensor"}) {
+    if (nb::hasattr(object, flag) && nb::cast<bool>(object.attr(flag)())) return false;
+  }
   if (!nb::try_cast(object, dlpack_, /*convert=*/false)) return false;
   Require(dlpack_.device_type() == nb::device::cpu::value ||
               dlpack_.device_type() == nb::device::cuda_host::value,

@@ -48,7 +48,7 @@ Torch::Torch() {
   if (api->major_version != 1 || api->describe == nullptr) return;
   exchange_ = api;
   parameter_type_ = torch.attr("nn").attr("Parameter");
-  is_neg_ = tensor_type_.attr("is_neg");
+  flag_queries_ = {tensor_type_.attr("is_neg"), tensor_type_.attr("_is_zerotensor")};
   requires_grad_ = tensor_type_.attr("requires_grad");
   is_grad_enabled_ = torch.attr("is_grad_enabled");
   // Of jit.trace, of make_fx after and before dispatch, and of torch.func.
@@ -80,9 +80,12 @@ bool Torch::Describe(nb::handle tensor, nb::dlpack::dltensor& description) const
   if (exchange_ == nullptr ||
       !(tensor.type().is(tensor_type_) || tensor.type().is(parameter_type_)))
     return false;
-  // PyTorch may keep a negation as a flag, which DLPack drops. Asking releases the GIL.
-  if (IsTrue(EnterPython([&] { return PyObject_CallOneArg(is_neg_.ptr(), tensor.ptr()); })))
-    return false;
+  // PyTorch may keep a negation, or that all is zero, as a flag. DLPack drops it. Asking releases
+  // the GIL.
+  for (const nb::object& query : flag_queries_) {
+    if (IsTrue(EnterPython([&] { return PyObject_CallOneArg(query.ptr(), tensor.ptr()); })))
+      return false;
+  }
   if (exchange_->describe(tensor.ptr(), &description) != 0) {
     PyErr_Clear();  // The long way says what is wrong.
     return false;

@@ -40,7 +40,7 @@ class Torch {
   const ExchangeApi* exchange_ = nullptr;
   nb::object tensor_type_;
   nb::object parameter_type_;
-  nb::object is_neg_;
+  std::array<nb::object, 2> flag_queries_;
   nb::object requires_grad_;
   nb::object is_grad_enabled_;
   std::vector<nb::object> tracing_queries_;

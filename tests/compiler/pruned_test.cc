@@ -122,6 +122,17 @@ TEST(PrunedLayers, ABitmaskFCWithFewZerosStaysCompressedInALargeModel) {
   EXPECT_EQ(profile.operators.back().kernel, "panels");
 }
 
+TEST(PrunedLayers, PartsThatChangeAtEveryCallAreNotPacked) {
+  Predictor predictor(Net({}), Net({"BitmaskCompress w -> v,m,o,s", "BitmaskFC x,v,m,o,s -> y"}));
+  Tensor w = Zeros({64, 64});
+  w.values<float>()[65] = 3;
+  const Tensor x = Floats({1, 64}, std::vector<float>(64, 2));
+  EXPECT_EQ(predictor.RunByName({{"x", x}, {"w", w}})[0].values<float>()[1], 6);
+  const Profile profile =
+      predictor.Benchmark({{"x", x}, {"w", w}}, {.warmup = 0, .iterations = 1, .roofline = false});
+  EXPECT_EQ(profile.operators.back().kernel, "in registers");
+}
+
 // Compressing again would drop those zeros, and so give a bitmask that the other layer cannot use.
 TEST(PrunedLayers, PartsWithZerosAmongTheirValuesAreNotFreed) {
   NetDef init = PrunedInit(0.95);

@@ -277,6 +277,13 @@ TEST(Attention, GradientsMatchFiniteDifferences) {
   }
 }
 
+TEST(Attention, NoGradientFlowsThroughAComparedMask) {
+  NetDef net = Net({"GT lengths,positions -> sees", "Attention Q,K,V,sees -> Y"});
+  const GradientMap gradients = AddGradientOperators(net, {{"Y"}});
+  EXPECT_TRUE(gradients.contains("Q"));
+  EXPECT_FALSE(gradients.contains("lengths"));
+}
+
 TEST(Attention, FlatScoresKeepTheWholeRow) {
   for (const double spread : {0.0, 0x1p-7, 0.25}) AttentionCase(kLongRows, 1.5, spread).CheckAll();
   // One flat row among peaked ones is listed, but does not fit into Support.

@@ -70,6 +70,13 @@ def test_a_slice_of_a_transformed_tensor_is_refused():
         torch.func.functionalize(lambda x: functional.Relu(x[1:]))(torch.ones(3))
 
 
+def test_zeros_without_memory_are_zeros():
+    x = torch.ones(3, 5, requires_grad=True)
+    (zeros,) = torch.autograd.grad(x.sgn().sum(), x)
+    for view in (zeros, zeros[1:], zeros.T):
+        assert functional.Exp(view).equal(torch.ones(view.shape))
+
+
 def test_a_pytorch_without_dlpacks_c_interface():
     script = """
 import pytest, torch
