@@ -26,9 +26,16 @@ HWY_NOINLINE HWY_FLATTEN void EntmaxAboveTwo(const R& rows, Vec<T> e, Vec<T> top
   };
   // The support ends within 1 / e of the maximum. The factor 1.5 is a margin for rounding.
   const V outside = IfThenElse(active, NegMulAdd(inverse, Splat<T>(1.5), top), top);
-  const V last = SmallestAccepted(rows, outside, top, [&](V pivot) HWY_ATTR {
+  const auto is_inside = [&](V pivot) HWY_ATTR {
     return rows.Sum([=](int64_t i) HWY_ATTR { return root(e * (x[i] - pivot)); }) < one;
-  });
+  };
+  // On a flat row the support is everything, and one test of the lowest entry saves the search.
+  const V lowest = rows.RowMin(
+      [=](int64_t i) HWY_ATTR { return IfThenElse(x[i] > Splat(-kInfinity<T>), x[i], top); });
+  Mask<T> is_whole = And(active, lowest > outside);
+  if (Any<T>(is_whole)) is_whole = And(is_whole, is_inside(lowest));
+  const V last = SmallestAccepted(rows, IfThenElse(is_whole, lowest, outside),
+                                  IfThenElse(is_whole, lowest, top), is_inside);
 
   // The sum is convex in r, so Newton's method descends to the root from r = 1 / support size.
   V r = one / rows.Count([=](int64_t i) HWY_ATTR { return x[i] >= last; });
