@@ -5,7 +5,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 
 # The public headers, and those that they include.
 foreach(header
-    base/error base/log proto/io runtime/cpu/threads runtime/gradient/seed
+    base/error base/log compiler/onnx/model proto/io runtime/cpu/threads runtime/gradient/seed
     runtime/mpi/rank_time runtime/net/random_seed
     runtime/op/backward runtime/kernel/kernel runtime/op/operator runtime/op/schema runtime/op/specs
     runtime/profile/findings runtime/profile/observer runtime/profile/profile

@@ -28,15 +28,7 @@ constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
     {"PK\x03\x04", "a zip archive, such as a PyTorch model or an .npz"},
     {"\x93NUMPY", "a NumPy array"}};
 
-// These three say what a file is that did not parse, or return "" if they cannot tell.
-std::string_view FormatBySignature(std::string_view bytes) {
-  const size_t blank = IsText(bytes) ? bytes.find_first_not_of("\xef\xbb\xbf \t\r\n") : 0;
-  for (const auto& [signature, format] : kSignatures) {
-    if (bytes.substr(std::min(blank, bytes.size())).starts_with(signature)) return format;
-  }
-  return "";
-}
-
+// These two say what a file is that did not parse, or return "" if they cannot tell.
 std::string_view FormatByFieldNames(const std::set<std::string>& fields, std::string_view wanted) {
   if (fields.contains("layer") || fields.contains("layers"))
     return "a Caffe prototxt, which has layers where Caffe2 has operators";
@@ -58,6 +50,14 @@ std::string_view FormatByFieldNumbers(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::string_view FormatBySignature(std::string_view bytes) {
+  const size_t blank = IsText(bytes) ? bytes.find_first_not_of("\xef\xbb\xbf \t\r\n") : 0;
+  for (const auto& [signature, format] : kSignatures) {
+    if (bytes.substr(std::min(blank, bytes.size())).starts_with(signature)) return format;
+  }
+  return "";
+}
 
 void RequireShallow(const OperatorDef& op, int depth) {
   Require(depth <= kMaxNesting, "nets are nested more than {} deep", kMaxNesting);

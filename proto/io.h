@@ -32,6 +32,9 @@ constexpr int kMaxNesting = 100;
 // one could overflow the stack.
 void RequireShallow(const OperatorDef& op, int depth = 0);
 
+// What a file is that did not parse, by how it starts. "" if that does not tell.
+std::string_view FormatBySignature(std::string_view bytes);
+
 // What ParseNet does, for any message of the schema.
 void ParseMessage(std::string_view bytes, std::string_view source,
                   google::protobuf::Message& message);

@@ -97,13 +97,14 @@ struct Predictor::State {
     std::shared_ptr<Observer> observer;
   };
 
-  // These do not change after SetNet.
+  // These do not change after SetNet or SetModel.
   NetDef net;
   Workspace workspace;
-  std::set<std::string> inputs;
-  Names unset;  // The inputs that the init net gives no value.
-  Names positional;
+  std::map<std::string, ValueInfo> inputs;  // All that a call may give.
+  Names unset;                              // Those that have no value otherwise.
+  std::vector<ValueInfo> positional;
   Names outputs;
+  std::vector<ValueInfo> output_infos;
 
   CompiledNetPool pool{net, outputs, internal::EnvironmentOf(workspace)};
   std::mutex settings_mutex;
@@ -112,26 +113,48 @@ struct Predictor::State {
   // Call it once the workspace has the weights.
   void SetNet(const NetDef& predict_net) {
     const Names in_order = InputsInOrder(predict_net);
-    inputs = {in_order.begin(), in_order.end()};
     for (const std::string& name : in_order) {
-      if (workspace.HasBlob(name)) continue;
-      unset.push_back(name);
-      workspace.CreateBlob(name);
+      inputs[name] = {name};
+      if (!workspace.HasBlob(name)) unset.push_back(name);
     }
+    Adopt(predict_net);
+    for (const std::string& name : unset.empty() ? LeadingDataInputs(net, in_order) : unset)
+      positional.push_back({name});
+    for (const std::string& name : outputs) output_infos.push_back({name});
+  }
+
+  void SetModel(OnnxModel model) {
+    for (auto& [name, weight] : model.weights) workspace.FeedBlob(name, std::move(weight));
+    for (const ValueInfo& input : model.optional_inputs) inputs[input.name] = input;
+    for (const ValueInfo& input : model.inputs) {
+      inputs[input.name] = input;
+      unset.push_back(input.name);
+    }
+    Adopt(std::move(model.net));
+    positional = std::move(model.inputs);
+    output_infos = std::move(model.outputs);
+  }
+
+  void Adopt(NetDef predict_net) {
+    for (const std::string& name : unset) workspace.CreateBlob(name);
     internal::CheckNet(predict_net, internal::EnvironmentOf(workspace));
-    net = predict_net;
-    positional = unset.empty() ? LeadingDataInputs(net, in_order) : unset;
+    net = std::move(predict_net);
     outputs = internal::OutputsOf(net);
   }
 
-  void CheckNames(const InputViews& given) const {
+  void CheckInputs(const InputViews& given) const {
     for (const auto& [name, value] : given) {
-      if (inputs.contains(name)) continue;
-      Fail("'{}' is not an input of the net{}", name,
-           internal::Suggestion(name, std::vector<std::string_view>(inputs.begin(), inputs.end())));
+      const auto input = inputs.find(name);
+      if (input == inputs.end()) {
+        std::vector<std::string_view> known;
+        for (const auto& [other, info] : inputs) known.push_back(other);
+        Fail("'{}' is not an input of the net{}", name, internal::Suggestion(name, known));
+      }
+      if (!input->second.Admits(value.spec))
+        Fail("the input '{}' is {}, but must be {}", name, value.spec, ToString(input->second));
     }
     for (const std::string& name : unset) {
-      Require(given.contains(name), "the net needs the input '{}', which the init net does not set",
+      Require(given.contains(name), "the net needs the input '{}', which is not one of its weights",
               name);
     }
   }
@@ -144,7 +167,7 @@ struct Predictor::State {
   // The results are in the net that it returns, and in `into` where they could be written there.
   CompiledNetPool::Lease Run(const InputViews& given,
                              std::span<const MutableTensorView> into = {}) {
-    CheckNames(given);
+    CheckInputs(given);
     const Settings now = CurrentSettings();
     CompiledNetPool::Lease lease = pool.Acquire(given, now);
     for (size_t i = 0; i < into.size(); ++i) lease->net->Redirect(i, into[i]);
@@ -171,6 +194,11 @@ Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_
   LoadWeights(path, predict_net, state->workspace);
   state->SetNet(predict_net);
   return Predictor(std::move(state));
+}
+
+Predictor::Predictor(OnnxModel model) : Predictor(std::make_unique<State>()) {
+  const LibraryCall call;
+  state_->SetModel(std::move(model));
 }
 
 Predictor::Predictor(Predictor&&) noexcept = default;
@@ -208,7 +236,8 @@ void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
 }
 
 std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
-  const Names& names = state_->positional;
+  Names names;
+  for (const ValueInfo& input : state_->positional) names.push_back(input.name);
   Require(inputs.size() <= names.size(),
           "{} inputs are given by position, but only {} can be told from the weights ({}); give "
           "them by name",
@@ -220,11 +249,15 @@ std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
 
 const std::vector<std::string>& Predictor::output_names() const { return state_->outputs; }
 
+const std::vector<ValueInfo>& Predictor::inputs() const { return state_->positional; }
+
+const std::vector<ValueInfo>& Predictor::outputs() const { return state_->output_infos; }
+
 Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
                              const BenchmarkOptions& options) {
   const LibraryCall call;
   const InputViews views = ViewsOf(inputs);
-  state_->CheckNames(views);
+  state_->CheckInputs(views);
   return internal::Benchmark(
       state_->pool.Acquire(views, state_->CurrentSettings())->net->ToBenchmarkTarget(options));
 }

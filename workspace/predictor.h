@@ -20,6 +20,7 @@
 #include <string>
 #include <vector>
 
+#include "doppio/compiler/onnx/model.h"
 #include "doppio/proto/io.h"
 #include "doppio/runtime/net/random_seed.h"
 #include "doppio/runtime/profile/observer.h"
@@ -33,6 +34,9 @@ class Predictor {
   Predictor(const NetDef& init_net, const NetDef& predict_net);
   // With the weights of a safetensors file, as LoadWeights reads it.
   static Predictor FromWeights(const std::string& path, const NetDef& predict_net);
+  // A call may give only the model's inputs, with the types and the fixed sizes that it declares.
+  explicit Predictor(OnnxModel model);
+  static Predictor FromOnnx(const std::string& path) { return Predictor(ReadOnnx(path)); }
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();
@@ -54,6 +58,11 @@ class Predictor {
 
   // The net's external_output, or else the blobs that nothing reads afterwards.
   const std::vector<std::string>& output_names() const;
+
+  // The inputs in the order in which Run takes them, and the outputs. Only an ONNX model declares
+  // their types and shapes.
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
 
   // As for a Workspace.
   Profile Benchmark(const std::map<std::string, Tensor>& inputs,

@@ -20,6 +20,7 @@ from doppio._graph.net import Net
 from doppio._graph.plans import ExecutionStep, Plan
 from doppio._graph.scopes import CurrentDeviceScope
 from doppio._profile import Profile, Sampler
+from doppio._value_info import ValueInfo
 from doppio.core import DataType, GlobalInit
 from doppio.proto import caffe2_pb2
 
@@ -50,6 +51,7 @@ __all__ = [
     "RunOperatorsOnce",
     "RunPlan",
     "SwitchWorkspace",
+    "ValueInfo",
     "WorkspaceGuard",
     "Workspaces",
     "has_gpu_support",
@@ -316,6 +318,25 @@ class Predictor:
             os.fsencode(path), _serialized(predict_net)
         )
         return predictor
+
+    @classmethod
+    def from_onnx(cls, model: str | os.PathLike[str] | bytes) -> Predictor:
+        """From the path of an ONNX model, or from the content of its file."""
+        predictor = cls.__new__(cls)
+        if isinstance(model, (bytes, bytearray, memoryview)):
+            predictor._native = _native.Predictor.parse_onnx(bytes(model))
+        else:
+            predictor._native = _native.Predictor.read_onnx(os.fsencode(model))
+        return predictor
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        """In the order in which `run` takes them. Only an ONNX model declares types and shapes."""
+        return self._native.inputs()
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return self._native.outputs()
 
     def run(self, inputs: Sequence[Any] | Mapping[Any, Any]) -> list[NDArray[Any]]:
         """Takes a list of arrays, or a map from names to them, and returns the net's outputs."""

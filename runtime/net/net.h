@@ -73,6 +73,8 @@ struct StepLabel {
   std::string type;
   std::string name;
   std::optional<std::vector<int>> source_positions;  // Only in a compiled net.
+  // The names that those operators have, each once. An ONNX model's are those of its nodes.
+  std::vector<std::string> source_names;
 };
 
 class Net {

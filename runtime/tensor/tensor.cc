@@ -113,6 +113,12 @@ Tensor internal::Borrowed(const TensorSpec& spec, const void* data, Device devic
   return tensor;
 }
 
+Tensor internal::Adopted(const TensorSpec& spec, std::shared_ptr<void> data) {
+  Tensor tensor = Borrowed(spec, data.get());
+  tensor.object_ = std::move(data);
+  return tensor;
+}
+
 Tensor internal::Shared(const Tensor& tensor, Tensor retired) {
   Tensor shared = Borrowed(tensor.spec_, tensor.data_, tensor.device_);
   shared.storage_ = tensor.storage_;

@@ -39,6 +39,10 @@ namespace internal {
 // A tensor over memory that stays the caller's. It is only to be read, or copied from.
 Tensor Borrowed(const TensorSpec& spec, const void* data, Device device = {});
 
+// A numeric tensor over memory that it did not allocate, such as part of a file. It holds `data`
+// until it is resized or destroyed.
+Tensor Adopted(const TensorSpec& spec, std::shared_ptr<void> data);
+
 // A second owner of a numeric tensor's memory. Neither may be written until it has been resized or
 // assigned to, which gives it memory of its own. The memory of `retired` is kept for that.
 Tensor Shared(const Tensor& tensor, Tensor retired);
@@ -132,6 +136,7 @@ class Tensor {
 
  private:
   friend Tensor internal::Borrowed(const TensorSpec& spec, const void* data, Device device);
+  friend Tensor internal::Adopted(const TensorSpec& spec, std::shared_ptr<void> data);
   friend void internal::ResizeOn(Device device, const TensorSpec& spec, Tensor& tensor);
   friend Tensor internal::Shared(const Tensor& tensor, Tensor retired);
   friend bool internal::IsShared(const Tensor& tensor);
@@ -144,7 +149,7 @@ class Tensor {
   TensorSpec spec_;
   Device device_;
   std::shared_ptr<Storage> storage_;
-  std::shared_ptr<void> object_;
+  std::shared_ptr<void> object_;  // Or adopted memory.
   std::vector<std::string> strings_;
 };
 

@@ -1,0 +1,34 @@
+#include "doppio/compiler/onnx/operators/table.h"
+
+namespace doppio::onnx {
+
+// Each is defined in the file of its name.
+using Group = Translations();
+Group AttentionTranslations;
+Group ConstantTranslations;
+Group ControlTranslations;
+Group ElementwiseTranslations;
+Group IndexTranslations;
+Group LinearTranslations;
+Group LossTranslations;
+Group MovementTranslations;
+Group NormTranslations;
+Group RecurrentTranslations;
+Group ReduceTranslations;
+Group WindowTranslations;
+
+Translation FindTranslation(std::string_view name) {
+  static const Translations& all = *[] {
+    auto* joined = new Translations;  // It must outlive the threads that are still loading at exit.
+    for (Group* group :
+         {AttentionTranslations, ConstantTranslations, ControlTranslations, ElementwiseTranslations,
+          IndexTranslations, LinearTranslations, LossTranslations, MovementTranslations,
+          NormTranslations, RecurrentTranslations, ReduceTranslations, WindowTranslations})
+      joined->merge(group());
+    return joined;
+  }();
+  const auto found = all.find(name);
+  return found != all.end() ? found->second : nullptr;
+}
+
+}  // namespace doppio::onnx
