@@ -18,31 +18,6 @@ void DescribeSize(Schema& op, std::string_view name, auto& field, int64_t min,
   op.Arg(name, field, doc).Between(min, kMaxGeometry);
 }
 
-// Sets `out`, and the pads that follow from it.
-void SetOutputSize(Extent& e, int64_t legacy_pad, const InputSpec& image) {
-  const int64_t span = e.span();
-  if (legacy_pad == kSame) {
-    e.out = CeilDiv(e.in, e.stride);
-    const int64_t pads = std::max<int64_t>(0, e.reach() - e.in);
-    e.pad_begin = pads / 2;
-    e.pad_end = pads - e.pad_begin;
-    return;
-  }
-  if (legacy_pad == kCaffePooling) e.pad_end = e.pad_begin;
-  const int64_t slack = e.in + e.pad_begin + e.pad_end - span;
-  // Rounding up lets the one window of a small image hang over its end.
-  Require(slack >= 0 || (legacy_pad == kCaffePooling && slack > -e.stride),
-          "the kernel spans {} elements, but {} has only {} with its padding", span, image,
-          slack + span);
-  if (legacy_pad != kCaffePooling) {
-    e.out = slack / e.stride + 1;
-    return;
-  }
-  e.out = CeilDiv(slack, e.stride) + 1;
-  if (e.pad_begin > 0 && (e.out - 1) * e.stride >= e.in + e.pad_begin) --e.out;
-  e.pad_end = std::max<int64_t>(0, e.reach() - e.in - e.pad_begin);
-}
-
 }  // namespace
 
 void WindowArgs::Describe(Schema& op) {
@@ -55,8 +30,7 @@ void WindowArgs::Describe(Schema& op) {
   DescribeSize(op, "strides", stride_.list, 1, "The same, per axis.");
   DescribeSize(op, "stride_h", stride_.named[0], 1, "The step down, with `stride_w`.");
   DescribeSize(op, "stride_w", stride_.named[1], 1, "The step across.");
-  DescribeSize(op, "dilation", dilation_.all, 1,
-               "The step within a window; 1 if absent. Pooling takes only 1.");
+  DescribeSize(op, "dilation", dilation_.all, 1, "The step within a window; 1 if absent.");
   DescribeSize(op, "dilations", dilation_.list, 1, "The same, per axis.");
   DescribeSize(op, "dilation_h", dilation_.named[0], 1, "The step down, with `dilation_w`.");
   DescribeSize(op, "dilation_w", dilation_.named[1], 1, "The step across.");
@@ -65,6 +39,16 @@ void WindowArgs::Describe(Schema& op) {
          "0: as given. 1 (VALID): none. 2 (SAME): for ceil(size / stride) outputs. 3: as given, "
          "with the output size rounded up as in Caffe.")
       .Between(kExplicit, kCaffePooling);
+  op.Arg("auto_pad", auto_pad_,
+         "Pads so that only the stride changes the size. An odd pad goes at the end for "
+         "SAME_UPPER, and at the start for SAME_LOWER.")
+      .OneOf({"NOTSET", "SAME_UPPER", "SAME_LOWER"});
+}
+
+void WindowArgs::DescribePooling(Schema& op) {
+  Describe(op);
+  op.Arg("ceil_mode", ceil_mode_,
+         "Rounds the output size up, unless the last window would start after the image.");
 }
 
 void WindowArgs::DescribePads(Schema& op) {
@@ -79,11 +63,16 @@ void WindowArgs::DescribePads(Schema& op) {
 
 void WindowArgs::DescribeTransposed(Schema& op) {
   Describe(op);
-  DescribeSize(op, "adj", adj_.all, 0,
-               "Added to the result's size, and at most the stride; 0 if absent.");
+  DescribeSize(
+      op, "adj", adj_.all, 0,
+      "Added to the result's size; at most the stride, or below the dilation. 0 if absent.");
   DescribeSize(op, "adjs", adj_.list, 0, "The same, per axis.");
   DescribeSize(op, "adj_h", adj_.named[0], 0, "At the bottom, with `adj_w`.");
   DescribeSize(op, "adj_w", adj_.named[1], 0, "On the right.");
+  DescribeSize(
+      op, "output_shape", output_shape_, 1,
+      "The result's spatial sizes, which then decide the pads. An odd pad goes at the start, "
+      "except for SAME_UPPER.");
 }
 
 std::optional<Integers> WindowArgs::Spellings::Resolve(std::string_view what,
@@ -154,6 +143,8 @@ std::vector<Extent> WindowArgs::ExtentsOf(const Shape& spatial, const Shape& ker
   const Integers pads = Pads(rank);
   Require((legacy_pad_ != kValid && legacy_pad_ != kSame) || pads == Integers(2 * rank),
           "legacy_pad={} computes the padding, so the pads must be 0 or absent", legacy_pad_);
+  Require(auto_pad_ == "NOTSET" || (legacy_pad_ == kExplicit && pads == Integers(2 * rank)),
+          "auto_pad computes the padding, so the pads and legacy_pad must be 0 or absent");
 
   std::vector<Extent> extents;
   for (int i = 0; i < spatial.rank(); ++i) {
@@ -168,29 +159,71 @@ std::vector<Extent> WindowArgs::ExtentsOf(const Shape& spatial, const Shape& ker
   return extents;
 }
 
+bool WindowArgs::pads_to_same() const { return legacy_pad_ == kSame || auto_pad_ != "NOTSET"; }
+
+void WindowArgs::SplitPadding(Extent& extent, int64_t total) const {
+  const bool more_at_end = legacy_pad_ == kSame || auto_pad_ == "SAME_UPPER";
+  extent.pad_begin = more_at_end ? total / 2 : total - total / 2;
+  extent.pad_end = total - extent.pad_begin;
+}
+
+void WindowArgs::SetOutputSize(Extent& e, const InputSpec& image) const {
+  if (pads_to_same()) {
+    e.out = CeilDiv(e.in, e.stride);
+    return SplitPadding(e, std::max<int64_t>(0, e.reach() - e.in));
+  }
+  const bool caffe = legacy_pad_ == kCaffePooling;
+  if (caffe) e.pad_end = e.pad_begin;
+  const int64_t slack = e.in + e.pad_begin + e.pad_end - e.span();
+  // Rounding up lets the one window of a small image hang over its end.
+  Require(slack >= 0 || ((caffe || ceil_mode_) && slack > -e.stride),
+          "the kernel spans {} elements, but {} has only {} with its padding", e.span(), image,
+          slack + e.span());
+  if (!caffe && !ceil_mode_) {
+    e.out = slack / e.stride + 1;
+    return;
+  }
+  e.out = CeilDiv(slack, e.stride) + 1;
+  if ((ceil_mode_ || e.pad_begin > 0) && (e.out - 1) * e.stride >= e.in + e.pad_begin) --e.out;
+  // Caffe2 counts what hangs over as padding, and ceil_mode does not.
+  if (caffe) e.pad_end = std::max<int64_t>(0, e.reach() - e.in - e.pad_begin);
+}
+
 Window WindowArgs::Slide(const InputSpec& image, const Shape& kernel) const {
   Window window = {.channels_last = channels_last(), .extents = ExtentsOf(Spatial(image), kernel)};
   window.batch = image.shape[0];
   window.channels = Channels(image);
-  for (Extent& extent : window.extents) SetOutputSize(extent, legacy_pad_, image);
+  for (Extent& extent : window.extents) SetOutputSize(extent, image);
   return window;
 }
 
-// Caffe2 pads nothing for VALID and SAME here.
+// Caffe2 pads nothing for legacy_pad's VALID and SAME here.
 Window WindowArgs::SlideBack(const InputSpec& result, const Shape& kernel, int64_t channels) const {
   Require(legacy_pad_ != kCaffePooling, "legacy_pad=3 is only for pooling");
   std::vector<Extent> extents = ExtentsOf(Spatial(result), kernel);
   const Integers adjs =
       adj_.Resolve("adj", "adj_h and adj_w", extents.size()).value_or(Integers(extents.size()));
+  Require(output_shape_.empty() || output_shape_.size() == extents.size(),
+          "output_shape has {} values, but must have {} for this input", output_shape_.size(),
+          extents.size());
   for (size_t i = 0; i < extents.size(); ++i) {
     Extent& e = extents[i];
-    Require(adjs[i] <= e.stride, "adj is {}, but must be at most the stride, {}", adjs[i],
-            e.stride);
-    e.in =
-        Shape{e.out, e.stride}.elements() - e.stride + e.span() + adjs[i] - e.pad_begin - e.pad_end;
+    const int64_t scaled = Shape{e.out, e.stride}.elements();
+    const int64_t most_adj = std::max(e.stride, e.dilation - 1);
+    Require(adjs[i] <= most_adj, "adj is {}, but must be at most {} with this stride", adjs[i],
+            most_adj);
+    if (output_shape_.empty() && auto_pad_ == "NOTSET") {
+      e.in = e.reach() + adjs[i] - e.pad_begin - e.pad_end;
+    } else {
+      e.in = output_shape_.empty() ? scaled : output_shape_[i];
+      Require(e.in <= e.reach() + most_adj, "output_shape has {}, but {} gives at most {}", e.in,
+              result, e.reach() + most_adj);
+      SplitPadding(e, std::max<int64_t>(0, e.reach() + adjs[i] - e.in));
+    }
     Require(e.out > 0 && e.in > 0, "{} is too small: with these pads the result would be empty",
             result);
-    e.pad_end -= adjs[i] / e.stride;  // Or else one more window would fit.
+    // Or else one more window would fit.
+    e.pad_end = std::min(e.pad_end, e.reach() + e.stride - 1 - e.in - e.pad_begin);
   }
   return {channels_last(), result.shape[0], channels, extents};
 }

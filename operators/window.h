@@ -14,7 +14,9 @@ class WindowArgs {
   void Describe(Schema& op);
   // Only the pads and the order.
   void DescribePads(Schema& op);
-  // With `adj` too.
+  // With `ceil_mode` too.
+  void DescribePooling(Schema& op);
+  // With `adj` and `output_shape` too.
   void DescribeTransposed(Schema& op);
 
   bool channels_last() const { return order_.channels_last(); }
@@ -32,7 +34,7 @@ class WindowArgs {
   // The kernel's sizes in `w`, which must agree with the arguments and with the rank of `x`.
   Shape KernelOf(const InputSpec& x, const InputSpec& w) const;
 
-  // Whether legacy_pad rounds the output size up.
+  // Whether legacy_pad=3 rounds the output size up.
   bool rounds_up() const;
 
   Window Slide(const InputSpec& image, const Shape& kernel) const;
@@ -56,12 +58,22 @@ class WindowArgs {
   // Sets both `in` and `out` to `spatial`; the caller corrects one of them.
   std::vector<Extent> ExtentsOf(const Shape& spatial, const Shape& kernel) const;
 
+  // Whether the pads follow from the image's size.
+  bool pads_to_same() const;
+  // Sets the two pads, which add up to `total`.
+  void SplitPadding(Extent& extent, int64_t total) const;
+  // Sets `out`, and the pads that follow from it.
+  void SetOutputSize(Extent& e, const InputSpec& image) const;
+
   Spellings kernel_;
   Spellings stride_;
   Spellings dilation_;
   Spellings pad_;
   Spellings adj_;
   int64_t legacy_pad_ = 0;
+  std::string auto_pad_ = "NOTSET";
+  bool ceil_mode_ = false;
+  Integers output_shape_;
   Order order_;
 };
 

@@ -20,7 +20,9 @@ std::optional<NhwcOperator> ToNhwc(const Graph& graph, const Node& node) {
   NhwcOperator nhwc = {node.def(), node.input_count(), 1};
   const SpatialBN* norm = node.As<SpatialBN>();
   const bool transposed = node.Is<ConvTranspose>() && graph.constant(node.input(1));
-  if (node.Is<MaxPool, AveragePool, LRN, PRelu, AffineChannel, ChannelShuffle>() || transposed ||
+  // MaxPool's indices depend on the order.
+  const bool pools = node.Is<MaxPool, AveragePool, LpPool>() && node.def().output_size() == 1;
+  if (node.Is<LRN, PRelu, AffineChannel, ChannelShuffle>() || pools || transposed ||
       (norm != nullptr && norm->is_test)) {
     if (node.Arg<std::string>("order") == "NHWC") return std::nullopt;
     internal::ResetArgument(nhwc.def, "order").set_s("NHWC");

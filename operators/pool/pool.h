@@ -1,4 +1,4 @@
-// MaxPool and AveragePool.
+// MaxPool, AveragePool, LpPool and MaxUnpool.
 #pragma once
 
 #include "doppio/kernels/pool/pooling.h"
@@ -7,113 +7,66 @@
 
 namespace doppio::ops {
 
-// A pooling whose one window holds the whole image is a reduction.
-inline std::optional<Reduction> AsReduction(const Pooling& pooling) {
-  const auto& [window, max, count_include_pad] = pooling;
-  for (const Extent& e : window.extents) {
-    const bool holds_all = e.out == 1 && e.kernel - e.pad_begin >= e.in;
-    if (!holds_all || (count_include_pad && e.kernel != e.in)) return std::nullopt;
-  }
-  const int64_t area = window.Product(&Extent::in);
-  const Shape from = window.channels_last ? Shape{window.batch, area, window.channels}
-                                          : Shape{window.batch, window.channels, area};
-  return Reduction{max ? Reducer::kMax : Reducer::kMean, DType::kFloat32, from,
-                   from.With(window.channels_last ? 1 : 2, 1)};
-}
-
 struct PoolArgs : Composed {
-  explicit PoolArgs(bool max) : max(max) {}
+  enum Kind : uint8_t { kMax, kAverage, kLp };
 
-  bool max;
+  explicit PoolArgs(Kind kind) : kind(kind) {}
+
+  Kind kind;
   WindowArgs window_args;
   bool global_pooling = false;
   bool count_include_pad = false;
+  bool storage_order = false;
+  float p = 2;
 
-  void DescribeArgs(Schema& op) {
-    op.Arg("global_pooling", global_pooling, "Makes the whole image one window.");
-    if (!max) {
-      op.Arg("count_include_pad", count_include_pad,
-             "Divides by the kernel's size, not by the number of real elements in the window.");
-    }
-    window_args.Describe(op);
-  }
-  Pooling Resolve(const InputSpec& x) const {
-    const Shape spatial = window_args.Spatial(x);
-    const std::optional<Shape> kernel =
-        global_pooling ? spatial : window_args.KernelSizes(spatial.rank());
-    Require(kernel.has_value(), "needs `kernel`, `kernels` or global_pooling=1");
-    const Window window = window_args.Slide(x, *kernel);
-    for (const Extent& e : window.extents) {
-      Require(e.dilation == 1, "pooling has no dilation");
-      Require(!global_pooling || (e.stride == 1 && e.pad_begin + e.pad_end == 0),
-              "global_pooling takes no stride or padding");
-      Require(e.pad_begin < e.kernel && (e.pad_end < e.kernel || window_args.rounds_up()),
-              "the padding must be smaller than the kernel, {}", *kernel);
-      // An empty window has no maximum and no mean, though Caffe2 makes one up.
-      Require(e.out == 0 || e.InputsOf(e.out - 1).size() > 0,
-              "the last window holds no element of {}{}", x,
-              window_args.rounds_up() ? "; leave out legacy_pad=3, which rounds the output size up"
-                                      : "");
-    }
-    return {window, max, count_include_pad};
-  }
+  void DescribeArgs(Schema& op);
+  Pooling Resolve(const InputSpec& x) const;
 };
 
 struct Pool : PoolArgs {
   using PoolArgs::PoolArgs;
 
-  void Describe(Schema& op) {
-    op.Input("X", kFloat32, "[N, C, ...], or [N, ..., C] for NHWC.");
-    op.Output("Y", "One element for each window and channel.");
-    DescribeArgs(op);
-  }
-  Recipe Infer(Specs& io) const {
-    const Pooling pooling = Resolve(io.input(0));
-    io.SetOutput(0, DType::kFloat32, pooling.window.OutputShape(pooling.window.channels));
-    return {pooling.Flops(), [=](const Toolkit& tools) {
-              const std::optional<Reduction> reduction = AsReduction(pooling);
-              return reduction ? tools.Reduce(*reduction) : tools.Pool(pooling);
-            }};
-  }
+  void Describe(Schema& op);
+  Recipe Infer(Specs& io) const;
+};
+
+struct DifferentiablePool : Pool {
+  using Pool::Pool;
+
   void Gradient(Backward& g) const {
-    g.Emit(max ? "MaxPoolGradient" : "AveragePoolGradient", {g.In(0), g.Out(0), g.GradOut(0)},
-           {g.GradIn(0)});
+    g.Emit(kind == kMax ? "MaxPoolGradient" : "AveragePoolGradient",
+           {g.In(0), g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
   }
 };
 
 struct PoolGradient : PoolArgs {
   using PoolArgs::PoolArgs;
 
-  void Describe(Schema& op) {
-    op.Input("X", kFloat32, "The forward input.").ShapeOnly(!max);
-    op.Input("Y", kFloat32, "The forward result.").ShapeOnly(!max);
-    op.Input("dY", kFloat32, "Its gradient.");
-    op.Output("dX", "Shaped like X.");
-    DescribeArgs(op);
-  }
-  Recipe Infer(Specs& io) const {
-    const auto [x, y, dy] = io.inputs<3>();
-    const Pooling pooling = Resolve(x);
-    RequireSpec(y, {DType::kFloat32, pooling.window.OutputShape(pooling.window.channels)});
-    RequireSpec(dy, y);
-    io.SetOutput(0, DType::kFloat32, x.shape);
-    return {pooling.Flops(), [=](const Toolkit& tools) {
-              const std::optional<Reduction> reduction = AsReduction(pooling);
-              if (!reduction) return tools.PoolGradient(pooling);
-              return Rewired(tools.ReduceGradient(*reduction), {In(2), In(0), In(1)}, {Out(0)});
-            }};
-  }
+  void Describe(Schema& op);
+  Recipe Infer(Specs& io) const;
 };
 
 using MaxPool =
-    Named<"MaxPool", With<Pool, true>,
+    Named<"MaxPool", With<DifferentiablePool, Pool::kMax>,
           "The maximum of each window, over 1 to 3 spatial axes; NaN if any element is.">;
-using AveragePool =
-    Named<"AveragePool", With<Pool, false>, "The mean of each window, over 1 to 3 spatial axes.">;
+using AveragePool = Named<"AveragePool", With<DifferentiablePool, Pool::kAverage>,
+                          "The mean of each window, over 1 to 3 spatial axes.">;
+using LpPool =
+    Named<"LpPool", With<Pool, Pool::kLp>, "The p-norm of each window, over 1 to 3 spatial axes.">;
 using MaxPoolGradient =
-    Named<"MaxPoolGradient", With<PoolGradient, true>,
+    Named<"MaxPoolGradient", With<PoolGradient, Pool::kMax>,
           "Gives all of a window's gradient to each of its elements that is the maximum.">;
-using AveragePoolGradient = Named<"AveragePoolGradient", With<PoolGradient, false>,
+using AveragePoolGradient = Named<"AveragePoolGradient", With<PoolGradient, Pool::kAverage>,
                                   "Spreads each window's gradient over its elements.">;
+
+struct MaxUnpool : Composed {
+  static constexpr std::string_view kName = "MaxUnpool";
+  static constexpr std::string_view kDoc =
+      "Puts MaxPool's results back where they came from, among zeros. It takes only NCHW.";
+  WindowArgs window_args;
+
+  void Describe(Schema& op);
+  Recipe Infer(Specs& io) const;
+};
 
 }  // namespace doppio::ops

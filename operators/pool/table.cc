@@ -1,10 +1,12 @@
 #include "doppio/operators/family.h"
 #include "doppio/operators/pool/pool.h"
+#include "doppio/operators/pool/pool_loops.h"
 
 namespace doppio::ops {
 
 void PoolFamily(Table& table) {
-  AddOperators<NoFormulas, MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient>(table);
+  AddOperators<formula::PoolFormulas, MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient,
+               LpPool, MaxUnpool>(table);
 }
 
 }  // namespace doppio::ops

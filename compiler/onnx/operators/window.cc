@@ -1,7 +1,86 @@
+// Convolution and pooling.
 #include "doppio/compiler/onnx/operators/table.h"
 
 namespace doppio::onnx {
+namespace {
 
-Translations WindowTranslations() { return {}; }
+void CopyList(Node& node, std::string_view attribute, std::string_view argument, Args& args) {
+  if (const auto list = node.FindAttribute<Integers>(attribute)) args.push_back({argument, *list});
+}
+
+Args WindowOf(Node& node) {
+  Args args;
+  CopyList(node, "kernel_shape", "kernels", args);
+  for (const char* name : {"strides", "dilations", "pads"}) CopyList(node, name, name, args);
+  const auto auto_pad = node.Attribute<std::string>("auto_pad", "NOTSET");
+  if (auto_pad == "VALID") {
+    args.push_back({"legacy_pad", 1});
+  } else if (auto_pad != "NOTSET" && !auto_pad.empty()) {
+    args.push_back({"auto_pad", auto_pad});
+  }
+  return args;
+}
+
+Values Convolve(Node& node) {
+  Args args = WindowOf(node);
+  args.push_back({"group", node.Attribute<int64_t>("group", 1)});
+  if (node.type() == "ConvTranspose") {
+    CopyList(node, "output_padding", "adjs", args);
+    CopyList(node, "output_shape", "output_shape", args);
+  }
+  return {node.Emit(node.type(), node.inputs(), args)};
+}
+
+Args PoolingOf(Node& node) {
+  Args args = WindowOf(node);
+  if (node.Flag("ceil_mode")) args.push_back({"ceil_mode", 1});
+  return args;
+}
+
+Arg ExponentOf(Node& node) { return {"p", static_cast<float>(node.Attribute<int64_t>("p", 2))}; }
+
+Values MaxPool(Node& node) {
+  Args args = PoolingOf(node);
+  if (node.Flag("storage_order")) args.push_back({"storage_order", 1});
+  const Value given = node.input(0);
+  const bool bytes = given.dtype == DType::kUInt8 || given.dtype == DType::kInt8;
+  const Value x = bytes ? node.Cast(given, DType::kFloat32) : given;
+  std::vector<DType> types = {x.dtype};
+  if (node.has_output(1)) types.push_back(DType::kInt64);
+  Values results = node.EmitMany("MaxPool", {x}, args, types);
+  results[0] = node.Cast(results[0], given.dtype);
+  return results;
+}
+
+Values AveragePool(Node& node) {
+  Args args = PoolingOf(node);
+  if (node.Flag("count_include_pad")) args.push_back({"count_include_pad", 1});
+  return {node.Emit("AveragePool", {node.input(0)}, args)};
+}
+
+Values LpPool(Node& node) {
+  Args args = PoolingOf(node);
+  args.push_back(ExponentOf(node));
+  return {node.Emit("LpPool", {node.input(0)}, args)};
+}
+
+Values GlobalPool(Node& node) {
+  const std::string_view type = node.type().substr(std::string_view("Global").size());
+  Args args = {{"global_pooling", 1}};
+  if (type == "LpPool") args.push_back(ExponentOf(node));
+  return {node.Emit(type, {node.input(0)}, args)};
+}
+
+Values MaxUnpool(Node& node) { return {node.Emit("MaxUnpool", node.inputs(), WindowOf(node))}; }
+
+}  // namespace
+
+Translations WindowTranslations() {
+  return {{"AveragePool", AveragePool}, {"Conv", Convolve},
+          {"ConvTranspose", Convolve},  {"GlobalAveragePool", GlobalPool},
+          {"GlobalLpPool", GlobalPool}, {"GlobalMaxPool", GlobalPool},
+          {"LpPool", LpPool},           {"MaxPool", MaxPool},
+          {"MaxUnpool", MaxUnpool}};
+}
 
 }  // namespace doppio::onnx
