@@ -19,6 +19,11 @@ class CompiledNet {
   // Throws if the net does not take them.
   void Prepare();
 
+  // What Prepare has laid an output out as. Null if it is not in the arena.
+  const TensorSpec* PlannedSpec(size_t index) const {
+    return outputs_[index].place != nullptr ? &outputs_[index].spec : nullptr;
+  }
+
   // Until the next Prepare, the output is written to `view` and not to the arena. Does nothing if
   // the output is not in the arena, or if `view` has another type, shape or device.
   void Redirect(size_t index, const MutableTensorView& view);

@@ -164,13 +164,13 @@ struct Predictor::State {
     return settings;
   }
 
-  // The results are in the net that it returns, and in `into` where they could be written there.
-  CompiledNetPool::Lease Run(const InputViews& given,
-                             std::span<const MutableTensorView> into = {}) {
+  // The results are in the net that it returns. `redirect` may give them memory first.
+  template <class Redirect>
+  CompiledNetPool::Lease Run(const InputViews& given, const Redirect& redirect) {
     CheckInputs(given);
     const Settings now = CurrentSettings();
     CompiledNetPool::Lease lease = pool.Acquire(given, now);
-    for (size_t i = 0; i < into.size(); ++i) lease->net->Redirect(i, into[i]);
+    redirect(*lease->net);
     internal::Net& steps = lease->net->net();
     now.observer ? internal::RunObserved(steps, *now.observer) : steps.Run();
     return lease;
@@ -216,9 +216,29 @@ Predictor::~Predictor() {
 
 std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& inputs) {
   const LibraryCall call;
-  const CompiledNetPool::Lease lease = state_->Run(ViewsOf(inputs));
   std::vector<Tensor> outputs(state_->outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = lease->net->Output(i).To({});
+  const CompiledNetPool::Lease lease =
+      state_->Run(ViewsOf(inputs), [&](internal::CompiledNet& net) {
+        for (size_t i = 0; i < outputs.size(); ++i) {
+          // Moving an output makes each step look for its blobs again, which costs more than this
+          // copy.
+          constexpr size_t kLargestCopy = 32 << 10;
+          const TensorSpec* spec = net.PlannedSpec(i);
+          if (spec == nullptr || spec->bytes() <= kLargestCopy) continue;
+          outputs[i].Resize(*spec);
+          net.Redirect(i, MutableTensorView(outputs[i]));
+        }
+      });
+  // An output may be a view of another's memory, so none is replaced before all have been read.
+  std::vector<Tensor> copies(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = lease->net->Output(i);
+    if (result.data() != outputs[i].data() || result.spec() != outputs[i].spec())
+      copies[i] = result.To({});
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (copies[i].dtype() != DType::kUndefined) outputs[i] = std::move(copies[i]);
+  }
   return outputs;
 }
 
@@ -226,7 +246,9 @@ void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
                         const std::vector<MutableTensorView>& outputs) {
   const LibraryCall call;
   CheckOutputs(state_->outputs, outputs, inputs);
-  const CompiledNetPool::Lease lease = state_->Run(inputs, outputs);
+  const CompiledNetPool::Lease lease = state_->Run(inputs, [&](internal::CompiledNet& net) {
+    for (size_t i = 0; i < outputs.size(); ++i) net.Redirect(i, outputs[i]);
+  });
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& result = lease->net->Output(i);
     Require(result.spec() == outputs[i].spec, "the output '{}' is {}, but its memory is {}",

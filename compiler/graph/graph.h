@@ -44,6 +44,8 @@ class Node {
   bool Is() const {
     return (As<Op>() || ...);
   }
+  // The same by name, which spares a pass the operator's header.
+  bool Is(std::string_view type) const { return on_cpu() && def_.type() == type; }
   template <class T>
   const T& Arg(std::string_view name) const {
     return op_.Arg<T>(name);

@@ -9,6 +9,16 @@ ValuePattern Any(std::string& name) {
   };
 }
 
+ValuePattern Same(std::string& name) {
+  return [&name](const Graph&, const std::string& value, const MatchRest& rest) {
+    if (!name.empty()) return name == value && rest();
+    name = value;
+    const bool matched = rest();
+    name.clear();
+    return matched;
+  };
+}
+
 // Copies share the alternatives, or else nesting would make a pattern grow exponentially.
 ValuePattern FirstOf(std::vector<ValuePattern> alternatives) {
   const auto shared = std::make_shared<const std::vector<ValuePattern>>(std::move(alternatives));

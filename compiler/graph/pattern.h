@@ -17,6 +17,9 @@ using ValuePattern = std::function<bool(const Graph&, const std::string& value, 
 
 ValuePattern Any(std::string& name);
 
+// As Any, but every Same of one `name` matches the same value. `name` is empty between matches.
+ValuePattern Same(std::string& name);
+
 // Tries them in order.
 ValuePattern FirstOf(std::vector<ValuePattern> alternatives);
 ValuePattern Either(auto... alternatives) { return FirstOf({std::move(alternatives)...}); }

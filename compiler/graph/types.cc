@@ -37,7 +37,9 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
       node.input_count() == PackedLayer::kResidual) {
     if (node.Is<PackedConv, SparseConv>()) return {kFloat, kImageRank};
     if (node.Is<SparseFC>() && node.As<SparseFC>()->flatten) return {kFloat, 2};
-    if (const int64_t axis = node.Arg<int64_t>("axis"); axis >= 0) return {kFloat, axis + 1};
+    const int64_t axis = node.Arg<int64_t>("axis");
+    if (axis >= 0) return {kFloat, axis + 1};
+    if (axis == -1) return {kFloat, x.rank};
   }
   if (node.Is<FC, FCTransposed>()) return {kFloat};
   if (IsUnaryFunction(node) || node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};

@@ -1,6 +1,11 @@
 #include "doppio/compiler/onnx/model_file.h"
 
-#include "doppio/base/files.h"
+#include <fcntl.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <sys/stat.h>
+
+#include <system_error>
+
 #include "doppio/base/text.h"
 #include "doppio/compiler/onnx/translator.h"
 
@@ -8,30 +13,50 @@ namespace doppio {
 namespace onnx {
 namespace {
 
-wire::Model Parse(std::string_view bytes, std::string_view source) {
-  Require(!bytes.empty(), "{} is empty", source);
-  Require(bytes.size() <= internal::kMaxMessageBytes,
-          "{} is longer than protobuf's limit of 2 GiB; save its weights in an external file",
-          source);
+constexpr int kBlockBytes = 256 << 10;
+
+// From a stream, so that the weights are not in memory twice. A model lists its opsets last, so one
+// that is cut short between two fields has none.
+wire::Model Parse(google::protobuf::io::ZeroCopyInputStream& stream, std::string_view source) {
+  const void* first = nullptr;
+  int count = 0;
+  Require(stream.Next(&first, &count), "{} is empty", source);
+  const std::string_view format = internal::FormatBySignature(
+      {static_cast<const char*>(first), std::min<size_t>(count, kBlockBytes)});
+  stream.BackUp(count);
   wire::Model model;
-  if (model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && model.has_graph() &&
-      model.has_ir_version() && !model.opsets().empty())
+  if (model.ParseFromZeroCopyStream(&stream) && model.has_graph() && model.has_ir_version() &&
+      !model.opsets().empty())
     return model;
-  const std::string_view format = internal::FormatBySignature(bytes);
   Require(format.empty(), "{} is not an ONNX model but {}", source, format);
   Fail("{} is not a whole ONNX model in the binary format; it may be cut short or damaged", source);
+}
+
+void RequireParsableSize(uint64_t bytes, std::string_view source) {
+  Require(bytes <= internal::kMaxMessageBytes,
+          "{} is longer than protobuf's limit of 2 GiB; save its weights in an external file",
+          source);
 }
 
 }  // namespace
 
 OnnxModel ReadModel(const std::string& path, const internal::Registry& registry) {
-  wire::Model model = Parse(internal::ReadFile(path, internal::kMaxMessageBytes), path);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) Fail("cannot read {}: {}", path, std::generic_category().message(errno));
+  google::protobuf::io::FileInputStream stream(descriptor, kBlockBytes);
+  stream.SetCloseOnDelete(true);
+  struct stat status = {};
+  if (fstat(descriptor, &status) == 0) RequireParsableSize(status.st_size, path);
+  Require(!S_ISDIR(status.st_mode), "{} is a folder; name the model's file in it", path);
+  wire::Model model = Parse(stream, path);
   TensorReader tensors(path);
   return Translator(model, tensors, registry).Run();
 }
 
 OnnxModel ParseModel(std::string_view bytes, const internal::Registry& registry) {
-  wire::Model model = Parse(bytes, "the model");
+  RequireParsableSize(bytes.size(), "the model");
+  google::protobuf::io::ArrayInputStream stream(bytes.data(), static_cast<int>(bytes.size()));
+  wire::Model model = Parse(stream, "the model");
   TensorReader tensors(std::nullopt);
   return Translator(model, tensors, registry).Run();
 }

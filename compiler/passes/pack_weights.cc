@@ -1,20 +1,7 @@
 #include "doppio/compiler/passes/pack_weights.h"
 
-#include "doppio/operators/linear/fc.h"
-
 namespace doppio::ops {
 namespace {
-
-bool HasConstantWeights(const Graph& graph, const Node& node) {
-  for (int i = 1; i < node.input_count(); ++i) {
-    if (FloatConstant(graph, node.input(i)) == nullptr) return false;
-  }
-  return graph.constant(node.input(1))->shape().elements() > 0;
-}
-
-bool BiasFits(const Graph& graph, const Node& node, int64_t filters) {
-  return node.input_count() < 3 || graph.constant(node.input(2))->shape().elements() == filters;
-}
 
 // The packed layer's operator, so far without arguments. Packing only moves the weights, so that
 // they can be freed and restored exactly. That is why factors go into a scale and not into them.
@@ -49,23 +36,18 @@ bool PackConv(Graph& graph, const Node& node) {
   return true;
 }
 
-bool PackFC(Graph& graph, const Node& node) {
-  const Shape& w = graph.constant(node.input(1))->shape();
-  const int64_t axis_w = node.Arg<int64_t>("axis_w");
-  if (axis_w < -w.rank() || axis_w >= w.rank()) return false;
-  const auto [rows, columns] = w.AsMatrix(axis_w);
-  const bool by_rows = node.Is<FC>();  // Each row of W is a filter.
-  const int64_t k = by_rows ? columns : rows;
-  const int64_t n = by_rows ? rows : columns;
-  if (!BiasFits(graph, node, n)) return false;
-  const FilterLayout layout = {1, n, k, 1, by_rows ? k : 1, by_rows ? 1 : n};
-  OperatorDef def = PackedLayerOf(graph, node, PackedFC::kName, layout, {k});
-  internal::ResetArgument(def, "axis").set_i(node.Arg<int64_t>("axis"));
-  graph.Emit(std::move(def), node.sources());
-  return true;
+}  // namespace
+
+bool HasConstantWeights(const Graph& graph, const Node& node) {
+  for (int i = 1; i < node.input_count(); ++i) {
+    if (FloatConstant(graph, node.input(i)) == nullptr) return false;
+  }
+  return graph.constant(node.input(1))->shape().elements() > 0;
 }
 
-}  // namespace
+bool BiasFits(const Graph& graph, const Node& node, int64_t filters) {
+  return node.input_count() < 3 || graph.constant(node.input(2))->shape().elements() == filters;
+}
 
 std::string PackedFilters(Graph& graph, const std::string& stem, const Tensor& plain,
                           const FilterLayout& layout, const Shape& depth) {
@@ -78,10 +60,10 @@ std::string PackedFilters(Graph& graph, const std::string& stem, const Tensor& p
 }
 
 std::function<Tensor()> FilterUnpacker(const internal::Constant& packed, const FilterLayout& layout,
-                                       const Shape& shape) {
+                                       const Shape& shape, int64_t offset) {
   return [=] {
     Tensor plain(DType::kFloat32, shape);
-    UnpackFilters(layout, packed->values<float>().data(), plain.values<float>().data());
+    UnpackFilters(layout, packed->values<float>().data() + offset, plain.values<float>().data());
     return plain;
   };
 }
@@ -93,6 +75,12 @@ OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,
     std::ranges::copy(graph.constant(node.input(bias))->values<float>(),
                       shift.values<float>().begin());
   }
+  return MakeLayer(graph, node, type, filters, std::move(shift));
+}
+
+OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,
+                      const std::string& filters, Tensor shift) {
+  const int64_t outputs = shift.shape().elements();
   const std::string& w = node.input(1);
   OperatorDef def = MakeOperator(
       type,
@@ -124,10 +112,10 @@ void EmitConv(Graph& graph, const Node& node, OperatorDef def) {
 }
 
 void PackWeights(Graph& graph) {
-  Rewrite(graph, Op<Conv, FC, FCTransposed>(), [&](const Node& node) {
-    if (!HasConstantWeights(graph, node)) return false;
-    return node.Is<Conv>() ? PackConv(graph, node) : PackFC(graph, node);
+  Rewrite(graph, Op<Conv>(), [&](const Node& node) {
+    return HasConstantWeights(graph, node) && PackConv(graph, node);
   });
+  PackFullyConnected(graph);
 }
 
 }  // namespace doppio::ops

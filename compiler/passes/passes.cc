@@ -5,6 +5,7 @@
 #include "doppio/compiler/fused/elementwise_chain.h"
 #include "doppio/compiler/fused/packed.h"
 #include "doppio/compiler/fused/reorder.h"
+#include "doppio/compiler/fused/row_norm.h"
 #include "doppio/compiler/fused/sparse.h"
 #include "doppio/operators/family.h"
 
@@ -15,7 +16,8 @@ std::span<const internal::Pass> StandardPasses() {
   // clang-format off
   static constexpr std::array kPasses = {
       RequireIsTest,
-      DropDeadOperators, DropNoOps, FoldConstants, PackPrunedWeights, PackWeights,
+      DropDeadOperators, DropNoOps, ReadTransposedWeights, FoldConstants, MergeDuplicates,
+      FuseActivations, FuseNorms, MakeFullyConnected, PackPrunedWeights, PackWeights,
       AlignLegacyBroadcasts, KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
       ConcatInPlace, FuseAttention, ChainElementwise};
@@ -28,7 +30,7 @@ std::vector<internal::OpEntry> FusedOperators() {
   AddOperators<NoFormulas, FusedAttention>(table);
   AddOperators<NoFormulas, PackedConv, PackedBottleneck, PackedFC, ToChannelsLast, ToChannelsFirst,
                ElementwiseChain>(table);
-  AddOperators<NoFormulas, SparseConv, SparseFC, UnpackedBitmaskFC>(table);
+  AddOperators<NoFormulas, RowNorm, SparseConv, SparseFC, UnpackedBitmaskFC>(table);
   return table;
 }
 

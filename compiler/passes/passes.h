@@ -16,14 +16,30 @@ void DropDeadOperators(Graph& graph);
 // Drops Dropout for inference, copies, and a Sum of one term.
 void DropNoOps(Graph& graph);
 
+// A product with a transposed constant becomes an FC, so that folding does not copy the constant.
+void ReadTransposedWeights(Graph& graph);
+
 // Runs the operators that depend only on weights, once.
 void FoldConstants(Graph& graph);
+
+// Of operators with the same type, arguments and inputs, the first stays.
+void MergeDuplicates(Graph& graph);
+
+// GELU and SiLU that are spelt out in arithmetic become Gelu and Swish.
+void FuseActivations(Graph& graph);
+
+// LayerNorm and RMSNorm, as operators or spelt out, become a RowNorm with their scale and shift.
+void FuseNorms(Graph& graph);
+
+// A product with a constant matrix, and the Add of its bias, become an FC.
+void MakeFullyConnected(Graph& graph);
 
 // FC, MatMul, 1x1 Conv and BitmaskFC whose constant weights are sparse enough become SparseFC and
 // SparseConv. Any other such BitmaskFC is left with one copy of its weights too.
 void PackPrunedWeights(Graph& graph);
 
 // Conv and FC with constant weights become PackedConv, between two reorders, and PackedFC.
+// The FCs of attention's Q, K and V become one, and a Split.
 void PackWeights(Graph& graph);
 
 // Gives a constant operand of `broadcast: 1` the shape that NumPy's rule needs.

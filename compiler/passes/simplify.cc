@@ -73,6 +73,37 @@ void FoldConstants(Graph& graph) {
   });
 }
 
+void MergeDuplicates(Graph& graph) {
+  // Exporters give each node constants of its own, so small ones count by their elements.
+  const auto identity = [&](const std::string& value) {
+    constexpr size_t kSmall = 128;
+    const Tensor* constant = graph.constant(value).get();
+    if (constant == nullptr || constant->spec().cpu_only() || constant->device().is_cuda() ||
+        constant->spec().bytes() > kSmall)
+      return "'" + value;
+    const auto* bytes = static_cast<const char*>(constant->data());
+    return ToString(constant->spec()) + std::string(bytes, bytes + constant->spec().bytes());
+  };
+  internal::NameMap<const Node*> first_of;
+  graph.Rewrite([&](const Node& node) {
+    if (!node.op().pure()) return false;
+    const OperatorDef& def = node.def();
+    std::string key = fmt::format("{} {} {}", def.type(), def.input_size(), def.output_size());
+    const auto add = [&](const std::string& part) {
+      key += fmt::format(" {}:{}", part.size(), part);
+    };
+    add(def.engine());
+    add(def.device_option().SerializeAsString());
+    for (const std::string& input : def.input()) add(identity(input));
+    for (const Argument& arg : def.arg()) add(arg.SerializePartialAsString());
+    const Node* first = first_of.try_emplace(std::move(key), &node).first->second;
+    if (first == &node) return false;
+    for (int i = 0; i < node.def().output_size(); ++i)
+      graph.Substitute(node.output(i), first->output(i));
+    return true;
+  });
+}
+
 void AlignLegacyBroadcasts(Graph& graph) {
   std::string a;
   std::string b;

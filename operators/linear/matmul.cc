@@ -54,6 +54,7 @@ MatrixProduct MatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) const 
 void BatchMatMulArgs::Describe(Schema& op) {
   DescribeOperands(op, trans_a, trans_b);
   op.Arg("broadcast", broadcast, "Lets the leading axes differ, by NumPy's rule.");
+  op.Arg("scalar_dot", scalar_dot, "Two vectors give a scalar, as in NumPy, and not [1].");
 }
 
 MatrixProduct BatchMatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) const {
@@ -72,7 +73,7 @@ MatrixProduct BatchMatMulArgs::Resolve(const InputSpec& a, const InputSpec& b) c
 
   Shape result = *batch;
   if (a.shape.rank() > 1) result = result.Append({gemm.m});
-  if (b.shape.rank() > 1 || a.shape.rank() == 1) result = result.Append({gemm.n});
+  if (b.shape.rank() > 1 || (a.shape.rank() == 1 && !scalar_dot)) result = result.Append({gemm.n});
 
   // Many matrices times one is a single, taller product.
   if (batch_b.elements() == 1 && !gemm.a.transposed) {

@@ -21,6 +21,7 @@ struct BatchMatMulArgs {
   bool trans_a = false;
   bool trans_b = false;
   bool broadcast = false;
+  bool scalar_dot = false;
 
   void Describe(Schema& op);
   MatrixProduct Resolve(const InputSpec& a, const InputSpec& b) const;

@@ -2,6 +2,7 @@
 #include "doppio/operators/norm/batch_norm.h"
 #include "doppio/operators/norm/lrn.h"
 #include "doppio/operators/norm/reduce_norms.h"
+#include "doppio/operators/norm/rms_norm.h"
 #include "doppio/operators/norm/sample_norms.h"
 #include "doppio/operators/norm/softmax.h"
 #include "doppio/operators/norm/vector_norms.h"
@@ -12,7 +13,7 @@ void NormFamily(Table& table) {
   // clang-format off
   AddOperators<formula::NormFormulas,
                SpatialBN, SpatialBNGradient, GroupNorm, GroupNormGradient,
-               InstanceNorm, InstanceNormGradient, LayerNorm, LayerNormGradient,
+               InstanceNorm, InstanceNormGradient, LayerNorm, LayerNormGradient, RMSNorm,
                LRN, LRNGradient, Normalize, NormalizeGradient, Softmax, SoftmaxGradient,
                Norm<1>, NormGradient<1>, Norm<2>, NormGradient<2>>(table);
   // clang-format on

@@ -228,6 +228,7 @@ std::vector<Count> Counts() {
       {"InstanceNormGradient x1x3x4x4,x3,x3,x1x3x4x4 -> dX,ds,db", 15 * 48, 144 + 9},
       {"LayerNorm x10x3 -> Y,m,s", 210, 80},
       {"LayerNormGradient x10x3,x10x3,x10,x10,x10x3 -> dX", 330, 110},
+      {"RMSNorm x10x3,x3 -> Y", 120, 63},
       {"Normalize x10x3 -> Y", 90, 60},
       {"NormalizeGradient x10x3,x10x3 -> dX", 210, 90},
       {"LRNGradient x10x3,x10x3,x10x3 -> dX size=3 alpha=1.0 beta=1.0", 600, 90},

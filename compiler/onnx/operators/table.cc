@@ -15,6 +15,7 @@ Group MovementTranslations;
 Group NormTranslations;
 Group RecurrentTranslations;
 Group ReduceTranslations;
+Group RowNormTranslations;
 Group WindowTranslations;
 
 Translation FindTranslation(std::string_view name) {
@@ -23,7 +24,8 @@ Translation FindTranslation(std::string_view name) {
     for (Group* group :
          {AttentionTranslations, ConstantTranslations, ControlTranslations, ElementwiseTranslations,
           IndexTranslations, LinearTranslations, LossTranslations, MovementTranslations,
-          NormTranslations, RecurrentTranslations, ReduceTranslations, WindowTranslations})
+          NormTranslations, RecurrentTranslations, ReduceTranslations, RowNormTranslations,
+          WindowTranslations})
       joined->merge(group());
     return joined;
   }();
