@@ -17,9 +17,15 @@ namespace doppio::ops::HWY_NAMESPACE {
 constexpr int64_t kNrPanels = kVectorsPerPanel == 1 ? 4 : 1;
 constexpr int64_t kMr = std::clamp<int64_t>(12 / kVectorsPerPanel, 1, 6);
 constexpr int64_t kNr = kNrPanels * kPanelWidth;
+constexpr int64_t kMaxTilePanels = kMaxNr / kPanelWidth;
 // The depth is cut into slices of at most this, so that a slice of B stays in the cache while a
 // block of rows passes over it. Summing each slice separately also keeps a long sum accurate.
 constexpr int64_t kKc = 256;
+
+// A product of few rows gets wider tiles. It waits for memory, and several streams arrive faster.
+constexpr int64_t TilePanels(int64_t rows) {
+  return std::clamp(12 / kVectorsPerPanel / rows, kNrPanels, kMaxTilePanels);
+}
 
 HWY_INLINE const float* RowOf(const GemmLhs& a, int64_t i) {
   return a.first.as<float>() + a.RowOffset(i);
@@ -44,8 +50,9 @@ struct Tile {
   // Moves on by `prefetch_step` bytes for each row of B.
   const char* prefetch;
   int64_t prefetch_step;
-  // The sums of the earlier slices, kNr apart, or null.
+  // The sums of the earlier slices, or null.
   const float* earlier;
+  int64_t earlier_stride;
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
@@ -106,7 +113,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTile(const Tile& tile) {
     update([&](Vec<float> sum, int64_t i, auto lanes)
                HWY_ATTR { return Add(sum, lanes.Load(terms + i * stride)); });
   };
-  add(tile.earlier, kNr);
+  add(tile.earlier, tile.earlier_stride);
   if (epilogue.scale != nullptr) {
     update([&](Vec<float> sum, int64_t, auto lanes) HWY_ATTR {
       return MulAdd(sum, lanes.Load(epilogue.scale), lanes.Load(epilogue.shift));
@@ -124,11 +131,19 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTile(const Tile& tile) {
                                   HWY_ATTR { lanes.Store(sums[i][j], c + i * c_stride); });
 }
 
+using TileFunction = void (*)(const Tile&);
+
+template <int64_t kRows, int64_t kPanels>
+constexpr TileFunction TileFunctionOrNull() {
+  if constexpr (kPanels <= TilePanels(kRows)) return &MultiplyTile<kRows, kPanels>;
+  return nullptr;
+}
 template <size_t... kIndex>
 constexpr auto TileFunctions(std::index_sequence<kIndex...>) {
-  return std::array{&MultiplyTile<kIndex / kNrPanels + 1, kIndex % kNrPanels + 1>...};
+  return std::array{
+      TileFunctionOrNull<kIndex / kMaxTilePanels + 1, kIndex % kMaxTilePanels + 1>()...};
 }
-constexpr auto kTileFunctions = TileFunctions(std::make_index_sequence<kMr * kNrPanels>());
+constexpr auto kTileFunctions = TileFunctions(std::make_index_sequence<kMr * kMaxTilePanels>());
 
 // Cuts `count` into the fewest parts of at most `most`, as even as they can be.
 struct EvenParts {
@@ -150,6 +165,7 @@ class Block {
       : product_(product),
         first_row_(first_row),
         rows_(rows),
+        width_(TilePanels(product.rows) * kPanelWidth),
         // Each tile prefetches for one panel, so there should be no fewer.
         tiles_(rows,
                rows > 3 * kNrPanels ? std::min(kMr, internal::CeilDiv(rows, kNrPanels)) : kMr),
@@ -159,7 +175,7 @@ class Block {
     for (int64_t i = 0; i < rows; ++i) starts_[i] = RowOf(product.a, first_row + i);
   }
 
-  // Computes up to kNr columns. `next` is the part of B that the next call will read.
+  // Computes the columns of one tile. `next` is the part of B that the next call will read.
   void MultiplyColumns(int64_t column, int64_t panels, const float* next) {
     const GemmLhs& a = product_.a;
     const int64_t offset = first_row_ * product_.c_stride + column;
@@ -168,8 +184,9 @@ class Block {
     Tile tile = {.step = a.step,
                  .b = product_.b.as<float>() + column * a.depth(),
                  .panel_stride = a.depth() * kPanelWidth,
+                 .earlier_stride = width_,
                  .c = sums_,
-                 .c_stride = kNr,
+                 .c_stride = width_,
                  .rows_ahead = a.depth() < kKc / 2 ? 2 * kMr : 0};
     for (int64_t group = 0, slices = 0; group < groups_.parts; ++group) {
       tile.segments = a.segments.subspan(groups_.Start(group), groups_.Size(group));
@@ -212,10 +229,10 @@ class Block {
       const int64_t row = tiles_.Start(t);
       tile.rows = &starts_[row];
       tile.prefetch = round + panel * tile.panel_stride * sizeof(float);
-      if (whole.earlier != nullptr) tile.earlier = whole.earlier + row * kNr;
+      if (whole.earlier != nullptr) tile.earlier = whole.earlier + row * width_;
       tile.c = whole.c + row * tile.c_stride;
       tile.epilogue = whole.epilogue.From(0, row * tile.c_stride);
-      kTileFunctions[(tiles_.Size(t) - 1) * kNrPanels + panels - 1](tile);
+      kTileFunctions[(tiles_.Size(t) - 1) * kMaxTilePanels + panels - 1](tile);
       if (++panel < panels) continue;
       panel = 0;
       round += round_bytes;
@@ -226,7 +243,7 @@ class Block {
   HWY_FLATTEN void MoveSumsToTotals(bool first, int64_t panels) {
     for (int64_t row = 0; row < rows_; ++row) {
       for (int64_t column = 0; column < panels * kPanelWidth; column += kLanes<float>) {
-        const FullLanes<float> lanes = {row * kNr + column};
+        const FullLanes<float> lanes = {row * width_ + column};
         lanes.Store(first ? lanes.Load(sums_) : Add(lanes.Load(sums_), lanes.Load(totals_)),
                     totals_);
       }
@@ -235,12 +252,13 @@ class Block {
 
   HWY_FLATTEN void StorePartialTiles(int64_t columns, const Epilogue epilogue, float* c) const {
     for (int64_t row = 0, offset = 0; row < rows_; ++row, offset += product_.c_stride)
-      ApplyEpilogueToRow(sums_ + row * kNr, columns, epilogue.From(0, offset), c + offset);
+      ApplyEpilogueToRow(sums_ + row * width_, columns, epilogue.From(0, offset), c + offset);
   }
 
   const PackedGemmArgs& product_;
   int64_t first_row_;
   int64_t rows_;
+  int64_t width_;  // Of a tile, and so of a row of sums.
   EvenParts tiles_;
   // A slice is a group of short segments, or a cut of a long one.
   EvenParts groups_;
@@ -252,7 +270,7 @@ class Block {
 
 void MultiplyPacked(const PackedGemmArgs& product) {
   const EvenParts blocks(product.rows, kBlockRows);
-  const EvenParts tiles(PanelsOf(product.columns), kNrPanels);
+  const EvenParts tiles(PanelsOf(product.columns), TilePanels(product.rows));
   for (int64_t i = 0; i < blocks.parts; ++i) {
     Block block(product, blocks.Start(i), blocks.Size(i));
     for (int64_t j = 0; j < tiles.parts; ++j) {
