@@ -9,6 +9,16 @@ void ReducedAxes::Describe(Schema& op) {
   op.Arg("keepdims", keepdims, "Whether the reduced axes stay, with size 1.");
 }
 
+void ReducedAxes::DescribeWithInput(Schema& op) {
+  op.OptionalInput("axes", kIndices, "In place of the argument.");
+  Describe(op);
+  op.Arg("noop_with_empty_axes", noop_with_empty_axes, "An empty list means no axes, not all.");
+}
+
+ReducedAxes ReducedAxes::WithInput(Specs& io) const {
+  return {io.input(1).present ? io.ReadIntegers(1) : axes, keepdims, noop_with_empty_axes};
+}
+
 Shape ReducedAxes::Reduced(const InputSpec& x, bool keep) const {
   std::bitset<Shape::kMaxRank> reduced;
   for (const int64_t axis : axes) {
@@ -17,7 +27,7 @@ Shape ReducedAxes::Reduced(const InputSpec& x, bool keep) const {
   }
   Shape result;
   for (int i = 0; i < x.shape.rank(); ++i) {
-    if (!axes.empty() && !reduced[i]) {
+    if (axes.empty() ? noop_with_empty_axes : !reduced[i]) {
       result = result.Append({x.shape[i]});
     } else if (keep) {
       result = result.Append({1});

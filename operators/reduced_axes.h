@@ -9,8 +9,13 @@ namespace doppio::ops {
 struct ReducedAxes {
   Integers axes;
   bool keepdims = true;
+  bool noop_with_empty_axes = false;
 
   void Describe(Schema& op);
+  // For an operator whose second input may give the axes, and the axes that it then has.
+  void DescribeWithInput(Schema& op);
+  ReducedAxes WithInput(Specs& io) const;
+
   // The result's shape, and the same with the reduced axes kept.
   Shape Result(const InputSpec& x) const { return Reduced(x, keepdims); }
   Shape Kept(const InputSpec& x) const { return Reduced(x, /*keep=*/true); }

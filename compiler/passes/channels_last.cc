@@ -1,6 +1,7 @@
 #include "doppio/compiler/passes/queries.h"
 #include "doppio/operators/conv/conv.h"
 #include "doppio/operators/elementwise/activations.h"
+#include "doppio/operators/elementwise/pairs.h"
 #include "doppio/operators/movement/concat.h"
 #include "doppio/operators/norm/batch_norm.h"
 #include "doppio/operators/norm/lrn.h"
@@ -16,14 +17,20 @@ struct NhwcOperator {
   int outputs;
 };
 
+// Works element by element, on inputs that broadcast by NumPy's rule.
+bool Broadcasts(const Node& node) {
+  if (node.Is<PRelu>()) return node.Arg<bool>("broadcast");
+  return IsArithmetic(node) || (node.Is<Maximum, Minimum>() && !node.Arg<bool>("broadcast"));
+}
+
 std::optional<NhwcOperator> ToNhwc(const Graph& graph, const Node& node) {
   NhwcOperator nhwc = {node.def(), node.input_count(), 1};
   const SpatialBN* norm = node.As<SpatialBN>();
   const bool transposed = node.Is<ConvTranspose>() && graph.constant(node.input(1));
   // MaxPool's indices depend on the order.
   const bool pools = node.Is<MaxPool, AveragePool, LpPool>() && node.def().output_size() == 1;
-  if (node.Is<LRN, PRelu, AffineChannel, ChannelShuffle>() || pools || transposed ||
-      (norm != nullptr && norm->is_test)) {
+  if (node.Is<LRN, AffineChannel, ChannelShuffle>() || (node.Is<PRelu>() && !Broadcasts(node)) ||
+      pools || transposed || (norm != nullptr && norm->is_test)) {
     if (node.Arg<std::string>("order") == "NHWC") return std::nullopt;
     internal::ResetArgument(nhwc.def, "order").set_s("NHWC");
     nhwc.inputs = transposed ? 2 : 1;  // Its filters are reordered like an image.
@@ -34,16 +41,15 @@ std::optional<NhwcOperator> ToNhwc(const Graph& graph, const Node& node) {
     if (concat->args.Stacks() || axis < -kImageRank || axis >= kImageRank) return std::nullopt;
     internal::ResetArgument(nhwc.def, "axis").set_i(kAxes[(axis + kImageRank) % kImageRank]);
     internal::RemoveArgument(nhwc.def, "add_axis");
-  } else if (!IsUnaryFunction(node) && !node.Is<Sum>() && !IsArithmetic(node)) {
+  } else if (!IsUnaryFunction(node) && !node.Is<Sum>() && !Broadcasts(node)) {
     return std::nullopt;
   }
-  // Only arithmetic takes inputs of different ranks. For the others, one image vouches for all.
+  // Only those that broadcast mix ranks. For the others, one image vouches for all.
   for (int i = 0; i < nhwc.inputs; ++i) {
     const std::optional<int> rank = graph.type(node.input(i)).rank;
-    const bool is_image =
-        IsArithmetic(node)
-            ? rank == kImageRank || (graph.constant(node.input(i)) && rank < kImageRank)
-            : rank.value_or(kImageRank) == kImageRank;
+    const bool is_image = Broadcasts(node) ? rank == kImageRank || (graph.constant(node.input(i)) &&
+                                                                    rank < kImageRank)
+                                           : rank.value_or(kImageRank) == kImageRank;
     if (!is_image) return std::nullopt;
   }
   return nhwc;

@@ -49,6 +49,7 @@ void FillLikeTheCondition(Graph& graph) {
   std::string other;
   const NodePattern filled = Op<ConstantFill>().Where(FillsWithMinusInfinity).As(fill);
   const auto refill = [&](const Node& where) {
+    if (where.Arg<bool>("broadcast")) return false;
     if (where.Arg<bool>("broadcast_on_rows") || graph.type(fill->output()).dtype != DType::kFloat32)
       return false;
     OperatorDef def = MakeOperator(ConstantFill::kName, {condition}, {fill->output()});
@@ -123,7 +124,9 @@ class AttentionFinder {
       return FillsWithMinusInfinity(fill) && fill.input(0) == mask_;
     };
     const ValuePattern hidden = Either(Part(Op<ConstantFill>().Where(like_mask)), shared);
-    const auto by_element = [](const Node& node) { return !node.Arg<bool>("broadcast_on_rows"); };
+    const auto by_element = [](const Node& node) {
+      return !node.Arg<bool>("broadcast_on_rows") && !node.Arg<bool>("broadcast");
+    };
     return Either(Part(Op<Add>(scores, Any(mask_)).InEitherOrder()),
                   Part(Op<Where>(Any(mask_), scores, hidden).Where(by_element)),
                   Part(Op<Where>(Any(mask_), hidden, scores).Where(by_element)), scores);

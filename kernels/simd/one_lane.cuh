@@ -54,6 +54,9 @@ template <class T> HWY_INLINE T Min(T a, T b) { return std::fmin(a, b); }
 template <class T> HWY_INLINE T Max(T a, T b) { return std::fmax(a, b); }
 template <class T> HWY_INLINE T Abs(T a) { return std::fabs(a); }
 template <class T> HWY_INLINE T Sqrt(T a) { return std::sqrt(a); }
+template <class T> HWY_INLINE T Floor(T a) { return std::floor(a); }
+template <class T> HWY_INLINE T Ceil(T a) { return std::ceil(a); }
+template <class T> HWY_INLINE T Round(T a) { return std::rint(a); }
 template <class T> HWY_INLINE bool IsFinite(T a) { return std::isfinite(a); }
 
 template <class T> HWY_INLINE T Xor(T a, T b) { return a ^ b; }

@@ -7,18 +7,31 @@
 
 namespace doppio::ops {
 
-// One slope for all, or one for each channel.
-inline OperandShapes SlopeShapes(const InputSpec& x, const InputSpec& slope, const Order& order) {
-  if (slope.shape.elements() == 1) return {x.shape, {}};
-  const ChannelView view = order.View(x);
-  RequireElements(slope, view.channels, "channels");
-  return {view.shape(), view.channel_shape()};
-}
+struct SlopeArgs : Composed {
+  Order order;
+  bool broadcast = false;
 
-struct PReluGradient : Composed {
+  void DescribeArgs(Schema& op) {
+    order.Describe(op);
+    op.Arg("broadcast", broadcast,
+           "The slope broadcasts to X by NumPy's rule, whatever the order.");
+  }
+  OperandShapes SlopeShapes(const InputSpec& x, const InputSpec& slope) const {
+    if (slope.shape.elements() == 1) return {x.shape, {}};
+    if (broadcast) {
+      Require(BroadcastShape(x.shape, slope.shape) == x.shape, "{} does not broadcast to {}", slope,
+              x);
+      return {x.shape, slope.shape};
+    }
+    const ChannelView view = order.View(x);
+    RequireElements(slope, view.channels, "channels");
+    return {view.shape(), view.channel_shape()};
+  }
+};
+
+struct PReluGradient : SlopeArgs {
   static constexpr std::string_view kName = "PReluGradient";
   static constexpr std::string_view kDoc = "The gradients of PRelu.";
-  Order order;
 
   void Describe(Schema& op) {
     op.Input("Y", kFloat32, "The forward result.").ShapeOnly();
@@ -27,12 +40,12 @@ struct PReluGradient : Composed {
     op.Input("slope", kFloat32, "The forward slope.");
     op.Output("dX", "Shaped like X.").InPlace({1, 2});
     op.Output("dslope", "Shaped like the slope.");
-    order.Describe(op);
+    DescribeArgs(op);
   }
   Recipe Infer(Specs& io) const {
     const auto [y, dy, x, slope] = io.inputs<4>();
     RequireSpec(dy, x);
-    const OperandShapes domain = SlopeShapes(x, slope, order);
+    const OperandShapes domain = SlopeShapes(x, slope);
     io.SetOutput(0, x.dtype, x.shape);
     io.SetOutput(1, x.dtype, slope.shape);
     const auto links = [=](const Toolkit& tools, Chain& chain) {
@@ -44,21 +57,20 @@ struct PReluGradient : Composed {
   }
 };
 
-struct PRelu : Composed {
+struct PRelu : SlopeArgs {
   static constexpr std::string_view kName = "PRelu";
   static constexpr std::string_view kDoc = "Y = X if X > 0, else slope * X.";
-  Order order;
 
   void Describe(Schema& op) {
     op.Input("X", kFloat32, "Any shape.");
     op.Input("slope", kFloat32, "One for all, or one for each channel.");
     op.Output("Y", "Shaped like X.").InPlace({0});
-    order.Describe(op);
+    DescribeArgs(op);
   }
   Recipe Infer(Specs& io) const {
     const auto [x, slope] = io.inputs<2>();
     io.SetOutput(0, x.dtype, x.shape);
-    return {PerElement(1, x.shape), [domain = SlopeShapes(x, slope, order)](const Toolkit& tools) {
+    return {PerElement(1, x.shape), [domain = SlopeShapes(x, slope)](const Toolkit& tools) {
               return Rewired(tools.Map(formula::Leaked(), domain), {In(0), In(0), In(1)}, {Out(0)});
             }};
   }

@@ -1,8 +1,7 @@
 // Changes of the element type.
 #pragma once
 
-#include "doppio/operators/named.h"
-#include "doppio/runtime/op/operator.h"
+#include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
@@ -54,6 +53,27 @@ struct Cast : Caster {
     if (!from_type) return g.Emit(kName, {g.GradOut(0), g.In(0)}, {g.GradIn(0)});
     g.Emit(kName, {g.GradOut(0)}, {g.GradIn(0)},
            {{"to", static_cast<int64_t>(TypeNamed(*from_type))}});
+  }
+};
+
+struct Reinterpret : Composed {
+  static constexpr std::string_view kName = "BitCast";
+  static constexpr std::string_view kDoc = "Reads the bits of X as another type of the same size.";
+  Literal to;
+
+  void Describe(Schema& op) {
+    op.Input("X", kCastable, "Any shape.");
+    op.Output("Y", "Shaped like X.");
+    op.Arg("to", to,
+           "A TensorProto.DataType other than bool, by number or name; float32 if absent.");
+  }
+  Recipe Infer(Specs& io) const {
+    const InputSpec x = io.input(0);
+    const DType dtype = to ? TypeNamed(*to) : DType::kFloat32;
+    Require(dtype != DType::kBool && SizeOf(dtype) == SizeOf(x.dtype), "{} cannot be read as {}", x,
+            dtype);
+    io.SetOutput(0, dtype, x.shape);
+    return CopyRecipe(x);
   }
 };
 

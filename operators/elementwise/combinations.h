@@ -3,6 +3,7 @@
 
 #include "doppio/operators/elementwise/broadcast_args.h"
 #include "doppio/operators/elementwise/formulas.h"
+#include "doppio/operators/elementwise/pairs.h"
 #include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
@@ -188,32 +189,35 @@ struct PowArgs : Composed {
   std::optional<float> exponent;
   BroadcastArgs broadcast;
 
-  void DescribeOperands(Schema& op) {
-    op.Input("A", kFloat32, "The base.");
-    op.OptionalInput("B", kFloat32, "The exponent.");
-    op.Arg("exponent", exponent, "In place of B.");
+  void DescribeOperands(Schema& op, auto types) {
+    op.Input("A", types, "The base.");
+    op.OptionalInput("B", types, "The exponent, of the same type.");
+    op.Arg("exponent", exponent, "In place of B, for float32.");
     broadcast.Describe(op);
   }
   Broadcast Resolve(const InputSpec& a, const InputSpec& b) const {
     Require(b.present != exponent.has_value(),
             "takes the exponent either as an input or as an argument");
+    Require(b.present || a.dtype == DType::kFloat32,
+            "with the argument exponent, {} must be float32", a);
     return b.present ? broadcast.Resolve(a, b) : Broadcast{a.dtype, a.shape, {}, a.shape};
   }
 };
 
 struct Pow : PowArgs {
   static constexpr std::string_view kName = "Pow";
-  static constexpr std::string_view kDoc = "C = A to the power of B, with broadcasting.";
+  static constexpr std::string_view kDoc =
+      "C = A to the power of B, with broadcasting. Integers round toward zero.";
 
   void Describe(Schema& op) {
-    DescribeOperands(op);
+    DescribeOperands(op, kNumbers);
     op.Output("C", "Of the broadcast shape.").InPlace({0, 1});
   }
   Recipe Infer(Specs& io) const {
     const Broadcast shapes = Resolve(io.input(0), io.input(1));
     io.SetOutput(0, shapes.dtype, shapes.c);
     if (exponent) return MapRecipe(1, formula::RaisedTo{.exponent = *exponent}, shapes.c);
-    return MapRecipe(1, formula::Raised(), {shapes.c, shapes.a, shapes.b});
+    return PairRecipe(PairFunction::kPower, shapes);
   }
   static void Gradient(Backward& g) {
     g.Emit("PowGradient", FollowedByInputs({g.GradOut(0)}, g), InputGradients(g));
@@ -226,7 +230,7 @@ struct PowGradient : PowArgs {
 
   void Describe(Schema& op) {
     op.Input("dC", kFloat32, "The gradient of the result.");
-    DescribeOperands(op);
+    DescribeOperands(op, kFloat32);
     op.Output("dA", "Shaped like A.");
     op.OptionalOutput("dB", "Shaped like B, and given if B is.");
   }

@@ -56,32 +56,36 @@ struct Not {
   static void Gradient(Backward&) {}
 };
 
+struct IsNaN {
+  static constexpr std::string_view kName = "IsNaN";
+  static constexpr std::string_view kDoc = "Whether X is a NaN.";
+
+  static void Describe(Schema& op) {
+    op.Input("X", kFloats, "Any shape.");
+    op.Output("Y", "bool, shaped like X.");
+  }
+  static TensorSpec Infer(Specs& io) {
+    io.SetOutput(0, DType::kBool, io.input(0).shape);
+    return io.input(0);
+  }
+  static double Flops(const TensorSpec& x) { return PerElement(1, x.shape); }
+  static Kernel Cpu(const TensorSpec& x, const CpuDevice&);
+  static void Gradient(Backward&) {}
+};
+
 struct Where {
   static constexpr std::string_view kName = "Where";
   static constexpr std::string_view kDoc = "Y = A where the condition is true, and B elsewhere.";
+  bool broadcast = false;
   bool broadcast_on_rows = false;
 
   struct Params {
-    DType dtype;
-    int64_t flags;
-    int64_t width;  // The elements that each flag decides for.
+    Broadcast values;
+    Shape flags;  // It broadcasts to the result too.
   };
 
-  void Describe(Schema& op) {
-    op.Input("condition", kBool, "Shaped like A.");
-    op.Input("A", kComparable, "Any shape.");
-    op.Input("B", kComparable, "Like A.");
-    op.Output("Y", "Like A.");
-    op.Arg("broadcast_on_rows", broadcast_on_rows,
-           "The condition has one element for each along A's first axis.");
-  }
-  Params Infer(Specs& io) const {
-    const auto [flags, a, b] = io.inputs<3>();
-    RequireSpec(b, a);
-    RequireSpec(flags, {DType::kBool, broadcast_on_rows ? Shape{a.shape[a.Axis(0)]} : a.shape});
-    io.SetOutput(0, a.dtype, a.shape);
-    return {a.dtype, flags.shape.elements(), a.shape.From(flags.shape.rank()).elements()};
-  }
+  void Describe(Schema& op);
+  Params Infer(Specs& io) const;
   static Kernel Cpu(const Params& params, const CpuDevice&);
 };
 

@@ -1,5 +1,5 @@
 // These loops are simple enough for the compiler to vectorise.
-#include "doppio/kernels/copy/bytes.h"
+#include "doppio/kernels/chain/chain.h"
 #include "doppio/kernels/layout/runs.h"
 #include "doppio/operators/elementwise/comparisons.h"
 
@@ -30,18 +30,6 @@ Kernel TestKernel(const Broadcast& shapes) {
           }};
 }
 
-template <class T>
-void Choose(const uint8_t* flags, const T* a, const T* b, int64_t width, Share share, T* y) {
-  if (width > 1) {
-    for (int64_t i = share.begin; i < share.end; ++i)
-      std::copy_n((flags[i] != 0 ? a : b) + i * width, width, y + i * width);
-    return;
-  }
-#pragma omp simd
-  for (int64_t i = share.begin; i < share.end; ++i)
-    y[i] = b[i] ^ ((a[i] ^ b[i]) & (T{0} - flags[i]));
-}
-
 }  // namespace
 
 template <class Test, auto kTypes>
@@ -69,15 +57,10 @@ Kernel Not::Cpu(const Shape& shape, const CpuDevice& cpu) {
           }};
 }
 
-Kernel Where::Cpu(const Params& params, const CpuDevice&) {
-  return ForElementSize(params.dtype, [&]<class T>(T) -> Kernel {
-    return {"select", [params](const Buffers& io) {
-              ParallelForDynamic(params.flags, params.width, [&](Share share) {
-                Choose(io.in<uint8_t>(0), io.in<T>(1), io.in<T>(2), params.width, share,
-                       io.out<T>(0));
-              });
-            }};
-  });
+Kernel IsNaN::Cpu(const TensorSpec& x, const CpuDevice& cpu) {
+  Kernel differs = NE::Cpu({x.dtype, x.shape, x.shape, x.shape}, cpu);
+  differs.name = "elementwise";
+  return Rewired(differs, {In(0), In(0)}, {Out(0)});
 }
 
 }  // namespace doppio::ops

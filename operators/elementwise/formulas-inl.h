@@ -24,6 +24,10 @@ HWY_INLINE V Evaluate(formula::WeightedPair, V x, V w, V y, V v) { return MulAdd
 HWY_INLINE V Evaluate(formula::AddWeighted, V x, V y, V v) { return MulAdd(y, v, x); }
 
 HWY_INLINE V Evaluate(formula::Signum, V x) { return TimesSignOf(x, F32(1)); }
+HWY_INLINE V Evaluate(formula::Rounded f, V x) {
+  if (f.direction == formula::Rounded::kNearest) return Round(x);
+  return f.direction == formula::Rounded::kDown ? Floor(x) : Ceil(x);
+}
 // The greatest float below 2^31 is 127 short of the greatest int32.
 HWY_INLINE V Evaluate(formula::Truncated, V x) {
   const auto whole = [](V v) HWY_ATTR { return ConvertTo(Tag<int32_t>(), v); };

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "doppio/operators/elementwise/functions.h"
+#include "doppio/operators/elementwise/pair_loops.h"
 
 namespace doppio::ops::formula {
 
 // (a, b) -> the greater, or the lesser. A NaN wins.
-struct Extreme : Reads<kFull, kFull> {
+struct Extreme : Reads<kA, kB> {
   bool max;
 };
 // (a, b, value) -> the value where they are equal, else 0.
@@ -24,6 +25,11 @@ struct AddWeighted : Reads<kFull, kFull, kScalar> {};
 
 // (x) -> -1, 0 or 1
 struct Signum : Reads<kFull> {};
+// (x) -> a whole number
+struct Rounded : Reads<kFull> {
+  enum Direction : uint8_t { kDown, kUp, kNearest };
+  Direction direction;
+};
 // (x) -> the bits of the int32 that Cast makes of it
 struct Truncated : Reads<kFull> {};
 
@@ -71,12 +77,14 @@ struct SetFlag {
 };
 
 struct ElementwiseFormulas {
-  using Maps =
-      FunctionsAndGradients::Plus<Signum, Truncated, Extreme, WhereEqual, ScaledSum, Weighted,
-                                  WeightedPair, AddWeighted, RaisedTo, RaisedToGradient, Raised,
-                                  RaisedGradients, Leaked, Affine, Dropped, DroppedGradient>;
+  using Maps = FunctionsAndGradients::Plus<Signum, Rounded, Truncated, Extreme, WhereEqual,
+                                           ScaledSum, Weighted, WeightedPair, AddWeighted, RaisedTo,
+                                           RaisedToGradient, Raised, RaisedGradients, Leaked,
+                                           Affine, Dropped, DroppedGradient>;
   using Sums = List<Product, LeakedProduct>;
-  using Loops = List<SignOf<double>, SignOf<int32_t>, SignOf<int64_t>, SetFlag>;
+  using Loops = List<SignOf<double>, SignOf<int32_t>, SignOf<int64_t>, SetFlag, EvaluatePair<float>,
+                     EvaluatePair<double>, EvaluatePair<int8_t>, EvaluatePair<int32_t>,
+                     EvaluatePair<int64_t>>;
   static const CpuFormulas& Cpu();
   static const CudaFormulas& Cuda();
 };

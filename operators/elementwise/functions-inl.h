@@ -79,12 +79,32 @@ HWY_INLINE V Derive(formula::HardSigmoid f, V y, V dy) {
   return WhereBetween(y, 0, 1, dy * F32(f.alpha));
 }
 
+HWY_INLINE V Evaluate(formula::HardSwish, V x) {
+  return x * Clamped((x + F32(3)) * F32(1.0F / 6), 0, 1);
+}
+HWY_INLINE V Derive(formula::HardSwish, V x, V dy) {
+  return IfThenElse(x >= F32(3), dy,
+                    WhereBetween(x, -3, 3, dy * MulAdd(x, F32(1.0F / 3), F32(0.5))));
+}
+
 HWY_INLINE V Evaluate(formula::LeakyRelu f, V x) {
   return IfThenElse(x < F32(0), x * F32(f.alpha), x);
 }
 // With no leak, a Y of 0 stands for every negative X.
 HWY_INLINE V Derive(formula::LeakyRelu f, V y, V dy) {
   return IfThenElse(f.alpha == 0 ? y > F32(0) : y >= F32(0), dy, dy * F32(f.alpha));
+}
+
+// tanh(log(1 + e)) = n / (n + 2), with e = exp(x) and n = e (e + 2). It is 1 from x = 20 on.
+HWY_INLINE V TanhOfSoftplus(V x) {
+  const V e = Exp(AtMost(x, 20));
+  const V n = e * (e + F32(2));
+  return n / (n + F32(2));
+}
+HWY_INLINE V Evaluate(formula::Mish, V x) { return x * TanhOfSoftplus(x); }
+HWY_INLINE V Derive(formula::Mish, V x, V dy) {
+  const V t = TanhOfSoftplus(x);
+  return dy * MulAdd(AtMost(x, 20) * NegMulAdd(t, t, F32(1)), Logistic(x), t);
 }
 
 HWY_INLINE V Evaluate(formula::Softplus, V x) { return LogOnePlusExp(x); }

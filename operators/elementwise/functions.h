@@ -32,7 +32,9 @@ struct Abs : Named<"Abs", Function<kX, kDy>, "Y = |X|. The gradient at 0 is 0.">
 struct Cos : Named<"Cos", Function<kX, kDy>, "The cosine."> {};
 struct Erf : Named<"Erf", Function<kX, kDy>, "The error function."> {};
 struct Exp : Named<"Exp", Function<kY, kDy>, "The exponential."> {};
+struct HardSwish : Named<"HardSwish", Function<kX, kDy>, "Y = X * clip(X / 6 + 1 / 2, 0, 1)."> {};
 struct Log : Named<"Log", Function<kX, kDy>, "The natural logarithm."> {};
+struct Mish : Named<"Mish", Function<kX, kDy>, "Y = X * tanh(log(1 + exp(X)))."> {};
 struct Reciprocal : Named<"Reciprocal", Function<kY, kDy>, "Y = 1 / X."> {};
 struct Relu : Named<"Relu", Function<kY, kDy>, "Y = max(X, 0). A NaN stays."> {};
 struct Rsqrt : Named<"Rsqrt", Function<kDy, kY>, "Y = 1 / sqrt(X)."> {};
@@ -91,8 +93,8 @@ struct Scale : Named<"Scale", Function<kDy>, "Y = X * scale."> {
   void Describe(auto& op) { op.Arg("scale", scale, "The factor."); }
 };
 
-constexpr List<Abs, Clip, Cos, Elu, Erf, Exp, Gelu, HardSigmoid, LeakyRelu, Log, Reciprocal, Relu,
-               Rsqrt, Scale, Sigmoid, Sin, Softplus, Sqr, Sqrt, Swish, Tanh>
+constexpr List<Abs, Clip, Cos, Elu, Erf, Exp, Gelu, HardSigmoid, HardSwish, LeakyRelu, Log, Mish,
+               Reciprocal, Relu, Rsqrt, Scale, Sigmoid, Sin, Softplus, Sqr, Sqrt, Swish, Tanh>
     kFunctions;
 
 template <class... F>

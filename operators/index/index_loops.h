@@ -41,24 +41,26 @@ struct PlaceElement {
   IndexType type;
 };
 
-// (X) -> (the first position of a row's maximum, or minimum). A NaN wins.
+// (X) -> (the first or the last position of a row's maximum, or minimum). A NaN wins.
 template <class T, bool kMax>
 struct FindExtreme {
   DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t row) const {
-    const T* x = io.in<T>(0) + rows.Start(row);
+    const T* x = io.in<T>(0) + rows.Start(row) + (last ? (rows.length - 1) * rows.inner : 0);
+    const int64_t step = last ? -rows.inner : rows.inner;
     T best = x[0];
     int64_t position = 0;
     for (int64_t i = 1; i < rows.length; ++i) {
-      const T value = x[i * rows.inner];
+      const T value = x[i * step];
       if (kMax ? value <= best : value >= best) continue;
       if (best != best) break;
       best = value;
       position = i;
     }
-    io.out<int64_t>(0)[row] = position;
+    io.out<int64_t>(0)[row] = last ? rows.length - 1 - position : position;
   }
 
   RowLayout rows;
+  bool last;
 };
 
 struct IndexFormulas : NoFormulas {

@@ -18,12 +18,14 @@ struct ArgExtreme : Composed {
            : "The first position of the minimum along an axis, or of a NaN.";
   int64_t axis = -1;
   bool keepdims = true;
+  bool select_last_index = false;
 
   void Describe(Schema& op) {
     op.Input("X", kNumbers, "One or more axes.");
     op.Output("indices", "int64.");
     op.Arg("axis", axis, "The one to search along.");
     op.Arg("keepdims", keepdims, "Whether it stays, with size 1.");
+    op.Arg("select_last_index", select_last_index, "Takes the last such position instead.");
   }
   Recipe Infer(Specs& io) const {
     const InputSpec x = io.input(0);
@@ -33,8 +35,9 @@ struct ArgExtreme : Composed {
     io.SetOutput(
         0, DType::kInt64,
         keepdims ? x.shape.With(along, 1) : x.shape.Before(along).Append(x.shape.From(along + 1)));
-    const LoopBody find = kNumbers.Visit(
-        x.dtype, [&]<class T>(T) -> LoopBody { return formula::FindExtreme<T, kMax>{rows}; });
+    const LoopBody find = kNumbers.Visit(x.dtype, [&]<class T>(T) -> LoopBody {
+      return formula::FindExtreme<T, kMax>{rows, select_last_index};
+    });
     return {PerElement(1, x.shape), [=](const Toolkit& tools) {
               return tools.ForEach(find, {rows.rows(), rows.length});
             }};

@@ -75,6 +75,18 @@ HWY_INLINE V Evaluate(formula::L2Gradient, V dy, V x, V y) {
   return IfThenZeroElse(y == F32(0), dy * x / y);
 }
 
+// Exp turns a NaN into 0. But then the maximum is not finite, and the row's sum comes to 0.
+HWY_INLINE V Evaluate(formula::ShiftedExp, V x, V maximum) { return Exp(x - maximum); }
+HWY_INLINE V Evaluate(formula::ScaledShiftedExp, V x, V maximum, V scale) {
+  return Exp(x - maximum) * scale;
+}
+HWY_INLINE V Evaluate(formula::NaturalLog, V x) { return Logarithm(x); }
+// Any other sum is at least 1.
+HWY_INLINE V Evaluate(formula::LogProbability, V x, V maximum, V logarithm) {
+  return IfThenElse(logarithm < F32(0), F32(std::numeric_limits<float>::quiet_NaN()),
+                    x - maximum - logarithm);
+}
+
 HWY_INLINE V Evaluate(formula::LrnRatio, V dy, V y, V scale) { return dy * y / scale; }
 HWY_INLINE V Evaluate(formula::LrnGradient f, V dy, V x, V scale, V nearby) {
   const V root = Sqrt(scale);  // Nearly every net has this beta.

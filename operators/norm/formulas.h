@@ -49,6 +49,13 @@ struct OverLengthGradient : Reads<kFull, kFull, kB, kB> {};
 struct L1Gradient : Reads<kB, kFull> {};
 struct L2Gradient : Reads<kB, kFull, kB> {};
 
+// (x, maximum) -> exp(x - maximum), and the same times a third operand.
+struct ShiftedExp : Reads<kFull, kB> {};
+struct ScaledShiftedExp : Reads<kFull, kB, kB> {};
+// (x) -> log(x), and (x, maximum, logarithm of a sum) -> x - maximum - logarithm.
+struct NaturalLog : Reads<kFull> {};
+struct LogProbability : Reads<kFull, kB, kB> {};
+
 // (dY, y, scale) -> dY * y / scale, and (dY, x, scale, the mean of those nearby) -> dX.
 struct LrnRatio : Reads<kFull, kFull, kFull> {};
 struct LrnGradient : Reads<kFull, kFull, kFull, kFull> {
@@ -104,9 +111,10 @@ struct NormFormulas {
   using Maps =
       List<Deviations, CorrectedMoments, Standardized, Normalized, FixedNormalized, RunningMoments,
            NormShares, ElementShares, NormalizedGradient, FixedNormGradient, Inverse, SquareRoot,
-           OverLength, OverLengthGradient, L1Gradient, L2Gradient, LrnRatio, LrnGradient>;
+           OverLength, OverLengthGradient, L1Gradient, L2Gradient, ScaledShiftedExp, NaturalLog,
+           LogProbability, LrnRatio, LrnGradient>;
   using Sums = List<SquaredDeviation, CenteredProduct, FarMean, FarDeviation, Itself, Magnitude,
-                    Square, Product>;
+                    Square, Product, ShiftedExp>;
   using Loops = List<SetOne, LrnElement>;
   static const CpuFormulas& Cpu();
   static const CudaFormulas& Cuda();

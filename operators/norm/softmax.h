@@ -1,42 +1,61 @@
-// Softmax.
+// Softmax and its logarithm.
 #pragma once
 
 #include "doppio/operators/recipe.h"
 
 namespace doppio::ops {
 
-template <bool kGradient>
-struct RowSoftmax : Composed {
+struct SoftmaxArgs : Composed {
   int64_t axis = 1;
+  bool single_axis = false;
+
+  void DescribeArgs(Schema& op) {
+    op.Arg("axis", axis, "The axes from this one on form one row together.");
+    op.Arg("single_axis", single_axis, "A row runs along `axis` alone.");
+  }
+  // Sets the output. Returns X as [outer, length, inner], where a row runs along the middle axis.
+  Shape Resolve(Specs& io) const;
+};
+
+struct Softmax : SoftmaxArgs {
+  static constexpr std::string_view kName = "Softmax";
+  static constexpr std::string_view kDoc = "Y = exp(X) / sum(exp(X)), row by row.";
 
   void Describe(Schema& op) {
-    if (kGradient) {
-      op.Input("Y", kFloat32, "The forward result.");
-      op.Input("dY", kFloat32, "Its gradient.");
-      op.Output("dX", "Shaped like Y.").InPlace({0, 1});
-    } else {
-      op.Input("X", kFloat32, "Logits. Those of -infinity get 0.");
-      op.Output("Y", "Shaped like X.").InPlace({0});
-    }
-    op.Arg("axis", axis, "The axes from this one on form one row together.");
+    op.Input("X", kFloat32, "Logits. Those of -infinity get 0.");
+    op.Output("Y", "Shaped like X.").InPlace({0});
+    DescribeArgs(op);
   }
-  // Softmax's maximum, difference, exponential, sum and scaling count one FLOP each.
-  Recipe Infer(Specs& io) const {
-    const Shape shape = InferPointwise(io).shape;
-    const Shape::Matrix rows = io.input(0).AsMatrix(axis);
-    return {PerElement(kGradient ? 4 : 5, shape), [=](const Toolkit& tools) {
-              return kGradient ? tools.SoftmaxGradient(rows) : tools.Softmax(rows);
-            }};
+  Recipe Infer(Specs& io) const;
+  static void Gradient(Backward& g) {
+    g.Emit("SoftmaxGradient", {g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
   }
 };
 
-using SoftmaxGradient =
-    Named<"SoftmaxGradient", RowSoftmax<true>, "dX = Y * (dY - sum(Y * dY)), row by row.">;
+struct SoftmaxGradient : SoftmaxArgs {
+  static constexpr std::string_view kName = "SoftmaxGradient";
+  static constexpr std::string_view kDoc = "dX = Y * (dY - sum(Y * dY)), row by row.";
 
-struct Softmax : Named<"Softmax", RowSoftmax<false>, "Y = exp(X) / sum(exp(X)), row by row."> {
-  static void Gradient(Backward& g) {
-    g.Emit(SoftmaxGradient::kName, {g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
+  void Describe(Schema& op) {
+    op.Input("Y", kFloat32, "The forward result.");
+    op.Input("dY", kFloat32, "Its gradient.");
+    op.Output("dX", "Shaped like Y.").InPlace({0, 1});
+    DescribeArgs(op);
   }
+  Recipe Infer(Specs& io) const;
+};
+
+struct LogSoftmax : SoftmaxArgs {
+  static constexpr std::string_view kName = "LogSoftmax";
+  static constexpr std::string_view kDoc =
+      "Y = X - log(sum(exp(X))), row by row and without overflow.";
+
+  void Describe(Schema& op) {
+    op.Input("X", kFloat32, "Logits.");
+    op.Output("Y", "Shaped like X.").InPlace({0});
+    DescribeArgs(op);
+  }
+  Recipe Infer(Specs& io) const;
 };
 
 }  // namespace doppio::ops

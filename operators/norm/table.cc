@@ -14,7 +14,7 @@ void NormFamily(Table& table) {
   AddOperators<formula::NormFormulas,
                SpatialBN, SpatialBNGradient, GroupNorm, GroupNormGradient,
                InstanceNorm, InstanceNormGradient, LayerNorm, LayerNormGradient, RMSNorm,
-               LRN, LRNGradient, Normalize, NormalizeGradient, Softmax, SoftmaxGradient,
+               LRN, LRNGradient, Normalize, NormalizeGradient, Softmax, SoftmaxGradient, LogSoftmax,
                Norm<1>, NormGradient<1>, Norm<2>, NormGradient<2>>(table);
   // clang-format on
 }

@@ -1,4 +1,4 @@
-#include "doppio/operators/reduce/prefix_loops.h"
+#include "doppio/operators/reduce/formulas.h"
 
 #include "doppio/kernels/formula/compile.cuh"
 

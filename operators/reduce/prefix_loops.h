@@ -38,9 +38,4 @@ struct SpreadOverPrefix : Prefixes {
   }
 };
 
-struct ReduceFormulas : NoFormulas {
-  using Loops = List<SumPrefix, SpreadOverPrefix>;
-  static const CudaFormulas& Cuda();
-};
-
 }  // namespace doppio::ops::formula

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "doppio/operators/recipe.h"
+#include "doppio/operators/reduce/fold_loops.h"
 #include "doppio/operators/reduced_axes.h"
 
 namespace doppio::ops {
@@ -9,6 +10,7 @@ namespace doppio::ops {
 template <Reducer kReducer>
 struct Reduce : Composed {
   ReducedAxes axes;
+  bool infinite_if_empty = false;
 
   void Describe(Schema& op) {
     if (kReducer == Reducer::kMean) {
@@ -17,14 +19,27 @@ struct Reduce : Composed {
       op.Input("X", kNumbers, "Any shape.");
     }
     op.Output("Y", "X with the axes reduced.");
-    axes.Describe(op);
+    axes.DescribeWithInput(op);
+    if (kReducer == Reducer::kMax || kReducer == Reducer::kMin) {
+      op.Arg("infinite_if_empty", infinite_if_empty,
+             "No floats at all give an infinity, and not the last finite number.");
+    }
   }
   Recipe Infer(Specs& io) const {
     const InputSpec x = io.input(0);
-    io.SetOutput(0, x.dtype, axes.Result(x));
-    return ReduceRecipe({kReducer, x.dtype, x.shape, axes.Kept(x)});
+    const ReducedAxes chosen = axes.WithInput(io);
+    const Shape kept = chosen.Kept(x);
+    io.SetOutput(0, x.dtype, chosen.Result(x));
+    if (!infinite_if_empty || x.shape.elements() > 0)
+      return ReduceRecipe({kReducer, x.dtype, x.shape, kept});
+    const LoopBody fill = kNumbers.Visit(x.dtype, []<class T>(T) -> LoopBody {
+      return formula::SetTo<T>{MinMaxOf<T, kReducer == Reducer::kMax>::kIdentity};
+    });
+    return {0, [=](const Toolkit& tools) { return tools.ForEach(fill, {kept.elements()}); }};
   }
-  static void Gradient(Backward& g) {
+  void Gradient(Backward& g) const {
+    Require(g.input_count() == 1 && !axes.noop_with_empty_axes && !infinite_if_empty,
+            "there is no gradient with the input axes, noop_with_empty_axes or infinite_if_empty");
     const char* gradient = kReducer == Reducer::kMax    ? "ReduceMaxGradient"
                            : kReducer == Reducer::kMin  ? "ReduceMinGradient"
                            : kReducer == Reducer::kMean ? "ReduceMeanGradient"

@@ -1,5 +1,8 @@
 #include "doppio/operators/family.h"
+#include "doppio/operators/reduce/cumulative.h"
 #include "doppio/operators/reduce/ends.h"
+#include "doppio/operators/reduce/formulas.h"
+#include "doppio/operators/reduce/product.h"
 #include "doppio/operators/reduce/reduce.h"
 
 namespace doppio::ops {
@@ -9,6 +12,7 @@ void ReduceFamily(Table& table) {
   AddOperators<formula::ReduceFormulas,
                ReduceSum, ReduceSumGradient, ReduceMean, ReduceMeanGradient,
                ReduceMax, ReduceMaxGradient, ReduceMin, ReduceMinGradient,
+               ReduceProd, CumSum, CumProd, LogCumSumExp,
                SumElements, SumElementsGradient, AveragedLoss, AveragedLossGradient,
                FrontSum, ReduceEndGradient<FrontSum>,
                FrontMean, ReduceEndGradient<FrontMean>,

@@ -4,6 +4,7 @@ namespace doppio::onnx {
 
 // Each is defined in the file of its name.
 using Group = Translations();
+Group ActivationTranslations;
 Group AttentionTranslations;
 Group ConstantTranslations;
 Group ControlTranslations;
@@ -22,10 +23,10 @@ Translation FindTranslation(std::string_view name) {
   static const Translations& all = *[] {
     auto* joined = new Translations;  // It must outlive the threads that are still loading at exit.
     for (Group* group :
-         {AttentionTranslations, ConstantTranslations, ControlTranslations, ElementwiseTranslations,
-          IndexTranslations, LinearTranslations, LossTranslations, MovementTranslations,
-          NormTranslations, RecurrentTranslations, ReduceTranslations, RowNormTranslations,
-          WindowTranslations})
+         {ActivationTranslations, AttentionTranslations, ConstantTranslations, ControlTranslations,
+          ElementwiseTranslations, IndexTranslations, LinearTranslations, LossTranslations,
+          MovementTranslations, NormTranslations, RecurrentTranslations, ReduceTranslations,
+          RowNormTranslations, WindowTranslations})
       joined->merge(group());
     return joined;
   }();

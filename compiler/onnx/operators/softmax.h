@@ -1,0 +1,11 @@
+// Internal: what the normalisations share with the losses.
+#pragma once
+
+#include "doppio/compiler/onnx/operators/expression.h"
+
+namespace doppio::onnx {
+
+// Along one axis, for floats of any size. norm.cc defines it.
+Expression LogSoftmaxAlong(const Expression& x, int64_t axis);
+
+}  // namespace doppio::onnx

@@ -1,0 +1,16 @@
+// The loop bodies of the reductions.
+#pragma once
+
+#include "doppio/operators/reduce/fold_loops.h"
+#include "doppio/operators/reduce/prefix_loops.h"
+
+namespace doppio::ops::formula {
+
+struct ReduceFormulas : NoFormulas {
+  template <class... T>
+  using WithFolds = List<MultiplyAll<T>..., AccumulateRow<T>..., SetTo<T>...>;
+  using Loops = WithFolds<float, double, int32_t, int64_t>::Plus<SumPrefix, SpreadOverPrefix>;
+  static const CudaFormulas& Cuda();
+};
+
+}  // namespace doppio::ops::formula
