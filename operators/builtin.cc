@@ -6,12 +6,13 @@ namespace doppio::ops {
 using Family = void(Table&);
 Family AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
     IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily, PoolFamily,
-    ReduceFamily;
+    RecurrentFamily, ReduceFamily, SamplingFamily;
 
 void AddBuiltinOperators(Table& table) {
-  for (Family* family : {AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily,
-                         EntmaxFamily, FillFamily, IndexFamily, LinearFamily, LossFamily,
-                         MovementFamily, NormFamily, OptimizerFamily, PoolFamily, ReduceFamily})
+  for (Family* family :
+       {AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
+        IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily,
+        PoolFamily, RecurrentFamily, ReduceFamily, SamplingFamily})
     family(table);
 }
 

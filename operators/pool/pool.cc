@@ -161,4 +161,31 @@ Recipe MaxUnpool::Infer(Specs& io) const {
   return {0, [=](const Toolkit& tools) { return tools.ForEach(body, loop); }};
 }
 
+void SumPatches::Describe(Schema& op) {
+  op.Input("X", kFloat32, "[N, C * elements of a window, windows].");
+  op.Input("image_shape", kIndices, "The 1 to 3 spatial sizes of Y.");
+  op.Input("block_shape", kIndices, "Those of a window.");
+  op.Output("Y", "[N, C, ...].");
+  window_args.Describe(op);
+}
+
+Recipe SumPatches::Infer(Specs& io) const {
+  const InputSpec x = io.input(0);
+  Require(!window_args.channels_last(), "the order must be NCHW");
+  const Shape image(io.ReadIntegers(1));
+  const Shape block(io.ReadIntegers(2));
+  Require(block.rank() == image.rank() && block.elements() > 0 &&
+              window_args.KernelSizes(block.rank()).value_or(block) == block,
+          "block_shape {} must not be empty, and must agree with image_shape {} and the arguments",
+          block, image);
+  Require(x.shape.rank() == 3, "X {} must have 3 dimensions", x);
+  const Shape y = Shape{x.shape[0], x.shape[1] / block.elements()}.Append(image);
+  const Window window = window_args.Slide({{DType::kFloat32, y}, "Y"}, block);
+  RequireSpec(x, {DType::kFloat32, {y[0], y[1] * block.elements(), window.Product(&Extent::out)}});
+  io.SetOutput(0, DType::kFloat32, y);
+  const formula::SumOverPatches body = {window.ThreeExtents()};
+  const Loop loop = {y.elements(), std::min(block.elements(), internal::kElementsPerThread)};
+  return {PerElement(1, x.shape), [=](const Toolkit& tools) { return tools.ForEach(body, loop); }};
+}
+
 }  // namespace doppio::ops

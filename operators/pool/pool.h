@@ -1,4 +1,4 @@
-// MaxPool, AveragePool, LpPool and MaxUnpool.
+// Pooling, and two operators that go the other way, from windows to an image.
 #pragma once
 
 #include "doppio/kernels/pool/pooling.h"
@@ -63,6 +63,17 @@ struct MaxUnpool : Composed {
   static constexpr std::string_view kName = "MaxUnpool";
   static constexpr std::string_view kDoc =
       "Puts MaxPool's results back where they came from, among zeros. It takes only NCHW.";
+  WindowArgs window_args;
+
+  void Describe(Schema& op);
+  Recipe Infer(Specs& io) const;
+};
+
+struct SumPatches : Composed {
+  static constexpr std::string_view kName = "SumPatches";
+  static constexpr std::string_view kDoc =
+      "Puts each window's elements in their places in an image, and adds where windows overlap. It "
+      "is ONNX's Col2Im, and takes only NCHW.";
   WindowArgs window_args;
 
   void Describe(Schema& op);

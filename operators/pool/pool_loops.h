@@ -130,8 +130,46 @@ struct UnpoolPlane {
   IndexType indices;
 };
 
+// (X) -> (Y), from [planes, taps..., windows...] to images. Each element of Y gathers its terms.
+struct SumOverPatches {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t position) const {
+    const int64_t row = position / axes[2].in;
+    const int64_t slice = row / axes[1].in;
+    const int64_t windows = axes[0].out * axes[1].out * axes[2].out;
+    double sum = 0;
+    ForEachPatch(axes[0], slice % axes[0].in, {slice / axes[0].in, 0}, [&](Patch deep) {
+      ForEachPatch(axes[1], row % axes[1].in, deep, [&](Patch down) {
+        ForEachPatch(axes[2], position % axes[2].in, down,
+                     [&](Patch patch) { sum += io.in(0)[patch.tap * windows + patch.window]; });
+      });
+    });
+    io.out(0)[position] = static_cast<float>(sum);
+  }
+
+  // Both count over the axes so far.
+  struct Patch {
+    int64_t tap;
+    int64_t window;
+  };
+
+  // Visits the windows along one axis that have a tap on `element`.
+  template <class Visit>
+  DOPPIO_ANY_DEVICE static void ForEachPatch(const Extent& e, int64_t element, Patch outer,
+                                             const Visit& visit) {
+    const int64_t padded = element + e.pad_begin;
+    const int64_t first = padded < e.span() ? 0 : (padded - e.span()) / e.stride + 1;
+    for (int64_t window = first; window < e.out && window * e.stride <= padded; ++window) {
+      const int64_t distance = padded - window * e.stride;
+      if (distance % e.dilation == 0)
+        visit(Patch{outer.tap * e.kernel + distance / e.dilation, outer.window * e.out + window});
+    }
+  }
+
+  std::array<Extent, 3> axes;
+};
+
 struct PoolFormulas : NoFormulas {
-  using Loops = List<WindowMaximum, WindowMean, WindowNorm, UnpoolPlane>;
+  using Loops = List<WindowMaximum, WindowMean, WindowNorm, UnpoolPlane, SumOverPatches>;
   static const CudaFormulas& Cuda();
 };
 

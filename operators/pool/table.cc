@@ -6,7 +6,7 @@ namespace doppio::ops {
 
 void PoolFamily(Table& table) {
   AddOperators<formula::PoolFormulas, MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient,
-               LpPool, MaxUnpool>(table);
+               LpPool, MaxUnpool, SumPatches>(table);
 }
 
 }  // namespace doppio::ops

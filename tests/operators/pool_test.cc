@@ -169,7 +169,8 @@ TEST(Pool, Errors) {
   EXPECT_TRUE(Rejects("MaxPool X -> Y kernel=0", {x}, {"kernel is [0, 0]"}));
   EXPECT_TRUE(Rejects("MaxPool X -> Y kernel=5", {x}, {"spans 5", "only 4"}));
   EXPECT_TRUE(Rejects("MaxPool X -> Y kernel=2 pad=2", {x}, {"smaller than the kernel"}));
-  EXPECT_TRUE(Rejects("MaxPool X -> Y kernel=2 dilation=2", {x}, {"no dilation"}));
+  EXPECT_TRUE(
+      Rejects("MaxPoolGradient X,Y,dY -> dX kernel=2 dilation=2", {x, x, x}, {"with a dilation"}));
   EXPECT_TRUE(Rejects("MaxPool X -> Y kernel=2 order=CHW", {x}, {"NCHW or NHWC"}));
   EXPECT_TRUE(Rejects("AveragePool X -> Y global_pooling=1 stride=2", {x}, {"no stride"}));
   EXPECT_TRUE(Rejects("MaxPoolGradient X,Y,dY -> dX kernel=2", {x, x, x}, {"'Y'", "[1, 2, 3, 3]"}));

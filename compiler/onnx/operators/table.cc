@@ -17,6 +17,7 @@ Group NormTranslations;
 Group RecurrentTranslations;
 Group ReduceTranslations;
 Group RowNormTranslations;
+Group SamplingTranslations;
 Group WindowTranslations;
 
 Translation FindTranslation(std::string_view name) {
@@ -26,7 +27,7 @@ Translation FindTranslation(std::string_view name) {
          {ActivationTranslations, AttentionTranslations, ConstantTranslations, ControlTranslations,
           ElementwiseTranslations, IndexTranslations, LinearTranslations, LossTranslations,
           MovementTranslations, NormTranslations, RecurrentTranslations, ReduceTranslations,
-          RowNormTranslations, WindowTranslations})
+          RowNormTranslations, SamplingTranslations, WindowTranslations})
       joined->merge(group());
     return joined;
   }();

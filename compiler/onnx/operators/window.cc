@@ -1,17 +1,15 @@
 // Convolution and pooling.
+#include "doppio/compiler/onnx/operators/forward_attribute.h"
 #include "doppio/compiler/onnx/operators/table.h"
 
 namespace doppio::onnx {
 namespace {
 
-void CopyList(Node& node, std::string_view attribute, std::string_view argument, Args& args) {
-  if (const auto list = node.FindAttribute<Integers>(attribute)) args.push_back({argument, *list});
-}
-
 Args WindowOf(Node& node) {
   Args args;
-  CopyList(node, "kernel_shape", "kernels", args);
-  for (const char* name : {"strides", "dilations", "pads"}) CopyList(node, name, name, args);
+  ForwardAttribute<Integers>(node, "kernel_shape", args, "kernels");
+  for (const char* name : {"strides", "dilations", "pads"})
+    ForwardAttribute<Integers>(node, name, args);
   const auto auto_pad = node.Attribute<std::string>("auto_pad", "NOTSET");
   if (auto_pad == "VALID") {
     args.push_back({"legacy_pad", 1});
@@ -25,8 +23,8 @@ Values Convolve(Node& node) {
   Args args = WindowOf(node);
   args.push_back({"group", node.Attribute<int64_t>("group", 1)});
   if (node.type() == "ConvTranspose") {
-    CopyList(node, "output_padding", "adjs", args);
-    CopyList(node, "output_shape", "output_shape", args);
+    ForwardAttribute<Integers>(node, "output_padding", args, "adjs");
+    ForwardAttribute<Integers>(node, "output_shape", args);
   }
   return {node.Emit(node.type(), node.inputs(), args)};
 }
@@ -54,7 +52,14 @@ Values MaxPool(Node& node) {
 
 Values AveragePool(Node& node) {
   Args args = PoolingOf(node);
-  if (node.Flag("count_include_pad")) args.push_back({"count_include_pad", 1});
+  if (node.Flag("count_include_pad")) {
+    const auto dilations = node.Attribute<Integers>("dilations", {});
+    Require(
+        !node.Flag("ceil_mode") || dilations == Integers(dilations.size(), 1),
+        "with dilations, ceil_mode and count_include_pad, ONNX's tests and ONNX Runtime disagree "
+        "about the divisor");
+    args.push_back({"count_include_pad", 1});
+  }
   return {node.Emit("AveragePool", {node.input(0)}, args)};
 }
 
@@ -73,13 +78,22 @@ Values GlobalPool(Node& node) {
 
 Values MaxUnpool(Node& node) { return {node.Emit("MaxUnpool", node.inputs(), WindowOf(node))}; }
 
+Values Col2Im(Node& node) {
+  return {node.Emit("SumPatches", {node.input(0), node.input(1), node.input(2)}, WindowOf(node))};
+}
+
 }  // namespace
 
 Translations WindowTranslations() {
-  return {{"AveragePool", AveragePool}, {"Conv", Convolve},
-          {"ConvTranspose", Convolve},  {"GlobalAveragePool", GlobalPool},
-          {"GlobalLpPool", GlobalPool}, {"GlobalMaxPool", GlobalPool},
-          {"LpPool", LpPool},           {"MaxPool", MaxPool},
+  return {{"AveragePool", AveragePool},
+          {"Col2Im", Col2Im},
+          {"Conv", Convolve},
+          {"ConvTranspose", Convolve},
+          {"GlobalAveragePool", GlobalPool},
+          {"GlobalLpPool", GlobalPool},
+          {"GlobalMaxPool", GlobalPool},
+          {"LpPool", LpPool},
+          {"MaxPool", MaxPool},
           {"MaxUnpool", MaxUnpool}};
 }
 

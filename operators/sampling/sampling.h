@@ -1,0 +1,46 @@
+// GridSample, AffineGrid and RoIAlign.
+#pragma once
+
+#include "doppio/operators/order.h"
+#include "doppio/operators/recipe.h"
+
+namespace doppio::ops {
+
+struct GridSample : Composed {
+  static constexpr std::string_view kName = "GridSample";
+  static constexpr std::string_view kDoc = "Interpolates images at the points of a grid.";
+  std::string mode = "linear";
+  std::string padding_mode = "zeros";
+  bool align_corners = false;
+
+  void Describe(Schema& op);
+  Recipe Infer(Specs& io) const;
+};
+
+struct AffineGrid : Composed {
+  static constexpr std::string_view kName = "AffineGrid";
+  static constexpr std::string_view kDoc =
+      "The grid with which GridSample applies an affine map to each image.";
+  bool align_corners = false;
+
+  void Describe(Schema& op);
+  Recipe Infer(Specs& io) const;
+};
+
+struct RoIAlign : Composed {
+  static constexpr std::string_view kName = "RoIAlign";
+  static constexpr std::string_view kDoc =
+      "Cuts regions of images into bins, and pools bilinear samples of each bin.";
+  int64_t pooled_h = 1;
+  int64_t pooled_w = 1;
+  int64_t sampling_ratio = -1;
+  float spatial_scale = 1;
+  bool aligned = false;
+  std::string mode = "avg";
+  Order order;
+
+  void Describe(Schema& op);
+  Recipe Infer(Specs& io) const;
+};
+
+}  // namespace doppio::ops
