@@ -12,6 +12,7 @@
 #include "doppio/operators/elementwise/unary.h"
 #include "doppio/operators/linear/fc.h"
 #include "doppio/operators/movement/identities.h"
+#include "doppio/operators/movement/shapes.h"
 #include "doppio/operators/norm/batch_norm.h"
 
 namespace doppio::internal {
@@ -93,14 +94,15 @@ bool Graph::InferFromSamples(const Node& node) try {
 
   // The ranks of a built-in operator's outputs follow from those of its inputs, and from the
   // lengths of the lists that it reads, which are fixed only if those are constant or come from
-  // shapes alone. An application's operator may choose them by size.
+  // shapes alone. An application's operator may choose them by size, as Squeeze with all=1 does.
+  const bool by_size = node.Is<ops::Squeeze>() && node.As<ops::Squeeze>()->all;
   bool ranks_hold = node.op().entry().pure;
   bool from_shapes = node.op().pure();
   for (int i = 0; i < node.input_count(); ++i) {
     const Value& input = values_.at(node.input(i));
     ranks_hold &= input.type.rank.has_value();
     if (input.constant) continue;
-    ranks_hold &= !inputs[i].values_used || input.from_shapes;
+    ranks_hold &= !(inputs[i].values_used || by_size) || input.from_shapes;
     from_shapes &= node.op().signature().input(i).shape_only
                        ? outputs[0].values.has_value()
                        : input.from_shapes && !inputs[i].values_used;

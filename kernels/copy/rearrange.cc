@@ -1,22 +1,39 @@
 #include "doppio/kernels/copy/rearrange.h"
 
+#include <cassert>
+
 namespace doppio::ops {
 
+Strides StridesOf(const Shape& shape) {
+  Strides strides = {};
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; stride *= shape[axis--]) strides[axis] = stride;
+  return strides;
+}
+
 Rearrangement Rearrangement::Slicing(DType dtype, const Shape& source, const Shape& part) {
-  Rearrangement copy = {dtype};
-  for (int i = 0; i < part.rank(); ++i)
-    copy.axes.push_back({part[i], source.From(i + 1).elements(), part.From(i + 1).elements()});
+  const Strides from = StridesOf(source);
+  const Strides to = StridesOf(part);
+  Rearrangement copy = {dtype, std::vector<WalkAxis>(part.rank())};
+  for (int i = 0; i < part.rank(); ++i) copy.axes[i] = {part[i], from[i], to[i]};
   return copy;
 }
 
 Rearrangement Rearrangement::Permuting(DType dtype, const Shape& shape,
                                        const std::vector<int64_t>& order) {
-  Shape result;
-  for (const int64_t axis : order) result = result.Append({shape[static_cast<int>(axis)]});
-  Rearrangement copy = Slicing(dtype, result, result);
-  for (size_t i = 0; i < order.size(); ++i)
-    copy.axes[i].stride_a = shape.From(static_cast<int>(order[i]) + 1).elements();
+  const Strides from = StridesOf(shape);
+  Rearrangement copy = {dtype, std::vector<WalkAxis>(order.size())};
+  int64_t to = 1;
+  for (size_t i = order.size(); i-- > 0; to *= copy.axes[i].size)
+    copy.axes[i] = {shape[static_cast<int>(order[i])], from[order[i]], to};
   return copy;
+}
+
+Shape Rearrangement::shape() const {
+  std::array<int64_t, Shape::kMaxRank> sizes;
+  assert(axes.size() <= sizes.size());
+  std::ranges::transform(axes, sizes.begin(), &WalkAxis::size);
+  return Shape(std::span(sizes).first(axes.size()));
 }
 
 int64_t Rearrangement::elements() const {
@@ -28,6 +45,7 @@ int64_t Rearrangement::elements() const {
 Rearrangement Rearrangement::Merged() const {
   if (elements() == 0) return {dtype, {{0, 1, 1}}};
   Rearrangement merged = {dtype, {}, from, to};
+  merged.axes.reserve(axes.size());
   for (const WalkAxis& axis : axes) {
     if (axis.size == 1) continue;
     WalkAxis* outer = merged.axes.empty() ? nullptr : &merged.axes.back();

@@ -7,9 +7,13 @@
 
 namespace doppio::ops {
 
+// From one position to the next along each axis of a dense tensor, in elements.
+using Strides = std::array<int64_t, Shape::kMaxRank>;
+Strides StridesOf(const Shape& shape);
+
 struct Rearrangement {
   DType dtype;
-  // Outermost first. stride_a is the source's, and stride_b the target's.
+  // Outermost first. stride_a is the source's, and may be negative. stride_b is the target's.
   std::vector<WalkAxis> axes;
   // The offsets of the first element, in the source and in the target.
   int64_t from = 0;
@@ -21,6 +25,8 @@ struct Rearrangement {
   static Rearrangement Permuting(DType dtype, const Shape& shape,
                                  const std::vector<int64_t>& order);
 
+  // The sizes of the axes.
+  Shape shape() const;
   int64_t elements() const;
   // The same copy with neighbouring axes merged where possible. At least one axis is left.
   Rearrangement Merged() const;

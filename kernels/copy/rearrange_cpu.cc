@@ -16,6 +16,9 @@ void MoveRun(const T* from, const WalkAxis row, int64_t count, T* to) {
     if constexpr (!std::is_arithmetic_v<T>) return void(std::fill_n(to, count, value));
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) to[i] = value;
+  } else if (std::is_arithmetic_v<T> && row.stride_a == 2 && row.stride_b == 1) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) to[i] = from[2 * i];
   } else {
     for (int64_t i = 0; i < count; ++i) to[i * row.stride_b] = from[i * row.stride_a];
   }

@@ -1,6 +1,6 @@
 #include "doppio/kernels/lookup/rows.h"
 
-#include "doppio/kernels/formula/prepare.h"
+#include "doppio/kernels/formula/loop.h"
 
 namespace doppio::ops {
 namespace {
@@ -18,16 +18,19 @@ bool AllInRange(const T* indices, int64_t count, int64_t length) {
 
 }  // namespace
 
-Kernel PrepareIndexCheck(const Lookup& lookup) {
+void RequireInRange(const Lookup& lookup, const void* indices) {
   const int64_t count = lookup.indices();
-  const Kernel one_by_one =
-      PrepareLoop(CheckIndex{lookup}, {count, 1, OutOfRange("index", lookup.length, "rows")});
-  return {one_by_one.name, [=](const Buffers& io) {
-            const bool good = lookup.type.wide
-                                  ? AllInRange(io.in<int64_t>(0), count, lookup.length)
-                                  : AllInRange(io.in<int32_t>(0), count, lookup.length);
-            if (!good) one_by_one.run(io);
-          }};
+  if (lookup.type.wide ? AllInRange(static_cast<const int64_t*>(indices), count, lookup.length)
+                       : AllInRange(static_cast<const int32_t*>(indices), count, lookup.length))
+    return;
+  for (int64_t i = 0; i < count; ++i) {
+    if (!InRange(lookup.Row(indices, i), lookup.length))
+      OutOfRange("index", lookup.length, "rows")(i, lookup.type.At(indices, i));
+  }
+}
+
+Kernel PrepareIndexCheck(const Lookup& lookup) {
+  return {"loop", [lookup](const Buffers& io) { RequireInRange(lookup, io.inputs[0]); }};
 }
 
 }  // namespace doppio::ops

@@ -8,8 +8,9 @@
 
 namespace doppio::ops {
 
-// (indices) -> (). Throws for one that is out of range, so it runs before any kernel that uses
-// them.
+// Throws for an index that is out of range, so it comes before anything that uses them.
+void RequireInRange(const Lookup& lookup, const void* indices);
+// (indices) -> (). The same as a kernel.
 Kernel PrepareIndexCheck(const Lookup& lookup);
 
 // Rows lie anywhere, so the processor cannot guess the next. Kernels prefetch this far ahead.

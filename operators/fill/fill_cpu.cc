@@ -10,7 +10,7 @@ namespace {
 
 // Stores are all that there is to it, and memset has the widest.
 template <class T>
-void Repeat(const T value, Share share, T* y) {
+void RepeatValue(const T value, Share share, T* y) {
   const auto bytes = std::bit_cast<std::array<uint8_t, sizeof(T)>>(value);
   if (std::ranges::count(bytes, bytes[0]) == sizeof(T)) {
     std::memset(static_cast<void*>(y + share.begin), bytes[0],
@@ -23,18 +23,19 @@ void Repeat(const T value, Share share, T* y) {
 
 template <class T>
 Kernel RepeatKernel(const ConstantFill::Params& params) {
-  return {
-      "fill", [params](const Buffers& io) {
-        const T value = params.value ? params.value->values<T>()[0] : *io.in<T>(1);
-        const int64_t count = params.spec.shape.elements();
-        if constexpr (std::is_same_v<T, std::string>) {
-          const double characters = static_cast<double>(count) * static_cast<double>(value.size());
-          internal::RequireWithinMemoryCap(static_cast<size_t>(std::min(characters, 1e19)));
-          std::fill_n(io.out<T>(0), count, value);
-        } else {
-          ParallelForDynamic(count, 1, [&](Share share) { Repeat(value, share, io.out<T>(0)); });
-        }
-      }};
+  return {"fill", [params](const Buffers& io) {
+            const T value = params.value ? params.value->values<T>()[0] : *io.in<T>(1);
+            const int64_t count = params.spec.shape.elements();
+            if constexpr (std::is_same_v<T, std::string>) {
+              const double characters =
+                  static_cast<double>(count) * static_cast<double>(value.size());
+              internal::RequireWithinMemoryCap(static_cast<size_t>(std::min(characters, 1e19)));
+              std::fill_n(io.out<T>(0), count, value);
+            } else {
+              ParallelForDynamic(count, 1,
+                                 [&](Share share) { RepeatValue(value, share, io.out<T>(0)); });
+            }
+          }};
 }
 
 }  // namespace

@@ -6,6 +6,11 @@
 
 namespace doppio::ops {
 
+// Every type but strings.
+inline constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
+                          uint8_t, uint16_t, bool>
+    kFixedSize;
+
 // The base of the operators that start from zeros and add rows to them.
 struct ScatterAdd {
   struct Params {
@@ -179,14 +184,38 @@ struct JoinSlices {
 
 struct OneHot : Composed {
   static constexpr std::string_view kName = "OneHot";
-  static constexpr std::string_view kDoc = "A row of zeros with a single 1 for each index.";
+  static constexpr std::string_view kDoc =
+      "A row of zeros with a single 1 for each index. With `values`, a negative index counts from "
+      "the end, and one that is out of range marks nothing.";
+  int64_t axis = -1;
 
-  static void Describe(Schema& op) {
-    op.Input("indices", kIndices, "[N].");
+  void Describe(Schema& op) {
+    op.Input("indices", kIndices, "[N]; with `values`, any shape.");
     op.Input("size", kIndices, "One element: the length of a row.");
-    op.Output("Y", "[N, size], of float32.");
+    op.OptionalInput("values", kFixedSize, "Two elements, in place of 0 and 1.");
+    op.Output("Y", "[N, size], of float32 or of the type of `values`.");
+    op.Arg("axis", axis, "With `values`: the axis of Y that the rows run along.");
   }
-  static Recipe Infer(Specs& io) {
+  Recipe InferMarks(Specs& io) const {
+    const auto [indices, size, values] = io.inputs<3>();
+    RequireScalar(size);
+    Require(values.shape.elements() == 2, "{} must have two elements", values);
+    const int along = indices.shape.Append({1}).Axis(axis);
+    const Shape outer = indices.shape.Before(along);
+    const Shape inner = indices.shape.From(along);
+    const TensorSpec y = {values.dtype, outer.Append({io.ReadIntegers(1)[0]}).Append(inner)};
+    io.SetOutput(0, y.dtype, y.shape);
+    const formula::MarkElement mark = {{outer.elements(), y.shape[along], inner.elements()},
+                                       IndexTypeOf(indices),
+                                       SizeOf(y.dtype)};
+    return ChainRecipe("rows", 0, [=](const Toolkit& tools, Chain& chain) {
+      chain.Add(tools.Rearrange({y.dtype, {{y.shape.elements(), 0, 1}}}), {In(2)}, {Out(0)});
+      chain.Add(tools.ForEach(mark, {mark.rows.rows()}), {In(0), In(2)}, {Out(0)});
+    });
+  }
+  Recipe Infer(Specs& io) const {
+    if (io.input_count() == 3) return InferMarks(io);
+    Require(axis == -1, "the argument axis needs the input values");
     const InputSpec indices = io.input(0);
     Require(indices.shape.rank() == 1, "{} must be a vector", indices);
     RequireScalar(io.input(1));

@@ -28,6 +28,7 @@ void GatherShare(const Lookup lookup, Share share, const T* all, const Row row, 
 template <class T>
 Kernel GatherKernel(const Lookup& lookup) {
   return {"rows", [lookup](const Buffers& io) {
+            RequireInRange(lookup, io.inputs[1]);
             ParallelForDynamic(lookup.tables * lookup.count,
                                std::is_arithmetic_v<T> ? lookup.inner : 0, [&](Share share) {
                                  WithTypedRows(lookup, io.inputs[1], [&](const auto& row) {
@@ -41,13 +42,8 @@ Kernel GatherKernel(const Lookup& lookup) {
 }  // namespace
 
 Kernel BatchGather::Cpu(const Params& params, const CpuDevice&) {
-  const auto gather = [&]<class T>(const T&) { return GatherKernel<T>(params.lookup); };
-  Chain chain;
-  chain.Add(PrepareIndexCheck(params.lookup), {In(1)}, {});
-  chain.Add(params.y.dtype == DType::kString ? gather(std::string())
-                                             : ForElementSize(params.y.dtype, gather),
-            {In(0), In(1)}, {Out(0)});
-  return chain.Finish("rows");
+  if (params.y.dtype == DType::kString) return GatherKernel<std::string>(params.lookup);
+  return ForElementSize(params.y.dtype, [&]<class T>(T) { return GatherKernel<T>(params.lookup); });
 }
 
 Kernel ScatterAdd::Cpu(const Params& params, const CpuDevice& cpu) {

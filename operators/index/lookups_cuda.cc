@@ -1,5 +1,6 @@
 #include "doppio/kernels/compose/toolkit_for.h"
-#include "doppio/operators/index/lookups.h"
+#include "doppio/operators/index/addressed.h"
+#include "doppio/operators/index/positions.h"
 
 namespace doppio::ops {
 
@@ -12,6 +13,32 @@ Kernel BatchGather::Cuda(const Params& params, const CudaDevice& gpu) {
             {In(1)}, {});
   chain.Add(tools.ForEach(formula::GatherElement{lookup, SizeOf(params.y.dtype)},
                           {params.y.shape.elements()}),
+            {In(0), In(1)}, {Out(0)});
+  return chain.Finish("rows");
+}
+
+Kernel AddressedGather::Cuda(const Params& params, const CudaDevice& gpu) {
+  if (!params.locator) return BatchGather::Cuda(params.gather, gpu);
+  const ToolkitFor tools(gpu, formula::IndexFormulas());
+  const TensorSpec& y = params.gather.y;
+  Chain chain;
+  const Slot rows = params.locator->AddTo(chain, tools, In(1));
+  chain.Add(tools.ForEach(formula::GatherElement{params.gather.lookup, SizeOf(y.dtype)},
+                          {y.shape.elements()}),
+            {In(0), rows}, {Out(0)});
+  return chain.Finish("rows");
+}
+
+std::optional<Kernel> Range::Cuda(const Params& params, const CudaDevice& gpu) {
+  if (!params.body) return std::nullopt;
+  return ToolkitFor(gpu, formula::IndexFormulas()).ForEach(*params.body, {params.count});
+}
+
+Kernel Trilu::Cuda(const Params& params, const CudaDevice& gpu) {
+  const ToolkitFor tools(gpu, formula::IndexFormulas());
+  Chain chain;
+  chain.Add(tools.Zeros(params.elements * params.triangle.bytes), {}, {Out(0)});
+  chain.Add(tools.ForEach(formula::TriangleElement{params.triangle}, {params.elements}),
             {In(0), In(1)}, {Out(0)});
   return chain.Finish("rows");
 }

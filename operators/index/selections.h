@@ -51,20 +51,24 @@ struct TopK {
       "and a NaN comes first.";
   int64_t k = 0;
   int64_t axis = -1;
+  bool largest = true;
 
   struct Params {
     RowLayout rows;
     int64_t k;
+    DType dtype;
+    bool largest;
   };
 
   void Describe(Schema& op) {
-    op.Input("X", kFloat32, "One or more axes.");
-    op.OptionalInput("k", kIndices, "One element, in place of the argument.");
+    op.Input("X", kNumbers, "One or more axes.");
+    op.OptionalInput("k", kIndices, "One element, in place of the argument. It may be 0.");
     op.Output("values", "X with k along the axis.");
     op.Output("indices", "Their positions along it, as int64.");
     op.OptionalOutput("flat_indices", "Their positions in all of X, as a vector.");
     op.Arg("k", k, "From 1 to the length of the axis.");
     op.Arg("axis", axis, "The one to search along.");
+    op.Arg("largest", largest, "If 0, the least values, from the least up. A NaN then comes last.");
   }
   Params Infer(Specs& io) const {
     const auto [x, given] = io.inputs<2>();
@@ -72,13 +76,13 @@ struct TopK {
     const int64_t count = given.present ? io.ReadIntegers(1)[0] : k;
     const int along = x.Axis(axis);
     const RowLayout rows = RowsAlong(x, along);
-    Require(count >= 1 && count <= rows.length, "k is {}, but axis {} of {} has {} elements", count,
-            along, x, rows.length);
+    Require(count >= (given.present ? 0 : 1) && count <= rows.length,
+            "k is {}, but axis {} of {} has {} elements", count, along, x, rows.length);
     const Shape y = x.shape.With(along, count);
     io.SetOutput(0, x.dtype, y);
     io.SetOutput(1, DType::kInt64, y);
     io.SetOutput(2, DType::kInt64, {y.elements()});
-    return {rows, count};
+    return {rows, count, x.dtype, largest};
   }
   static double Flops(const Params& params) {
     return PerElement(1, {params.rows.rows(), params.rows.length});

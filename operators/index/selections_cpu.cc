@@ -1,39 +1,63 @@
-#include <cmath>
-
 #include "doppio/kernels/copy/bytes.h"
+#include "doppio/operators/index/ranking.h"
 #include "doppio/operators/index/selections.h"
 
 namespace doppio::ops {
 namespace {
 
-struct Ranked {
-  float value;
-  int64_t position;
-
-  // Whether this comes first in the result.
-  bool operator<(const Ranked& other) const {
-    if (value > other.value || value < other.value) return value > other.value;
-    return std::isnan(value) == std::isnan(other.value) ? position < other.position
-                                                        : std::isnan(value);
-  }
-};
+// Moves the best k to the front, with the kth last.
+void KeepBest(Ranked* first, int64_t k, Ranked* end) {
+  std::nth_element(first, first + k - 1, end);
+}
 
 // Collects the values that beat the kth best so far. Whenever `room`, of 2k, is full, it keeps the
 // best k.
-void FindBest(const float* x, const RowLayout& rows, int64_t k, std::span<Ranked> room) {
-  auto end = room.begin();
-  float threshold = std::numeric_limits<float>::quiet_NaN();  // No value compares as below NaN.
-  for (int64_t i = 0; i < rows.length; ++i) {
-    const float value = x[i * rows.inner];
-    if (value <= threshold) continue;
-    *end++ = {value, i};
-    if (end != room.end()) continue;
-    std::nth_element(room.begin(), room.begin() + (k - 1), end);
-    end = room.begin() + k;
-    threshold = end[-1].value;
+template <bool kLargest, class T>
+void FindBest(const T* x, const RowLayout& rows, int64_t k, Ranked* room) {
+  const auto ranked = [](T value, int64_t position) {
+    return Ranked{kLargest ? SortKey(value) : ~SortKey(value), position};
+  };
+  Ranked* end = room;
+  int64_t i = 0;
+  for (; i < std::min(2 * k, rows.length); ++i) *end++ = ranked(x[i * rows.inner], i);
+  while (i < rows.length) {
+    KeepBest(room, k, end);
+    end = room + k;
+    const T threshold = x[end[-1].position * rows.inner];
+    for (; i < rows.length; ++i) {
+      const T value = x[i * rows.inner];
+      if (kLargest ? value <= threshold : value >= threshold) continue;
+      if (end == room + 2 * k) break;
+      *end++ = ranked(value, i);
+    }
   }
-  std::nth_element(room.begin(), room.begin() + (k - 1), end);
-  std::sort(room.begin(), room.begin() + k);
+  KeepBest(room, k, end);
+  std::sort(room, room + k);
+}
+
+template <class T>
+Kernel TopKKernel(const TopK::Params& params, int threads) {
+  const RowLayout rows = params.rows;
+  const int64_t k = params.k;
+  const size_t worker_bytes = internal::AlignUp(2 * k * sizeof(Ranked));
+  const auto find = params.largest ? &FindBest<true, T> : &FindBest<false, T>;
+  const auto run = [=](const Buffers& io) {
+    ParallelForDynamic(rows.rows(), rows.length, [&](Share share) {
+      auto* best = reinterpret_cast<Ranked*>(io.scratch + share.worker * worker_bytes);
+      for (int64_t row = share.begin; row < share.end; ++row) {
+        const int64_t start = rows.Start(row);
+        find(io.in<T>(0) + start, rows, k, best);
+        int64_t at = RowLayout{rows.outer, k, rows.inner}.Start(row);
+        for (int64_t i = 0; i < k; ++i, at += rows.inner) {
+          const int64_t source = start + best[i].position * rows.inner;
+          io.out<T>(0)[at] = io.in<T>(0)[source];
+          io.out<int64_t>(1)[at] = best[i].position;
+          if (auto* flat = io.out<int64_t>(2)) flat[at] = source;
+        }
+      }
+    });
+  };
+  return {"rows", run, worker_bytes * threads};
 }
 
 int64_t CountTrue(const bool* mask, int64_t rows) { return std::count(mask, mask + rows, true); }
@@ -88,26 +112,8 @@ Kernel UnmaskKernel(int64_t rows, const Shape& dy) {
 }  // namespace
 
 Kernel TopK::Cpu(const Params& params, const CpuDevice& cpu) {
-  const RowLayout rows = params.rows;
-  const int64_t k = params.k;
-  const int64_t room = 2 * k;
-  const size_t worker_bytes = internal::AlignUp(room * sizeof(Ranked));
-  const auto run = [=](const Buffers& io) {
-    ParallelForDynamic(rows.rows(), rows.length, [&](Share share) {
-      auto* best = reinterpret_cast<Ranked*>(io.scratch + share.worker * worker_bytes);
-      for (int64_t row = share.begin; row < share.end; ++row) {
-        const int64_t start = rows.Start(row);
-        FindBest(io.in<float>(0) + start, rows, k, {best, best + room});
-        int64_t at = RowLayout{rows.outer, k, rows.inner}.Start(row);
-        for (int64_t i = 0; i < k; ++i, at += rows.inner) {
-          io.out<float>(0)[at] = best[i].value;
-          io.out<int64_t>(1)[at] = best[i].position;
-          if (auto* flat = io.out<int64_t>(2)) flat[at] = start + best[i].position * rows.inner;
-        }
-      }
-    });
-  };
-  return {"rows", run, worker_bytes * cpu.threads};
+  return kNumbers.Visit(params.dtype,
+                        [&]<class T>(T) { return TopKKernel<T>(params, cpu.threads); });
 }
 
 Kernel BooleanMask::Cpu(const TensorSpec& x, const CpuDevice&) {

@@ -1,5 +1,8 @@
 #include "doppio/operators/family.h"
+#include "doppio/operators/index/addressed.h"
 #include "doppio/operators/index/lookups.h"
+#include "doppio/operators/index/positions.h"
+#include "doppio/operators/index/searches.h"
 #include "doppio/operators/index/segments.h"
 #include "doppio/operators/index/selections.h"
 
@@ -9,6 +12,8 @@ void IndexFamily(Table& table) {
   // clang-format off
   AddOperators<formula::IndexFormulas,
                Gather, BatchGather, BatchGatherGradient, SparseToDense, JoinSlices, OneHot,
+               GatherElements, GatherND, ScatterElements, ScatterND, TensorScatter,
+               Range, Trilu, ReverseSequence, NonZero, UniqueSlices, NonMaxSuppression,
                LengthsSum, UnweightedGradient<Pooled::kRows>,
                SparseLengthsSum, UnweightedGradient<Pooled::kSum>,
                SparseLengthsMean, UnweightedGradient<Pooled::kMean>,

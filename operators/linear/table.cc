@@ -1,4 +1,6 @@
 #include "doppio/operators/family.h"
+#include "doppio/operators/linear/determinant.h"
+#include "doppio/operators/linear/einsum.h"
 #include "doppio/operators/linear/fc.h"
 #include "doppio/operators/linear/matmul.h"
 
@@ -7,6 +9,7 @@ namespace doppio::ops {
 void LinearFamily(Table& table) {
   // clang-format off
   AddOperators<NoFormulas,
+               Einsum, Det,
                FC, FCGradient, FCTransposed, FCTransposedGradient,
                MatMul, MatMulGradient, BatchMatMul, BatchMatMulGradient>(table);
   // clang-format on

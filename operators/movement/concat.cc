@@ -5,16 +5,20 @@
 namespace doppio::ops {
 namespace {
 
-Integers SplitSizes(Specs& io, const Integers& argument, int64_t total) {
+Integers SplitSizes(Specs& io, const Split& args, int64_t total) {
   if (io.input_count() > 1) {
-    Require(argument.empty(), "the sizes are given twice, as an argument and as an input");
+    Require(args.split.empty(), "the sizes are given twice, as an argument and as an input");
     return io.ReadIntegers(1);
   }
-  if (!argument.empty()) return argument;
-  Require(total % io.output_count() == 0,
-          "an axis of {} in {} does not split evenly into {} outputs", total, io.input(0),
-          io.output_count());
-  Integers sizes(io.output_count(), total / io.output_count());
+  if (!args.split.empty()) return args.split;
+  const int count = io.output_count();
+  Require(args.uneven || total % count == 0,
+          "an axis of {} in {} does not split evenly into {} outputs", total, io.input(0), count);
+  Integers sizes(count, (total + count - 1) / count);
+  for (int64_t& size : sizes) {
+    size = std::min(size, total);
+    total -= size;
+  }
   return sizes;
 }
 
@@ -42,7 +46,8 @@ Pieces Concat::Infer(Specs& io) const {
   const Shape after = first.shape.From(args.Stacks() ? axis : axis + 1);
 
   Pieces pieces = {first.dtype, before.elements(), {}, after.elements()};
-  Shape whole = before.Append({0}).Append(after);
+  pieces.sizes.reserve(io.input_count());
+  Shape whole = args.Stacks() ? before.Append({0}).Append(after) : first.shape.With(axis, 0);
   for (int i = 0; i < io.input_count(); ++i) {
     const InputSpec x = io.input(i);
     const bool same_rank = x.shape.rank() == first.shape.rank();
@@ -56,6 +61,7 @@ Pieces Concat::Infer(Specs& io) const {
     whole = whole.With(axis, whole[axis] + size);
   }
   io.SetOutput(0, first.dtype, whole);
+  if (io.output_count() == 1) return pieces;
   io.SetOutput(1,
                Tensor::Of<int32_t>({io.input_count()}, {pieces.sizes.begin(), pieces.sizes.end()}));
   return pieces;
@@ -75,6 +81,7 @@ void Split::Describe(Schema& op) {
   op.OptionalInput("split", kIndices, "The size of each piece, in place of the argument.");
   op.Outputs("Y", "The pieces, in order.");
   op.Arg("split", split, "The size of each piece.").AtLeast(0);
+  op.Arg("uneven", uneven, "Without sizes: rounds the size up, so the last pieces may be smaller.");
   args.Describe(op);
 }
 
@@ -83,7 +90,7 @@ Pieces Split::Infer(Specs& io) const {
   const int axis = x.Axis(args.Axis());
   const Shape before = x.shape.Before(axis);
   const Shape after = x.shape.From(axis + 1);
-  const Integers sizes = SplitSizes(io, split, x.shape[axis]);
+  const Integers sizes = SplitSizes(io, *this, x.shape[axis]);
   Require(std::ssize(sizes) == io.output_count(), "there are {} sizes for {} outputs", sizes.size(),
           io.output_count());
 

@@ -42,6 +42,7 @@ struct Split {
       "Cuts a tensor along an axis; evenly, if no sizes are given.";
   ConcatArgs args;
   Integers split;
+  bool uneven = false;
 
   void Describe(Schema& op);
   Pieces Infer(Specs& io) const;

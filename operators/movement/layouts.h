@@ -64,4 +64,49 @@ struct Shuffle : Composed {
 
 using ChannelShuffle = Shuffle<true>;
 
+template <bool kToSpace>
+struct MoveBlocks : Composed {
+  static constexpr std::string_view kName = kToSpace ? "DepthToSpace" : "SpaceToDepth";
+  static constexpr std::string_view kDoc =
+      kToSpace ? "Spreads the channels of each pixel over a square block of pixels."
+               : "Collects each square block of pixels into the channels of one pixel.";
+  int64_t block = 1;
+  std::string mode = "DCR";
+
+  void Describe(Schema& op) {
+    op.Input("X", kAnyType, "[N, C, H, W].");
+    op.Output("Y", "With as many elements.");
+    op.Arg("block_size", block, "The side of a block.").AtLeast(1);
+    op.Arg("mode", mode,
+           "The deep channels are [block, block, C] for DCR, [C, block, block] for CRD.")
+        .OneOf({"DCR", "CRD"});
+  }
+  Recipe Infer(Specs& io) const {
+    const InputSpec x = io.input(0);
+    Require(x.shape.rank() == 4, "{} must have 4 dimensions", x);
+    const int64_t area = Shape{block, block}.elements();
+    Require(kToSpace ? x.shape[1] % area == 0 : x.shape[2] % block == 0 && x.shape[3] % block == 0,
+            "{} does not split into blocks of {} by {}", x, block, block);
+    const int64_t n = x.shape[0];
+    const int64_t c = x.shape[1] / (kToSpace ? area : 1);
+    const int64_t h = x.shape[2] / (kToSpace ? 1 : block);
+    const int64_t w = x.shape[3] / (kToSpace ? 1 : block);
+    const bool dcr = mode == "DCR";
+    const Shape deep = dcr ? Shape{n, block, block, c, h, w} : Shape{n, c, block, block, h, w};
+    const Shape wide = {n, c, h, block, w, block};
+    if constexpr (kToSpace) {
+      io.SetOutput(0, x.dtype, {n, c, h * block, w * block});
+      return RearrangeRecipe(Rearrangement::Permuting(
+          x.dtype, deep, dcr ? Integers{0, 3, 4, 1, 5, 2} : Integers{0, 1, 4, 2, 5, 3}));
+    } else {
+      io.SetOutput(0, x.dtype, {n, c * area, h, w});
+      return RearrangeRecipe(Rearrangement::Permuting(
+          x.dtype, wide, dcr ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4}));
+    }
+  }
+  static void Gradient(Backward& g) {
+    g.Emit(MoveBlocks<!kToSpace>::kName, {g.GradOut(0)}, {g.GradIn(0)});
+  }
+};
+
 }  // namespace doppio::ops

@@ -1,7 +1,8 @@
 // Transpose, Slice, Expand and Tile.
 #pragma once
 
-#include "doppio/base/lists.h"
+#include <bitset>
+
 #include "doppio/kernels/layout/broadcast.h"
 #include "doppio/operators/recipe.h"
 
@@ -25,11 +26,11 @@ struct Transpose : Composed {
     Require(axes.empty() || std::ssize(axes) == rank, "axes has {} values, but X is {}",
             axes.size(), x);
     Integers order(rank);
-    Integers seen;
+    std::bitset<Shape::kMaxRank> seen;
     for (int i = 0; i < rank; ++i) {
       const int axis = axes.empty() ? rank - 1 - i : x.Axis(axes[i]);
-      Require(!internal::Contains(seen, axis), "axes names axis {} twice", axis);
-      seen.push_back(axis);
+      Require(!seen[axis], "axes names axis {} twice", axis);
+      seen.set(axis);
       order[inverse ? axis : i] = inverse ? i : axis;
     }
     return order;
@@ -37,9 +38,7 @@ struct Transpose : Composed {
   Recipe Infer(Specs& io) const {
     const InputSpec x = io.input(0);
     const Rearrangement copy = Rearrangement::Permuting(x.dtype, x.shape, Order(x));
-    Shape y;
-    for (const WalkAxis& axis : copy.axes) y = y.Append({axis.size});
-    io.SetOutput(0, x.dtype, y);
+    io.SetOutput(0, x.dtype, copy.shape());
     return RearrangeRecipe(copy);
   }
   void Gradient(Backward& g) const {

@@ -1,7 +1,7 @@
 // Operators that change only the shape, or report it.
 #pragma once
 
-#include <set>
+#include <bitset>
 #include <utility>
 
 #include "doppio/kernels/copy/bytes.h"
@@ -40,23 +40,32 @@ struct Reshape : Reshaper {
       "Gives X another shape. A size of 0 is X's at that position, unless X is empty; one of -1 is "
       "inferred.";
   std::optional<Integers> shape;
+  std::optional<int64_t> allowzero;
 
   void Describe(Schema& op) {
     Reshaper::Describe(op);
     op.OptionalInput("shape", kIndices, "In place of the argument.");
     op.OptionalOutput("old_shape", "X's, as int64 or in the type of `shape`.");
     op.Arg("shape", shape, "The new sizes.");
+    op.Arg("allowzero", allowzero, "Whether a size of 0 means 0; if absent, only for an empty X.");
   }
 
-  static Shape Resolved(Integers sizes, const InputSpec& x) {
+  Shape Resolved(Integers sizes, const InputSpec& x) const {
     Require(std::ranges::count(sizes, -1) <= 1, "the shape has several sizes of -1");
-    for (int i = 0; i < std::ssize(sizes); ++i) {
-      if (sizes[i] == 0 && x.shape.elements() > 0) sizes[i] = x.shape[x.Axis(i)];
+    const bool copies = allowzero ? *allowzero == 0 : x.shape.elements() > 0;
+    const int64_t inferred = std::ranges::find(sizes, -1) - sizes.begin();
+    if (inferred < std::ssize(sizes)) {
+      // A copied size is left out on both sides of the division, since it may be 0.
+      int64_t total = 1;
+      for (int i = 0; i < x.shape.rank(); ++i)
+        total *= copies && i < std::ssize(sizes) && sizes[i] == 0 ? 1 : x.shape[i];
+      int64_t rest = 1;
+      sizes[inferred] = 1;
+      for (const int64_t size : Shape(sizes)) rest *= copies && size == 0 ? 1 : size;
+      sizes[inferred] = rest == 0 ? 0 : total / rest;
     }
-    if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
-      *open = 1;
-      const int64_t rest = Shape(sizes).elements();
-      *open = rest == 0 ? 0 : x.shape.elements() / rest;
+    for (int i = 0; copies && i < std::ssize(sizes); ++i) {
+      if (sizes[i] == 0 && i != inferred) sizes[i] = x.shape[x.Axis(i)];
     }
     return Shape(sizes);
   }
@@ -110,43 +119,76 @@ struct FlattenToVec : Named<"FlattenToVec", Reshaper, "Makes X a vector."> {
   static Recipe Infer(Specs& io) { return As(io, {io.input(0).shape.elements()}); }
 };
 
-struct ExpandDims : Named<"ExpandDims", Reshaper, "Inserts axes of size 1."> {
+// The base of the operators that insert or remove axes of size 1.
+struct UnitAxes : Reshaper {
+  using Positions = std::bitset<Shape::kMaxRank>;
   Integers dims;
 
-  void Describe(Schema& op) {
+  void Describe(Schema& op, std::string_view doc) {
     Reshaper::Describe(op);
-    op.Arg("dims", dims, "Their positions in the result.").Between(0, Shape::kMaxRank - 1);
+    op.OptionalInput("dims", kIndices, "In place of the argument.");
+    op.Arg("dims", dims, doc).Between(-Shape::kMaxRank, Shape::kMaxRank - 1);
   }
-  Recipe Infer(Specs& io) const {
+  Integers ReadDims(Specs& io) const {
+    if (io.input_count() > 1) return io.ReadIntegers(1);
     Require(!dims.empty(), "needs the argument dims");
-    Shape shape = io.input(0).shape;
-    for (const int axis : std::set<int>(dims.begin(), dims.end())) {
-      Require(axis <= shape.rank(), "{} has too few axes for a new one at {}", io.input(0), axis);
-      shape = shape.Before(axis).Append({1}).Append(shape.From(axis));
-    }
-    return As(io, shape);
+    return dims;
   }
-  static void Gradient(Backward& g) { g.Emit("Squeeze", {g.GradOut(0)}, {g.GradIn(0)}); }
+  void UndoWith(std::string_view inverse, Backward& g) const {
+    if (g.input_count() > 1 || dims.empty()) return Reshaper::Gradient(g);
+    g.Emit(inverse, {g.GradOut(0)}, {g.GradIn(0)});
+  }
 };
 
-struct Squeeze : Named<"Squeeze", Reshaper, "Removes axes of size 1."> {
-  Integers dims;
-
+struct ExpandDims : Named<"ExpandDims", UnitAxes, "Inserts axes of size 1."> {
   void Describe(Schema& op) {
-    Reshaper::Describe(op);
-    op.Arg("dims", dims, "Their positions.").Between(0, Shape::kMaxRank - 1);
+    UnitAxes::Describe(op, "Their positions in the result. A negative one counts from its end.");
   }
   Recipe Infer(Specs& io) const {
-    Require(!dims.empty(), "needs the argument dims");
     const InputSpec x = io.input(0);
-    Shape shape = x.shape;
-    for (const int axis : std::set<int, std::greater<>>(dims.begin(), dims.end())) {
-      Require(x.shape[x.Axis(axis)] == 1, "axis {} of {} is not of size 1", axis, x);
-      shape = shape.Before(axis).Append(shape.From(axis + 1));
+    Integers axes = ReadDims(io);
+    std::sort(axes.begin(), axes.end());  // As in Caffe2, a repeated one counts once.
+    axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+    const int64_t rank = x.shape.rank() + std::ssize(axes);
+    Require(rank <= Shape::kMaxRank, "the result has {} dimensions, but the limit is {}", rank,
+            Shape::kMaxRank);
+    Positions inserted;
+    for (const int64_t axis : axes) {
+      Require(axis >= -rank && axis < rank, "{} has too few axes for a new one at {}", x, axis);
+      inserted.set(axis < 0 ? axis + rank : axis);
     }
-    return As(io, shape);
+    Require(inserted.count() == axes.size(), "dims names an axis from both ends");
+    std::array<int64_t, Shape::kMaxRank> sizes;
+    for (int axis = 0, old = 0; axis < rank; ++axis)
+      sizes[axis] = inserted[axis] ? 1 : x.shape[old++];
+    return As(io, Shape(std::span(sizes).first(rank)));
   }
-  static void Gradient(Backward& g) { g.Emit(ExpandDims::kName, {g.GradOut(0)}, {g.GradIn(0)}); }
+  void Gradient(Backward& g) const { UndoWith("Squeeze", g); }
+};
+
+struct Squeeze : Named<"Squeeze", UnitAxes, "Removes axes of size 1."> {
+  bool all = false;
+
+  void Describe(Schema& op) {
+    UnitAxes::Describe(op, "Their positions. A negative one counts from the end.");
+    op.Arg("all", all, "Removes every axis of size 1, in place of `dims`.");
+  }
+  Recipe Infer(Specs& io) const {
+    const InputSpec x = io.input(0);
+    Require(!all || (dims.empty() && io.input_count() == 1), "takes either dims or all=1");
+    Positions named;
+    for (const int64_t axis : all ? Integers() : ReadDims(io)) {
+      Require(x.shape[x.Axis(axis)] == 1, "axis {} of {} is not of size 1", axis, x);
+      named.set(x.Axis(axis));
+    }
+    std::array<int64_t, Shape::kMaxRank> sizes;
+    size_t rank = 0;
+    for (int axis = 0; axis < x.shape.rank(); ++axis) {
+      if (all ? x.shape[axis] != 1 : !named[axis]) sizes[rank++] = x.shape[axis];
+    }
+    return As(io, Shape(std::span(sizes).first(rank)));
+  }
+  void Gradient(Backward& g) const { UndoWith(ExpandDims::kName, g); }
 };
 
 // These run on the CPU, because their results decide shapes.
@@ -165,16 +207,27 @@ struct ShapeQuery {
 
 struct ShapeOf : Named<"Shape", ShapeQuery, "The sizes of X's axes."> {
   Integers axes;
+  int64_t start = 0;
+  std::optional<int64_t> end;
 
   void Describe(Schema& op) {
     ShapeQuery::Describe(op, "A vector of int64.");
-    op.Arg("axes", axes, "Those to report; all if absent.");
+    op.Arg("axes", axes, "Those to report; if absent, those from `start` to `end`.");
+    op.Arg("start", start, "The first axis. A negative one counts from the end.");
+    op.Arg("end", end, "The axis after the last. Both are clamped to the rank.");
   }
   Literal Infer(Specs& io) const {
     const InputSpec x = io.input(0);
-    Integers sizes = axes.empty() ? Integers(x.shape.begin(), x.shape.end()) : Integers();
+    Require(axes.empty() || (start == 0 && !end), "takes either axes, or start and end");
+    const int64_t rank = x.shape.rank();
+    const auto position = [&](int64_t axis) {
+      return x.shape.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+    };
+    Integers sizes;
+    if (axes.empty())
+      sizes.assign(position(start), std::max(position(start), position(end.value_or(rank))));
     for (const int64_t axis : axes) sizes.push_back(x.shape[x.Axis(axis)]);
-    return Answer(io, *ListOf(sizes, DType::kInt64));
+    return Answer(io, Tensor::Of({std::ssize(sizes)}, sizes));
   }
 };
 

@@ -5,6 +5,7 @@
 #include "doppio/operators/movement/rearrangements.h"
 #include "doppio/operators/movement/resamplings.h"
 #include "doppio/operators/movement/shapes.h"
+#include "doppio/operators/movement/strided.h"
 #include "doppio/operators/movement/transfer.h"
 
 namespace doppio::ops {
@@ -16,6 +17,7 @@ void MovementFamily(Table& table) {
                Reshape, ResizeLike, Flatten, FlattenToVec, ExpandDims, Squeeze,
                ShapeOf, Size, IsEmpty,
                Concat, Split, Slice, SliceGradient, Expand, ExpandGradient, Tile, TileGradient,
+               StridedSlice, Repeat, Pad, MoveBlocks<true>, MoveBlocks<false>,
                Transpose, Reorder<true>, Reorder<false>, Shuffle<true>, Shuffle<false>,
                PadImage, PadImageGradient, ResizeNearest, ResizeNearestGradient>(table);
   // clang-format on

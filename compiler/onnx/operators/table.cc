@@ -8,7 +8,9 @@ Group ActivationTranslations;
 Group AttentionTranslations;
 Group ConstantTranslations;
 Group ControlTranslations;
+Group EinsumTranslations;
 Group ElementwiseTranslations;
+Group FillTranslations;
 Group IndexTranslations;
 Group LinearTranslations;
 Group LossTranslations;
@@ -25,9 +27,10 @@ Translation FindTranslation(std::string_view name) {
     auto* joined = new Translations;  // It must outlive the threads that are still loading at exit.
     for (Group* group :
          {ActivationTranslations, AttentionTranslations, ConstantTranslations, ControlTranslations,
-          ElementwiseTranslations, IndexTranslations, LinearTranslations, LossTranslations,
-          MovementTranslations, NormTranslations, RecurrentTranslations, ReduceTranslations,
-          RowNormTranslations, SamplingTranslations, WindowTranslations})
+          EinsumTranslations, ElementwiseTranslations, FillTranslations, IndexTranslations,
+          LinearTranslations, LossTranslations, MovementTranslations, NormTranslations,
+          RecurrentTranslations, ReduceTranslations, RowNormTranslations, SamplingTranslations,
+          WindowTranslations})
       joined->merge(group());
     return joined;
   }();
