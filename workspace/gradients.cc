@@ -1,6 +1,7 @@
 #include "doppio/workspace/gradients.h"
 
 #include "doppio/runtime/gradient/differentiate.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/op/arguments.h"
 #include "doppio/workspace/registry.h"
 
@@ -15,6 +16,7 @@ OperatorDef FillLike(float value) {
 }
 
 Gradients Differentiate(NetDef& net, const std::vector<GradientSeed>& seeds, bool sparse) {
+  internal::RefuseMissingOperators({&net}, internal::GlobalRegistry());
   internal::HelperOperators helpers = {.ones_like = FillLike(1), .zeros_like = FillLike(0)};
   helpers.sum.set_type("Sum");
   helpers.identity.set_type("Alias");

@@ -4,8 +4,10 @@
 #include <set>
 
 #include "doppio/base/text.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/profile/describe.h"
 #include "doppio/workspace/compiled_net_pool.h"
+#include "doppio/workspace/registry.h"
 #include "doppio/workspace/weights.h"
 #include "doppio/workspace/workspace.h"
 
@@ -184,6 +186,7 @@ Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net)
     : Predictor(std::make_unique<State>()) {
   const LibraryCall call;
+  internal::RefuseMissingOperators({&init_net, &predict_net}, internal::GlobalRegistry());
   state_->workspace.RunNetOnce(init_net);
   state_->SetNet(predict_net);
 }

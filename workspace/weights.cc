@@ -7,6 +7,7 @@
 #include "doppio/base/text.h"
 #include "doppio/kernels/map/in_float32.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/net.h"
 #include "doppio/runtime/op/parsed_op.h"
 #include "doppio/workspace/blob_files.h"
@@ -149,6 +150,7 @@ void RequireNoStaleWeights(const std::vector<std::string>& lacking, const std::s
 
 std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
                                      Workspace& workspace, const LoadOptions& options) {
+  internal::RefuseMissingOperators({&net}, internal::GlobalRegistry());
   const std::map<std::string, uint32_t> accepted = AcceptedTypes(net);
   const std::vector<std::string> inputs = internal::FreeInputs(net);
   WeightSource source(path);

@@ -3,6 +3,7 @@
 #include "doppio/base/text.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/net.h"
 #include "doppio/runtime/net/shape_inference.h"
 #include "doppio/runtime/plan/plan.h"
@@ -187,6 +188,7 @@ void Workspace::Observe(std::string_view name, std::shared_ptr<Observer> observe
 std::map<std::string, TensorSpec> Workspace::InferShapes(
     const NetDef& net, const std::map<std::string, TensorSpec>& given) const {
   const LibraryCall call;
+  internal::RefuseMissingOperators({&net}, state_->environment.registry);
   std::map<std::string, TensorSpec> known;
   for (const auto& [name, spec] :
        internal::InferShapes(net, given, state_->blobs(), state_->environment.registry)) {

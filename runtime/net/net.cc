@@ -8,6 +8,7 @@
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/fork_and_exit.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/net/random_seed.h"
 
@@ -61,6 +62,7 @@ std::vector<ParsedOp> Parse(const NetDef& def, Environment& environment) {
 }
 
 std::vector<ParsedOp> ParseAndCheck(const NetDef& def, Environment& environment) {
+  RefuseMissingOperators({&def}, environment.registry);
   std::vector<ParsedOp> ops = Parse(def, environment);
   std::deque<BlobNames> nested;
   NameSet<std::string_view> written;

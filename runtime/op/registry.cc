@@ -44,6 +44,7 @@ const ObjectType* Registry::FindObjectType(std::string_view name) const {
 
 bool Registry::Has(std::string_view name) const {
   const LibraryCall call;
+  if (parent_ != nullptr && parent_->Has(name)) return true;
   const std::scoped_lock lock(mutex_);
   return entries_.contains(name);
 }

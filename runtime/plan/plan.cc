@@ -3,6 +3,7 @@
 #include "doppio/base/text.h"
 #include "doppio/proto/io.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/random_seed.h"
 #include "doppio/runtime/plan/blob_locks.h"
 #include "doppio/runtime/plan/thread_group.h"
@@ -23,6 +24,9 @@ class PlanState {
   };
 
   PlanState(const PlanDef& plan, Environment& environment) {
+    std::vector<const NetDef*> all;
+    for (const NetDef& net : plan.network()) all.push_back(&net);
+    RefuseMissingOperators(all, environment.registry);
     for (const NetDef& net : plan.network()) {
       const auto [entry, added] = nets.try_emplace(net.name());
       Require(added, "the plan has two nets named '{}'", net.name());
@@ -31,8 +35,7 @@ class PlanState {
       for (const OperatorDef& op : net.op()) {
         access.reads.insert(op.input().begin(), op.input().end());
         access.writes.insert(op.output().begin(), op.output().end());
-        access.exclusive |= environment.registry.Has(op.type()) &&
-                            environment.registry.Find(op.type()).cpu == nullptr;
+        access.exclusive |= environment.registry.Find(op.type()).cpu == nullptr;
       }
     }
     for (const ExecutionStep& step : plan.execution_step()) {
