@@ -21,13 +21,16 @@ StepLabel LabelOf(const Node& node, const NetDef& original) {
   if (node.sources().empty()) return {node.def().type(), node.output(), std::vector<int>()};
   std::vector<int> positions;
   Names types;
+  Names names;
   for (const SourceOp& source : node.sources()) {
     positions.push_back(source.index);
-    types.push_back(original.op(source.index).type());
+    const OperatorDef& op = original.op(source.index);
+    types.push_back(op.type());
+    if (!op.name().empty() && !Contains(names, op.name())) names.push_back(op.name());
   }
   const OperatorDef& first = original.op(positions[0]);
   const bool named = !first.name().empty() || first.output().empty();
-  return {Join(types, "+"), named ? first.name() : first.output(0), positions};
+  return {Join(types, "+"), named ? first.name() : first.output(0), positions, names};
 }
 
 }  // namespace

@@ -119,7 +119,9 @@ Values TranslatedNode::EmitMany(std::string_view type, Values inputs, const Args
     results.push_back({NewName(type), dtype});
     written_.insert(results.back().name);
   }
-  translator_.builder().Emit(scope_.prefix + message_.name(), type, inputs, args, results);
+  const bool named = !message_.name().empty() || !has_output(0);
+  const std::string& name = named ? message_.name() : message_.outputs(0);
+  translator_.builder().Emit(scope_.prefix + name, type, inputs, args, results);
   return results;
 }
 

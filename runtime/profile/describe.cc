@@ -47,7 +47,8 @@ OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> t
                         .device = prepared.device,
                         .fell_back = prepared.device != step.device(),
                         .holds = label.source_positions,
-                        .saved_flops = prepared.kernel.saved_flops};
+                        .saved_flops = prepared.kernel.saved_flops,
+                        .nodes = label.source_names};
   const double clock_ms = prepared.device.is_cuda() ? 0 : ClockMs();
   std::vector<double> copies;
   for (size_t i = index; i < times.size(); i += net.steps().size()) {
@@ -74,8 +75,10 @@ std::vector<std::string> GpuNames(Net& net) {
 
 int64_t BatchOf(const std::vector<OperatorProfile>& operators) {
   for (const OperatorProfile& op : operators) {
-    if (!op.inputs.empty())
-      return op.inputs[0].spec.shape.rank() > 1 ? op.inputs[0].spec.shape[0] : 1;
+    if (op.inputs.empty()) continue;
+    const bool starts_with_table = op.type.starts_with("Gather") && op.inputs.size() > 1;
+    const Shape& shape = op.inputs[starts_with_table ? 1 : 0].spec.shape;
+    return shape.rank() > 1 ? shape[0] : 1;
   }
   return 1;
 }

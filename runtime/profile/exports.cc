@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "doppio/base/text.h"
 #include "doppio/runtime/profile/report.h"
 
 namespace doppio {
@@ -32,17 +33,18 @@ Json Event(const std::string& name, const std::string& category, double start_ms
 std::string ToCsv(const Profile& profile) {
   std::string csv =
       "position,type,name,kernel,device,median_ms,p25_ms,p75_ms,flops,bytes,limit,share_of_limit,"
-      "gain_ms,inputs,outputs,mean_support\r\n";
+      "gain_ms,inputs,outputs,mean_support,nodes\r\n";
   int position = 0;
   for (const OperatorProfile& op : profile.operators) {
     const std::optional<Roofline>& r = op.roofline;
-    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++,
+    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++,
                        CsvText(op.type), CsvText(op.name), CsvText(op.kernel), op.device,
                        op.time.median, op.time.p25, op.time.p75, op.flops, op.bytes,
                        r ? fmt::format("{},{},{}", CsvText(r->limit), r->share, r->gain_ms) : ",,",
                        CsvText(internal::ShapesText(op.inputs, SIZE_MAX)),
                        CsvText(internal::ShapesText(op.outputs, SIZE_MAX)),
-                       op.mean_support ? fmt::format("{}", *op.mean_support) : "");
+                       op.mean_support ? fmt::format("{}", *op.mean_support) : "",
+                       CsvText(internal::Join(op.nodes, ", ")));
   }
   return csv;
 }
@@ -78,7 +80,8 @@ std::string ToTrace(const Profile& profile) {
           {"flops", op.flops},
           {"bytes", op.bytes},
           {"inputs", internal::ShapesText(op.inputs, SIZE_MAX)},
-          {"outputs", internal::ShapesText(op.outputs, SIZE_MAX)}};
+          {"outputs", internal::ShapesText(op.outputs, SIZE_MAX)},
+          {"nodes", op.nodes}};
     }
     now += profile.operators.empty() ? profile.latency.median : kGapMs;
     events[whole] = Event(fmt::format("run {}", run + 1), "net", start, now - start);

@@ -36,6 +36,7 @@ DOPPIO_JSON_FIELDS(RankTime, computation_ms, communication_ms, waiting_ms, hidde
 DOPPIO_JSON_FIELDS(Comparison, against, interleaved, latency, operators)
 DOPPIO_JSON_FIELDS(Accuracy::Output, name, max_error, relative_l2_error)
 DOPPIO_JSON_FIELDS(Accuracy::Culprit, position, type, name)
+DOPPIO_JSON_FIELDS(Profile::Dimension, name, size)
 DOPPIO_JSON_FIELDS(SweepPoint, threads, batch, median_ms, contended)
 
 void Fields(auto& io, Is<OperatorProfile::Blob> auto& blob) {
@@ -48,6 +49,7 @@ void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io.Output("median_ms", op.time.median);
   io("time_ms", op.time)("flops", op.flops)("bytes", op.bytes);
   io("inputs", op.inputs)("outputs", op.outputs)("copy_ms", op.copy_time)("holds", op.holds);
+  io.Optional("nodes", op.nodes, !op.nodes.empty());
   io.Optional("saved_flops", op.saved_flops, op.saved_flops != 0);
   io("mean_support", op.mean_support)("roofline", op.roofline);
 }
@@ -80,6 +82,7 @@ void Fields(auto& io, Is<Profile> auto& p) {
   io.Output("items_per_second", internal::ItemsPerSecond(p.batch, p.latency.median));
   io("memory_bytes", p.memory);
   io.Optional("inputs", p.inputs);
+  io.Optional("free_dimensions", p.free_dimensions, !p.free_dimensions.empty());
   io.Optional("why_no_roofline", p.why_no_roofline);
   io("limits", p.limits);
   io.Output("comparison", p.comparison);

@@ -83,9 +83,16 @@ struct OperatorProfile {
   std::vector<Slot> slots = {};
   // For attention with entmax: how many keys of a query get a weight, on average.
   std::optional<double> mean_support = {};
+  // The names of the operators in `holds`, each once. An ONNX model's are those of its nodes.
+  std::vector<std::string> nodes = {};
 };
 
 struct Profile {
+  struct Dimension {
+    std::string name;
+    int64_t size = 0;
+  };
+
   std::string net;
   std::string cpu;
   std::string simd;
@@ -131,6 +138,8 @@ struct Profile {
   bool contended = false;
   // Why AddRoofline gave no limits, if so.
   std::string why_no_roofline = {};
+  // The sizes that benchmark_net gave to the free dimensions of an ONNX model.
+  std::vector<Dimension> free_dimensions = {};
 };
 
 // Sets each operator against the hardware's limits. Measuring those takes all the profile's threads

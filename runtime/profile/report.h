@@ -26,6 +26,9 @@ std::vector<OperatorProfile::Blob> InputsOf(const std::vector<OperatorProfile>& 
 // "1x3x224x224 64x3x7x7", with ".." for any beyond `at_most`.
 std::string ShapesText(const std::vector<OperatorProfile::Blob>& blobs, size_t at_most);
 
+// "batch=1, length=128"
+std::string SizesText(const std::vector<Profile::Dimension>& dimensions);
+
 // With at least three significant digits.
 std::string MillisecondsText(double ms);
 

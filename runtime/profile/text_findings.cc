@@ -2,6 +2,7 @@
 
 #include "doppio/base/text.h"
 #include "doppio/runtime/profile/report.h"
+#include "doppio/runtime/profile/step_names.h"
 #include "doppio/runtime/profile/text_table.h"
 
 namespace doppio::internal {
@@ -37,7 +38,7 @@ std::string ComparisonText(const Comparison& comparison) {
   });
   operators.resize(std::min(operators.size(), kShown));
 
-  TextTable table({{"type", kLeft, 32, 9},
+  TextTable table({{"type", kLeft, 32, 9, ShortenedType},
                    {"name", kLeft, 32, 8},
                    {"other, ms"},
                    {"this, ms"},
@@ -61,7 +62,7 @@ std::string AccuracyText(const Accuracy& accuracy) {
          (accuracy.random ? "The net may draw random numbers, which differ between the two runs.\n"
                           : "") +
          (op ? fmt::format("The first NaN or infinity comes from #{}, {} {}.\n", op->position,
-                           Shortened(op->type, 24), Shortened(Printable(op->name), 24))
+                           ShortenedType(op->type, 24), Shortened(Printable(op->name), 24))
              : "No operator makes a NaN or an infinity.\n");
 }
 

@@ -7,6 +7,7 @@
 
 #include "doppio/base/text.h"
 #include "doppio/runtime/profile/report.h"
+#include "doppio/runtime/profile/step_names.h"
 #include "doppio/runtime/profile/text_table.h"
 
 namespace doppio {
@@ -14,6 +15,7 @@ namespace {
 
 using internal::MillisecondsText;
 using internal::ShapesText;
+using internal::ShortenedType;
 using internal::TextTable;
 constexpr auto kLeft = TextTable::Align::kLeft;
 
@@ -84,8 +86,8 @@ std::string LargestGainsTable(const Profile& profile) {
                    {"of ms"},
                    {"limit"},
                    {"#"},
-                   {"type", kLeft, 32, 18},
-                   {"name", kLeft, 32, 10},
+                   {"type", kLeft, 32, 22, ShortenedType},
+                   {"name", kLeft, 40, 10},
                    {"shapes", kLeft, 60, 24}});
   for (const size_t i : TopOperators(profile, 5, gain)) {
     const OperatorProfile& op = profile.operators[i];
@@ -99,7 +101,8 @@ std::string LargestGainsTable(const Profile& profile) {
 }
 
 std::string SupportTable(const Profile& profile, const std::vector<size_t>& positions) {
-  TextTable table({{"#"}, {"type", kLeft, 60, 18}, {"name", kLeft, 32, 8}, {"mean support"}});
+  TextTable table(
+      {{"#"}, {"type", kLeft, 60, 18, ShortenedType}, {"name", kLeft, 32, 8}, {"mean support"}});
   bool any = false;
   for (const size_t i : positions) {
     const OperatorProfile& op = profile.operators[i];
@@ -110,9 +113,26 @@ std::string SupportTable(const Profile& profile, const std::vector<size_t>& posi
   return any ? "\nKeys that get a weight, for each query:\n" + table.ToString() : "";
 }
 
+// The steps that hold several named operators or ONNX nodes.
+std::string NodesTable(const Profile& profile, size_t count) {
+  constexpr size_t kNamesWidth = internal::kLineWidth - 8;
+  const auto is_fused = [](const OperatorProfile& op) { return op.nodes.size() > 1; };
+  const size_t fused = std::ranges::count_if(profile.operators, is_fused);
+  if (fused == 0) return "";
+  std::vector<size_t> shown =
+      TopOperators(profile, std::min(count, fused),
+                   [&](const OperatorProfile& op) { return is_fused(op) ? op.time.median : -1; });
+  std::ranges::sort(shown);
+  TextTable table({{"#"}, {"nodes", kLeft, kNamesWidth}});
+  for (const size_t i : shown)
+    table.AddRow({std::to_string(i), internal::NamesText(profile.operators[i].nodes, kNamesWidth)});
+  return fmt::format("\nWhat the {}fused steps hold:\n{}", count < fused ? "slowest " : "",
+                     table.ToString());
+}
+
 std::string OperatorTable(const Profile& profile, size_t count, const Work& total) {
   TextTable table({{"#"},
-                   {"type", kLeft, 32, 18},
+                   {"type", kLeft, 32, 18, ShortenedType},
                    {"name", kLeft, 32, 8},
                    {"ms"},
                    {"share"},
@@ -145,7 +165,8 @@ std::string OperatorTable(const Profile& profile, size_t count, const Work& tota
          table.ToString() + SupportTable(profile, shown);
 }
 
-std::string TypeTable(const Profile& profile, const Work& total) {
+// Those beyond the `count` slowest types share a row.
+std::string TypeTable(const Profile& profile, size_t count, const Work& total) {
   std::map<std::string, Work> by_type;
   for (const OperatorProfile& op : profile.operators) {
     by_type[op.type].Add(WorkOf(op));
@@ -153,15 +174,42 @@ std::string TypeTable(const Profile& profile, const Work& total) {
   }
   std::vector<std::pair<std::string, Work>> rows(by_type.begin(), by_type.end());
   std::ranges::stable_sort(rows, {}, [](const auto& row) { return -row.second.ms; });
+  if (rows.size() - 1 > count) {
+    std::pair<std::string, Work> others = {fmt::format("{} more types", rows.size() - count), {}};
+    for (; rows.size() > count; rows.pop_back()) others.second.Add(rows.back().second);
+    rows.push_back(others);
+  }
   rows.emplace_back("total", total);
 
-  TextTable table({{"type", kLeft, 50}, {"count"}, {"ms"}, {"share"}, {"GFLOP/s"}, {"GB/s"}});
+  TextTable table({{"type", kLeft, 50, 50, ShortenedType},
+                   {"count"},
+                   {"ms"},
+                   {"share"},
+                   {"GFLOP/s"},
+                   {"GB/s"}});
   for (const auto& [type, work] : rows) {
     std::vector<std::string> row = {type, std::to_string(work.count)};
     AppendRates(work, total.ms, row);
     table.AddRow(std::move(row));
   }
-  return table.ToString();
+  return "\n" + table.ToString();
+}
+
+// Of a long net the types say more than single operators, so they come first.
+std::string Tables(const Profile& profile, size_t operators) {
+  constexpr size_t kShownOfOtherTables = 10;
+  Work total;
+  for (const OperatorProfile& op : profile.operators) {
+    total.Add(WorkOf(op));
+    if (op.copy_time) total.Add(CopiesOf(op));
+  }
+  if (operators == 0 || operators >= profile.operators.size()) {
+    return LargestGainsTable(profile) + OperatorTable(profile, SIZE_MAX, total) +
+           TypeTable(profile, SIZE_MAX, total) + NodesTable(profile, SIZE_MAX);
+  }
+  return LargestGainsTable(profile) + TypeTable(profile, kShownOfOtherTables, total) +
+         OperatorTable(profile, operators, total) +
+         NodesTable(profile, std::min(operators, kShownOfOtherTables));
 }
 
 std::string Mebibytes(size_t bytes) {
@@ -218,7 +266,7 @@ std::string Notes(const Profile& profile) {
           "Winograd multiplies less, so its GFLOP/s can pass the peak; its limit counts only "
           "the products done.\n");
     if (op.roofline && !op.roofline->reason.empty())
-      notes.insert(fmt::format("* {} is above its limit: {}.\n", internal::Shortened(op.type, 16),
+      notes.insert(fmt::format("* {} is above its limit: {}.\n", ShortenedType(op.type, 16),
                                op.roofline->reason));
   }
   return std::accumulate(notes.rbegin(), notes.rend(),
@@ -245,6 +293,13 @@ std::string internal::ShapesText(const std::vector<OperatorProfile::Blob>& blobs
   return Join(shapes, " ");
 }
 
+std::string internal::SizesText(const std::vector<Profile::Dimension>& dimensions) {
+  std::vector<std::string> items;
+  items.reserve(dimensions.size());
+  for (const auto& [name, size] : dimensions) items.push_back(fmt::format("{}={}", name, size));
+  return Join(items, ", ");
+}
+
 std::string ToText(const Profile& profile) {
   constexpr size_t kShownInFull = 64;
   constexpr size_t kShownOfLongNet = 30;
@@ -260,22 +315,17 @@ std::string ToText(const Profile& profile, size_t operators) {
       internal::Shortened(profile.net.empty() ? "net" : internal::Printable(profile.net), 32);
   // Contention makes every figure unreliable, so that warning comes first.
   std::string text = profile.contended ? WarningLine(profile) : "";
-  text += internal::Shortened(name + machine, internal::kLineWidth) + "\n" +
-          TimingLine("whole net", profile.latency);
+  text += internal::Shortened(name + machine, internal::kLineWidth) + "\n";
+  if (!profile.free_dimensions.empty()) {
+    text += fmt::format("--dim     {}\n",
+                        internal::Printable(internal::SizesText(profile.free_dimensions)));
+  }
+  text += TimingLine("whole net", profile.latency);
   if (profile.forward) text += TimingLine("forward", *profile.forward);
   if (profile.backward) text += TimingLine("backward", *profile.backward);
   if (!profile.contended) text += WarningLine(profile);
 
-  if (!profile.operators.empty()) {
-    Work total;
-    for (const OperatorProfile& op : profile.operators) {
-      total.Add(WorkOf(op));
-      if (op.copy_time) total.Add(CopiesOf(op));
-    }
-    text += LargestGainsTable(profile) +
-            OperatorTable(profile, operators > 0 ? operators : SIZE_MAX, total) + "\n" +
-            TypeTable(profile, total);
-  }
+  if (!profile.operators.empty()) text += Tables(profile, operators);
   return text + SummaryLines(profile) + Notes(profile) + internal::FindingsText(profile);
 }
 

@@ -57,7 +57,7 @@ std::string TextTable::ToString() const {
   std::string text;
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string cell = Shortened(row[i], widths[i]);
+      const std::string cell = columns_[i].shortened(row[i], widths[i]);
       const std::string padding(widths[i] - Width(cell), ' ');
       text += columns_[i].align == Align::kLeft ? cell + padding : padding + cell;
       text += "  ";

@@ -21,6 +21,7 @@ class TextTable {
     size_t max_width = std::string::npos;
     // A column that has this may be narrowed to it, to fit the line.
     size_t min_width = std::string::npos;
+    std::string (*shortened)(const std::string& text, size_t max_width) = Shortened;
   };
 
   explicit TextTable(std::vector<Column> columns);

@@ -90,7 +90,7 @@ TEST(Report, ShowsTheSupport) {
   profile.operators[2].mean_support = 19.5;
   EXPECT_NE(ToText(profile).find("mean support\n2  Sum   c             19.5\n"), std::string::npos)
       << ToText(profile);
-  EXPECT_TRUE(ToCsv(profile).ends_with(",19.5\r\n"));
+  EXPECT_TRUE(ToCsv(profile).ends_with(",19.5,\"\"\r\n"));
   const Profile read = ProfileFromJson(ToJson(profile));
   EXPECT_FALSE(read.operators[0].mean_support);
   EXPECT_EQ(read.operators[2].mean_support, 19.5);
@@ -126,6 +126,18 @@ TEST(Report, ALongNetWithLongNamesFitsTheTerminal) {
   EXPECT_LT(lines.size(), 90);
   for (const std::string& line : lines) EXPECT_LE(line.size(), 100) << line;
   EXPECT_GT(internal::SplitList(ToText(profile, 0), '\n').size(), 1000);
+}
+
+TEST(Report, AFusedStepKeepsWhatTellsMost) {
+  Profile profile = Example();
+  OperatorProfile& op = profile.operators[1];
+  op.type = "Reshape+Transpose+Mul+Reshape+Transpose+Mul+MatMul+Add+Softmax+MatMul+Transpose";
+  for (int i = 0; i < 20; ++i) op.nodes.push_back(fmt::format("/encoder/layer.1/step_{}", i));
+  const std::string text = ToText(profile);
+  EXPECT_NE(text.find("\nMatMul+Softmax+9 "), std::string::npos) << text;
+  EXPECT_NE(text.find("\n1  /encoder/layer.1/{step_0, step_1, "), std::string::npos) << text;
+  EXPECT_NE(text.find(", step_7, 12 more}\n"), std::string::npos) << text;
+  EXPECT_EQ(ProfileFromJson(ToJson(profile)).operators[1].nodes, op.nodes);
 }
 
 TEST(Report, JsonComesBackWhole) {

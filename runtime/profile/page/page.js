@@ -27,6 +27,7 @@ function showSummary() {
     profile.contended ? warning : null,
     html("h1", {}, profile.net || "net"),
     html("p", {}, machine.join(" · ")),
+    profile.free_dimensions ? html("p", {}, profile.free_dimensions.map((d) => `${d.name} = ${d.size}`).join(" · ")) : null,
     profile.contended ? null : warning,
     profile.why_no_roofline ? html("p", {}, `There is no roofline, since ${profile.why_no_roofline}.`) : null,
     html("dl", {}, Object.entries(figures).map(([name, value]) => value && html("div", {}, html("dt", {}, name), html("dd", {}, value)))),
@@ -76,9 +77,12 @@ function showOperators() {
     text("shapes", (op) => `${shapes(op.inputs)} → ${shapes(op.outputs)}`),
   ];
   if (operators.some((op) => op.mean_support != null)) columns.splice(-2, 0, number("mean support", (op) => op.mean_support));
+  if (operators.some((op) => op.nodes)) columns.push(text("nodes", (op) => op.nodes?.join(", ")));
   const note = "Click a title to sort. GFLOP/s counts a convolution as a direct one, so Winograd's can pass the peak.";
   panel("graph", "Graph", "The deeper the colour, the longer the time, in ms.", graphChart(operators), "wide");
-  panel("operators", "Operators", note, sortableTable(columns, operators), "wide");
+  // In a long net the first rows would often be views and arithmetic on shapes.
+  const rows = operators.length > 64 ? [...operators].sort((a, b) => b.median_ms - a.median_ms) : operators;
+  panel("operators", "Operators", note, sortableTable(columns, rows), "wide");
 }
 
 function showComparison({ against, interleaved, latency, operators: rows }) {
