@@ -12,7 +12,7 @@
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
 
-DEFINE_string(net, "", "The net to time, in protobuf text or binary.");
+DEFINE_string(net, "", "The net to time: an ONNX model, or Caffe2's text or binary.");
 DEFINE_string(plan, "", "Or a plan to run once, with the time of each of its nets.");
 DEFINE_string(init_net, "", "A net to run once beforehand, which makes the weights.");
 DEFINE_string(weights, "", "A file of weights: a minidb, or safetensors, dense or sparse-bitmask.");
@@ -23,15 +23,19 @@ DEFINE_string(allow_writes, "",
 DEFINE_bool(compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
 DEFINE_string(load_ops, "", "Shared libraries with operators of your own, between commas.");
 DEFINE_int32(opt, 0,
-             "1 optimises the net as a Predictor does. All but --input counts as a weight.");
+             "1 optimises the net as a Predictor does, and is the default for an ONNX model.");
 DEFINE_bool(print_net, false, "Print the net as it would be timed, and stop.");
+DEFINE_string(save_net, "", "Also write the net to this file; as text if it ends in txt.");
+DEFINE_string(save_weights, "", "Also write its weights to this file, as safetensors.");
+DEFINE_string(save_inputs, "", "Also write its inputs to this file, as safetensors.");
 DEFINE_bool(backward, false, "Add the gradient operators, and report them apart.");
 DEFINE_string(device, "", "cpu, cuda or cuda:N: run there, whatever the nets were saved for.");
 DEFINE_bool(allow_tf32, false, "Let a GPU round the factors of products and convolutions to TF32.");
 
+DEFINE_string(dim, "", "Sizes for an ONNX model's free dimensions: batch=8,length=64");
 DEFINE_string(input, "", "The blobs to feed, between commas.");
 DEFINE_string(input_dims, "", "Their shapes, to be filled at random: 1,3,224,224;1,3");
-DEFINE_string(input_type, "float",
+DEFINE_string(input_type, "",
               "Their types: float, int, uint8_t, ...; one, or one each between semicolons.");
 DEFINE_string(input_file, "", "Or their files, between commas: .npy, BlobProto or TensorProtos.");
 DEFINE_uint64(seed, 0, "Seeds the random inputs and the fills.");
@@ -98,7 +102,8 @@ std::vector<CommandLineFlagInfo> OwnFlags() {
 
 void PrintHelp() {
   fmt::print(
-      "Runs a Caffe2 net and shows where the time goes.\n\n"
+      "Runs an ONNX model or a Caffe2 net, and shows where the time goes.\n\n"
+      "  benchmark_net --net model.onnx [--dim batch=8]\n"
       "  benchmark_net --net NET [--init_net NET] [--input data --input_dims 1,3,224,224]\n\n");
   for (const CommandLineFlagInfo& flag : OwnFlags()) {
     const std::string& value = flag.default_value;
@@ -142,8 +147,20 @@ std::vector<std::string> JoinedArguments(const std::vector<std::string>& given) 
   return arguments;
 }
 
+// Each --dim adds to those before it, where gflags would keep only the last. An empty one clears.
+void AccumulateDims(std::vector<std::string>& arguments) {
+  std::string all = FLAGS_dim;
+  for (std::string& word : arguments) {
+    if (!word.starts_with("--dim=") && !word.starts_with("-dim=")) continue;
+    const std::string more = word.substr(word.find('=') + 1);
+    all = all.empty() || more.empty() ? more : fmt::format("{},{}", all, more);
+    word = "--dim=" + all;
+  }
+}
+
 void ReadCommandLine(const std::vector<std::string>& given) {
   std::vector<std::string> arguments = JoinedArguments(given);
+  AccumulateDims(arguments);
   std::vector<char*> pointers;
   pointers.reserve(arguments.size());
   for (std::string& argument : arguments) pointers.push_back(argument.data());
@@ -216,6 +233,20 @@ std::vector<int64_t> Sizes(std::string_view flag, const std::string& list) {
   return sizes;
 }
 
+std::map<std::string, int64_t> Dimensions() {
+  std::map<std::string, int64_t> sizes;
+  for (const std::string& item : SplitList(FLAGS_dim, ',')) {
+    const size_t equals = item.rfind('=');
+    const char* end = item.data() + item.size();
+    int64_t size = -1;
+    Require(equals != std::string::npos &&
+                std::from_chars(item.data() + equals + 1, end, size).ptr == end && size >= 0,
+            "--dim has '{}', but takes a name and a size, as in batch=8", item);
+    sizes[item.substr(0, equals)] = size;
+  }
+  return sizes;
+}
+
 std::optional<double> Margin() {
   if (!IsGiven("fail_if_slower")) return std::nullopt;
   const std::string& text = FLAGS_fail_if_slower;
@@ -231,9 +262,12 @@ std::optional<double> Margin() {
 
 Settings CurrentSettings() {
   if (!FLAGS_plan.empty()) {
-    for (const char* flag : {"net", "opt", "backward", "compress_weights", "print_net", "iter",
-                             "warmup", "wipe_cache", "sweep_threads", "sweep_batch", "baseline",
-                             "vs", "verify", "json", "csv", "trace", "html"})
+    for (const char* flag : {"net",           "opt",         "backward", "compress_weights",
+                             "print_net",     "iter",        "warmup",   "wipe_cache",
+                             "sweep_threads", "sweep_batch", "baseline", "vs",
+                             "verify",        "json",        "csv",      "trace",
+                             "html",          "dim",         "save_net", "save_weights",
+                             "save_inputs"})
       Require(!IsGiven(flag), "--{} is for a net, and does not go with --plan", flag);
   }
   for (const char* flag : {"plan", "opt", "sweep_threads", "sweep_batch", "vs", "verify"})
@@ -241,12 +275,8 @@ Settings CurrentSettings() {
   Require(!FLAGS_net.empty() || !FLAGS_plan.empty() || FLAGS_list_ops || IsGiven("describe"),
           "name the net to time with --net FILE; --help lists the flags");
   Require(FLAGS_opt >= 0, "--opt is {}, but must be 0 or 1", FLAGS_opt);
-  Require(FLAGS_opt == 0 || !FLAGS_input.empty(),
-          "--opt needs --input: all else counts as a weight, and would be computed beforehand");
   Require(FLAGS_opt == 0 || !FLAGS_backward,
           "--opt is for inference, and does not go with --backward");
-  Require(FLAGS_sweep_batch.empty() || !FLAGS_input_dims.empty(),
-          "--sweep_batch needs --input and --input_dims");
 
   return Settings{
       .list_ops = FLAGS_list_ops,
@@ -262,8 +292,11 @@ Settings CurrentSettings() {
       .compress_weights = FLAGS_compress_weights,
       .backward = FLAGS_backward,
       .data_parallel = FLAGS_data_parallel,
-      .optimize = FLAGS_opt > 0,
+      .optimize = IsGiven("opt") ? std::optional(FLAGS_opt > 0) : std::nullopt,
       .print_net = FLAGS_print_net,
+      .save_net = FLAGS_save_net,
+      .save_weights = FLAGS_save_weights,
+      .save_inputs = FLAGS_save_inputs,
       .engine = Engine(),
       .algo = FLAGS_force_algo ? std::optional(FLAGS_algo) : std::nullopt,
       .device = ChosenDevice(),
@@ -272,6 +305,7 @@ Settings CurrentSettings() {
       .input_files = SplitList(FLAGS_input_file, ','),
       .input_dims = SplitList(FLAGS_input_dims, ';'),
       .input_types = SplitList(FLAGS_input_type, ';'),
+      .dimensions = Dimensions(),
       .seed = FLAGS_seed,
       .warmup = Count("warmup", FLAGS_warmup, 0),
       .iterations = Count("iter", FLAGS_iter, 1),
@@ -306,6 +340,7 @@ std::shared_ptr<const Settings> VsSettings() {
   Require(FLAGS_baseline.empty(), "--vs and --baseline cannot both be given");
   const gflags::FlagSaver saver;
   const std::string given = std::exchange(FLAGS_vs, "");
+  FLAGS_save_net = FLAGS_save_weights = FLAGS_save_inputs = "";
   std::vector<std::string> words = {"benchmark_net"};
   if (given.starts_with('-')) {
     std::istringstream stream(given);

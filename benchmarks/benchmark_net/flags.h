@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,8 +36,12 @@ struct Settings {
   bool compress_weights;
   bool backward;
   bool data_parallel;
-  bool optimize;
+  // Without --opt, only an ONNX model is optimised.
+  std::optional<bool> optimize;
   bool print_net;
+  std::string save_net;
+  std::string save_weights;
+  std::string save_inputs;
   std::optional<std::string> engine;
   std::optional<std::string> algo;
   // Overrides the device of every operator.
@@ -47,6 +52,8 @@ struct Settings {
   std::vector<std::string> input_files;
   std::vector<std::string> input_dims;
   std::vector<std::string> input_types;
+  // The sizes of --dim, by name.
+  std::map<std::string, int64_t> dimensions;
   uint64_t seed;
 
   std::optional<int64_t> warmup;

@@ -71,13 +71,6 @@ std::vector<Tensor> ReadTensors(const std::string& path) {
   }
 }
 
-void RequireOneEach(const Settings& settings, std::string_view flag, size_t count,
-                    std::string_view separator) {
-  Require(count == settings.inputs.size(),
-          "--input names {} blob{}, but --{} has {}; separate them with {}", settings.inputs.size(),
-          settings.inputs.size() == 1 ? "" : "s", flag, count, separator);
-}
-
 }  // namespace
 
 Tensor RandomTensor(const TensorSpec& spec, std::mt19937_64& random) {
@@ -88,30 +81,59 @@ Tensor RandomTensor(const TensorSpec& spec, std::mt19937_64& random) {
   return tensor;
 }
 
-std::vector<Input> LoadInputs(const Settings& settings, std::mt19937_64& random) {
+Tensor WithRows(const Tensor& tensor, int64_t rows) {
+  Tensor result(tensor.dtype(), tensor.shape().With(0, rows));
+  const int64_t count = tensor.shape().elements();
+  const int64_t total = result.shape().elements();
+  for (int64_t done = 0; count > 0 && done < total; done += count) {
+    internal::CopyElements(tensor.dtype(), tensor.data(), std::min(count, total - done),
+                           static_cast<std::byte*>(result.data()) + done * SizeOf(tensor.dtype()));
+  }
+  return result;
+}
+
+std::vector<InputFlags> ParseInputFlags(const Settings& settings,
+                                        const std::vector<std::string>& names) {
+  const auto require_one_each = [&](std::string_view flag, size_t count, std::string_view between) {
+    Require(count == 0 || count == names.size(),
+            "{} {} blob{}, but --{} has {}; separate them with {}",
+            settings.inputs.empty() ? "the model takes" : "--input names", names.size(),
+            names.size() == 1 ? "" : "s", flag, count, between);
+  };
+  const std::vector<std::string>& types = settings.input_types;
   const bool from_files = !settings.input_files.empty();
-  const bool described = from_files || !settings.input_dims.empty();
+  if (from_files) {
+    require_one_each("input_file", settings.input_files.size(), "commas");
+  } else {
+    require_one_each("input_dims", settings.input_dims.size(), "semicolons, in quotes");
+    if (types.size() > 1) require_one_each("input_type", types.size(), "semicolons, in quotes");
+  }
+
+  std::vector<InputFlags> inputs;
+  for (size_t i = 0; i < names.size(); ++i) {
+    InputFlags& input = inputs.emplace_back(InputFlags{names[i]});
+    if (from_files) {
+      input.tensors = ReadTensors(settings.input_files[i]);
+      input.dtype = input.tensors.at(0).dtype();
+      input.shape = input.tensors[0].shape();
+      continue;
+    }
+    if (!types.empty()) input.dtype = ParseType(types[i % types.size()]);
+    if (!settings.input_dims.empty()) input.shape = ParseDims(settings.input_dims[i]);
+  }
+  return inputs;
+}
+
+std::vector<Input> LoadInputs(const Settings& settings, std::mt19937_64& random) {
+  const bool described = !settings.input_files.empty() || !settings.input_dims.empty();
   Require(described || settings.inputs.empty(), "--input needs --input_dims or --input_file");
   Require(!described || !settings.inputs.empty(),
           "--input_dims and --input_file need --input, to name the blobs");
-  if (from_files) {
-    RequireOneEach(settings, "input_file", settings.input_files.size(), "commas");
-  } else {
-    RequireOneEach(settings, "input_dims", settings.input_dims.size(), "semicolons, in quotes");
-  }
-  const std::vector<std::string>& types = settings.input_types;
-  if (!from_files && types.size() > 1)
-    RequireOneEach(settings, "input_type", types.size(), "semicolons, in quotes");
-
   std::vector<Input> inputs;
-  for (size_t i = 0; i < settings.inputs.size(); ++i) {
-    Input& input = inputs.emplace_back(Input{settings.inputs[i]});
-    if (from_files) {
-      input.tensors = ReadTensors(settings.input_files[i]);
-    } else {
-      const DType dtype = types.empty() ? DType::kFloat32 : ParseType(types[i % types.size()]);
-      input.tensors.push_back(RandomTensor({dtype, ParseDims(settings.input_dims[i])}, random));
-    }
+  for (auto& [name, dtype, shape, tensors] : ParseInputFlags(settings, settings.inputs)) {
+    if (tensors.empty())
+      tensors.push_back(RandomTensor({dtype.value_or(DType::kFloat32), *shape}, random));
+    inputs.push_back({name, std::move(tensors)});
   }
   return inputs;
 }

@@ -8,6 +8,7 @@
 #include "doppio/base/files.h"
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
+#include "doppio/benchmarks/benchmark_net/advised_error.h"
 #include "doppio/benchmarks/benchmark_net/model.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/plan.h"
@@ -138,7 +139,7 @@ void PrintError(const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", internal::Printable(error.what()).c_str());
   const auto* advised = dynamic_cast<const AdvisedError*>(&error);
   if (advised != nullptr && !advised->advice.empty()) {
-    std::fprintf(stderr, "%s\n", internal::Printable(advised->advice).c_str());
+    std::fprintf(stderr, "%s\n", advised->advice.c_str());
   }
 }
 

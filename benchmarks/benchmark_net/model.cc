@@ -1,10 +1,15 @@
 #include "doppio/benchmarks/benchmark_net/model.h"
 
 #include "doppio/base/lists.h"
+#include "doppio/base/text.h"
+#include "doppio/benchmarks/benchmark_net/advised_error.h"
 #include "doppio/benchmarks/benchmark_net/nets.h"
+#include "doppio/benchmarks/benchmark_net/onnx_inputs.h"
+#include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/ranks.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/placement.h"
+#include "doppio/runtime/profile/report.h"
 #include "doppio/workspace/averaging.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/weights.h"
@@ -14,22 +19,37 @@ namespace doppio::benchmark_net {
 using internal::Contains;
 using internal::EnvironmentOf;
 
+namespace {
+
+bool HasFreeBatch(const ValueInfo& input) {
+  return !input.shape || (!input.shape->empty() && !input.shape->front().size);
+}
+
+}  // namespace
+
 template <class Action>
 auto Model::Advised(const Action& action) const {
   try {
     return action();
   } catch (const internal::OperatorError& error) {
-    throw AdvisedError(error, InputAdvice(net_, error.index(), settings_, workspace_));
+    std::string advice = InputAdvice(net_, error.index(), settings_, workspace_);
+    if (!free_dimensions_.empty())
+      advice =
+          fmt::format("The sizes were {}; --dim sets them.", internal::SizesText(free_dimensions_));
+    throw AdvisedError(error, internal::Printable(advice));
   }
 }
 
-Model::Model(const Settings& settings)
-    : settings_(settings),
-      random_(settings.seed + (settings.data_parallel ? Rank() : 0)),
+Model::Model(Settings settings)
+    : settings_(std::move(settings)),
+      random_(settings_.seed + (settings_.data_parallel ? Rank() : 0)),
       weights_(*EnvironmentOf(workspace_).blobs),
-      between_(settings, inputs_, workspace_) {
+      between_(settings_, inputs_, workspace_) {
   const internal::Stopwatch stopwatch;
   Load();
+  const internal::Stopwatch not_loading;
+  SaveModel(settings_, net_, workspace_);
+  load_ms_ -= not_loading.Elapsed();
   Advised([&] { Prepare(); });
   load_ms_ += stopwatch.Elapsed();
 }
@@ -38,7 +58,11 @@ void Model::Load() {
   Configure(settings_, workspace_);
   Nets nets = LoadNets(settings_);
   net_ = std::move(nets.main);
-  inputs_ = LoadInputs(settings_, random_);
+  if (nets.onnx) {
+    AdoptOnnx(std::move(*nets.onnx));
+  } else {
+    inputs_ = LoadInputs(settings_, random_);
+  }
   // Fed before the init net, which may take a shape from them, and after, over its placeholders.
   FeedInputs();
   RunInitNet(std::exchange(nets.init, {}), workspace_);
@@ -49,6 +73,23 @@ void Model::Load() {
     fmt::print(settings_.json == "-" ? stderr : stdout, "{}\n", ToString(compression));
   }
   loaded_ = internal::CurrentMemoryUse();
+}
+
+void Model::AdoptOnnx(OnnxModel model) {
+  for (auto& [name, weight] : model.weights) workspace_.FeedBlob(name, std::move(weight));
+  const internal::Stopwatch not_loading;
+  OnnxInputs made = MakeOnnxInputs(settings_, model, net_, workspace_, random_);
+  load_ms_ -= not_loading.Elapsed();
+  inputs_ = std::move(made.inputs);
+  free_dimensions_ = std::move(made.free_dimensions);
+  declared_ = std::move(model.inputs);
+  settings_.inputs.clear();
+  for (const Input& input : inputs_) settings_.inputs.push_back(input.name);
+  Require(settings_.sweep_batch.empty() || std::ranges::any_of(declared_, HasFreeBatch),
+          "--sweep_batch needs an input whose first dimension is free");
+  // With no input, optimising would compute everything beforehand.
+  const bool suits = !settings_.backward && !settings_.data_parallel && !inputs_.empty();
+  if (!settings_.optimize) settings_.optimize = suits;
 }
 
 void Model::Prepare() {
@@ -68,7 +109,7 @@ void Model::Prepare() {
     verifier_.emplace(net_, outputs_, environment);
     load_ms_ -= not_loading.Elapsed();
   }
-  if (!settings_.optimize) return;
+  if (!settings_.optimize.value_or(false)) return;
   if (Contains(settings_.outputs, "*")) {
     weights_.StopReleasing();
     for (const OperatorDef& op : net_.op())
@@ -124,6 +165,11 @@ Profile Model::Measure(Model* other) {
   });
   between_.HideProgress();
   profile.load_ms = load_ms_;
+  profile.free_dimensions = free_dimensions_;
+  if (!declared_.empty()) {
+    const Shape& first = inputs_[0].tensors[0].shape();
+    profile.batch = first.rank() > 1 ? first[0] : 1;
+  }
   if (verifier_) {
     FeedInputs();
     if (optimized_) optimized_->Prepare();
@@ -139,6 +185,19 @@ Profile Model::Measure(Model* other) {
   return profile;
 }
 
+// An ONNX model's inputs are repeated, since random integers would not be valid.
+void Model::SetBatch(int64_t batch) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Tensor& old = inputs_[i].tensors[0];
+    if (old.shape().rank() == 0) continue;
+    if (declared_.empty()) {
+      inputs_[i].tensors = {RandomTensor({old.dtype(), old.shape().With(0, batch)}, random_)};
+    } else if (i < declared_.size() && HasFreeBatch(declared_[i])) {
+      inputs_[i].tensors = {WithRows(old, batch)};
+    }
+  }
+}
+
 std::vector<SweepPoint> Model::Sweep() {
   if (settings_.sweep_threads.empty() && settings_.sweep_batch.empty()) return {};
   const auto or_else = [](const std::vector<int64_t>& given, int64_t usual) {
@@ -146,11 +205,7 @@ std::vector<SweepPoint> Model::Sweep() {
   };
   std::vector<SweepPoint> sweep;
   for (const int64_t batch : or_else(settings_.sweep_batch, 0)) {
-    for (Input& input : inputs_) {
-      const TensorSpec spec = input.tensors[0].spec();
-      if (batch > 0 && spec.shape.rank() > 0)
-        input.tensors = {RandomTensor({spec.dtype, spec.shape.With(0, batch)}, random_)};
-    }
+    if (batch > 0) SetBatch(batch);
     FeedInputs();
     if (batch > 0 && settings_.backward) FeedGradients(forward_, seeds_, workspace_, random_);
     for (const int64_t threads : or_else(settings_.sweep_threads, settings_.threads)) {

@@ -3,21 +3,16 @@
 
 #include "doppio/benchmarks/benchmark_net/between_runs.h"
 #include "doppio/compiler/compiled_net.h"
+#include "doppio/compiler/onnx/model.h"
 #include "doppio/runtime/profile/verify.h"
 #include "doppio/workspace/workspace.h"
 
 namespace doppio::benchmark_net {
 
-// An error with a second line that says what to do.
-struct AdvisedError : Error {
-  AdvisedError(const Error& error, std::string advice) : Error(error), advice(std::move(advice)) {}
-  std::string advice;
-};
-
 class Model {
  public:
-  // Loads everything. `settings` must outlive it.
-  explicit Model(const Settings& settings);
+  // Loads everything, and writes the files of --save_net and its like.
+  explicit Model(Settings settings);
   Model(const Model&) = delete;
 
   const NetDef& def() const { return optimized_ ? optimized_->graph().def : net_; }
@@ -36,15 +31,18 @@ class Model {
 
  private:
   void Load();
+  void AdoptOnnx(OnnxModel model);
   void Prepare();
   void ExchangeGradients();
   void FeedInputs();
+  void SetBatch(int64_t batch);
   internal::BenchmarkTarget ToBenchmarkTarget();
   const Tensor& Output(size_t index) const;
   template <class Action>
   auto Advised(const Action& action) const;
 
-  const Settings& settings_;
+  // An ONNX model fills in `inputs` and `optimize`.
+  Settings settings_;
   std::mt19937_64 random_;
   Workspace workspace_;
   internal::FrozenWeights weights_;
@@ -53,6 +51,9 @@ class Model {
   NetDef forward_;
   std::vector<GradientSeed> seeds_;
   std::vector<Input> inputs_;
+  // What an ONNX model declares of its inputs, and the sizes that were chosen for them.
+  std::vector<ValueInfo> declared_;
+  std::vector<Profile::Dimension> free_dimensions_;
   std::vector<std::string> outputs_;
   BetweenRuns between_;
   internal::MemoryUse loaded_ = {};

@@ -1,14 +1,19 @@
 #include "doppio/benchmarks/benchmark_net/nets.h"
 
 #include <filesystem>
+#include <fstream>
 
+#include "doppio/base/files.h"
 #include "doppio/base/lists.h"
 #include "doppio/base/text.h"
+#include "doppio/benchmarks/benchmark_net/advised_error.h"
 #include "doppio/benchmarks/benchmark_net/inputs.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/net.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/op/arguments.h"
+#include "doppio/workspace/registry.h"
 #include "doppio/workspace/weights.h"
 
 namespace doppio::benchmark_net {
@@ -27,6 +32,46 @@ void RequireInputsAreRead(const Settings& settings, const NetDef& net) {
     if (hint.empty() && !read.empty())
       hint = fmt::format("; the first that it reads is '{}'", read[0]);
     Fail("--input names '{}', which is not an input of the net{}", input, hint);
+  }
+}
+
+void RequireFlagsSuitCaffe2(const Settings& settings, const NetDef& net) {
+  Require(settings.dimensions.empty(),
+          "--dim is for an ONNX model; give a Caffe2 net's shapes with --input_dims");
+  Require(!settings.optimize.value_or(false) || !settings.inputs.empty(),
+          "--opt needs --input: all else counts as a weight, and would be computed beforehand");
+  Require(settings.sweep_batch.empty() || !settings.input_dims.empty(),
+          "--sweep_batch needs --input and --input_dims");
+  RequireInputsAreRead(settings, net);
+}
+
+// The importer's error has a line for each reason.
+Nets Imported(const std::function<OnnxModel()>& read) try {
+  OnnxModel model = read();
+  NetDef net = std::move(model.net);
+  return {.main = std::move(net), .onnx = std::move(model)};
+} catch (const Error& error) {
+  const std::string message = error.what();
+  const size_t end = message.find(":\n  ");
+  if (end == std::string::npos) throw;
+  throw AdvisedError(Error(message.substr(0, end + 1)), message.substr(end + 2));
+}
+
+// An ONNX model starts with its version, as an integer in field 1. No net starts like that, in
+// binary or in text. So the first byte tells, even if the rest is damaged.
+Nets ReadNetOrModel(const std::string& path) {
+  constexpr char kOnnxStart = 8;
+  std::error_code unused;
+  const bool is_file = std::filesystem::is_regular_file(path, unused);  // A pipe is read only once.
+  const auto read_onnx = [&] { return ReadOnnx(path); };
+  if (is_file && std::ifstream(path).peek() == kOnnxStart) return Imported(read_onnx);
+  const std::string bytes = internal::ReadFile(path, internal::kMaxMessageBytes);
+  if (bytes.starts_with(kOnnxStart)) return Imported([&] { return ParseOnnx(bytes); });
+  try {
+    return {.main = ParseNet(bytes, path)};
+  } catch (const Error&) {
+    if (!is_file || !path.ends_with(".onnx")) throw;
+    return Imported(read_onnx);  // It is neither, so the name chooses the error.
   }
 }
 
@@ -72,16 +117,18 @@ void RunInitNet(const NetDef& init, Workspace& workspace) try {
 }
 
 Nets LoadNets(const Settings& settings) {
-  Nets nets = {.main = ReadNet(settings.net)};
+  Nets nets = ReadNetOrModel(settings.net);
   Require(nets.main.op_size() > 0, "{} has no operators", settings.net);
-  if (nets.main.name().empty())
+  // Exporters give every graph the same name.
+  if (nets.main.name().empty() || nets.onnx)
     nets.main.set_name(std::filesystem::path(settings.net).stem().string());
-  RequireInputsAreRead(settings, nets.main);
+  if (!nets.onnx) RequireFlagsSuitCaffe2(settings, nets.main);
 
   for (const Argument& arg : nets.main.arg()) {
     if (arg.name() == "init_net") nets.init = arg.n();
   }
   if (!settings.init_net.empty()) nets.init = ReadNet(settings.init_net);
+  internal::RefuseMissingOperators({&nets.init, &nets.main}, internal::GlobalRegistry());
   ApplyFlags(settings, nets.init);
   ApplyFlags(settings, nets.main);
   return nets;

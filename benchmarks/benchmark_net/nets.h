@@ -4,6 +4,7 @@
 #include <random>
 
 #include "doppio/benchmarks/benchmark_net/flags.h"
+#include "doppio/compiler/onnx/model.h"
 #include "doppio/workspace/workspace.h"
 
 namespace doppio::benchmark_net {
@@ -21,9 +22,11 @@ struct Nets {
   // From --init_net, or else from the net's own `init_net` argument. May be empty.
   NetDef init;
   NetDef main;
+  // The rest of an ONNX model, whose net is `main`.
+  std::optional<OnnxModel> onnx;
 };
 
-// Also checks that the net reads each --input.
+// Also checks that the flags suit this kind of net.
 Nets LoadNets(const Settings& settings);
 
 // The net's external_output and --output, or else the blobs that nothing reads afterwards.

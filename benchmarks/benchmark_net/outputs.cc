@@ -5,8 +5,10 @@
 #include "doppio/base/file_policy.h"
 #include "doppio/base/files.h"
 #include "doppio/base/text.h"
+#include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/tensor/npy.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
+#include "doppio/workspace/checkpoint.h"
 
 namespace doppio::benchmark_net {
 namespace {
@@ -66,6 +68,17 @@ std::string Encode(const std::string& name, const Tensor& tensor, OutputFormat f
   }
 }
 
+void SaveBlobs(const std::string& path, const std::vector<std::string>& names,
+               const Workspace& workspace) {
+  if (path.empty()) return;
+  Checkpoint checkpoint;
+  for (const std::string& name : names) {
+    const Tensor& tensor = workspace.PeekBlob(name);
+    checkpoint.dense[name] = internal::Borrowed(tensor.spec(), tensor.data());
+  }
+  WriteCheckpoint(path, checkpoint);
+}
+
 }  // namespace
 
 OutputFiles::OutputFiles(const Settings& settings, const std::vector<std::string>& net_outputs,
@@ -105,6 +118,18 @@ void OutputFiles::Write(const Workspace& workspace) const {
     internal::WriteFile(path, Encode(blob, workspace.PeekBlob(blob), format_));
     fmt::print(stderr, "wrote '{}' to {}\n", internal::Printable(blob), internal::Printable(path));
   }
+}
+
+void SaveModel(const Settings& settings, const NetDef& net, const Workspace& workspace) {
+  if (!settings.save_net.empty()) {
+    const bool as_text = settings.save_net.ends_with("txt");
+    internal::WriteFile(settings.save_net, as_text ? ToText(net) : net.SerializeAsString());
+  }
+  SaveBlobs(settings.save_inputs, settings.inputs, workspace);
+  if (settings.save_weights.empty()) return;
+  std::vector<std::string> weights = internal::FreeInputs(net);
+  for (const std::string& input : settings.inputs) std::erase(weights, input);
+  SaveBlobs(settings.save_weights, weights, workspace);
 }
 
 }  // namespace doppio::benchmark_net

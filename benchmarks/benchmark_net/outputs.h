@@ -1,4 +1,4 @@
-// Writing blobs to files.
+// Writing blobs and nets to files.
 #pragma once
 
 #include "doppio/benchmarks/benchmark_net/flags.h"
@@ -19,5 +19,8 @@ class OutputFiles {
   OutputFormat format_;
   std::map<std::string, std::string> blob_by_path_;
 };
+
+// Writes the files of --save_net, --save_weights and --save_inputs.
+void SaveModel(const Settings& settings, const NetDef& net, const Workspace& workspace);
 
 }  // namespace doppio::benchmark_net

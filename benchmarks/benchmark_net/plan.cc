@@ -4,6 +4,7 @@
 #include "doppio/benchmarks/benchmark_net/nets.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/plan/plan.h"
 #include "doppio/runtime/profile/contention.h"
 #include "doppio/runtime/profile/text_table.h"
@@ -40,11 +41,10 @@ void TimePlan(const Settings& settings) {
   }
   Workspace workspace;
   Configure(settings, workspace);
-  if (!settings.init_net.empty()) {
-    NetDef init = ReadNet(settings.init_net);
-    ApplyFlags(settings, init);
-    RunInitNet(init, workspace);
-  }
+  NetDef init = settings.init_net.empty() ? NetDef() : ReadNet(settings.init_net);
+  internal::RefuseMissingOperators({&init, &all}, internal::EnvironmentOf(workspace).registry);
+  ApplyFlags(settings, init);
+  RunInitNet(init, workspace);
   ApplyWeights(settings, all, workspace);
   std::mt19937_64 random(settings.seed);
   for (const Input& input : LoadInputs(settings, random))
