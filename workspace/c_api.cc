@@ -86,6 +86,22 @@ doppio_tensor ToCTensor(const char* name, const Tensor& value) {
   return tensor;
 }
 
+doppio_value_info ToCInfo(const std::vector<ValueInfo>& infos, size_t index) {
+  Require(index < infos.size(), "the index is {}, but there are only {}", index, infos.size());
+  const auto& [name, dtype, shape] = infos[index];
+  doppio_value_info info = {.name = name.c_str(), .type = static_cast<int32_t>(dtype), .rank = -1};
+  if (!shape) return info;
+  Require(shape->size() <= DOPPIO_MAX_RANK, "'{}' has {} dimensions, but the limit is {}", name,
+          shape->size(), Shape::kMaxRank);
+  info.rank = static_cast<int32_t>(shape->size());
+  for (int axis = 0; axis < info.rank; ++axis) {
+    const ValueInfo::Dimension& dim = (*shape)[axis];
+    info.dims[axis] = dim.size.value_or(-1);
+    info.dim_names[axis] = dim.size ? "" : dim.name.c_str();
+  }
+  return info;
+}
+
 std::span<const doppio_tensor> ListOf(const doppio_tensor* tensors, size_t count) {
   return {count > 0 ? NonNull(tensors, "a list of tensors") : nullptr, count};
 }
@@ -149,6 +165,39 @@ doppio_status doppio_predictor_from_weights(const char* path, const doppio_net* 
                                             doppio_predictor** predictor) {
   return Create(predictor, [&] {
     return Predictor::FromWeights(NonNull(path, "the path"), NonNull(predict_net, "the net")->def);
+  });
+}
+
+doppio_status doppio_predictor_from_onnx(const char* path, doppio_predictor** predictor) {
+  return Create(predictor, [&] { return Predictor::FromOnnx(NonNull(path, "the path")); });
+}
+
+doppio_status doppio_predictor_from_onnx_bytes(const void* bytes, size_t size,
+                                               doppio_predictor** predictor) {
+  return Create(predictor, [&] {
+    return Predictor(ParseOnnx({static_cast<const char*>(NonNull(bytes, "the model")), size}));
+  });
+}
+
+size_t doppio_predictor_input_count(const doppio_predictor* predictor) {
+  return predictor != nullptr ? predictor->inputs().size() : 0;
+}
+
+doppio_status doppio_predictor_input(const doppio_predictor* predictor, size_t index,
+                                     doppio_value_info* info) {
+  return CatchErrors([&] {
+    *NonNull(info, "the info") = ToCInfo(NonNull(predictor, "the predictor")->inputs(), index);
+  });
+}
+
+size_t doppio_predictor_output_count(const doppio_predictor* predictor) {
+  return predictor != nullptr ? predictor->outputs().size() : 0;
+}
+
+doppio_status doppio_predictor_output(const doppio_predictor* predictor, size_t index,
+                                      doppio_value_info* info) {
+  return CatchErrors([&] {
+    *NonNull(info, "the info") = ToCInfo(NonNull(predictor, "the predictor")->outputs(), index);
   });
 }
 

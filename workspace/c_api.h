@@ -64,6 +64,19 @@ typedef struct {
   void* data;
 } doppio_tensor;
 
+/* What a model declares of an input or an output. A Caffe2 net declares only the name. */
+typedef struct {
+  const char* name;
+  /* 0 if it is not declared. */
+  int32_t type;
+  /* -1 if it is not declared. */
+  int32_t rank;
+  /* -1 for a free dimension, which each call chooses. */
+  int64_t dims[DOPPIO_MAX_RANK];
+  /* Of the free dimensions. "" for one that has no name, and for a fixed one. */
+  const char* dim_names[DOPPIO_MAX_RANK];
+} doppio_value_info;
+
 /* A net, from text or binary. */
 typedef struct doppio_net doppio_net;
 doppio_status doppio_net_read(const char* path, doppio_net** net);
@@ -83,6 +96,17 @@ doppio_status doppio_predictor_create(const doppio_net* init_net, const doppio_n
                                       doppio_predictor** predictor);
 doppio_status doppio_predictor_from_weights(const char* path, const doppio_net* predict_net,
                                             doppio_predictor** predictor);
+/* From an ONNX model. One that has weights in external files must be loaded by its path. */
+doppio_status doppio_predictor_from_onnx(const char* path, doppio_predictor** predictor);
+doppio_status doppio_predictor_from_onnx_bytes(const void* bytes, size_t size,
+                                               doppio_predictor** predictor);
+/* The names in `info` last as long as the predictor. */
+size_t doppio_predictor_input_count(const doppio_predictor* predictor);
+doppio_status doppio_predictor_input(const doppio_predictor* predictor, size_t index,
+                                     doppio_value_info* info);
+size_t doppio_predictor_output_count(const doppio_predictor* predictor);
+doppio_status doppio_predictor_output(const doppio_predictor* predictor, size_t index,
+                                      doppio_value_info* info);
 doppio_status doppio_predictor_set_threads(doppio_predictor* predictor, int threads);
 doppio_status doppio_predictor_run(doppio_predictor* predictor, const doppio_tensor* inputs,
                                    size_t input_count, doppio_results** results);

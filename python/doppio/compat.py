@@ -38,7 +38,8 @@ def install() -> None:
         return _Package(name, modules | more)
 
     predictor = package("caffe2.python.predictor", "doppio.predictor", ["mobile_exporter"])
-    python = package("caffe2.python", "doppio", _PYTHON, predictor=predictor)
+    onnx = package("caffe2.python.onnx", "doppio.onnx", ["backend"])
+    python = package("caffe2.python", "doppio", _PYTHON, onnx=onnx, predictor=predictor)
     proto = package("caffe2.proto", "doppio.proto", ["caffe2_pb2"])
     _Package("caffe2", {"python": python, "proto": proto})
 

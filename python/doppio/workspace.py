@@ -19,6 +19,7 @@ from doppio._graph.blobs import Blob, as_list, name_of
 from doppio._graph.net import Net
 from doppio._graph.plans import ExecutionStep, Plan
 from doppio._graph.scopes import CurrentDeviceScope
+from doppio._onnx_source import OnnxSource, path_or_content
 from doppio._profile import Profile, Sampler
 from doppio._value_info import ValueInfo
 from doppio.core import DataType, GlobalInit
@@ -82,6 +83,11 @@ def _net_name(net: _NetName) -> str:
     return net.name if isinstance(net, caffe2_pb2.NetDef) else str(net)
 
 
+def _gpu_of(device: caffe2_pb2.DeviceOption) -> int:
+    """-1 for the CPU."""
+    return device.device_id if device.device_type == caffe2_pb2.CUDA else -1
+
+
 def NumCudaDevices() -> int:
     """0 without a GPU, its driver or the CUDA plugin."""
     return _native.cuda_device_count()
@@ -142,10 +148,7 @@ def FeedBlob(name: Blob, arr: Any, device_option: caffe2_pb2.DeviceOption | None
     The blob goes to the device that is given, or that of the DeviceScope, or else the array's own.
     """
     device = CurrentDeviceScope() if device_option is None else device_option
-    gpu = None
-    if device is not None:
-        gpu = device.device_id if device.device_type == caffe2_pb2.CUDA else -1
-    _current.feed(name_of(name), arr, gpu)
+    _current.feed(name_of(name), arr, None if device is None else _gpu_of(device))
     return True
 
 
@@ -320,13 +323,13 @@ class Predictor:
         return predictor
 
     @classmethod
-    def from_onnx(cls, model: str | os.PathLike[str] | bytes) -> Predictor:
-        """From the path of an ONNX model, or from the content of its file."""
+    def from_onnx(
+        cls, model: OnnxSource, device_option: caffe2_pb2.DeviceOption | None = None
+    ) -> Predictor:
+        """From the path of an ONNX model, the content of its file, or an onnx.ModelProto."""
         predictor = cls.__new__(cls)
-        if isinstance(model, (bytes, bytearray, memoryview)):
-            predictor._native = _native.Predictor.parse_onnx(bytes(model))
-        else:
-            predictor._native = _native.Predictor.read_onnx(os.fsencode(model))
+        gpu = -1 if device_option is None else _gpu_of(device_option)
+        predictor._native = _native.Predictor.from_onnx(*path_or_content(model), gpu)
         return predictor
 
     @property

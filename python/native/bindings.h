@@ -12,6 +12,7 @@ namespace nb = nanobind;
 
 void BindWorkspace(nb::module_& module);
 void BindPredictor(nb::module_& module);
+void BindOnnx(nb::module_& module);
 void BindFunction(nb::module_& module);
 void BindEager(nb::module_& module);
 void BindGpuArray(nb::module_& module);
@@ -31,5 +32,10 @@ inline NetDef NetFrom(const nb::bytes& bytes) {
 
 inline nb::bytes BytesOf(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 inline std::string TextOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// For a name or a message, which need not be UTF-8.
+inline nb::object StrOf(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
 
 }  // namespace doppio::python

@@ -20,11 +20,6 @@
 namespace doppio::python {
 namespace {
 
-// A message may quote a name that is not UTF-8.
-nb::object Text(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
-
 void TranslateErrors(nb::module_& module) {
   const nb::object type = nb::steal(PyErr_NewExceptionWithDoc(
       "doppio.Error", "Bad input. The workspace stays usable.", PyExc_RuntimeError, nullptr));
@@ -36,7 +31,7 @@ void TranslateErrors(nb::module_& module) {
         } catch (const Cancelled&) {
           // The safepoint has left the signal handler's exception set.
         } catch (const Error& error) {
-          PyErr_SetObject(static_cast<PyObject*>(error_type), Text(error.what()).ptr());
+          PyErr_SetObject(static_cast<PyObject*>(error_type), StrOf(error.what()).ptr());
         }
       },
       type.ptr());
@@ -49,7 +44,7 @@ void SendWarningsToLogging() {
     EnterPython([&] {
       acquired.emplace();
       const nb::object logger = nb::module_::import_("logging").attr("getLogger")("doppio");
-      logger.attr("warning")("%s", Text(message));
+      logger.attr("warning")("%s", StrOf(message));
     });
   });
 }
@@ -144,6 +139,7 @@ NB_MODULE(_native, module) {
   BindProfile(module);
   BindWorkspace(module);
   BindPredictor(module);
+  BindOnnx(module);
   BindFunction(module);
   BindEager(module);
   BindGpuArray(module);

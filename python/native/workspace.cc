@@ -12,7 +12,9 @@
 
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/file_policy.h"
+#include "doppio/python/native/onnx.h"
 #include "doppio/python/native/runs.h"
+#include "doppio/runtime/net/placement.h"
 #include "doppio/workspace/predictor.h"
 #include "doppio/workspace/weights.h"
 
@@ -211,20 +213,6 @@ void BindWorkspace(nb::module_& module) {
       .def("infer_shapes", InferShapes);
 }
 
-nb::list ToPython(const std::vector<ValueInfo>& infos) {
-  const nb::object make = nb::module_::import_("doppio._value_info").attr("ValueInfo");
-  nb::list list;
-  for (const auto& [name, dtype, shape] : infos) {
-    nb::list dims;
-    for (const auto& [size, symbol] : shape.value_or(std::vector<ValueInfo::Dimension>()))
-      dims.append(size ? nb::cast(*size) : symbol.empty() ? nb::none() : nb::cast(symbol));
-    list.append(make(
-        name, dtype == DType::kUndefined ? nb::none() : ToNumpy(Tensor(dtype, {0})).attr("dtype"),
-        shape ? nb::object(nb::tuple(dims)) : nb::none()));
-  }
-  return list;
-}
-
 // A Predictor writes to no input, and reads none after the call, so arrays are only borrowed.
 void BindPredictor(nb::module_& module) {
   nb::class_<SharedPredictor>(module, "Predictor")
@@ -242,17 +230,12 @@ void BindPredictor(nb::module_& module) {
                     const ReleasedGil released;
                     return new SharedPredictor(Predictor::FromWeights(file, predict_net));
                   })
-      .def_static("read_onnx",
-                  [](const nb::bytes& path) {
-                    const std::string file = TextOf(path);
+      .def_static("from_onnx",
+                  [](const nb::bytes& source, bool is_path, int gpu) {
+                    OnnxModel model = OnnxFrom(source, is_path);
                     const ReleasedGil released;
-                    return new SharedPredictor(Predictor::FromOnnx(file));
-                  })
-      .def_static("parse_onnx",
-                  [](const nb::bytes& model) {
-                    const std::string_view bytes(model.c_str(), model.size());
-                    const ReleasedGil released;
-                    return new SharedPredictor(Predictor(ParseOnnx(bytes)));
+                    if (gpu >= 0) internal::PlaceOn({DeviceType::kCuda, gpu}, model.net);
+                    return new SharedPredictor(Predictor(std::move(model)));
                   })
       .def("inputs",
            [](SharedPredictor& self) {

@@ -2,7 +2,10 @@
 
 #include <array>
 
+#include "doppio/base/files.h"
+#include "doppio/tests/support/folder.h"
 #include "doppio/tests/support/nets.h"
+#include "doppio/tests/support/onnx_models.h"
 
 namespace doppio::test {
 namespace {
@@ -40,6 +43,36 @@ TEST(CApi, APredictor) {
   EXPECT_EQ(static_cast<float*>(doppio_results_get(results, 0)->data)[1], 8);
   EXPECT_EQ(doppio_results_get(results, 1), nullptr);
   doppio_results_free(results);
+}
+
+TEST(CApi, AnOnnxModel) {
+  const std::string bytes = OnnxModelOf({"Add x,w -> y"}).SerializeAsString();
+  const Folder folder;
+  internal::WriteFile(folder / "model", bytes);
+  doppio_predictor* predictor = nullptr;
+  EXPECT_EQ(doppio_predictor_from_onnx_bytes(bytes.data(), 9, &predictor), DOPPIO_BAD_INPUT);
+  EXPECT_TRUE(LastErrorHas("not a whole ONNX model"));
+  ASSERT_EQ(doppio_predictor_from_onnx_bytes(bytes.data(), bytes.size(), &predictor), DOPPIO_OK);
+  doppio_predictor_free(predictor);
+  ASSERT_EQ(doppio_predictor_from_onnx((folder / "model").c_str(), &predictor), DOPPIO_OK);
+
+  doppio_value_info info;
+  EXPECT_EQ(doppio_predictor_output_count(predictor), 1);
+  ASSERT_EQ(doppio_predictor_output(predictor, 0, &info), DOPPIO_OK);
+  EXPECT_EQ(fmt::format("{} {} {}", info.name, info.type, info.rank), "y 1 -1");
+  EXPECT_EQ(doppio_predictor_input_count(predictor), 1);
+  EXPECT_EQ(doppio_predictor_input(predictor, 1, &info), DOPPIO_BAD_INPUT);
+  ASSERT_EQ(doppio_predictor_input(predictor, 0, &info), DOPPIO_OK);
+  EXPECT_EQ(fmt::format("{} {} {} {}", info.rank, info.dims[0], info.dim_names[0], info.dims[3]),
+            "4 -1 batch 2");
+
+  std::array<float, 8> x = {0, 0.5};
+  const doppio_tensor input = {info.name, info.type, 4, {1, 2, 2, 2}, x.data()};
+  doppio_results* results = nullptr;
+  ASSERT_EQ(doppio_predictor_run(predictor, &input, 1, &results), DOPPIO_OK);
+  EXPECT_EQ(static_cast<float*>(doppio_results_get(results, 0)->data)[9], 9.5);
+  doppio_results_free(results);
+  doppio_predictor_free(predictor);
 }
 
 TEST(CApi, AWorkspace) {
