@@ -83,6 +83,7 @@ DepthwiseFunction GetDepthwise(const Extent& e) {
   if (e.dilation == 1 && e.stride <= 2) {
     if (e.kernel == 3) return e.stride == 1 ? &ConvolveRow<3, 1> : &ConvolveRow<3, 2>;
     if (e.kernel == 5) return e.stride == 1 ? &ConvolveRow<5, 1> : &ConvolveRow<5, 2>;
+    if (e.kernel == 7 && e.stride == 1) return &ConvolveRow<7, 1>;
   }
   return &ConvolveRow<1, 1>;
 }

@@ -57,10 +57,10 @@ Kernel PrepareEmptyConv(const Convolution& conv, Clamp clamp) {
           }};
 }
 
-// The filters are [panels, height, width, channels, kPanelWidth].
+// The filters are [panels, spatial axes..., channels, kPanelWidth].
 Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs& io, int filters) {
   InputSpec w = io.input(filters);
-  w.shape = w.shape.Before(4).With(0, io.input(filters + 1).shape.elements());
+  w.shape = w.shape.Before(w.shape.rank() - 1).With(0, io.input(filters + 1).shape.elements());
   return args.Resolve(x, w);
 }
 

@@ -7,23 +7,30 @@ namespace {
 
 constexpr int64_t kLargeImageSide = 240;
 
+// Threads take rows. A long one, as of audio, is cut into pieces.
 Kernel PrepareDepthwise(const PackedConv::Params& params) {
+  constexpr int64_t kPiece = 252;
   const Window& window = params.conv.window;
-  return {"depthwise",
-          [params, down = window.extents[0], across = window.extents[1], channels = window.channels,
-           convolve = ChooseDepthwise(window.extents[1])](const Buffers& io) {
-            const int64_t length = across.out * channels;
-            ParallelForDynamic(
-                params.conv.window.batch * down.out, length * params.conv.depth(),
-                [&](Share share) {
-                  for (int64_t row = share.begin; row < share.end; ++row) {
-                    const float* image =
-                        io.in<float>(0) + row / down.out * down.in * across.in * channels;
-                    convolve({down, across, channels, row % down.out, image, 0, io.in<float>(1),
-                              EpilogueOf(io, params.clamp).From(0, row * length),
-                              io.out<float>(0) + row * length});
-                  }
-                });
+  const Extent down = window.ThreeExtents()[1];
+  const Extent across = window.extents.back();
+  const int64_t pieces = internal::CeilDiv(across.out, kPiece);
+  const auto convolve_piece = [=, clamp = params.clamp, channels = window.channels,
+                               convolve = ChooseDepthwise(across)](const Buffers& io, int64_t row,
+                                                                   int64_t first) {
+    Extent piece = across;
+    piece.out = std::min(kPiece, across.out - first);
+    piece.pad_begin -= first * across.stride;
+    const float* image = io.in<float>(0) + row / down.out * down.in * across.in * channels;
+    const int64_t offset = (row * across.out + first) * channels;
+    convolve({down, piece, channels, row % down.out, image, 0, io.in<float>(1),
+              EpilogueOf(io, clamp).From(0, offset), io.out<float>(0) + offset});
+  };
+  const int64_t work = std::min(kPiece, across.out) * window.channels * params.conv.depth();
+  return {"depthwise", [=, rows = window.batch * down.out](const Buffers& io) {
+            ParallelForDynamic(rows * pieces, work, [&](Share share) {
+              for (int64_t i = share.begin; i < share.end; ++i)
+                convolve_piece(io, i / pieces, i % pieces * kPiece);
+            });
           }};
 }
 

@@ -5,21 +5,29 @@
 
 namespace doppio::ops {
 
-// Batch, channels, height and width.
+// Batch, channels, height and width. An image of one spatial axis has one less.
 constexpr int kImageRank = 4;
 
-struct ToChannelsLast : Reorder<true> {
-  static constexpr std::string_view kName = "ToChannelsLast";
+constexpr bool IsImageRank(int rank) { return rank == kImageRank || rank == kImageRank - 1; }
 
-  static Recipe Infer(Specs& io) {
-    Require(io.input(0).shape.rank() == kImageRank,
-            "{} must have 4 dimensions: batch, channels, height and width", io.input(0));
-    return Reorder::Infer(io);
+// It checks the rank, so the passes may rely on that where they do not know the input's.
+template <bool kToLast>
+struct ImageReorder : Reorder<kToLast> {
+  static constexpr std::string_view kName = kToLast ? "ToChannelsLast" : "ToChannelsFirst";
+  int64_t rank = kImageRank;
+
+  void Describe(Schema& op) {
+    Reorder<kToLast>::Describe(op);
+    op.Arg("rank", rank, "That of X.");
+  }
+  Recipe Infer(Specs& io) const {
+    Require(io.input(0).shape.rank() == rank, "{} must have {} dimensions: batch, channels{}",
+            io.input(0), rank, rank == kImageRank ? ", height and width" : " and length");
+    return Reorder<kToLast>::Infer(io);
   }
 };
 
-struct ToChannelsFirst : Reorder<false> {
-  static constexpr std::string_view kName = "ToChannelsFirst";
-};
+using ToChannelsLast = ImageReorder<true>;
+using ToChannelsFirst = ImageReorder<false>;
 
 }  // namespace doppio::ops

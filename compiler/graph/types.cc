@@ -33,10 +33,11 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
   constexpr DType kFloat = DType::kFloat32;
   const ValueType& x = graph.type(node.input(0));
   if (node.Is<Conv, ConvTranspose>()) return {kFloat, graph.type(node.input(1)).rank};
-  if (node.Is<ToChannelsFirst, ToChannelsLast>()) return {x.dtype, kImageRank};
+  if (node.Is<ToChannelsFirst, ToChannelsLast>()) return {x.dtype, node.Arg<int64_t>("rank")};
   if (node.Is<PackedConv, PackedFC, SparseConv, SparseFC>() &&
       node.input_count() == PackedLayer::kResidual) {
-    if (node.Is<PackedConv, SparseConv>()) return {kFloat, kImageRank};
+    if (node.Is<PackedConv>()) return {kFloat, graph.type(node.input(1)).rank.value() - 1};
+    if (node.Is<SparseConv>()) return {kFloat, kImageRank};
     if (node.Is<SparseFC>() && node.As<SparseFC>()->flatten) return {kFloat, 2};
     const int64_t axis = node.Arg<int64_t>("axis");
     if (axis >= 0) return {kFloat, axis + 1};

@@ -1,58 +1,16 @@
+#include "doppio/compiler/passes/nhwc_operator.h"
 #include "doppio/compiler/passes/queries.h"
-#include "doppio/operators/conv/conv.h"
-#include "doppio/operators/elementwise/activations.h"
-#include "doppio/operators/elementwise/pairs.h"
-#include "doppio/operators/movement/concat.h"
-#include "doppio/operators/norm/batch_norm.h"
-#include "doppio/operators/norm/lrn.h"
-#include "doppio/operators/pool/pool.h"
 
 namespace doppio::ops {
 namespace {
 
-// An operator as it is with channels last, and how many of its inputs and outputs are images.
-struct NhwcOperator {
-  OperatorDef def;
-  int inputs;
-  int outputs;
-};
-
-// Works element by element, on inputs that broadcast by NumPy's rule.
-bool Broadcasts(const Node& node) {
-  if (node.Is<PRelu>()) return node.Arg<bool>("broadcast");
-  return IsArithmetic(node) || (node.Is<Maximum, Minimum>() && !node.Arg<bool>("broadcast"));
-}
-
-std::optional<NhwcOperator> ToNhwc(const Graph& graph, const Node& node) {
-  NhwcOperator nhwc = {node.def(), node.input_count(), 1};
-  const SpatialBN* norm = node.As<SpatialBN>();
-  const bool transposed = node.Is<ConvTranspose>() && graph.constant(node.input(1));
-  // MaxPool's indices depend on the order.
-  const bool pools = node.Is<MaxPool, AveragePool, LpPool>() && node.def().output_size() == 1;
-  if (node.Is<LRN, AffineChannel, ChannelShuffle>() || (node.Is<PRelu>() && !Broadcasts(node)) ||
-      pools || transposed || (norm != nullptr && norm->is_test)) {
-    if (node.Arg<std::string>("order") == "NHWC") return std::nullopt;
-    internal::ResetArgument(nhwc.def, "order").set_s("NHWC");
-    nhwc.inputs = transposed ? 2 : 1;  // Its filters are reordered like an image.
-    nhwc.outputs = node.def().output_size();
-  } else if (const Concat* concat = node.As<Concat>()) {
-    constexpr std::array kAxes = {0, 3, 1, 2};
-    const int64_t axis = concat->args.Axis();
-    if (concat->args.Stacks() || axis < -kImageRank || axis >= kImageRank) return std::nullopt;
-    internal::ResetArgument(nhwc.def, "axis").set_i(kAxes[(axis + kImageRank) % kImageRank]);
-    internal::RemoveArgument(nhwc.def, "add_axis");
-  } else if (!IsUnaryFunction(node) && !node.Is<Sum>() && !Broadcasts(node)) {
-    return std::nullopt;
-  }
-  // Only those that broadcast mix ranks. For the others, one image vouches for all.
-  for (int i = 0; i < nhwc.inputs; ++i) {
-    const std::optional<int> rank = graph.type(node.input(i)).rank;
-    const bool is_image = Broadcasts(node) ? rank == kImageRank || (graph.constant(node.input(i)) &&
-                                                                    rank < kImageRank)
-                                           : rank.value_or(kImageRank) == kImageRank;
-    if (!is_image) return std::nullopt;
-  }
-  return nhwc;
+// Whether the node is a Transpose that does what ToChannelsLast, or else ToChannelsFirst, does.
+bool TransposesChannels(const Node& node, int rank, bool to_last) {
+  if (!node.Is("Transpose") || node.Arg<bool>("inverse")) return false;
+  const Integers order = rank < kImageRank ? Integers{0, 2, 1}
+                         : to_last         ? Integers{0, 2, 3, 1}
+                                           : Integers{0, 3, 1, 2};
+  return node.Arg<Integers>("axes") == order;
 }
 
 // Keeps, for each image, the value that holds it with channels last.
@@ -61,29 +19,32 @@ class NhwcRewriter {
   explicit NhwcRewriter(Graph& graph) : graph_(graph) {}
 
   bool Rewrite(const Node& node) {
-    if (node.Is<ToChannelsFirst>()) versions_[node.output()] = {node.input(0), /*computed=*/true};
-    if (node.Is<ToChannelsLast>()) {
-      graph_.Substitute(node.output(), NhwcOf(node.input(0)));
+    if (const auto* reorder = node.As<ToChannelsFirst>()) {
+      versions_[node.output()] = {node.input(0), static_cast<int>(reorder->rank), true};
+      return false;
+    }
+    if (const auto* reorder = node.As<ToChannelsLast>()) {
+      graph_.Substitute(node.output(), NhwcOf(node.input(0), static_cast<int>(reorder->rank)));
       return true;
     }
-    std::optional<NhwcOperator> nhwc = ToNhwc(graph_, node);
+    if (node.Is("Transpose")) return CancelTranspose(node);
+    const std::optional<int> rank = RankOfImages(node);
+    std::optional<NhwcOperator> nhwc = rank ? ToNhwc(graph_, node, *rank) : std::nullopt;
     if (!nhwc) return false;
     const auto inputs = node.def().input().begin();
-    const auto computed = [&](const std::string& name) {
-      return versions_.contains(name) && versions_[name].computed;
-    };
     // Reordering an input just for this would gain nothing. But ConvTranspose would do so anyway.
-    if (!node.Is<ConvTranspose>() && std::none_of(inputs, inputs + nhwc->inputs, computed))
+    if (!node.Is<ConvTranspose>() &&
+        std::none_of(inputs, inputs + nhwc->inputs, [&](auto& name) { return IsComputed(name); }))
       return false;
 
     OperatorDef& def = nhwc->def;
-    for (int i = 0; i < nhwc->inputs; ++i) def.set_input(i, NhwcOf(node.input(i)));
+    for (int i = 0; i < nhwc->inputs; ++i) def.set_input(i, NhwcOf(node.input(i), *rank));
     for (int i = 0; i < nhwc->outputs; ++i)
       def.set_output(i, graph_.NewValue(node.output(i) + "/nhwc"));
     graph_.Emit(def, node.sources());
     for (int i = 0; i < nhwc->outputs; ++i) {
-      graph_.Emit(MakeOperator(ToChannelsFirst::kName, {def.output(i)}, {node.output(i)}));
-      versions_[node.output(i)] = {def.output(i), /*computed=*/true};
+      graph_.Emit(MakeReorder<ToChannelsFirst>(def.output(i), node.output(i), *rank));
+      versions_[node.output(i)] = {def.output(i), *rank, /*computed=*/true};
     }
     return true;
   }
@@ -91,20 +52,52 @@ class NhwcRewriter {
  private:
   struct Version {
     std::string name;
-    bool computed;  // False if it is only a reordered copy.
+    int rank;
+    // Whether it is worth doing more operators on. A copy that was only reordered is not.
+    bool computed;
   };
 
-  std::string NhwcOf(const std::string& value) {
-    if (versions_.contains(value)) return versions_[value].name;
+  bool IsComputed(const std::string& value) const {
+    return versions_.contains(value) && versions_.at(value).computed;
+  }
+
+  std::optional<int> RankOfImages(const Node& node) const {
+    if (node.Is<ConvTranspose>()) {
+      const std::optional<int> rank = graph_.type(node.input(1)).rank;
+      return rank && IsImageRank(*rank) ? rank : std::nullopt;
+    }
+    for (const std::string& input : node.def().input()) {
+      if (IsComputed(input)) return versions_.at(input).rank;
+    }
+    return std::nullopt;
+  }
+
+  // Models put the channels last themselves, for a LayerNorm or a product, and then first again.
+  bool CancelTranspose(const Node& node) {
+    const std::string& x = node.input(0);
+    if (versions_.contains(x) && TransposesChannels(node, versions_[x].rank, /*to_last=*/true)) {
+      graph_.Substitute(node.output(), versions_[x].name);
+      return true;
+    }
+    // Attention transposes its keys in the same way as one spatial axis, and has its own pass.
+    for (const int rank : {kImageRank - 1, kImageRank}) {
+      if (graph_.type(x).rank == rank && TransposesChannels(node, rank, /*to_last=*/false))
+        versions_[node.output()] = {x, rank, /*computed=*/rank == kImageRank};
+    }
+    return false;
+  }
+
+  std::string NhwcOf(const std::string& value, int rank) {
+    if (versions_.contains(value) && versions_[value].rank == rank) return versions_[value].name;
     std::string image = value;
     if (const Tensor* constant = graph_.constant(value).get();
-        constant != nullptr && constant->shape().rank() < kImageRank) {
-      const Shape ones = Shape{1, 1, 1, 1}.From(constant->shape().rank());
+        constant != nullptr && constant->shape().rank() < rank) {
+      const Shape ones = Shape{1, 1, 1, 1}.Before(rank - constant->shape().rank());
       image = ReshapedConstant(graph_, value, ones.Append(constant->shape()));
     }
     std::string name = graph_.NewValue(value + "/nhwc");
-    graph_.Emit(MakeOperator(ToChannelsLast::kName, {image}, {name}));
-    versions_[value] = {name, /*computed=*/false};
+    graph_.Emit(MakeReorder<ToChannelsLast>(image, name, rank));
+    versions_[value] = {name, rank, /*computed=*/false};
     return name;
   }
 
@@ -115,6 +108,8 @@ class NhwcRewriter {
 }  // namespace
 
 void KeepChannelsLast(Graph& graph) {
+  const auto convolves = [](const Node& node) { return node.Is<ToChannelsFirst, ConvTranspose>(); };
+  if (std::ranges::none_of(graph.nodes(), convolves)) return;
   NhwcRewriter rewriter(graph);
   graph.Rewrite([&](const Node& node) { return rewriter.Rewrite(node); });
 }

@@ -9,7 +9,8 @@ namespace {
 Convolution GeometryOf(const Graph& graph, const Node& layer) {
   const Shape& packed = graph.constant(layer.input(PackedLayer::kFilters))->shape();
   const int64_t filters = graph.constant(layer.input(PackedLayer::kScale))->shape().elements();
-  return GeometryOf(layer.As<PackedConv>()->args, packed.Before(4).With(0, filters)).value();
+  return GeometryOf(layer.As<PackedConv>()->args, packed.Before(packed.rank() - 1).With(0, filters))
+      .value();
 }
 
 bool IsPointwise(const Convolution& conv) {
@@ -27,7 +28,10 @@ bool StandsAlone(const Node& layer) {
 
 void JoinBottlenecks(Graph& graph) {
   const auto pointwise = [&](const Node& node) { return IsPointwise(GeometryOf(graph, node)); };
-  const auto depthwise = [&](const Node& node) { return IsDepthwise(GeometryOf(graph, node)); };
+  const auto depthwise = [&](const Node& node) {
+    const Convolution conv = GeometryOf(graph, node);
+    return IsDepthwise(conv) && conv.window.extents.size() == 2;
+  };
   const Node* widen = nullptr;
   const Node* middle = nullptr;
   const NodePattern first = Op<PackedConv>().Where(StandsAlone).Where(pointwise).As(widen);
@@ -54,7 +58,9 @@ void ConcatInPlace(Graph& graph) {
   const NodePattern piece = Op<PackedConv>().Where(StandsAlone).As(matched);
   Rewrite(graph, Op<Concat>(piece, piece), [&](const Node& node) {
     const ConcatArgs& args = node.As<Concat>()->args;
-    if (args.Stacks() || node.def().output_size() != 1 || (args.Axis() != 3 && args.Axis() != -1))
+    const auto last = std::ssize(GeometryOf(graph, *matched).window.extents) + 1;
+    if (args.Stacks() || node.def().output_size() != 1 ||
+        (args.Axis() != last && args.Axis() != -1))
       return false;
     std::vector<const Node*> layers;
     int64_t channels = 0;

@@ -123,7 +123,9 @@ class PrunedLayerPacker {
 
   bool PackPointwiseConv(const Node& node, const Tensor& w) {
     const std::optional<Convolution> conv = GeometryOf(node.As<Conv>()->args, w.shape());
-    if (!conv || conv->groups != 1 || conv->window.Product(&Extent::kernel) != 1) return false;
+    if (!conv || w.shape().rank() != kImageRank || conv->groups != 1 ||
+        conv->window.Product(&Extent::kernel) != 1)
+      return false;
     std::optional<OperatorDef> def =
         SparseLayerOf(node, SparseConv::kName, w, w.shape().AsMatrix(1), /*transpose=*/false);
     if (def) EmitConv(graph_, node, std::move(*def));

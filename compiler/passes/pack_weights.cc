@@ -102,13 +102,14 @@ void EmitConv(Graph& graph, const Node& node, OperatorDef def) {
   internal::ResetArgument(def, "order").set_s("NHWC");
   if (node.As<Conv>()->args.window.channels_last())
     return graph.Emit(std::move(def), node.sources());
+  const int rank = graph.type(node.input(1)).rank.value();
   const std::string x = graph.NewValue(node.input(0) + "/nhwc");
   const std::string y = graph.NewValue(node.output() + "/nhwc");
   def.set_input(0, x);
   def.set_output(0, y);
-  graph.Emit(MakeOperator(ToChannelsLast::kName, {node.input(0)}, {x}));
+  graph.Emit(MakeReorder<ToChannelsLast>(node.input(0), x, rank));
   graph.Emit(std::move(def), node.sources());
-  graph.Emit(MakeOperator(ToChannelsFirst::kName, {y}, {node.output()}));
+  graph.Emit(MakeReorder<ToChannelsFirst>(y, node.output(), rank));
 }
 
 void PackWeights(Graph& graph) {

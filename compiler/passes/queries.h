@@ -37,13 +37,23 @@ inline std::string ReshapedConstant(Graph& graph, const std::string& name, const
   return graph.NewConstant(name, std::move(copy));
 }
 
-// The kernel, strides, pads and channels of a two-dimensional convolution with filters of shape
-// `w`. Its image sizes are made up. Nothing, if it has other dimensions or its arguments are wrong.
+// ToChannelsLast or ToChannelsFirst, for images of this rank.
+template <class Direction>
+OperatorDef MakeReorder(const std::string& from, const std::string& to, int rank) {
+  OperatorDef def = MakeOperator(Direction::kName, {from}, {to});
+  if (rank != kImageRank) internal::ResetArgument(def, "rank").set_i(rank);
+  return def;
+}
+
+// The kernel, strides, pads and channels of a convolution with filters of shape `w`. Its image
+// sizes are made up. Nothing, unless it has 1 or 2 spatial axes and its arguments are right.
 inline std::optional<Convolution> GeometryOf(const ConvArgs& args, const Shape& w) try {
   constexpr int64_t kSide = 1 << 16;
+  if (!IsImageRank(w.rank())) return std::nullopt;
   const InputSpec filters = {{DType::kFloat32, w}};
   const int64_t channels = Shape{args.window.Channels(filters), args.group}.elements();
-  const Shape x = Shape{1, kSide, kSide, kSide}.With(args.window.channels_last() ? 3 : 1, channels);
+  const Shape x = Shape{1, kSide, kSide, kSide}.Before(w.rank()).With(
+      args.window.channels_last() ? w.rank() - 1 : 1, channels);
   return args.Resolve({{DType::kFloat32, x}}, filters);
 } catch (const Error&) {
   return std::nullopt;

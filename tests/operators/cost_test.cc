@@ -46,6 +46,10 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("count", Tensor::Of<int64_t>({1}, {3}));
   workspace.FeedBlob("i3", Tensor(DType::kInt32, {3}));
   workspace.FeedBlob("lengths", Tensor::Of<int32_t>({2}, {4, 6}));
+  workspace.FeedBlob("i1x1x1", Tensor(DType::kInt32, {1, 1, 1}));
+  workspace.FeedBlob("image_size", Tensor::Of<int32_t>({4}, {7, 1, 4, 5}));
+  for (const int64_t size : {1, 3, 4})
+    workspace.FeedBlob(fmt::format("x1x{}x1", size), Zeros({1, size, 1}));
   workspace.FeedBlob("support", Tensor(DType::kInt32, {2, 4, 5, 1}));
   workspace.FeedBlob("x4", Zeros({4}));
   workspace.FeedBlob("x0", Zeros({0}));
@@ -104,6 +108,17 @@ std::vector<Count> Counts() {
       {"AveragePool x1x3x4x4 -> Y kernel=2", 27 * 4, 48 + 27},
       {"MaxPoolGradient x1x3x4x4,x1x3x3x3,x1x3x3x3 -> dX kernel=2", 27 * 4, 48 + 27 + 27 + 48},
       {"AveragePoolGradient x1x3x4x4,x1x3x3x3,x1x3x3x3 -> dX kernel=2", 27 * 4, 27 + 48},
+      {"LpPool x1x3x4x4 -> Y kernel=2", 27 * 4 * 2, 48 + 27},
+      {"MaxUnpool x1x1x1,i1x1x1 -> Y kernel=2", 0, 1 + 1 + 2},
+      {"SumPatches x1x3x1,count,count -> Y", 3, 3 + 2 + 2 + 3},
+      {"Resize x10x3,count -> Y axes=[0] mode=linear", 9 * 3, 30 + 2 + 9},
+      {"GridSample x1x3x1,x1x1x1 -> Y", 3 * 2 * 2, 3 + 1 + 3},
+      {"AffineGrid x7x2x3,image_size -> Y", 7 * 20 * 8, 42 + 4 + 7 * 20 * 2},
+      {"RoIAlign x1x3x4x4,x2x4 -> Y sampling_ratio=2", 6 * 4 * 8, 48 + 8 + 6},
+      // One step of 3 sequences, with 1 feature and 1 unit.
+      {"RNN x1x3x1,x1x1x1,x1x1x1 -> Y", 3 * 2 * 2, 3 + 2 + 3},
+      {"GRU x1x3x1,x1x3x1,x1x3x1 -> Y", 3 * 2 * 6, 3 + 6 + 3},
+      {"LSTM x1x3x1,x1x4x1,x1x4x1 -> Y", 3 * 2 * 8, 3 + 8 + 3},
       {"SpatialBN x1x3x4x4,x3,x3,x3,x3 -> Y is_test=1", 144, 108},
       {"LRN x1x3x4x4 -> Y size=3 alpha=1.0 beta=1.0", 48 * (6 + 4), 96},
       {"Concat x10x3,x10x3 -> Y", 0, 120},

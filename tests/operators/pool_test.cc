@@ -163,6 +163,45 @@ TEST(Pool, EmptyBatch) {
     DenseLayer{kind, {false, {4, 4}, {2, 2}}, 0}.Check("kernel=2", random);
 }
 
+TEST(Pool, Dilations) {
+  Random random;
+  for (const bool last : {false, true}) {
+    const Windows windows = {last,      {5, 40, 41}, {2, 3, 2}, {1, 2, 1},
+                             {1, 0, 1}, {0, 2, 1},   {2, 1, 3}};
+    for (const Kind kind : kKinds) {
+      const DenseLayer layer = {kind, windows};
+      Array x = random.Values(layer.X());
+      x.values[100] = NAN;
+      CheckForward(layer.Case(windows.Args(), x));
+    }
+  }
+  EXPECT_TRUE(Rejects("MaxPool X -> Y kernel=2 dilation=3 pads=[1,2]", {F32({1, 1, 1})},
+                      {"holds no element"}));
+}
+
+TEST(Pool, NormsIndicesAndTheWaysBack) {
+  const auto expect = [](const std::string& op, const Arrays& inputs, const Arrays& outputs) {
+    CheckForward({op, inputs, [=](const Arrays&) { return outputs; }});
+  };
+  const auto integers = [](const Shape& shape, const std::vector<double>& values) {
+    return Array(shape, values, DType::kInt64);
+  };
+  const Array x = {{1, 2, 2, 3}, {1, -2, 4, 2, 4, 0, 0, 0, 0, 0, 0, 3}};
+  const Shape y = {1, 2, 1, 2};
+  const Array maxima = {y, {4, 4, 0, 3}};
+  expect("LpPool kernel=2", {x}, {{y, {5, 6, 0, 3}}});
+  expect("LpPool kernel=2 p=1.0", {x}, {{y, {9, 10, 0, 3}}});
+  expect("MaxPool kernel=2", {x}, {maxima, integers(y, {4, 2, 6, 11})});
+  expect("MaxPool kernel=2 storage_order=1", {x}, {maxima, integers(y, {3, 4, 6, 11})});
+  expect("MaxUnpool kernel=2", {maxima, integers(y, {4, 2, 6, 11})},
+         {{x.shape, {0, 0, 4, 0, 4, 0, 0, 0, 0, 0, 0, 3}}});
+  EXPECT_THROW(
+      Results("MaxUnpool kernel=2", {maxima.ToTensor(), integers(y, {4, 2, 6, 12}).ToTensor()}),
+      Error);
+  expect("SumPatches", {{{1, 2, 3}, {1, 2, 3, 10, 20, 30}}, integers({1}, {4}), integers({1}, {2})},
+         {{{1, 1, 4}, {1, 12, 23, 30}}});
+}
+
 TEST(Pool, Errors) {
   const TensorSpec x = F32({1, 2, 4, 4});
   EXPECT_TRUE(Rejects("MaxPool X -> Y", {x}, {"`kernel`"}));
