@@ -16,6 +16,11 @@ struct ResizedAxis {
   double end = 1;
 
   double scale() const { return to / from; }
+  // The length before it is made whole. In float32, 10 * 0.7 is 7, as the model's author meant.
+  double Scaled() const {
+    const double exact = static_cast<double>(in) * to / from;
+    return exact < 0x1p16 ? static_cast<float>(exact) : exact;
+  }
 };
 
 int64_t CheckedLength(double length, const InputSpec& x) {
@@ -28,11 +33,9 @@ void ApplyScales(const std::vector<float>& scales, const InputSpec& x,
   for (size_t i = 0; ResizedAxis & a : axes) {
     const float scale = scales[i++];
     Require(scale > 0 && std::isfinite(scale), "the scale {} must be positive and finite", scale);
-    // In float32, 10 * 0.7 is 7, as the model's author meant.
-    const double exact = static_cast<double>(a.in) * scale;
-    a.out = CheckedLength(exact < 0x1p16 ? static_cast<float>(exact) : exact, x);
     a.to = scale;
     a.from = 1;
+    a.out = CheckedLength(a.Scaled(), x);
   }
 }
 
@@ -51,7 +54,7 @@ void ApplySizes(const Integers& sizes, std::string_view policy, const InputSpec&
   for (ResizedAxis& a : axes) {
     a.to = common.to;
     a.from = common.from;
-    a.out = CheckedLength(static_cast<double>(a.in) * a.to / a.from + 0.5, x);
+    a.out = CheckedLength(a.Scaled() + 0.5, x);
   }
 }
 
@@ -99,7 +102,7 @@ void SetCoordinates(std::string_view mode, const ResizedAxis& a, AxisResize& pas
   if (mode == "asymmetric" || (mode == "pytorch_half_pixel" && a.out == 1)) return;
   pass.shift = 0.5;
   if (mode != "tf_half_pixel_for_nn") pass.offset = -0.5;
-  if (mode == "half_pixel_symmetric") pass.offset += (in - out * a.from / a.to) / 2;
+  if (mode == "half_pixel_symmetric" && a.out > 0) pass.offset += in / 2 * (1 - out / a.Scaled());
 }
 
 AxisResize::Filter FilterOf(const Resize& op, const ResizedAxis& a) {

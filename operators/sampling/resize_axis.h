@@ -58,8 +58,9 @@ struct AxisResize {
   }
 
   DOPPIO_ANY_DEVICE double Rounded(double source) const {
-    // A scale such as 1.1 has been rounded to float32, and must not tip a whole number over.
-    if (source < 0x1p16) source = static_cast<float>(source);
+    // A scale such as 1.1 has been rounded to float32, and that error must not decide a tie.
+    const double tie = std::rint(2 * source) / 2;
+    if (source < 0x1p16 && std::fabs(source - tie) <= 0x1p-24 * (source + 1)) source = tie;
     if (filter == kFloor) return std::floor(source);
     if (filter == kCeil) return std::ceil(source);
     return filter == kHalfDown ? std::ceil(source - 0.5) : std::floor(source + 0.5);
