@@ -115,6 +115,8 @@ std::vector<Count> Counts() {
       {"GridSample x1x3x1,x1x1x1 -> Y", 3 * 2 * 2, 3 + 1 + 3},
       {"AffineGrid x7x2x3,image_size -> Y", 7 * 20 * 8, 42 + 4 + 7 * 20 * 2},
       {"RoIAlign x1x3x4x4,x2x4 -> Y sampling_ratio=2", 6 * 4 * 8, 48 + 8 + 6},
+      {"DFT x1x4x1,i1x1x1 -> Y", 0, 4 + 1 + 8},
+      {"STFT x1x4x1,count -> Y", 5 * 4 * 2, 4 + 2 + 6},
       // One step of 3 sequences, with 1 feature and 1 unit.
       {"RNN x1x3x1,x1x1x1,x1x1x1 -> Y", 3 * 2 * 2, 3 + 2 + 3},
       {"GRU x1x3x1,x1x3x1,x1x3x1 -> Y", 3 * 2 * 6, 3 + 6 + 3},

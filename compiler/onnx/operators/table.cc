@@ -20,6 +20,7 @@ Group RecurrentTranslations;
 Group ReduceTranslations;
 Group RowNormTranslations;
 Group SamplingTranslations;
+Group SignalTranslations;
 Group WindowTranslations;
 
 Translation FindTranslation(std::string_view name) {
@@ -30,7 +31,7 @@ Translation FindTranslation(std::string_view name) {
           EinsumTranslations, ElementwiseTranslations, FillTranslations, IndexTranslations,
           LinearTranslations, LossTranslations, MovementTranslations, NormTranslations,
           RecurrentTranslations, ReduceTranslations, RowNormTranslations, SamplingTranslations,
-          WindowTranslations})
+          SignalTranslations, WindowTranslations})
       joined->merge(group());
     return joined;
   }();
