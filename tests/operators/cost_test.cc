@@ -82,6 +82,7 @@ std::vector<Count> Counts() {
       {"Attention x2x4x5x5,x2x4x5x5,x2x4x5x5 -> Y causal=1", 120 * 2 * 10, 800},
       {"AttentionGradient x2x4x5x5,x2x4x5x5,x2x4x5x5,support,x2x4x5x5 -> dQ,dK,dV", 200 * 5 * 10,
        1440},
+      {"LogSoftmax x10x3 -> Y", 150, 60},
       {"SoftmaxGradient x10x3,x10x3 -> dX", 120, 90},
 
       {"ReduceSum x10x3 -> Y axes=[0]", 27, 33},
@@ -143,7 +144,7 @@ std::vector<Count> Counts() {
     for (const char* type : types) counts.push_back({std::string(type) + rest, flops, elements});
   };
   add({"Add", "Sub", "Mul", "Div"}, " x10x3,x3 -> C", 30, 30 + 3 + 30);
-  add({"ReduceMax", "ReduceMin"}, " x10x3 -> Y axes=[0]", 27, 33);
+  add({"ReduceMax", "ReduceMin", "ReduceProd"}, " x10x3 -> Y axes=[0]", 27, 33);
   add({"ReduceMax", "ReduceMin"}, "Gradient x1x3,x10x3,x1x3 -> dX axes=[0]", 30, 66);
   const auto mappings = {"Sparsemax", "Entmax15", "EntmaxBisect", "NormmaxBisect", "BudgetBisect"};
   add(mappings, " x10x3 -> Y", 150, 60);
@@ -161,7 +162,11 @@ std::vector<Count> Counts() {
   add(functions, " x10x3 -> Y", 30, 60);
   add(functions, "Gradient x10x3,x10x3 -> dX", 30, 90);
   add({"Scale", "ScaleGradient", "Swish", "Negative", "Sign", "Dropout"}, " x10x3 -> Y", 30, 60);
-  add({"Max", "Min", "Pow"}, " x10x3,x10x3 -> Y", 30, 90);
+  add({"HardSwish", "Mish"}, "Gradient x10x3,x10x3 -> dX", 30, 90);
+  add({"HardSwish", "Mish", "Floor", "Ceil", "Round", "MathFunction"}, " x10x3 -> Y", 30, 60);
+  add({"CumSum", "CumProd", "LogCumSumExp"}, " x10x3 -> Y", 30, 60);
+  add({"Max", "Min", "Pow", "Maximum", "Minimum", "Remainder"}, " x10x3,x10x3 -> Y", 30, 90);
+  add({"BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitShift"}, " i3,i3 -> C", 3, 9);
   add({"Max", "Min"}, "Gradient x3,x3,x3,x3 -> dA,dB", 6, 18);
   add({"EQ", "NE", "LT", "LE", "GT", "GE"}, " x4,x4 -> C", 4, 9);
   add({"And", "Or", "Xor"}, " flags,flags -> C", 4, 3);
@@ -190,6 +195,8 @@ std::vector<Count> Counts() {
       {"AffineChannelGradient x10x3,x3 -> dX", 30, 63},
       {"DropoutGrad x4,flags -> dX", 4, 9},
       {"Not flags -> Y", 4, 2},
+      {"IsNaN x4 -> Y", 4, 5},
+      {"BitCast i3 -> Y", 0, 6},
       {"Where flags,x4,x4 -> Y", 0, 13},
       {"FloatToHalf x4 -> Y", 0, 6},
       {"HalfToFloat halves -> Y", 0, 6},

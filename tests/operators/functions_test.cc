@@ -28,8 +28,10 @@ const std::vector<Function> kFunctions = {
      }},
     {"HardSigmoid alpha=0.5 beta=0.25",
      [](double x) { return std::clamp(x / 2 + 0.25, 0.0, 1.0); }},
+    {"HardSwish", [](double x) { return x * std::clamp((x + 3) / 6, 0.0, 1.0); }},
     {"LeakyRelu alpha=0.25", [](double x) { return x < 0 ? x / 4 : x; }},
     {"Log", [](double x) { return std::log(x); }, true},
+    {"Mish", [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }},
     {"Negative", [](double x) { return -x; }},
     {"Pow exponent=3.0", [](double x) { return x * x * x; }},
     {"Pow exponent=-4.0", [](double x) { return std::pow(x, -4); }},
@@ -97,6 +99,25 @@ TEST(Functions, AtTheirKinks) {
   EXPECT_EQ(slopes("AbsGradient", {0, -1}), Floats({2}, {0, -1}));
   EXPECT_EQ(slopes("ClipGradient min=0 max=6", {0, 6}), Floats({2}, {0, 0}));
   EXPECT_EQ(slopes("LeakyReluGradient alpha=0.5", {0, -1}), Floats({2}, {1, 0.5}));
+}
+
+TEST(Functions, Rounding) {
+  const Array x({11}, {-2.5, -1.5, -0.5, -0.25, 0.5, 1.5, 2.75, 8388609, -0x1p100, INFINITY, NAN});
+  for (const Function& f :
+       {Function{"Floor", std::floor}, {"Ceil", std::ceil}, {"Round", std::rint}}) {
+    OperatorCase exact = CaseOf(f, x);
+    exact.tolerance = 0;
+    CheckForward(exact);
+  }
+}
+
+TEST(Functions, OfTheMathLibrary) {
+  Random random;
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+    for (const Shape& shape : {Shape{0}, Shape{3, 2011}})
+      CheckForward(CaseOf({"MathFunction function=asin", std::asin}, random.Values(shape, dtype)));
+  }
+  EXPECT_TRUE(Rejects("MathFunction X -> Y function=gamma", {F32({2})}, {"gamma", "log1p"}));
 }
 
 TEST(Functions, OfOtherNumbers) {

@@ -148,6 +148,15 @@ Values CosineWindow(Node& node, const std::array<double, 3>& a) {
   return {(a[2] == 0 ? window : window + (t * 2).Apply("Cos") * a[2]).Cast(dtype)};
 }
 
+Values TranslateHammingWindow(Node& node) {
+  if (node.opset() < 29) return CosineWindow(node, {25.0 / 46, 21.0 / 46});
+  return CosineWindow(
+      node, {node.Attribute<float>("alpha", 0.54F), node.Attribute<float>("beta", 0.46F)});
+}
+
+Values TranslateHannWindow(Node& node) { return CosineWindow(node, {0.5, 0.5}); }
+Values TranslateBlackmanWindow(Node& node) { return CosineWindow(node, {0.42, 0.5, 0.08}); }
+
 }  // namespace
 
 Translations ActivationTranslations() {
@@ -172,18 +181,9 @@ Translations ActivationTranslations() {
       {"SwiGLU", GatedBy<SwishOf>},
       {"Swish", OfFloats<SwishOf>},
       {"ThresholdedRelu", OfFloats<ThresholdedReluOf>},
-      {"BlackmanWindow",
-       [](Node& node) {
-         return CosineWindow(node, {0.42, 0.5, 0.08});
-       }},
-      {"HammingWindow",
-       [](Node& node) {
-         return CosineWindow(node, {25.0 / 46, 21.0 / 46});
-       }},
-      {"HannWindow",
-       [](Node& node) {
-         return CosineWindow(node, {0.5, 0.5});
-       }},
+      {"BlackmanWindow", TranslateBlackmanWindow},
+      {"HammingWindow", TranslateHammingWindow},
+      {"HannWindow", TranslateHannWindow},
   };
   for (const char* name :
        {"Acos",  "Acosh", "Asin", "Asinh", "Atan",  "Atanh", "Ceil", "Cos",  "Cosh", "Erf", "Exp",

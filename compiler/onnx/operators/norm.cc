@@ -84,7 +84,8 @@ Values TranslateGroupNormalization(Node& node) {
   return {Expression(node, y).ShapedLike(x)};
 }
 
-// Normalize is not the same: it leaves vectors shorter than 1e-12 short.
+// A vector of zeros is divided by infinity, and stays as it is. Normalize would instead leave all
+// vectors under 1e-12 too short.
 Values TranslateLpNormalization(Node& node) {
   const Expression x = Expression::Input(node, 0);
   const Integers axes = {node.Attribute<int64_t>("axis", -1)};
