@@ -5,6 +5,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+import doppio
 from doppio import workspace
 
 OPSET = 23
@@ -78,5 +79,10 @@ def check(nodes, feeds, outputs="y", weights=None, *, want=None, tolerance=2e-5,
 
 def steps(predictor, feeds):
     """The types of the compiled steps that move or compute something."""
-    operators = predictor.profile(feeds, warmup=0, runs=1).to_dict()["operators"]
+    predictor.run(feeds)  # The first run prepares the kernels, and is not sampled.
+    sampler = doppio.Sampler(every=1)  # Unlike `profile`, it spends no time on a roofline.
+    predictor.observe(sampler)
+    predictor.run(feeds)
+    predictor.observe(None)
+    operators = sampler.profile().to_dict()["operators"]
     return [step["type"] for step in operators if step["kernel"] != "view"]

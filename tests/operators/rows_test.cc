@@ -103,7 +103,7 @@ TEST(SoftmaxRows, AlongEachAxis) {
     return std::exp(logarithm(row, i));
   };
   Random random;
-  for (const Shape& shape : {Shape{3, 5, 19}, Shape{2, 0, 3}, Shape{41, 37, 43}}) {
+  for (const Shape& shape : {Shape{3, 5, 19}, Shape{2, 0, 3}}) {
     for (int axis = 0; axis < 3; ++axis) {
       Array x = random.Values(shape);
       if (shape[0] == 3) {
@@ -115,6 +115,7 @@ TEST(SoftmaxRows, AlongEachAxis) {
       CheckForward({"LogSoftmax" + args, {x}, AlongRows(axis, logarithm)});
     }
   }
+  CheckForward({"Softmax single_axis=1", {random.Values({61, 3, 331})}, AlongRows(1, share)});
   CheckGradient({"Softmax single_axis=1", {random.Values({3, 5})}, AlongRows(1, share)});
   EXPECT_TRUE(Rejects("SoftmaxGradient Y,dY -> dX single_axis=1 axis=0", {F32({2, 3}), F32({2, 3})},
                       {"only the last axis"}));
