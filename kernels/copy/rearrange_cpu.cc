@@ -1,5 +1,8 @@
+#include <utility>
+
 #include "doppio/kernels/copy/bytes.h"
 #include "doppio/kernels/copy/rearrange.h"
+#include "doppio/kernels/copy/short_rows.h"
 #include "doppio/kernels/copy/transpose.h"
 #include "doppio/kernels/layout/runs.h"
 
@@ -8,8 +11,7 @@ namespace {
 
 template <class T>
 void MoveRun(const T* from, const WalkAxis row, int64_t count, T* to) {
-  constexpr int64_t kShort = 8;  // Up to here a call costs more than the copy.
-  if (row.stride_a == 1 && row.stride_b == 1 && count > kShort) {
+  if (row.stride_a == 1 && row.stride_b == 1) {
     std::copy_n(from, count, to);
   } else if (row.stride_a == 0 && row.stride_b == 1) {
     const T value = *from;
@@ -36,6 +38,28 @@ Kernel RunsKernel(const Rearrangement& copy) {
                   MoveRun(from + a, row, count, to + b);
                 },
                 /*parallel=*/std::is_arithmetic_v<T>);
+          }};
+}
+
+// The last axis is short, and contiguous on both sides.
+Kernel ShortRowsKernel(const Rearrangement& copy) {
+  return {"strided", [copy, bytes = static_cast<int64_t>(SizeOf(copy.dtype))](const Buffers& io) {
+            const WalkAxis rows = copy.axes[copy.axes.size() - 2];
+            const int64_t columns = copy.axes.back().size;
+            const std::span outer = std::span(copy.axes).first(copy.axes.size() - 2);
+            ParallelForDynamic(copy.elements() / columns, columns, [&](Share share) {
+              Odometer at(outer, share.begin / rows.size);
+              int64_t first = share.begin % rows.size;
+              for (int64_t row = share.begin; row < share.end; at.Advance(), first = 0) {
+                const int64_t count = std::min(rows.size - first, share.end - row);
+                CopyShortRows(
+                    io.in<std::byte>(0) + (copy.from + at.a() + first * rows.stride_a) * bytes,
+                    rows.stride_a * bytes, count, columns * bytes,
+                    io.out<std::byte>(0) + (copy.to + at.b() + first * rows.stride_b) * bytes,
+                    rows.stride_b * bytes);
+                row += count;
+              }
+            });
           }};
 }
 
@@ -86,6 +110,9 @@ Kernel PrepareRearrangement(const Rearrangement& copy, const CpuDevice&) {
   if (SizeOf(copy.dtype) == sizeof(float) && contiguous + 1 < copy.axes.size() &&
       last.stride_a > 1 && last.stride_b == 1)
     return TilesKernel(copy, contiguous);
+  if (copy.axes.size() > 1 && last.stride_a == 1 && last.stride_b == 1 &&
+      std::cmp_less_equal(last.size * SizeOf(copy.dtype), kShortRowBytes))
+    return ShortRowsKernel(copy);
   return ForElementSize(copy.dtype, [&]<class T>(T) { return RunsKernel<T>(copy); });
 }
 

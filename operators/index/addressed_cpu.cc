@@ -8,7 +8,7 @@ namespace {
 using ScatterUpdate = AddressedScatter::Update;
 
 // Updates `count` elements of a row.
-using RowUpdate = void (*)(const void* from, int64_t count, void* to);
+using ScatterRow = void (*)(const void* from, int64_t count, void* to);
 
 template <class T>
 void AssignRow(const void* from, int64_t count, void* to) {
@@ -33,10 +33,10 @@ void ReduceIntoRow(const void* from, int64_t count, void* to) {
   }
 }
 
-RowUpdate ChooseRowUpdate(ScatterUpdate update, DType dtype) {
+ScatterRow ChooseScatterRow(ScatterUpdate update, DType dtype) {
   using enum AddressedScatter::Update;
   if (update == kAssign) return ForElementSize(dtype, []<class T>(T) { return &AssignRow<T>; });
-  return kNumbers.Visit(dtype, [&]<class T>(T) -> RowUpdate {
+  return kNumbers.Visit(dtype, [&]<class T>(T) -> ScatterRow {
     if (update == kAdd) return &ReduceIntoRow<kAdd, T>;
     if (update == kMul) return &ReduceIntoRow<kMul, T>;
     return update == kMax ? &ReduceIntoRow<kMax, T> : &ReduceIntoRow<kMin, T>;
@@ -44,7 +44,7 @@ RowUpdate ChooseRowUpdate(ScatterUpdate update, DType dtype) {
 }
 
 // (updates, rows) -> (Y, which holds X so far)
-Kernel ScatterRowsKernel(const Lookup& lookup, RowUpdate update, size_t row_bytes) {
+Kernel ScatterRowsKernel(const Lookup& lookup, ScatterRow update, size_t row_bytes) {
   return {"rows", [=](const Buffers& io) {
             std::byte* y = io.out<std::byte>(0);
             UpdateRows(
@@ -101,7 +101,7 @@ Kernel AddressedScatter::Cpu(const Params& params, const CpuDevice& cpu) {
   chain.Add(PrepareCopy(params.y.bytes(), cpu), {In(0)}, {Out(0)});
   chain.Add(params.update == Update::kMean
                 ? kNumbers.Visit(dtype, [&]<class T>(T) { return ScatterMeansKernel<T>(lookup); })
-                : ScatterRowsKernel(lookup, ChooseRowUpdate(params.update, dtype),
+                : ScatterRowsKernel(lookup, ChooseScatterRow(params.update, dtype),
                                     lookup.inner * SizeOf(dtype)),
             {In(1), rows}, {Out(0)});
   return chain.Finish("rows");

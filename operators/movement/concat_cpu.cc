@@ -1,67 +1,103 @@
 #include <cstring>
 
+#include "doppio/kernels/copy/short_rows.h"
 #include "doppio/operators/movement/concat.h"
 #include "doppio/runtime/cpu/threads.h"
 
 namespace doppio::ops {
 namespace {
 
-// The whole tensor as a sequence of runs, each contiguous in one of the pieces.
-class Runs {
+// `rows` runs of `count` elements, each contiguous both in a piece and in the whole. Offsets and
+// strides count bytes.
+struct PieceBlock {
+  size_t piece;
+  int64_t in_piece;
+  int64_t in_whole;
+  int64_t count;
+  int64_t rows = 1;
+  int64_t piece_stride = 0;
+  int64_t whole_stride = 0;
+};
+
+// The whole tensor as blocks that each lie in one of the pieces.
+class PieceBlocks {
  public:
-  explicit Runs(const Pieces& pieces)
-      : dtype_(pieces.dtype), element_bytes_(SizeOf(pieces.dtype)), starts_(1, 0) {
-    for (const int64_t size : pieces.sizes) starts_.push_back(starts_.back() + size * pieces.inner);
-    elements_ = pieces.outer * starts_.back();
+  explicit PieceBlocks(const Pieces& pieces)
+      : dtype_(pieces.dtype),
+        bytes_(static_cast<int64_t>(SizeOf(pieces.dtype))),
+        rows_(pieces.outer),
+        starts_(pieces.sizes.size() + 1) {
+    for (size_t i = 0; i < pieces.sizes.size(); ++i)
+      starts_[i + 1] = starts_[i] + pieces.sizes[i] * pieces.inner;
   }
 
-  // Calls `visit(piece, byte in the piece, byte in the whole, elements)`. Threads share the whole
-  // evenly, however the pieces are sized.
+  // Calls `visit(block)`.
   template <class Visit>
   void ForEach(const Visit& visit) const {
-    if (elements_ == 0) return;
+    if (rows_ * starts_.back() == 0) return;
+    const int64_t mean_bytes = starts_.back() * bytes_ / (std::ssize(starts_) - 1);
+    const bool narrow = rows_ > 1 && mean_bytes <= kShortRowBytes && dtype_ != DType::kString;
+    narrow ? ForEachBand(visit) : ForEachRun(visit);
+  }
+
+  void Copy(const PieceBlock& block, const std::byte* from, int64_t from_stride, std::byte* to,
+            int64_t to_stride) const {
+    if (dtype_ == DType::kString) return internal::CopyElements(dtype_, from, block.count, to);
+    if (block.rows == 1) return void(std::memcpy(to, from, block.count * bytes_));
+    CopyShortRows(from, from_stride, block.rows, block.count * bytes_, to, to_stride);
+  }
+
+ private:
+  // Blocks of one row. Threads share the whole evenly, however the pieces are sized.
+  template <class Visit>
+  void ForEachRun(const Visit& visit) const {
+    const int64_t width = starts_.back();
     // Copying a string may throw, which only the calling thread can survive.
-    ParallelForDynamic(elements_, dtype_ == DType::kString ? 0 : 1, [&](Share share) {
-      const int64_t width = starts_.back();
+    ParallelForDynamic(rows_ * width, dtype_ == DType::kString ? 0 : 1, [&](Share share) {
       for (int64_t row = share.begin / width; row * width < share.end; ++row) {
         for (size_t piece = 0; piece + 1 < starts_.size(); ++piece) {
           const int64_t size = starts_[piece + 1] - starts_[piece];
           const int64_t start = row * width + starts_[piece];
           const int64_t begin = std::max(start, share.begin);
           const int64_t end = std::min(start + size, share.end);
-          if (begin >= end) continue;
-          visit(piece, (row * size + begin - start) * element_bytes_, begin * element_bytes_,
-                end - begin);
+          if (begin < end)
+            visit({piece, (row * size + begin - start) * bytes_, begin * bytes_, end - begin});
         }
       }
     });
   }
 
-  void Copy(const std::byte* from, int64_t count, std::byte* to) const {
-    if (dtype_ == DType::kString) return internal::CopyElements(dtype_, from, count, to);
-    const size_t bytes = count * element_bytes_;
-    if (bytes < 4 || bytes > 16) {
-      std::memcpy(to, from, bytes);
-      return;
-    }
-    // Joining columns copies a few bytes at a time, where a call costs more than the copy.
-    for (size_t i = 0; i + 4 < bytes; i += 4) std::memcpy(to + i, from + i, 4);
-    std::memcpy(to + bytes - 4, from + bytes - 4, 4);
+  // Blocks of as many rows as stay in the first cache while each piece gets its turn.
+  template <class Visit>
+  void ForEachBand(const Visit& visit) const {
+    constexpr int64_t kBandBytes = 8 << 10;
+    const int64_t width = starts_.back();
+    const int64_t band = internal::CeilDiv(kBandBytes, width * bytes_);
+    ParallelForDynamic(rows_, width, [&](Share share) {
+      for (int64_t row = share.begin; row < share.end; row += band) {
+        for (size_t piece = 0; piece + 1 < starts_.size(); ++piece) {
+          const int64_t size = starts_[piece + 1] - starts_[piece];
+          if (size == 0) continue;
+          visit({piece, row * size * bytes_, (row * width + starts_[piece]) * bytes_, size,
+                 std::min(band, share.end - row), size * bytes_, width * bytes_});
+        }
+      }
+    });
   }
 
- private:
   DType dtype_;
-  size_t element_bytes_;
+  int64_t bytes_;  // Of an element.
+  int64_t rows_;
   Integers starts_;  // Of each piece within a row of the whole, and then the row's length.
-  int64_t elements_;
 };
 
 }  // namespace
 
 Kernel Concat::Cpu(const Pieces& pieces, const CpuDevice&) {
-  return {"copy", [runs = Runs(pieces), sizes = pieces.sizes](const Buffers& io) {
-            runs.ForEach([&](size_t piece, size_t in_piece, size_t in_whole, int64_t count) {
-              runs.Copy(io.in<std::byte>(piece) + in_piece, count, io.out<std::byte>(0) + in_whole);
+  return {"copy", [blocks = PieceBlocks(pieces), sizes = pieces.sizes](const Buffers& io) {
+            blocks.ForEach([&](const PieceBlock& block) {
+              blocks.Copy(block, io.in<std::byte>(block.piece) + block.in_piece, block.piece_stride,
+                          io.out<std::byte>(0) + block.in_whole, block.whole_stride);
             });
             if (auto* split_info = io.out<int32_t>(1))
               std::copy(sizes.begin(), sizes.end(), split_info);
@@ -69,9 +105,10 @@ Kernel Concat::Cpu(const Pieces& pieces, const CpuDevice&) {
 }
 
 Kernel Split::Cpu(const Pieces& pieces, const CpuDevice&) {
-  return {"copy", [runs = Runs(pieces)](const Buffers& io) {
-            runs.ForEach([&](size_t piece, size_t in_piece, size_t in_whole, int64_t count) {
-              runs.Copy(io.in<std::byte>(0) + in_whole, count, io.out<std::byte>(piece) + in_piece);
+  return {"copy", [blocks = PieceBlocks(pieces)](const Buffers& io) {
+            blocks.ForEach([&](const PieceBlock& block) {
+              blocks.Copy(block, io.in<std::byte>(0) + block.in_whole, block.whole_stride,
+                          io.out<std::byte>(block.piece) + block.in_piece, block.piece_stride);
             });
           }};
 }

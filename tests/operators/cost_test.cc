@@ -53,6 +53,8 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("support", Tensor(DType::kInt32, {2, 4, 5, 1}));
   workspace.FeedBlob("x4", Zeros({4}));
   workspace.FeedBlob("x0", Zeros({0}));
+  workspace.FeedBlob("x1x1x4", Zeros({1, 1, 4}));
+  workspace.FeedBlob("x1x1x1", Zeros({1, 1, 1}));
   // 4 rows of 8 with 6 values: a byte of mask and 8 of offset for each row, and 16 of shape.
   std::vector<float> pruned(32);
   std::fill_n(pruned.begin() + 5, 6, 1);
@@ -98,6 +100,8 @@ std::vector<Count> Counts() {
       {"FCTransposedGradient x2x5,x5x3,x2x3 -> dW,db", 60 + 3, 10 + 6 + 15 + 15 + 3},
       {"MatMul x2x5,x5x3 -> Y", 60, 31},
       {"MatMulGradient x2x5,x5x3,x2x3 -> dA,dB", 120, 31 + 25},
+      {"Einsum x7x2x5,x7x5x3 -> Y equation=bij,bjk->bik", 7 * 60, 7 * 31},
+      {"Det x1x3x3x3 -> Y", 3 * 18, 27 + 3},
       {"BatchMatMul x7x2x5,x7x5x3 -> Y", 7 * 60, 7 * 31},
       {"BatchMatMulGradient x7x2x5,x7x5x3,x7x2x3 -> dA,dB", 7 * 120, 7 * (31 + 25)},
       // 2 images of 6 filters at 9 places, each with 2 channels of 9 taps.
@@ -208,6 +212,11 @@ std::vector<Count> Counts() {
       {"IsEmpty x10x3 -> Y", 0, 0.25},
       {"Slice x10x3 -> Y starts=[0] ends=[2]", 0, 12},
       {"SliceGradient x10x3,x2x3 -> dX starts=[0] ends=[2]", 0, 36},
+      {"StridedSlice x10x3 -> Y starts=[0] ends=[10] steps=[5]", 0, 12},
+      {"Repeat x4,count -> Y", 0, 4 + 2 + 12},
+      {"Pad x4 -> Y pads=[1,2]", 0, 4 + 7},
+      {"DepthToSpace x2x4x5x5 -> Y block_size=2", 0, 400},
+      {"SpaceToDepth x1x3x4x4 -> Y block_size=2", 0, 96},
       {"Expand x,count -> Y", 0, 1 + 2 + 3},
       {"ExpandGradient x10x3,x3 -> dX", 27, 33},
       {"PadImageGradient x1x3x4x4 -> dX pad=1", 48, 48 + 12},
@@ -218,6 +227,17 @@ std::vector<Count> Counts() {
       {"BatchGatherGradient x2x5,i3,x2x3 -> dX", 6, 3 + 6 + 10},
       {"SparseToDense labels,x10x3,x5x3 -> Y", 30, 10 + 30 + 15},
       {"JoinSlices labels,x10x3 -> I,V", 0, 40 + 50},
+      {"GatherElements x4,i3 -> Y", 0, 3 + 3 + 3},
+      {"GatherND x7x2x5,i3 -> Y", 0, 1 + 3 + 1},
+      {"ScatterElements x4,x3,i3 -> Y reduction=add", 3, 4 + 3 + 3 + 4},
+      {"ScatterND x7x2x5,x,i3 -> Y", 0, 70 + 1 + 3 + 70},
+      {"TensorScatter x7x5x3,x7x2x3 -> Y", 0, 105 + 42 + 105},
+      {"Range count -> Y", 0, 2 + 6},
+      {"Trilu x10x3 -> Y", 0, 60},
+      {"ReverseSequence x10x3,i3 -> Y", 0, 63},
+      {"NonZero flags -> Y", 0, 1},
+      {"UniqueSlices x10x3 -> I,J,N", 0, 30 + 2 + 20 + 2},
+      {"NonMaxSuppression x1x1x4,x1x1x1,count,x -> Y", 0, 4 + 1 + 2 + 1 + 6},
       {"OneHot labels,count -> Y", 0, 10 + 2 + 30},
       {"TopK x10x3 -> V,I k=1", 30, 30 + 10 + 20},
       {"TopKGradient x3,i3,x10 -> dX", 0, 16},

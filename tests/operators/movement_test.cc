@@ -48,6 +48,8 @@ TEST(Movement, ConcatAndSplit) {
   CheckPieces({3, 2, 9}, 2, {4, 5}, DType::kInt8, random);
   CheckPieces({5, 3}, 0, {2, 3}, DType::kInt64, random);
   CheckPieces({0, 3}, 1, {1, 2}, DType::kFloat32, random);
+  CheckPieces({9001, 7}, 1, {1, 0, 2, 4}, DType::kInt32, random);
+  CheckPieces({301, 131}, 1, {1, 3, 7, 15, 32, 73}, DType::kInt8, random);
   CheckPieces({5, 101, 103}, 1, {3, 97, 1}, DType::kFloat32, random);
 }
 

@@ -44,6 +44,7 @@ TEST(Rearrange, Transposes) {
                   axes);
   }
   CheckPermuted("Transpose", random.Values({131, 259}), {1, 0});
+  CheckPermuted("Transpose axes=[2,0,1,3]", random.Values({7, 101, 13, 5}), {2, 0, 1, 3});
   CheckPermuted("Transpose", random.Values({0, 3}), {1, 0});
   CheckPermuted("NCHW2NHWC", random.Values({2, 3, 41, 37}), {0, 2, 3, 1});
   CheckPermuted("NHWC2NCHW", random.Values({2, 5, 19}), {0, 2, 1});
@@ -81,6 +82,71 @@ TEST(Rearrange, SliceExpandAndTile) {
   CheckMoved("Tile", {x, Ints({2}), Ints({-2})}, {4, 10, 21}, wrapped);
 }
 
+TEST(Rearrange, StridedSliceAndRepeat) {
+  Random random;
+  const Array x = random.Values({7, 53, 201}, DType::kInt32);
+  CheckMoved("StridedSlice starts=[1] ends=[999] axes=[-1] steps=[2]", {x}, {7, 53, 100},
+             [](const Index& i) {
+               return Index{i[0], i[1], 1 + 2 * i[2]};
+             });
+  CheckMoved("StridedSlice", {x, Ints({-2, 99}), Ints({-999, 2}), Ints({2, 0}), Ints({-3, -1})},
+             {4, 53, 67}, [](const Index& i) {
+               return Index{6 - i[0], i[1], 199 - 3 * i[2]};
+             });
+  CheckMoved("StridedSlice starts=[0,-1,5] ends=[7,-99,12] steps=[1,-1,1]", {x}, {7, 53, 7},
+             [](const Index& i) {
+               return Index{i[0], 52 - i[1], 5 + i[2]};
+             });
+  CheckMoved("StridedSlice starts=[3] ends=[1]", {x}, {0, 53, 201}, std::identity());
+  EXPECT_TRUE(Rejects("StridedSlice X -> Y starts=[0] ends=[1] steps=[0]", {F32({3})}, {"is 0"}));
+
+  const Array tile = random.Values({3, 1, 5}, DType::kInt16);
+  const auto wrapped = [](const Index& i) { return Index{i[0] % 3, 0, i[2] % 5}; };
+  CheckMoved("Repeat", {tile, Ints({41, 7, 13})}, {123, 7, 65}, wrapped);
+  CheckMoved("Repeat", {tile, Ints({1, 0, 2})}, {3, 0, 10}, wrapped);
+}
+
+TEST(Rearrange, Pad) {
+  Random random;
+  const Array x = random.Values({61, 5, 130}, DType::kInt32);
+  // Two of the 61 are cropped, and the other axes get borders.
+  const Shape y = {59, 12, 133};
+  const auto check = [&](const std::string& mode, int64_t (*source)(int64_t, int64_t)) {
+    CheckMoved("Pad pads=[-2,4,1,0,3,2] mode=" + mode, {x}, y, [&](const Index& i) {
+      return Index{i[0] + 2, source(i[1] - 4, 5), source(i[2] - 1, 130)};
+    });
+  };
+  check("edge", [](int64_t i, int64_t size) { return std::clamp<int64_t>(i, 0, size - 1); });
+  check("wrap", [](int64_t i, int64_t size) { return (i + size) % size; });
+  check("reflect",
+        [](int64_t i, int64_t size) { return i < size ? std::abs(i) : 2 * size - 2 - i; });
+  for (const Arrays& inputs : {Arrays{x}, Arrays{x, Array({}, {-7}, x.dtype)}}) {
+    CheckForward({"Pad pads=[1,0,2,-1] axes=[2,0]", inputs, Giving([](const Arrays& in) {
+                    const auto element = [&](const Index& i) {
+                      if (i[2] >= 1 && i[2] <= 130) return in[0][{i[0], i[1], i[2] - 1}];
+                      return in.size() > 1 ? in[1].values[0] : 0;
+                    };
+                    return Tabulate({60, 5, 133}, element, in[0].dtype);
+                  })});
+  }
+  EXPECT_EQ(Results("Pad pads=[1,1]", {Zeros({0}), Floats({}, {3})})[0], Floats({2}, {3, 3}));
+  EXPECT_TRUE(Rejects("Pad X -> Y pads=[3,0] mode=reflect", {F32({3})}, {"too short"}));
+  EXPECT_TRUE(Rejects("Pad X -> Y pads=[1,0] mode=wrap", {F32({0})}, {"too short"}));
+  EXPECT_TRUE(Rejects("Pad X -> Y pads=[-2,-2]", {F32({3})}, {"cannot be padded"}));
+}
+
+TEST(Rearrange, BlocksBetweenDepthAndSpace) {
+  Random random;
+  CheckMoved("DepthToSpace block_size=2", {random.Values({2, 12, 3, 5})}, {2, 3, 6, 10},
+             [](const Index& i) {
+               return Index{i[0], (i[2] % 2 * 2 + i[3] % 2) * 3 + i[1], i[2] / 2, i[3] / 2};
+             });
+  CheckMoved("SpaceToDepth block_size=3 mode=CRD", {random.Values({1, 2, 6, 15})}, {1, 18, 2, 5},
+             [](const Index& i) {
+               return Index{0, i[1] / 9, i[2] * 3 + i[1] / 3 % 3, i[3] * 3 + i[1] % 3};
+             });
+}
+
 TEST(Rearrange, Reshapes) {
   Random random;
   const Array x = random.Values({2, 1, 6});
@@ -96,6 +162,10 @@ TEST(Rearrange, Reshapes) {
   check("FlattenToVec", {12});
   check("ExpandDims dims=[4,0]", {1, 2, 1, 6, 1});
   check("Squeeze dims=[1]", {2, 6});
+  check("ExpandDims dims=[-1,1]", {2, 1, 1, 6, 1});
+  check("ExpandDims", {2, 1, 1, 6}, {Ints({-2})});
+  check("Squeeze dims=[-2]", {2, 6});
+  check("Squeeze all=1", {2, 6});
   check("Copy", x.shape);
   check("Alias", x.shape);
   CheckBoth({"Reshape shape=[3,4]", {x}, [](const Arrays& in) {

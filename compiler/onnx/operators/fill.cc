@@ -1,6 +1,6 @@
 // Operators that make tensors from shapes and a few numbers, or at random.
+#include "doppio/compiler/onnx/operators/expression.h"
 #include "doppio/compiler/onnx/operators/table.h"
-#include "doppio/compiler/onnx/operators/widen.h"
 
 namespace doppio::onnx {
 namespace {
@@ -32,7 +32,7 @@ Values ConstantOfShape(Node& node) {
 
 Values Range(Node& node) {
   node.IgnoreAttribute("stash_type");  // Floats are computed in float64.
-  const auto input = [&](size_t index) { return AtLeast32Bits(node, node.input(index)); };
+  const auto input = [&](size_t index) { return Expression::Input(node, index).Widened(); };
   return {node.Cast(node.Emit("Range", {input(0), input(1), input(2)}), node.input(0).dtype)};
 }
 

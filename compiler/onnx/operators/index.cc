@@ -1,6 +1,6 @@
 // Operators that take or make indices.
+#include "doppio/compiler/onnx/operators/expression.h"
 #include "doppio/compiler/onnx/operators/table.h"
-#include "doppio/compiler/onnx/operators/widen.h"
 
 namespace doppio::onnx {
 namespace {
@@ -33,8 +33,11 @@ Value EmitScatter(Node& node, std::string_view type, Args args) {
   if (reduction == "none") return node.Emit(type, {x, node.input(2), node.input(1)}, args);
   Require(reduction != "mean" || x.dtype != DType::kBool, "there is no mean of bool");
   args.push_back({"reduction", reduction});
-  const Values inputs = {AtLeast32Bits(node, x), AtLeast32Bits(node, node.input(2)), node.input(1)};
-  return node.Cast(node.Emit(type, inputs, args), x.dtype);
+  const auto wide = [&](size_t index) {
+    const Expression input = Expression::Input(node, index);
+    return input.dtype == DType::kBool ? input.Cast(DType::kInt32) : input.Widened();
+  };
+  return node.Cast(node.Emit(type, {wide(0), wide(2), node.input(1)}, args), x.dtype);
 }
 
 Values ScatterElements(Node& node) {
@@ -68,7 +71,7 @@ std::optional<int64_t> SingleConstantInteger(const Node& node, const Value& valu
 Values TopK(Node& node) {
   node.IgnoreAttribute("sorted");  // Without it any order will do.
   const Value x = node.input(0);
-  const Value wide = AtLeast32Bits(node, x);
+  const Value wide = Expression(node, x).Widened();
   const Value k = node.opset() < 10 ? node.List({node.Attribute<int64_t>("k")}) : node.input(1);
   const int64_t count = SingleConstantInteger(node, k).value_or(0);
   const Values best = node.EmitMany(
@@ -99,7 +102,8 @@ Values Compress(Node& node) {
 
 Values Unique(Node& node) {
   const auto [x, axis] = AlongAxisOrFlat(node);
-  Values outputs = node.EmitMany("UniqueSlices", {AtLeast32Bits(node, x)},
+  const Value numbers = x.dtype == DType::kBool ? node.Cast(x, DType::kInt32) : x;
+  Values outputs = node.EmitMany("UniqueSlices", {Expression(node, numbers).Widened()},
                                  {{"axis", axis}, IntegerAttribute(node, "sorted", 1)},
                                  std::vector(3, DType::kInt64));
   outputs.insert(outputs.begin(), GatherAlong(node, x, outputs[0], axis));
