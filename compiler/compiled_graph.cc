@@ -68,8 +68,10 @@ CompiledGraph::CompiledGraph(const NetDef& net, Names inputs, const Names& outpu
   }
   def.mutable_external_input()->Add(this->inputs.begin(), this->inputs.end());
   def.mutable_external_output()->Add(this->outputs.begin(), this->outputs.end());
+  weights.Keep(AllBlobs(net));
+  weights.Keep(outputs);
+  weights.ReleaseRestored();
   released_weights_ = weights.released();
-  weights.StopReleasing();
 }
 
 void CompiledGraph::Add(const Graph& graph, const Node& node) {
@@ -87,6 +89,8 @@ void CompiledGraph::Add(const Graph& graph, const Node& node) {
   for (const std::string& name : node.def().input())
     is_constant.push_back(graph.constant(name) != nullptr);
   packed.push_back(std::make_shared<PackedWeights>(std::move(is_constant)));
+  nested.push_back(node.op().is_workspace_op() ? std::make_unique<NestedGraphs>(graph, node)
+                                               : nullptr);
   const auto from_shapes = [&](const std::string& name) { return graph.IsFromShapes(name); };
   is_shape_arithmetic.push_back(node.op().pure() &&
                                 std::ranges::all_of(node.def().output(), from_shapes));

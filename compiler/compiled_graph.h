@@ -2,6 +2,7 @@
 // ranks, whatever their sizes. Any number of threads may each run a CompiledNet of it.
 #pragma once
 
+#include "doppio/compiler/nested_graphs.h"
 #include "doppio/compiler/passes/passes.h"
 
 namespace doppio::internal {
@@ -36,6 +37,7 @@ struct CompiledGraph {
   std::vector<SourceOp> sources;
   std::vector<StepLabel> labels;
   std::vector<std::shared_ptr<PackedWeights>> packed;
+  std::vector<std::unique_ptr<NestedGraphs>> nested;  // Null but for a workspace op.
   std::vector<bool> is_shape_arithmetic;
 
  private:

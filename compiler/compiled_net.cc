@@ -41,6 +41,7 @@ CompiledNet::CompiledNet(std::shared_ptr<const CompiledGraph> graph, Environment
   for (size_t i = 0; i < graph_->ops.size(); ++i) {
     Step& step = net_->steps()[i];
     step.SharePacked(graph_->packed[i]);
+    step.ShareNested(graph_->nested[i].get());
     if (IsView(step.op())) step.MakeView();
     if (graph_->is_shape_arithmetic[i]) step.ReuseResults();
   }

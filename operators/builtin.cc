@@ -6,13 +6,13 @@ namespace doppio::ops {
 using Family = void(Table&);
 Family AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
     IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily, PoolFamily,
-    RecurrentFamily, ReduceFamily, SamplingFamily, SignalFamily;
+    RecurrentFamily, ReduceFamily, SamplingFamily, SequenceFamily, SignalFamily;
 
 void AddBuiltinOperators(Table& table) {
   for (Family* family :
        {AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
         IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily,
-        PoolFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SignalFamily})
+        PoolFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SequenceFamily, SignalFamily})
     family(table);
 }
 

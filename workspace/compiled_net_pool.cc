@@ -1,5 +1,7 @@
 #include "doppio/workspace/compiled_net_pool.h"
 
+#include "doppio/compiler/inline_branches.h"
+
 namespace doppio::internal {
 namespace {
 
@@ -12,7 +14,7 @@ void FeedCall(const CompiledNetPool::Inputs& inputs, const RunSettings& settings
 
 }  // namespace
 
-// The net as compiled for inputs of certain names, types and ranks.
+// The net as compiled for inputs of certain names, types and ranks, and for one value of its flag.
 struct CompiledNetPool::Variant {
   bool Takes(const Inputs& inputs) const {
     if (inputs.size() != graph->inputs.size()) return false;
@@ -20,7 +22,7 @@ struct CompiledNetPool::Variant {
       if (name != graph->inputs[i] || !graph->Takes(i, view.spec)) return false;
       ++i;
     }
-    return true;
+    return !flag || FlagValue(inputs.at(flag->name)) == flag->value;
   }
 
   std::unique_ptr<Instance> TakeIdle() {
@@ -31,6 +33,8 @@ struct CompiledNetPool::Variant {
     return instance;
   }
 
+  std::optional<BranchFlag> flag;
+  std::optional<NetDef> inlined;
   std::shared_ptr<const CompiledGraph> graph;
   std::atomic<uint64_t> instances = 0;
   std::mutex mutex;
@@ -57,9 +61,19 @@ CompiledNetPool::Lease CompiledNetPool::Acquire(const Inputs& inputs, const RunS
   return lease;
 }
 
+void CompiledNetPool::Renew(Lease& lease, const Inputs& inputs, const RunSettings& settings) {
+  if (lease && lease.get_deleter().variant->Takes(inputs)) {
+    FeedCall(inputs, settings, lease->host);
+    return lease->net->Prepare();
+  }
+  lease.reset();
+  lease = Acquire(inputs, settings);
+}
+
 Environment CompiledNetPool::NewHost() const {
   return {.registry = host_.registry,
           .blobs = std::make_shared<BlobTable>(host_.blobs),
+          .warned = host_.warned,
           .files = host_.files};
 }
 
@@ -87,11 +101,13 @@ std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Compile(const Inputs&
   names.reserve(inputs.size());
   for (const auto& [name, view] : inputs) names.push_back(name);
   auto variant = std::make_shared<Variant>();
-  variant->graph =
-      std::make_shared<CompiledGraph>(net_, std::move(names), outputs_, host, weights_);
+  variant->flag = FindBranchFlag(net_, names, *host.blobs);
+  variant->inlined = InlineBranches(net_, names, variant->flag, host);
+  variant->graph = std::make_shared<CompiledGraph>(variant->inlined ? *variant->inlined : net_,
+                                                   std::move(names), outputs_, host, weights_);
 
-  constexpr size_t kMaxVariants = 4;  // Each has its own packed weights.
-  std::shared_ptr<Variant> evicted;   // It is freed after the lock is released.
+  constexpr size_t kMaxVariants = 4;
+  std::shared_ptr<Variant> evicted;  // It is freed after the lock is released.
   const std::scoped_lock lock(variants_mutex_);
   if (variants_.size() == kMaxVariants) {
     evicted = std::move(variants_.back());

@@ -36,8 +36,18 @@ class CompiledNetPool {
   CompiledNetPool(const NetDef& net, const Names& outputs, Environment& weights)
       : net_(net), outputs_(outputs), host_(weights), weights_(*weights.blobs) {}
 
+  // For a net inside an operator. `weights` only borrows the constants of the compiled net around
+  // it, so none is freed.
+  CompiledNetPool(const NetDef& net, const Names& outputs, Environment& weights,
+                  const NestedGraphs& around)
+      : net_(net), outputs_(outputs), host_(weights), weights_(*weights.blobs, around.constants()) {
+    weights_.StopReleasing();
+  }
+
   // A net that is ready to run on `inputs`, which it reads where they are.
   Lease Acquire(const Inputs& inputs, const RunSettings& settings);
+  // The same for a caller that keeps its lease, which may be empty, from run to run.
+  void Renew(Lease& lease, const Inputs& inputs, const RunSettings& settings);
 
  private:
   Environment NewHost() const;

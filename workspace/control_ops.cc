@@ -1,39 +1,17 @@
-#include "doppio/base/lists.h"
-#include "doppio/runtime/net/placement.h"
-#include "doppio/runtime/net/workspace_op.h"
+#include "doppio/workspace/nested_net.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
 namespace {
-
-// In a compiled net the blobs have other names, so the branches get a table of their own. These
-// two move the values there and back.
-void PassInputs(const WorkspaceOpContext& context, Environment& inner) {
-  inner.threads = context.environment.threads;
-  for (const std::string& name : context.names.outputs) inner.blobs->Own(name).Clear();
-  for (size_t i = 0; i < context.inputs.size(); ++i) {
-    const std::string& name = context.names.inputs[i];
-    const Tensor& value = context.inputs[i]->tensor();
-    const bool written =
-        Contains(context.names.outputs, name) && value.dtype() != DType::kUndefined;
-    inner.blobs->Own(name).Set(written ? value.To(value.device())
-                                       : Borrowed(value.spec(), value.data(), value.device()));
-  }
-}
-
-void TakeOutputs(const WorkspaceOpContext& context, Environment& inner) {
-  for (size_t i = 0; i < context.outputs.size(); ++i)
-    context.outputs[i]->Set(inner.blobs->Own(context.names.outputs[i]).Take());
-}
 
 struct If {
   static constexpr std::string_view kName = "If";
   static constexpr std::string_view kDoc = "Runs one of two nets, on the blobs of the workspace.";
   Subnet then_net;
   Subnet else_net;
-  std::shared_ptr<Environment> inner;  // Only in a compiled net.
   // By the condition. Each is made when it is first taken, since its inputs need not exist before.
   std::array<std::shared_ptr<Net>, 2> nets;
+  std::array<std::shared_ptr<NestedNet>, 2> compiled_nets;
 
   void Describe(Schema& op) {
     op.Input("condition", TypeList<bool>(), "One element.");
@@ -45,26 +23,39 @@ struct If {
 
   void Run(const WorkspaceOpContext& context) {
     Require(then_net != nullptr, "needs the argument then_net");
-    if (context.renamed && !inner) {
-      inner = std::make_shared<Environment>(
-          context.environment.WithBlobs(std::make_shared<BlobTable>()));
-    }
     const bool taken = ReadFlag(context.inputs[0]->tensor(), context.names.inputs[0]);
-    if (inner) PassInputs(context, *inner);
-    if (taken || else_net) RunBranch(taken, context);
-    if (inner) TakeOutputs(context, *inner);
+    const std::string_view argument = taken ? "then_net" : "else_net";
+    const NetDef& branch = taken ? *then_net : else_net ? *else_net : NetDef::default_instance();
+    try {
+      if (context.nested != nullptr)
+        return RunCompiled(context, argument, branch, compiled_nets[taken]);
+      if (!nets[taken])
+        nets[taken] = std::make_shared<Net>(OnDeviceOf(context, branch), context.environment);
+      nets[taken]->Run();
+    } catch (const OperatorError& error) {
+      Fail("in {}: {}", argument, error.what());
+    }
   }
 
-  void RunBranch(bool taken, const WorkspaceOpContext& context) try {
-    if (!nets[taken]) {
-      NetDef def = taken ? *then_net : *else_net;
-      if (!def.device_option().has_device_type())
-        SetDevice(context.device, *def.mutable_device_option());
-      nets[taken] = std::make_shared<Net>(def, inner ? *inner : context.environment);
+  // The outputs are all that either branch writes, but only those that are read get a value.
+  static void RunCompiled(const WorkspaceOpContext& context, std::string_view argument,
+                          const NetDef& branch, std::shared_ptr<NestedNet>& net) {
+    const std::vector<int>& used = context.nested->used_outputs();
+    if (!net) {
+      Names results;
+      for (const int output : used) results.push_back(context.names.outputs[output]);
+      net = MakeNestedNet(context, argument, branch, {}, results);
     }
-    nets[taken]->Run();
-  } catch (const OperatorError& error) {
-    Fail("in {}: {}", taken ? "then_net" : "else_net", error.what());
+    net->Run({}, {});
+    for (size_t i = 0; i < used.size(); ++i) {
+      const Tensor& result = net->Result(i);
+      Blob& output = *context.outputs[used[i]];
+      if (net->OwnsResult(i) || result.dtype() == DType::kUndefined) {
+        output.Set(Borrowed(result.spec(), result.data(), result.device()));
+      } else {
+        output.Assign(result);  // The arena may soon give an input's memory to another value.
+      }
+    }
   }
 
   SpecsByName InferNested(const InferNet& infer) const {

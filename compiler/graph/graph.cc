@@ -2,7 +2,6 @@
 
 #include <unordered_set>
 
-#include "doppio/base/lists.h"
 #include "doppio/runtime/net/dataflow.h"
 
 namespace doppio::internal {
@@ -13,13 +12,15 @@ namespace {
 std::shared_ptr<const BlobNames> ListNestedBlobs(
     OperatorDef& def, const std::function<bool(const std::string&)>& exists) {
   const BlobNames nested = NestedBlobs(def);
+  std::unordered_set<std::string> read(def.input().begin(), def.input().end());
+  std::unordered_set<std::string> written(def.output().begin(), def.output().end());
   for (const Names* names : {&nested.inputs, &nested.outputs}) {
     for (const std::string& name : *names) {
-      if (!Contains(def.input(), name) && exists(name)) def.add_input(name);
+      if (read.insert(name).second && exists(name)) def.add_input(name);
     }
   }
   for (const std::string& name : nested.outputs) {
-    if (!Contains(def.output(), name)) def.add_output(name);
+    if (written.insert(name).second) def.add_output(name);
   }
   return std::make_shared<const BlobNames>(BlobNames{{def.input().begin(), def.input().end()},
                                                      {def.output().begin(), def.output().end()}});
@@ -136,7 +137,7 @@ void Graph::SetConstant(const std::string& name, Tensor tensor) {
   Value& value = values_.at(name);
   value.type = {tensor.dtype(), tensor.shape().rank()};
   value.sample = {tensor.spec()};
-  value.constant = std::make_shared<const Tensor>(std::move(tensor));
+  value.constant = weights_.constants()->Intern(std::move(tensor));
 }
 
 std::string Graph::NewValue(const std::string& stem) {

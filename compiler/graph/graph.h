@@ -57,6 +57,8 @@ class Node {
   OperatorDef def_;
   std::vector<SourceOp> sources_;
   ParsedOp op_;
+  // Of an If: how much was known of its inputs when its branches were last looked into.
+  mutable int known_inputs_ = -1;
 };
 
 class Graph {
@@ -70,6 +72,7 @@ class Graph {
   const Names& outputs() const { return outputs_; }
   const Environment& host() const { return host_; }
   const Registry& registry() const { return registry_; }
+  const FrozenWeights& weights() const { return weights_; }
 
   const ValueType& type(const std::string& value) const { return values_.at(value).type; }
   // Null unless the value follows from the weights.
@@ -121,6 +124,9 @@ class Graph {
   // These two are in types.cc.
   void InferTypes(const Node& node);
   bool InferFromSamples(const Node& node);
+  // These two are in branch_types.cc.
+  void InferThroughBranches(const Node& node);
+  std::vector<Value> InferBranch(const Node& node, const Subnet& branch) const;
 
   void CountUses(const Node& node, int change);
   void Erase(std::list<Node>::iterator node);

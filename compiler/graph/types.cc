@@ -75,6 +75,7 @@ void Graph::InferTypes(const Node& node) {
     return type(name).rank && values_.at(name).sample.spec.dtype != DType::kUndefined;
   };
   if (std::ranges::all_of(node.def().output(), is_known)) return;
+  if (node.def().type() == "If") return InferThroughBranches(node);
   InferFromSamples(node);
   if (node.input_count() == 0) return;
   const ValueType by_rule = TypeByRule(*this, node);

@@ -78,7 +78,12 @@ void NetBuilder::Emit(const std::string& name, std::string_view type, const Valu
   const internal::ParsedOp op(def, op_count(), registry_);
   for (const std::string& warning : op.warnings()) Fail("{}", warning);
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    const uint32_t types = op.signature().input(i).type_mask;
+    const internal::PortInfo& port = op.signature().input(i);
+    if (inputs[i].dtype == DType::kObject) {
+      Require(port.object_type != nullptr || op.is_workspace_op(), "a sequence is not a tensor");
+      continue;
+    }
+    const uint32_t types = port.type_mask;
     Require((types >> static_cast<int>(Stored(inputs[i].dtype)) & 1) != 0,
             "{} is not supported here", inputs[i].dtype);
   }

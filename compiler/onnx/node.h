@@ -19,10 +19,14 @@
 
 namespace doppio::onnx {
 
+struct Sequence;
+
 // A blob of the net, with the type that the model gives it.
 struct Value {
   std::string name;  // Empty for an input that is left out.
   DType dtype = DType::kUndefined;
+  // Only of a sequence, whose dtype is kObject: see operators/sequence.h.
+  std::shared_ptr<const Sequence> sequence;
 
   explicit operator bool() const { return !name.empty(); }
 };

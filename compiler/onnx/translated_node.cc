@@ -148,7 +148,10 @@ Subgraph TranslatedNode::EmitNet(const std::vector<DType>& inputs,
   builder.BeginNet();
   try {
     // A result may be an input, a constant, or another result. Compiling drops needless copies.
-    for (const Value& result : body(graph.inputs)) graph.outputs.push_back(Emit("Alias", {result}));
+    for (const Value& result : body(graph.inputs)) {
+      graph.outputs.push_back(Emit(result.sequence ? "CopySequence" : "Alias", {result}));
+      graph.outputs.back().sequence = result.sequence;
+    }
   } catch (...) {
     builder.EndNet();
     throw;

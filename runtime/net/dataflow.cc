@@ -26,6 +26,15 @@ NameMap<Use> UsesOf(const NetDef& net) {
   return uses;
 }
 
+NameMap<Use> OuterUsesOfBody(const NetDef& body) {
+  NameMap<Use> uses = UsesOf(body);
+  for (const std::string& name : body.external_output())
+    uses.try_emplace(name, Use{.read_first = true});
+  for (const std::string& name : body.external_input()) uses[name].read_first = false;
+  for (auto use = uses.begin(); use != uses.end(); ++use) use.value().written = false;
+  return uses;
+}
+
 Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
   Names names;
   for (const auto& [name, use] : UsesOf(net)) {
@@ -43,7 +52,8 @@ BlobNames NestedBlobs(const OperatorDef& op) {
   std::unordered_set<std::string> written;
   for (const Argument& arg : op.arg()) {
     if (!arg.has_n()) continue;
-    for (const auto& [name, use] : UsesOf(arg.n())) {
+    const bool is_body = arg.name() == "body";
+    for (const auto& [name, use] : is_body ? OuterUsesOfBody(arg.n()) : UsesOf(arg.n())) {
       if (use.read_first && read.insert(name).second) nested.inputs.push_back(name);
       if (use.written && written.insert(name).second) nested.outputs.push_back(name);
     }

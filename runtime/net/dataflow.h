@@ -16,7 +16,8 @@ struct BlobNames {
   Names outputs;
 };
 
-// What the nets among an operator's arguments read from outside, and all that they write.
+// What the nets among an operator's arguments read from outside, and all that they write. One named
+// `body` is a function: its external_input, and all that it writes, are blobs of its own.
 BlobNames NestedBlobs(const OperatorDef& op);
 
 // Whether it belongs to a backward pass.

@@ -47,7 +47,7 @@ void Step::RunWorkspaceOp(RunContext& context, const std::function<void()>& inpu
     const BlobNames own = {op_->inputs(), op_->outputs()};
     workspace_op_ = WorkspaceOpOf(*op_).Bind({context.environment, inputs_, outputs_, device_,
                                               original_names_ ? *original_names_ : own,
-                                              original_names_ != nullptr});
+                                              original_names_ != nullptr, nested_});
   }
   // It has no kernel, but the profile reads the specs of its inputs and outputs here.
   auto prepared = std::make_unique<Prepared>(Prepared{.cpu = context.cpu, .kernel = {"workspace"}});

@@ -14,6 +14,7 @@
 namespace doppio::internal {
 
 struct Environment;
+class NestedGraphs;
 
 // What a run lends to each step in turn.
 struct RunContext {
@@ -80,8 +81,9 @@ class Step final : LateOutputs {
   // Its kernel adds to `stats` in the runs from now on. Null stops that.
   void ReportTo(SparsityStats* stats) { stats_ = stats; }
 
-  // The three below are for a compiled net, where each blob has one writer.
+  // The four below are for a compiled net, where each blob has one writer.
   void SharePacked(std::shared_ptr<PackedWeights> weights) { shared_packed_ = std::move(weights); }
+  void ShareNested(NestedGraphs* graphs) { nested_ = graphs; }
   // The first output borrows the first input's memory, so the kernel has nothing to copy.
   void MakeView() { is_view_ = true; }
   bool is_view() const { return is_view_; }
@@ -190,6 +192,7 @@ class Step final : LateOutputs {
   std::string packed_layout_;  // Empty if it has no name, or is on a GPU.
   std::optional<uint64_t> result_writes_;
   std::shared_ptr<const BlobNames> original_names_;
+  NestedGraphs* nested_ = nullptr;
   std::function<void()> workspace_op_;
 };
 

@@ -21,6 +21,8 @@ struct WorkspaceOpContext {
   // What the user's net calls those blobs, and whether the passes have renamed them since.
   BlobNames names;
   bool renamed;
+  // Only in a compiled net: see compiler/nested_graphs.h.
+  NestedGraphs* nested;
 };
 
 // Returns the spec, after `net` has run, of each blob that any of the operator's nets writes. The

@@ -63,6 +63,7 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("x2x4", Zeros({2, 4}));
   workspace.RunOperatorOnce(Op("BitmaskCompress pruned -> values,mask,offsets,shape"));
   workspace.RunOperatorOnce(Op("CreateMutex -> mutex"));
+  workspace.RunOperatorOnce(Op("SequenceConstruct x3,x3,x3,x3 -> sequence"));
   workspace.CreateNet(Net({line}));
   return workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1, .roofline = false})
       .operators[0];
@@ -277,6 +278,16 @@ std::vector<Count> Counts() {
       {"NormalizeGradient x10x3,x10x3 -> dX", 210, 90},
       {"LRNGradient x10x3,x10x3,x10x3 -> dX size=3 alpha=1.0 beta=1.0", 600, 90},
 
+      // The tensors in a sequence count only where they enter or leave it.
+      {"SequenceConstruct x3,x10 -> Y", 0, 13},
+      {"SplitToSequence x10x3 -> Y", 0, 30},
+      {"SequenceInsert sequence,x10 -> Y", 0, 10},
+      {"SequenceErase sequence -> Y", 0, 0},
+      {"CopySequence sequence -> Y", 0, 0},
+      {"SequenceAt sequence,count -> Y", 0, 2 + 3},
+      {"SequenceLength sequence -> Y", 0, 2},
+      {"ConcatFromSequence sequence -> Y", 0, 12},
+
       {"Accuracy x10x3,labels -> Y", 30, 41},
       {"AveragedLoss x10 -> Y", 10, 11},
       {"AveragedLossGradient x10,x -> dX", 1, 11},
@@ -308,9 +319,9 @@ std::vector<Count> Counts() {
 
 TEST(Cost, OfEveryOperator) {
   // Workspace ops count nothing.
-  std::set<std::string> counted = {"Allgather",     "Allreduce",   "Barrier", "Broadcast",
-                                   "FinishAverage", "If",          "Load",    "Print",
-                                   "Save",          "StartAverage"};
+  std::set<std::string> counted = {"Allgather",     "Allreduce",    "Barrier", "Broadcast",
+                                   "FinishAverage", "If",           "Load",    "Print",
+                                   "Save",          "StartAverage", "Loop",    "Scan"};
   for (const auto& [line, flops, elements] : Counts()) {
     const OperatorProfile op = CostOf(line);
     EXPECT_EQ(op.flops, flops) << line;

@@ -168,13 +168,6 @@ def test_jit_script_is_refused():
         torch.jit.script(ours.Sparsemax())
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
-def test_onnx_is_refused(dynamo, tmp_path):
-    x = batch(5, seed=0)[0].detach()
-    with pytest.raises(RuntimeError, match=r"doppio(::|\.)mapping"):
-        torch.onnx.export(ours.Sparsemax().eval(), (x,), tmp_path / "model.onnx", dynamo=dynamo)
-
-
 def test_meta_and_fake_tensors_get_shapes():
     def shapes(device):
         x = torch.empty(5, 7, device=device, requires_grad=True)

@@ -8,12 +8,14 @@ Group ActivationTranslations;
 Group AttentionTranslations;
 Group ConstantTranslations;
 Group ControlTranslations;
+Group DoppioTranslations;
 Group EinsumTranslations;
 Group ElementwiseTranslations;
 Group FillTranslations;
 Group IndexTranslations;
 Group LinearTranslations;
 Group LossTranslations;
+Group MicrosoftTranslations;
 Group MovementTranslations;
 Group NormTranslations;
 Group RecurrentTranslations;
@@ -21,17 +23,19 @@ Group ReduceTranslations;
 Group RowNormTranslations;
 Group SamplingTranslations;
 Group SignalTranslations;
+Group SequenceTranslations;
 Group WindowTranslations;
 
 Translation FindTranslation(std::string_view name) {
   static const Translations& all = *[] {
     auto* joined = new Translations;  // It must outlive the threads that are still loading at exit.
-    for (Group* group :
-         {ActivationTranslations, AttentionTranslations, ConstantTranslations, ControlTranslations,
-          EinsumTranslations, ElementwiseTranslations, FillTranslations, IndexTranslations,
-          LinearTranslations, LossTranslations, MovementTranslations, NormTranslations,
-          RecurrentTranslations, ReduceTranslations, RowNormTranslations, SamplingTranslations,
-          SignalTranslations, WindowTranslations})
+    for (Group* group : {ActivationTranslations,  AttentionTranslations, ConstantTranslations,
+                         ControlTranslations,     DoppioTranslations,    EinsumTranslations,
+                         ElementwiseTranslations, FillTranslations,      IndexTranslations,
+                         LinearTranslations,      LossTranslations,      MicrosoftTranslations,
+                         MovementTranslations,    NormTranslations,      RecurrentTranslations,
+                         ReduceTranslations,      RowNormTranslations,   SamplingTranslations,
+                         SignalTranslations,      SequenceTranslations,  WindowTranslations})
       joined->merge(group());
     return joined;
   }();

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, autograd
 
-from doppio.torch import _formulas
+from doppio.torch import _formulas, _onnx
 from doppio.torch._kernels import require_loss_inputs
 
 # Of the parameters, only its alpha has a derivative.
@@ -39,6 +39,8 @@ class Mapping(autograd.Function):
     @staticmethod
     def forward(*args: Any) -> Tensor:
         with torch._C._AutoDispatchBelowAutograd():
+            if _onnx.is_captured_for_onnx(args[0]):
+                return _onnx.capture_mapping(*args)
             return torch.ops.doppio.mapping.default(*args)
 
     @staticmethod
@@ -139,6 +141,8 @@ class Attention(autograd.Function):
     @staticmethod
     def forward(*args: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
+            if _onnx.is_captured_for_onnx(args[0]):
+                return _onnx.capture_attention(*args)
             return torch.ops.doppio.attention.default(*args)
 
     @staticmethod

@@ -16,7 +16,7 @@ from torch import Tensor
 from doppio import functional
 from doppio._native import Error
 
-_WITHOUT_PARAMETER = ("Sparsemax", "Entmax15")
+WITHOUT_PARAMETER = ("Sparsemax", "Entmax15")
 
 
 def compute_type(x: Tensor) -> torch.dtype:
@@ -41,7 +41,7 @@ def _parameter(
     x: Tensor, given: Tensor | None, op_type: str, value: float
 ) -> tuple[Tensor | None, dict[str, Any]]:
     """Returns alpha or the budget as an input, as an argument, or as both."""
-    if op_type in _WITHOUT_PARAMETER:
+    if op_type in WITHOUT_PARAMETER:
         return None, {}
     if given is not None:
         return given.to(x.device, compute_type(x)), {}

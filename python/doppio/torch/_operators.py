@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, autograd
 
 from doppio._native import Error
-from doppio.torch import _formulas, _kernels
+from doppio.torch import _formulas, _kernels, _onnx
 from doppio.torch._autograd import Attention, Loss, Mapping
 
 _library = torch.library.Library("doppio", "DEF")
@@ -120,6 +120,7 @@ def _attention_gradient_shapes(*args: Any) -> tuple[Tensor, ...]:
 mapping = _define_forward(_kernels.mapping, _mapping_shapes, Mapping)
 loss = _define_forward(_kernels.loss, _loss_shapes, Loss)
 attention = _define_forward(_kernels.attention, _attention_shapes, Attention)
+_onnx.register()
 _define_backward(
     _kernels.mapping_backward,
     lambda y, dy, given, op, value, dim, wanted: _gradient_shapes(y, given if wanted else None),

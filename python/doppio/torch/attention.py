@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import warnings
 
 import torch
 from torch import Tensor
@@ -39,9 +40,13 @@ def entmax_attention(
         else:
             attn_mask = attn_mask._materialize(query.device)
     given, number = _operators.split_parameter(alpha)
-    return torch.ops.doppio.entmax_attention.default(
-        query, key, value, attn_mask, given, number, scale, is_causal, dropout_p, enable_gqa
-    )
+    args = (query, key, value, attn_mask, given, number, scale, is_causal, dropout_p, enable_gqa)
+    if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+        # That exporter cannot look into an operator. The warnings would be about checks of shapes.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", torch.jit.TracerWarning)
+            return _attend(*args)
+    return torch.ops.doppio.entmax_attention.default(*args)
 
 
 def _attend(
@@ -140,7 +145,7 @@ def _batch_shape(q: Tensor, k: Tensor, v: Tensor) -> list[int]:
 
 
 def _broadcast_size(sizes: tuple[int, ...]) -> int:
-    return next((size for size in sizes if size != 1), 1)
+    return next((size for size in sizes if size != 1), sizes[0])
 
 
 def _head_count(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> int:
