@@ -223,13 +223,13 @@ TEST(NestedNets, RanksAreKnownOnlyWhereTheBranchesAgree) {
     return NetOfLines(
         {"IsEmpty x -> none",
          Holding("If none", {{"then_net", Net({other})}, {"else_net", Net({"Relu x -> y"})}}),
-         "Add y,b -> z broadcast=1 axis=1", "Sqr z -> z"});
+         "Add y,b -> z broadcast=1 axis=1", "Relu z -> z"});
   };
   const auto steps = [&](const std::string& other) {
     return CheckOptimized(after(other), {{"b", {3}}}, {{2, 3}, {0, 3}, {4, 3}}, {"z"}).steps;
   };
-  EXPECT_EQ(steps("Negative x -> y"), "IsEmpty If Add+Sqr");
-  EXPECT_EQ(steps("ExpandDims x -> y dims=[2]"), "IsEmpty If Add Sqr");
+  EXPECT_EQ(steps("Negative x -> y"), "IsEmpty If Add+Relu");
+  EXPECT_EQ(steps("ExpandDims x -> y dims=[2]"), "IsEmpty If Add Relu");
 }
 
 TEST(NestedNets, AResultThatIsAnInputOutlivesIt) {
