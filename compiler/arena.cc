@@ -1,7 +1,7 @@
 #include "doppio/compiler/arena.h"
 
 #include <set>
-#include <unordered_map>
+#include <utility>
 
 namespace doppio::internal {
 namespace {
@@ -61,12 +61,13 @@ bool NeedsPlace(const TensorSpec& spec) {
 }
 
 // The operator may read the memory of `owner` under several names, and must allow it for each.
-bool MayOverwrite(const CompiledGraph& graph, const SpecsByName& specs, const ParsedOp& op,
-                  int output, const std::string& owner) {
-  for (int i = 0; i < std::ssize(op.inputs()); ++i) {
-    const std::string& input = op.inputs()[i];
-    if (graph.OwnerOf(input) != owner) continue;
-    if (!op.signature().RunsInPlace(output, i) || specs.at(input) != specs.at(op.outputs()[output]))
+bool MayOverwrite(const ParsedOp& op, const NumberedValues::Ports& ports,
+                  const NumberedValues& values, std::span<const TensorSpec> specs, int output,
+                  int owner) {
+  for (int i = 0; i < std::ssize(ports.inputs); ++i) {
+    if (values.values[ports.inputs[i]].owner != owner) continue;
+    if (!op.signature().RunsInPlace(output, i) ||
+        specs[ports.inputs[i]] != specs[ports.outputs[output]])
       return false;
   }
   return true;
@@ -74,40 +75,37 @@ bool MayOverwrite(const CompiledGraph& graph, const SpecsByName& specs, const Pa
 
 }  // namespace
 
-ArenaLayout LayOutArena(const CompiledGraph& graph, const SpecsByName& specs) {
-  NameMap<const ParsedOp*, std::string_view> last_use;
-  for (const ParsedOp& op : graph.ops) {
-    for (const std::string& value : op.inputs()) last_use[graph.OwnerOf(value)] = &op;
-    for (const std::string& value : op.outputs()) last_use[graph.OwnerOf(value)] = &op;
-  }
-  for (const std::string& value : graph.outputs) last_use[graph.OwnerOf(value)] = nullptr;
-
+ArenaLayout LayOutArena(const CompiledGraph& graph, const NumberedValues& values,
+                        std::span<const TensorSpec> specs) {
   ArenaLayout layout;
+  layout.offsets.resize(specs.size());
   FreeList free;
-  std::unordered_map<std::string_view, size_t> live;  // With their bytes.
-  for (size_t index = 0; const ParsedOp& op : graph.ops) {
-    const bool outlasts_run = graph.is_shape_arithmetic[index++];
-    const auto dies = [&](const std::string& owner) {
-      return last_use[owner] == &op && live.contains(owner);
+  std::vector<size_t> live_bytes(specs.size());
+  const auto owner_of = [&](int value) { return values.values[value].owner; };
+  for (int index = 0; index < std::ssize(values.ops); ++index) {
+    const NumberedValues::Ports& ports = values.ops[index];
+    const auto dies = [&](int value) {
+      return values.values[owner_of(value)].last_use == index && live_bytes[owner_of(value)] > 0;
     };
-    for (int i = IsView(op) ? 1 : 0; i < std::ssize(op.outputs()); ++i) {
-      const std::string& value = op.outputs()[i];
-      if (outlasts_run || !NeedsPlace(specs.at(value))) continue;
-      const auto donor = std::ranges::find_if(op.inputs(), [&](const std::string& input) {
-        return dies(graph.OwnerOf(input)) &&
-               MayOverwrite(graph, specs, op, i, graph.OwnerOf(input));
+    for (int i = 0; i < std::ssize(ports.outputs) && !graph.is_shape_arithmetic[index]; ++i) {
+      const int value = ports.outputs[i];
+      if (owner_of(value) != value || !NeedsPlace(specs[value])) continue;
+      const auto donor = std::ranges::find_if(ports.inputs, [&](int input) {
+        return dies(input) &&
+               MayOverwrite(graph.ops[index], ports, values, specs, i, owner_of(input));
       });
-      live[value] = AlignUp(specs.at(value).bytes());
-      const bool in_place = donor != op.inputs().end();
-      const size_t offset =
-          in_place ? layout.offsets.at(graph.OwnerOf(*donor)) : free.Take(live[value]);
-      layout.offsets[value] = offset;
-      if (in_place) live.erase(graph.OwnerOf(*donor));
+      live_bytes[value] = AlignUp(specs[value].bytes());
+      if (donor == ports.inputs.end()) {
+        layout.offsets[value] = free.Take(live_bytes[value]);
+      } else {
+        layout.offsets[value] = layout.offsets[owner_of(*donor)];
+        live_bytes[owner_of(*donor)] = 0;
+      }
     }
-    for (const auto* values : {&op.inputs(), &op.outputs()}) {
-      for (const std::string& value : *values) {
-        const std::string& owner = graph.OwnerOf(value);
-        if (dies(owner)) free.Give(layout.offsets.at(owner), live.extract(owner).mapped());
+    for (const std::vector<int>* touched : {&ports.inputs, &ports.outputs}) {
+      for (const int value : *touched) {
+        const int owner = owner_of(value);
+        if (dies(value)) free.Give(*layout.offsets[owner], std::exchange(live_bytes[owner], 0));
       }
     }
   }

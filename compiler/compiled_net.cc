@@ -20,6 +20,7 @@ void ReserveWithHeadroom(Memory& arena, size_t bytes) try {
 CompiledNet::CompiledNet(std::shared_ptr<const CompiledGraph> graph, Environment& host,
                          uint64_t number)
     : graph_(std::move(graph)),
+      values_(*graph_),
       host_(host),
       environment_{graph_->registry, std::make_shared<BlobTable>(host.blobs)} {
   environment_.cancelled = [&host] { return host.cancelled && host.cancelled(); };
@@ -45,6 +46,7 @@ CompiledNet::CompiledNet(std::shared_ptr<const CompiledGraph> graph, Environment
     if (IsView(step.op())) step.MakeView();
     if (graph_->is_shape_arithmetic[i]) step.ReuseResults();
   }
+  planner_.emplace(values_, *net_);
 }
 
 void CompiledNet::Prepare() {
@@ -52,14 +54,8 @@ void CompiledNet::Prepare() {
   environment_.files = host_.files;
   if (std::vector<TensorSpec> specs = SpecsOf(graph_->inputs, *host_.blobs);
       specs != input_specs_) {
-    graph_->CheckShapes(*host_.blobs);
-    for (size_t i = 0; i < specs.size(); ++i) {
-      Require(graph_->Takes(i, specs[i]),
-              "the input '{}' is {}, but the net was compiled for another type or rank",
-              graph_->inputs[i], specs[i]);
-    }
     input_specs_.reset();
-    if (graph_->on_cpu) PlaceValues();
+    Plan(specs);
     input_specs_ = std::move(specs);
   }
   for (const NetOutput& output : outputs_) {
@@ -67,33 +63,43 @@ void CompiledNet::Prepare() {
   }
 }
 
+// Checking the user's net takes longer than all the rest, so it only serves to explain a failure.
+void CompiledNet::Plan(const std::vector<TensorSpec>& inputs) try {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Require(graph_->Takes(i, inputs[i]),
+            "the input '{}' is {}, but the net was compiled for another type or rank",
+            graph_->inputs[i], inputs[i]);
+  }
+  graph_->on_cpu ? PlaceValues() : graph_->CheckShapes(*host_.blobs);
+} catch (const Error&) {
+  graph_->CheckShapes(*host_.blobs);
+  throw;
+}
+
 // A value with no place allocates for itself. So does one that turns out to have another shape than
 // was laid out for, because the values of an input decide it.
 void CompiledNet::PlaceValues() {
-  const SpecsByName specs = InferShapes(graph_->def, graph_->ops, {}, *environment_.blobs);
-  const ArenaLayout layout = LayOutArena(*graph_, specs);
+  const std::vector<TensorSpec>& specs = planner_->Plan();
+  const ArenaLayout layout = LayOutArena(*graph_, values_, specs);
   ReserveWithHeadroom(arena_, layout.bytes);
-  const auto place_of = [&](const std::string& name) -> void* {
-    const auto offset = layout.offsets.find(name);
-    return offset != layout.offsets.end() ? arena_.data() + offset->second : nullptr;
+  const auto place_of = [&](int value) -> void* {
+    return layout.offsets[value] ? arena_.data() + *layout.offsets[value] : nullptr;
   };
-  for (const Step& step : net_->steps()) {
-    for (size_t i = 0; i < step.outputs().size(); ++i) {
-      const std::string& name = step.op().outputs()[i];
-      Blob& blob = *step.outputs()[i];
-      if (void* place = place_of(name)) {
-        blob.Set(Borrowed(specs.at(name), place));
-      } else if (blob.tensor().capacity() == 0 && blob.tensor().dtype() != DType::kString) {
+  for (size_t op = 0; op < values_.ops.size(); ++op) {
+    for (size_t i = 0; const int value : values_.ops[op].outputs) {
+      Blob& blob = *net_->steps()[op].outputs()[i++];
+      if (void* place = place_of(value)) {
+        blob.Set(Borrowed(specs[value], place));
+      } else if (blob.tensor().capacity() == 0 && !blob.tensor().spec().cpu_only()) {
         blob.Clear();  // It may have had a place.
       }
     }
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    const std::string& owner = graph_->OwnerOf(graph_->outputs[i]);
+    const int owner = values_.values[values_.outputs[i]].owner;
     outputs_[i].place = place_of(owner);
-    if (outputs_[i].place == nullptr) continue;
-    outputs_[i].spec = specs.at(graph_->outputs[i]);
-    outputs_[i].owner_spec = specs.at(owner);
+    outputs_[i].spec = specs[values_.outputs[i]];
+    outputs_[i].owner_spec = specs[owner];
   }
 }
 

@@ -2,7 +2,7 @@
 // from a host's blobs, writes to none of them, and gives only the outputs that were asked for.
 #pragma once
 
-#include "doppio/compiler/compiled_graph.h"
+#include "doppio/compiler/shape_planner.h"
 #include "doppio/runtime/profile/benchmark.h"
 
 namespace doppio::internal {
@@ -21,7 +21,9 @@ class CompiledNet {
 
   // What Prepare has laid an output out as. Null if it is not in the arena.
   const TensorSpec* PlannedSpec(size_t index) const {
-    return outputs_[index].place != nullptr ? &outputs_[index].spec : nullptr;
+    const NetOutput& output = outputs_[index];
+    return output.place != nullptr && output.spec.dtype != DType::kUndefined ? &output.spec
+                                                                             : nullptr;
   }
 
   // Until the next Prepare, the output is written to `view` and not to the arena. Does nothing if
@@ -48,9 +50,11 @@ class CompiledNet {
     void* place = nullptr;
   };
 
+  void Plan(const std::vector<TensorSpec>& inputs);
   void PlaceValues();
 
   std::shared_ptr<const CompiledGraph> graph_;
+  NumberedValues values_;
   Environment& host_;
   // The inputs that the arena is laid out for.
   std::optional<std::vector<TensorSpec>> input_specs_;
@@ -58,6 +62,7 @@ class CompiledNet {
   Environment environment_;
   std::vector<NetOutput> outputs_;
   std::optional<Net> net_;
+  std::optional<ShapePlanner> planner_;
 };
 
 }  // namespace doppio::internal

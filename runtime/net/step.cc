@@ -61,6 +61,39 @@ void Step::RunWorkspaceOp(RunContext& context, const std::function<void()>& inpu
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i]->tensor().spec();
 }
 
+template <class Suits, class Make>
+void Step::SelectKernel(const Suits& suits, const Make& make) {
+  current_ = nullptr;
+  auto found = std::ranges::find_if(cache_, [&](const auto& prepared) { return suits(*prepared); });
+  if (found == cache_.end()) {
+    auto prepared = std::make_unique<const Prepared>(make());
+    NoteNewKernel();
+    if (cache_.size() == kMaxPrepared) cache_.pop_back();
+    found = cache_.insert(cache_.end(), std::move(prepared));
+  }
+  std::rotate(cache_.begin(), found, found + 1);
+  result_writes_.reset();
+  current_ = cache_.front().get();
+  const auto& packing = current_->kernel.packing;
+  if (packing && (packed_layout_.empty() || packing->layout != packed_layout_)) ForgetPacked();
+}
+
+void Step::PrepareFor(std::span<InferredInput> inputs, const CpuDevice& cpu) {
+  bound_epoch_ = kUnbound;
+  const auto suits = [&](const Prepared& prepared) {
+    const auto has_values = [&](const auto& entry) {
+      return inputs[entry.first].values != nullptr && *inputs[entry.first].values == entry.second;
+    };
+    const auto has_spec = [](const InferredInput& input, const TensorSpec& spec) {
+      return spec == input.spec;
+    };
+    return prepared.cpu == cpu && std::ranges::equal(inputs, prepared.inputs, has_spec) &&
+           std::ranges::all_of(prepared.input_values, has_values);
+  };
+  if (current_ == nullptr || !suits(*current_))
+    SelectKernel(suits, [&] { return Prepare(inputs, cpu, nullptr); });
+}
+
 // Finds the kernel for the inputs as they are now, resizes the outputs, and notes the addresses of
 // both. Returns false if the output now shares the input's memory, so that no kernel need run.
 bool Step::Bind(RunContext& context) {
@@ -68,7 +101,11 @@ bool Step::Bind(RunContext& context) {
   if (!device_.is_cuda() && context.streams.busy() != nullptr && TouchesAGpu()) {
     context.streams.Wait();
   }
-  if (current_ == nullptr || !Matches(*current_, context)) SelectKernel(context);
+  if (current_ == nullptr || !Matches(*current_, context)) {
+    std::vector<InferredInput> inputs = CurrentInputs();
+    SelectKernel([&](const Prepared& prepared) { return Matches(prepared, context); },
+                 [&] { return Prepare(inputs, context.cpu, &context); });
+  }
   const Prepared& prepared = *current_;
   shares_input_ = !outputs_.empty() && op_->signature().output(0).shares_input &&
                   inputs_[0]->tensor().device() == prepared.device &&
@@ -205,33 +242,16 @@ bool Step::Matches(const Prepared& prepared, RunContext& context) const {
   return prepared.cpu == context.cpu;
 }
 
-void Step::SelectKernel(RunContext& context) {
-  current_ = nullptr;
-  auto found = std::ranges::find_if(
-      cache_, [&](const auto& prepared) { return Matches(*prepared, context); });
-  if (found == cache_.end()) {
-    auto prepared = std::make_unique<const Prepared>(Prepare(context));
-    NoteNewKernel();
-    if (cache_.size() == kMaxPrepared) cache_.pop_back();
-    found = cache_.insert(cache_.end(), std::move(prepared));
-  }
-  std::rotate(cache_.begin(), found, found + 1);
-  result_writes_.reset();
-  current_ = cache_.front().get();
-  const auto& packing = current_->kernel.packing;
-  if (packing && (packed_layout_.empty() || packing->layout != packed_layout_)) ForgetPacked();
-}
-
-Prepared Step::Prepare(RunContext& context) const {
-  Prepared prepared{context.cpu};
-  for (const Blob* blob : inputs_) prepared.inputs.push_back(blob->tensor().spec());
-  std::vector<InferredInput> inputs = CurrentInputs();
+Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
+                       RunContext* context) const {
+  Prepared prepared{cpu};
+  prepared.inputs.reserve(inputs.size());
+  for (const InferredInput& input : inputs) prepared.inputs.push_back(input.spec);
   const Inference inference = op_->Infer(inputs);
   prepared.cost = inference.cost;
 
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    if (inputs[i].values_used)
-      prepared.input_values[i] = context.device_copies.Read(*inputs_[i], {});
+    if (inputs[i].values_used) prepared.input_values[i] = inputs[i].values->To({});
   }
   bool has_work = inference.outputs.empty();
   for (const InferredOutput& output : inference.outputs) {
@@ -255,14 +275,15 @@ Prepared Step::Prepare(RunContext& context) const {
   prepared.cpu_only = std::ranges::any_of(prepared.inputs, &TensorSpec::cpu_only) ||
                       std::ranges::any_of(prepared.outputs, &TensorSpec::cpu_only);
   if (device_.is_cuda() && !prepared.cpu_only) {
-    const CudaDevice gpu = {*context.streams.busy(), context.allow_tf32};
+    const CudaDevice gpu = {*context->streams.busy(), context->allow_tf32};
     on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.params, gpu) : nothing;
   }
   if (on_gpu) {
     prepared.device = device_;
     prepared.kernel = std::move(*on_gpu);
   } else {
-    prepared.kernel = has_work ? op_->entry().cpu(inference.params, context.cpu) : nothing;
+    const bool only_views = is_view_ && outputs_.size() == 1;
+    prepared.kernel = has_work && !only_views ? op_->entry().cpu(inference.params, cpu) : nothing;
   }
   if (is_view_) {
     if (outputs_.size() == 1) prepared.kernel = nothing;

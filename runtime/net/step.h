@@ -90,6 +90,10 @@ class Step final : LateOutputs {
   // The kernel runs only if a shape, or a value that it reads, has changed since it last did.
   void ReuseResults() { reuses_results_ = true; }
 
+  // For a step on the CPU. Prepares its kernel ahead of a run on such inputs, whose values need be
+  // known only where they decide a shape.
+  void PrepareFor(std::span<InferredInput> inputs, const CpuDevice& cpu);
+
   // Of a run on the inputs as they are now. Nothing if it would fail, or would involve a GPU.
   std::optional<Cost> CostOnCpu() const;
 
@@ -151,8 +155,11 @@ class Step final : LateOutputs {
   bool HasSpecsOf(const Prepared& prepared) const;
   std::vector<InferredInput> CurrentInputs() const;
   bool Matches(const Prepared& prepared, RunContext& context) const;
-  void SelectKernel(RunContext& context);
-  Prepared Prepare(RunContext& context) const;
+  template <class Suits, class Make>
+  void SelectKernel(const Suits& suits, const Make& make);
+  // `context` is needed only on a GPU.
+  Prepared Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
+                   RunContext* context) const;
   uint64_t InputWrites() const;
   void Pack(Buffers& buffers);
   void RunWithStrings(const Buffers& buffers);

@@ -4,6 +4,7 @@
 
 #include "doppio/base/text.h"
 #include "doppio/runtime/op/arguments.h"
+#include "doppio/runtime/op/short_list.h"
 
 namespace doppio::internal {
 namespace {
@@ -105,24 +106,21 @@ Inference ParsedOp::Infer(std::span<InferredInput> inputs) const {
 }
 
 Inference ParsedOp::InferWithValues(std::span<InferredInput> inputs) const {
-  const auto is_short_list = [](const TensorSpec& spec) {
-    return (kIndices.kMask >> static_cast<int>(spec.dtype) & 1) != 0 &&
-           spec.shape.elements() <= Shape::kMaxRank;
-  };
   Inference inference = Infer(inputs);
   std::vector<const void*> from;
   for (const InferredInput& input : inputs) {
-    if (!is_short_list(input.spec) || !input.values || input.values->device().is_cuda())
+    if (!IsShortList(input.spec) || !input.values || input.values->device().is_cuda())
       return inference;
     from.push_back(input.values->data());
   }
   const auto& outputs = inference.outputs;
   if (!pure() || outputs.empty() || !std::ranges::all_of(outputs, [&](auto& output) {
-        return is_short_list(output.spec) && output.spec.shape.elements() > 0;
+        return IsShortList(output.spec) && output.spec.shape.elements() > 0;
       }))
     return inference;
 
   const Kernel kernel = entry_->cpu(inference.params, {});
+  if (kernel.packing) return inference;
   Memory scratch;
   scratch.Reserve(kernel.scratch_bytes);
   std::vector<void*> to;
