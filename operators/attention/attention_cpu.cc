@@ -21,14 +21,6 @@ size_t ScratchBytesOf(const AttentionParams& p) {
   return scratch.bytes();
 }
 
-// ParallelForDynamic, on at most `workers` threads.
-template <class Body>
-void ParallelForOn(int64_t workers, int64_t count, int64_t cost, const Body& body) {
-  const internal::ScopedThreads available(0);
-  const internal::ScopedThreads threads(std::min(static_cast<int>(workers), available.count()));
-  ParallelForDynamic(count, cost, body);
-}
-
 void Report(const AttentionParams& p, int64_t support, int64_t flops_per_key,
             SparsityStats* stats) {
   if (stats == nullptr || p.is_softmax()) return;
@@ -44,7 +36,7 @@ std::string KernelName(const AttentionParams& p) {
 template <class T>
 Kernel ForwardKernel(const AttentionParams& p, const CpuDevice& cpu) {
   const size_t bytes = ScratchBytesOf<ForwardPass<T>>(p);
-  const int64_t workers = std::min(MostWorkers(p, cpu.threads, bytes), BlockCount(p));
+  const int64_t workers = std::min(MostWorkers(p.batch * p.heads * p.keys, cpu.threads, bytes), BlockCount(p));
   const auto run = [=](const Buffers& io) HWY_ATTR {
     std::atomic<int64_t> support = 0;
     ParallelForOn(workers, BlockCount(p), BlockCost(p), [&](Share share) HWY_ATTR {
@@ -75,7 +67,7 @@ class GradientKernel {
         worker_bytes_(pass_bytes_ + (blocks_ > BlocksPerSum() ? Bytes(sums_size_) : 0)) {
     const bool shares_mask = p.mask_gradient && p.mask_elements < p.rows() * p.keys;
     const size_t copy_bytes = Bytes(sums_size_) + (shares_mask ? Bytes(p.mask_elements) : 0);
-    const int64_t threads = MostWorkers(p, cpu.threads, worker_bytes_, copy_bytes);
+    const int64_t threads = MostWorkers(p.batch * p.heads * p.keys, cpu.threads, worker_bytes_, copy_bytes);
     if (heads_ % threads != 0) {
       parts_ = threads % heads_ == 0 ? threads / heads_ : internal::CeilDiv(4 * threads, heads_);
       parts_ = std::min(parts_, blocks_);

@@ -23,12 +23,20 @@ inline int64_t BlockCost(const AttentionParams& p) {
 }
 
 // How many threads may work, if each takes `bytes` of scratch memory, and all but the first take
-// `more_bytes` too. Together they get 3 KiB for each key of each head, and at least 48 MiB.
-inline int64_t MostWorkers(const AttentionParams& p, int threads, size_t bytes,
+// `more_bytes` too. Together they get 3 KiB for each of the `keys` of all heads, and at least 48 MiB.
+inline int64_t MostWorkers(int64_t keys, int threads, size_t bytes,
                            size_t more_bytes = 0) {
-  const size_t budget = std::max<size_t>(p.batch * p.heads * p.keys * 3072, 48 << 20);
+  const size_t budget = std::max<size_t>(keys * 3072, 48 << 20);
   return static_cast<int64_t>(
       std::clamp<size_t>((budget + more_bytes) / (bytes + more_bytes), 1, threads));
+}
+
+// ParallelForDynamic, on at most `workers` threads.
+template <class Body>
+void ParallelForOn(int64_t workers, int64_t count, int64_t cost, const Body& body) {
+  const internal::ScopedThreads available(0);
+  const internal::ScopedThreads threads(std::min(static_cast<int>(workers), available.count()));
+  ParallelForDynamic(count, cost, body);
 }
 
 }  // namespace doppio::ops

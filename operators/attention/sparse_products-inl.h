@@ -20,8 +20,9 @@ template <class T>
 struct KeyRows {
   T* first;
   int64_t width;
+  int64_t stride = width;
 
-  T* operator[](int64_t key) const { return first + key * width; }
+  T* operator[](int64_t key) const { return first + key * stride; }
 };
 
 // Calls `body(lanes)` over a row, with arrays of as many vectors as fit into registers.
