@@ -1,171 +1,166 @@
 #include "doppio/compiler/fused/attention.h"
 
+#include <cmath>
 #include <numeric>
 
-#include "doppio/base/name_map.h"
 #include "doppio/compiler/fused/attention_cost.h"
 #include "doppio/compiler/fused/attention_operands.h"
-#include "doppio/operators/elementwise/binary.h"
+#include "doppio/operators/attention/attention.h"
 #include "doppio/operators/elementwise/comparisons.h"
-#include "doppio/operators/family.h"
-#include "doppio/operators/linear/matmul.h"
-#include "doppio/operators/movement/rearrangements.h"
-#include "doppio/proto/doppio.pb.h"
 
 namespace doppio::ops {
 namespace {
 
-using internal::ParsedOp;
+// With one example, whose heads are those of the whole batch.
+AttentionParams SizesOf(const AttentionOperands& operands) {
+  const Shape& q = operands.qkv[0].view.shape();
+  const Shape& v = operands.qkv[2].view.shape();
+  const int64_t heads = q.Before(q.rank() - 2).elements();
+  return {.dtype = DType::kFloat32,
+          .batch = 1,
+          .heads = heads,
+          .key_heads = heads,
+          .queries = q[q.rank() - 2],
+          .keys = v[v.rank() - 2],
+          .width = q[q.rank() - 1],
+          .value_width = v[v.rank() - 1],
+          .scale = operands.scale,
+          .causal = operands.causal,
+          .alpha = operands.alpha};
+}
 
-// A part, for one set of shapes.
-struct InferredPart {
-  const ParsedOp& op;
-  std::vector<InputSpec> inputs;
-  internal::Inference inference;
+// Adds a kernel that writes Y densely. `result` is the fused operator's output, as a view of Y.
+void AddDenseAttention(DeferredChain::PrepareLink prepare, const std::vector<Slot>& inputs,
+                       const ViewedValue& result, DeferredChain& chain) {
+  if (result.view.IsDense()) return chain.Add(std::move(prepare), inputs, {Out(0)});
+  const Slot y = chain.Temporary(result.source->bytes());
+  chain.Add(std::move(prepare), inputs, {y});
+  chain.AddCopy({DType::kFloat32, result.view.CopyAxes()}, y, Out(0));
+}
 
-  const TensorSpec& output() const { return inference.outputs[0].spec; }
-};
+std::optional<DeferredChain> PlanSoftmaxAttention(const AttentionOperands& operands,
+                                                  const ViewedValue& result) {
+  const AttentionParams p = SizesOf(operands);
+  SoftmaxAttention a = {p.heads, p.queries,     p.keys,
+                        p.width, p.value_width, static_cast<float>(p.scale)};
+  a.causal = p.causal;
+  a.nan_to_zero = operands.nan_to_zero;
+  DeferredChain chain("Attention: softmax");
+  chain.flops = AttentionFlops(p);
 
-std::vector<InferredPart> InferParts(const std::vector<ParsedOp>& ops, const NetDef& net,
-                                     const Specs& io) {
-  internal::NameMap<TensorSpec> specs;
-  for (int i = 0; i < io.input_count(); ++i) specs[net.external_input(i)] = io.input(i);
-  std::vector<InferredPart> parts;
-  for (const ParsedOp& op : ops) {
-    std::vector<internal::InferredInput> inputs;
-    for (const std::string& name : op.inputs()) inputs.push_back({{specs.at(name)}});
-    InferredPart& part = parts.emplace_back(InferredPart{op, {}, op.Infer(inputs)});
-    for (const internal::InferredInput& input : inputs) part.inputs.push_back(input.spec);
-    specs[op.outputs()[0]] = part.output();
+  std::vector<Slot> inputs;
+  for (StridedMatrices* matrices : {&a.q, &a.k, &a.v}) {
+    const ViewedValue& operand = operands.qkv[inputs.size()];
+    const std::optional<StridedMatrices> strided = operand.view.AsMatrices();
+    const bool in_place =
+        strided && (strided->column_stride == 1 || (matrices == &a.k && strided->row_stride == 1));
+    *matrices = in_place ? *strided : StridedView(operand.view.shape()).AsMatrices().value();
+    inputs.push_back(in_place ? operand.SlotIn(chain) : operand.DenseSlotIn(chain));
   }
-  return parts;
-}
-
-// The values between the parts lie in the scratch. Each has one reader, which may overwrite it.
-FusedAttention::Params PartByPart(const std::vector<InferredPart>& parts, const NetDef& net) {
-  struct Link {
-    decltype(internal::OpEntry::cpu) prepare;
-    std::any params;
-    std::vector<Slot> inputs;
-    Slot output;
-  };
-  Chain temporaries;
-  std::vector<Link> links;
-  internal::NameMap<Slot> slots;
-  for (int i = 0; i < net.external_input_size(); ++i) slots[net.external_input(i)] = In(i);
-  double flops = 0;
-  for (const InferredPart& part : parts) {
-    std::vector<Slot> inputs;
-    std::optional<Slot> output;
-    for (int i = 0; i < std::ssize(part.inputs); ++i) {
-      inputs.push_back(slots.at(part.op.inputs()[i]));
-      if (inputs[i].area == Slot::Area::kScratch && part.op.signature().RunsInPlace(0, i) &&
-          part.inputs[i].shape == part.output().shape)
-        output = inputs[i];
-    }
-    if (&part == &parts.back()) output = Out(0);
-    if (!output) output = temporaries.Temporary(part.output().bytes());
-    slots[part.op.outputs()[0]] = *output;
-    flops += part.inference.cost.flops;
-    if (part.output().shape.elements() > 0)
-      links.push_back({part.op.entry().cpu, part.inference.params, inputs, *output});
+  for (const AttentionOperands::Mask& mask : operands.masks) {
+    const std::optional<StridedMatrices> values = mask.values.view.AsMatrices();
+    if (!values || values->column_stride < 0 || values->column_stride > 1 ||
+        inputs.size() == Chain::kMaxSlots)
+      return std::nullopt;
+    a.masks.emplace_back(mask.action).values = *values;
+    inputs.push_back(mask.values.SlotIn(chain));
   }
-  return {flops, [temporaries, links](const CpuDevice& cpu) {
-            Chain chain = temporaries;
-            for (const Link& link : links)
-              chain.Add(link.prepare(link.params, cpu), link.inputs, {link.output});
-            return chain.Finish("part by part");
-          }};
+
+  const Shape& y = result.source->shape;
+  const std::optional<StridedMatrices> strided = result.view.Inverse(y).AsMatrices();
+  const bool in_place = strided && strided->column_stride == 1;
+  a.y = in_place ? *strided : StridedView(y).AsMatrices().value();
+  const auto prepare = [a](const CpuDevice& cpu) { return PrepareSoftmaxAttention(a, cpu); };
+  in_place ? chain.Add(prepare, inputs, {Out(0)})
+           : AddDenseAttention(prepare, inputs, result, chain);
+  return chain;
 }
 
-// Whether it multiplies the last two axes, and does not fold others into them or take a vector.
-bool MultipliesLastTwoAxes(const InferredPart& product) {
-  const int a = product.inputs[0].shape.rank();
-  const int b = product.inputs[1].shape.rank();
-  const MatMul* plain = product.op.As<MatMul>();
-  if (plain == nullptr) return a >= 2 && b >= 2;
-  return a == 2 && b == 2 && product.inputs[0].Axis(plain->args.axis_a) == 1 &&
-         product.inputs[1].Axis(plain->args.axis_b) == 1;
+// The kernel of entmax takes one mask, with a stride for the batch and one for the heads.
+bool FitEntmaxMask(const AttentionOperands::Mask& mask, AttentionParams& p) {
+  const bool adds = mask.action.kind == AttentionMask::Kind::kAdd;
+  std::optional<StridedMatrices> values = mask.values.view.AsMatrices();
+  if (mask.action.follows_softmax || (!adds && mask.action.fill != -INFINITY) ||
+      mask.action.adds_fill || !values || values->first != 0 || values->batch.size() > 2 ||
+      values->column_stride < 0 || values->column_stride > 1)
+    return false;
+  StridedRuns& runs = values->batch;
+  runs.insert(runs.begin(), 2 - runs.size(), {1, 0});
+  p.batch = runs[0].size;
+  p.heads = runs[1].size;
+  p.mask = adds ? MaskKind::kAdditive : MaskKind::kBoolean;
+  p.mask_strides = {runs[0].stride, runs[1].stride, values->row_stride, values->column_stride};
+  return true;
 }
 
-// Nothing, if at these ranks the parts do not compute attention.
-std::optional<AttentionOperands> OperandsOf(const std::vector<InferredPart>& parts, const Specs& io,
-                                            bool mask_hides) {
-  const InferredPart& mapping = parts[parts.size() - 2];
-  const InferredPart& product = *std::ranges::find_if(parts, [](const InferredPart& part) {
-    return part.op.As<BatchMatMul>() != nullptr || part.op.As<MatMul>() != nullptr;
-  });
-  const auto [q, k, v] = io.inputs<3>();
-  const InputSpec& scores = mapping.inputs[0];
-  if (!MultipliesLastTwoAxes(product) || !MultipliesLastTwoAxes(parts.back()) ||
-      q.shape.rank() < 2 || k.shape.rank() < 2 ||
-      scores.Axis(mapping.op.Arg<int64_t>("axis")) != scores.shape.rank() - 1)
+// It takes the heads' alphas in turn, and starts again after the last.
+bool FitEntmaxAlphas(const StridedView& alphas, AttentionParams& p) {
+  std::optional<StridedMatrices> values = alphas.AsMatrices();
+  if (!values || values->first != 0 || values->row_stride != 0) return false;
+  StridedRuns& runs = values->batch;
+  if (!runs.empty() && runs[0].stride == 0) runs.erase(runs.begin());
+  p.alpha_elements = runs.empty() ? 1 : runs[0].size;
+  return runs.empty() || (runs.size() == 1 && runs[0].stride == 1);
+}
+
+std::optional<DeferredChain> PlanEntmaxAttention(const AttentionOperands& operands,
+                                                 const ViewedValue& result) {
+  AttentionParams p = SizesOf(operands);
+  if (operands.nan_to_zero || operands.masks.size() > 1 || p.keys > 1 << 24 ||
+      (!operands.masks.empty() && !FitEntmaxMask(operands.masks[0], p)) ||
+      (operands.alphas && !FitEntmaxAlphas(operands.alphas->view, p)))
     return std::nullopt;
 
-  AttentionOperands operands = {.q = q.shape,
-                                .k = k.shape,
-                                .k_order = Integers(k.shape.rank()),
-                                .v = v.shape,
-                                .mask_hides = mask_hides,
-                                .scores = scores.shape};
-  Integers& order = operands.k_order;
-  std::iota(order.begin(), order.end(), 0);
-  if (mapping.inputs.size() > 1) operands.alpha = mapping.inputs[1];
-  for (const InferredPart& part : parts) {
-    if (const auto* transpose = part.op.As<Transpose>()) {
-      if (part.inputs[0].shape != k.shape) return std::nullopt;
-      order = transpose->Order(part.inputs[0]);
-    } else if (const auto* add = part.op.As<Add>()) {
-      const Broadcast lined_up = add->broadcast.Resolve(part.inputs[0], part.inputs[1]);
-      // The part before it has made the scores.
-      const bool mask_first = part.op.inputs()[1] == (&part - 1)->op.outputs()[0];
-      operands.mask = TensorSpec(lined_up.dtype, mask_first ? lined_up.a : lined_up.b);
-    } else if (part.op.As<Where>() != nullptr) {
-      operands.mask = part.inputs[0];
-    }
+  // Consecutive heads can share K and V. Any other repeat has to be copied.
+  std::vector<ViewedValue> qkv = operands.qkv;
+  int64_t group = p.heads;
+  for (const ViewedValue& operand : std::span(qkv).subspan(1)) {
+    const std::optional<StridedMatrices> matrices = operand.view.AsMatrices();
+    group = std::gcd(group, matrices ? matrices->repeats() : 1);
   }
-  if (!product.op.Arg<bool>("trans_b")) std::iter_swap(order.end() - 2, order.end() - 1);
-  return operands;
+  p.key_heads = p.heads / group;
+  for (ViewedValue& operand : std::span(qkv).subspan(1)) {
+    const int64_t groups = p.batch * p.key_heads;
+    const Shape grouped = {groups, group, operand.view.shape().elements() / (groups * group)};
+    operand.view = operand.view.Reshaped(grouped).Sliced(1, 0, 1).value();
+  }
+  // The parts would also copy whatever is a view here, but for a repeat.
+  const bool repeats = std::ranges::any_of(qkv, [](const ViewedValue& operand) {
+    return operand.view.shape().elements() > operand.source->shape.elements();
+  });
+  const bool transposes_keys =
+      operands.qkv[1].view.AsMatrices().value_or(StridedMatrices()).column_stride != 1;
+  if (!AttentionBeatsItsParts(p, int{repeats} + int{transposes_keys})) return std::nullopt;
+
+  DeferredChain chain("Attention: entmax");
+  chain.flops = AttentionFlops(p);
+  std::vector<Slot> inputs(5, Chain::None());
+  for (size_t i = 0; i < qkv.size(); ++i) inputs[i] = qkv[i].DenseSlotIn(chain);
+  for (const AttentionOperands::Mask& mask : operands.masks) {
+    inputs[3] = mask.values.SlotIn(chain);
+    if (mask.action.kind != AttentionMask::Kind::kKeepIfFalse) continue;
+    const Slot negated = chain.Temporary(mask.values.source->bytes());
+    chain.Add(
+        [flags = mask.values.source->shape](const CpuDevice& cpu) { return Not::Cpu(flags, cpu); },
+        {std::exchange(inputs[3], negated)}, {negated});
+  }
+  if (operands.alphas) inputs[4] = operands.alphas->SlotIn(chain);
+  AddDenseAttention([p](const CpuDevice& cpu) { return PrepareAttention(p, cpu); }, inputs, result,
+                    chain);
+  return chain;
 }
 
-bool RepaysFusing(const FittedAttention& fitted, const std::vector<InferredPart>& parts) {
-  int64_t copies = 0;
-  for (const std::optional<Rearrangement>& copy : fitted.copies) copies += copy ? 1 : 0;
-  for (const InferredPart& part : parts) copies -= part.op.As<Transpose>() != nullptr ? 1 : 0;
-  return AttentionBeatsItsParts(fitted.call.params, std::max<int64_t>(copies, 0));
+std::optional<DeferredChain> PlanAttention(const PartValue& output) {
+  const std::optional<ViewedValue> result = TraceViews(output);
+  const auto operands = result ? FindAttentionOperands(*result->source) : std::nullopt;
+  // Any other scale could make a NaN that the parts do not, or hide one.
+  if (!operands || !std::isnormal(static_cast<float>(operands->scale))) return std::nullopt;
+  return operands->is_softmax() ? PlanSoftmaxAttention(*operands, *result)
+                                : PlanEntmaxAttention(*operands, *result);
 }
 
 }  // namespace
 
-void FusedAttention::Describe(Schema& op) {
-  attention_.Describe(op);
-  op.AnyInputs("constants", kFloat32, "What else the parts read.");
-  op.Arg("parts", parts_, "The operators in order. Its external inputs stand for the inputs.");
-  op.Arg("positions", positions_, "Those of the parts in the user's net, for their errors.");
-  op.Arg("mask_hides", mask_hides_, "The mask is true where a query does not see a key.");
-}
-
-FusedAttention::Params FusedAttention::Infer(Specs& io) const {
-  const std::vector<InferredPart> parts = InferParts(ParsedParts(), *parts_, io);
-  io.SetOutput(0, DType::kFloat32, parts.back().output().shape);
-  const std::optional<AttentionOperands> operands = OperandsOf(parts, io, mask_hides_);
-  const auto fitted = operands ? FitAttention(attention_, *operands) : std::nullopt;
-  if (!fitted || !RepaysFusing(*fitted, parts)) return PartByPart(parts, *parts_);
-  return {Attention::Flops(fitted->call),
-          [fitted = *fitted](const CpuDevice& cpu) { return fitted.Prepare(cpu); }};
-}
-
-const std::vector<ParsedOp>& FusedAttention::ParsedParts() const {
-  std::call_once(parsing_, [&] {
-    static const internal::Registry builtin([] {
-      Table table;
-      AddBuiltinOperators(table);
-      return table;
-    }());
-    for (int i = 0; i < parts_->op_size(); ++i)
-      parsed_parts_.emplace_back(parts_->op(i), static_cast<int>(positions_[i]), builtin);
-  });
-  return parsed_parts_;
-}
+FusedParts::Params FusedAttention::Infer(Specs& io) const { return InferWith(PlanAttention, io); }
 
 }  // namespace doppio::ops

@@ -1,38 +1,34 @@
-// Fits attention's operands, whose batch axes are any number and may broadcast, to the four axes
-// that the operator Attention takes.
+// Reads the parts of a FusedAttention as the operands of one kernel.
 #pragma once
 
-#include "doppio/kernels/copy/rearrange.h"
-#include "doppio/operators/attention/attention.h"
+#include "doppio/compiler/fused/part_views.h"
+#include "doppio/operators/attention/softmax_attention.h"
 
 namespace doppio::ops {
 
+// The views are batches of matrices, with one for each head of the whole batch. So they may repeat
+// their sources.
 struct AttentionOperands {
-  Shape q;
-  // As it is stored, and the order of its axes that ends in [keys, width].
-  Shape k;
-  Integers k_order;
-  Shape v;
-  // Both broadcast to the scores.
-  std::optional<TensorSpec> mask;
-  std::optional<TensorSpec> alpha;
-  // The mask is true where a query does not see a key.
-  bool mask_hides = false;
-  Shape scores;
+  // The strides of `action` are still to be taken from `values`.
+  struct Mask {
+    AttentionMask action;
+    ViewedValue values;
+  };
+
+  // [queries, width], [keys, width] and [keys, value width].
+  std::vector<ViewedValue> qkv;
+  double scale = 1;
+  std::vector<Mask> masks;
+  bool causal = false;
+  bool nan_to_zero = false;
+  double alpha = 1;
+  // [queries, 1]. It replaces `alpha`.
+  std::optional<ViewedValue> alphas;
+
+  bool is_softmax() const { return alpha == 1 && !alphas; }
 };
 
-struct FittedAttention {
-  AttentionCall call;
-  // For Q, K and V: the copy that transposes or repeats it, if it needs one.
-  std::array<std::optional<Rearrangement>, 3> copies;
-  bool mask_hides;
-
-  // (Q, K, V, [mask], [alpha]) -> (Y)
-  Kernel Prepare(const CpuDevice& cpu) const;
-};
-
-// Nothing, if they do not fit.
-std::optional<FittedAttention> FitAttention(const Attention& attention,
-                                            const AttentionOperands& operands);
+// `y` is what the last product gives. Nothing, if at these shapes the parts are not attention.
+std::optional<AttentionOperands> FindAttentionOperands(const PartValue& y);
 
 }  // namespace doppio::ops

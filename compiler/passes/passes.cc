@@ -5,8 +5,10 @@
 #include "doppio/compiler/fused/elementwise_chain.h"
 #include "doppio/compiler/fused/packed.h"
 #include "doppio/compiler/fused/reorder.h"
+#include "doppio/compiler/fused/rotary.h"
 #include "doppio/compiler/fused/row_norm.h"
 #include "doppio/compiler/fused/sparse.h"
+#include "doppio/compiler/fused/strided_concat.h"
 #include "doppio/operators/family.h"
 
 namespace doppio::ops {
@@ -20,14 +22,16 @@ std::span<const internal::Pass> StandardPasses() {
       FuseActivations, FuseNorms, MakeFullyConnected, PackPrunedWeights, PackWeights,
       AlignLegacyBroadcasts, KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
-      ConcatInPlace, FuseAttention, ChainElementwise};
+      ConcatInPlace,
+      FuseRotaryEmbeddings, ConcatThroughTransposes, FuseAttention,
+      ChainElementwise};
   // clang-format on
   return kPasses;
 }
 
 std::vector<internal::OpEntry> FusedOperators() {
   Table table;
-  AddOperators<NoFormulas, FusedAttention>(table);
+  AddOperators<NoFormulas, FusedAttention, FusedRotary, StridedConcat>(table);
   AddOperators<NoFormulas, PackedConv, PackedBottleneck, PackedFC, ToChannelsLast, ToChannelsFirst,
                ElementwiseChain>(table);
   AddOperators<NoFormulas, RowNorm, SparseConv, SparseFC, UnpackedBitmaskFC>(table);

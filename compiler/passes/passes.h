@@ -62,7 +62,14 @@ void JoinBottlenecks(Graph& graph);
 // PackedConvs whose channels are concatenated write them into the result themselves.
 void ConcatInPlace(Graph& graph);
 
-// Product, scale, mask, Softmax or entmax, and product become a FusedAttention.
+// A rotary embedding, with the views that it reads, becomes a FusedRotary.
+void FuseRotaryEmbeddings(Graph& graph);
+
+// A Concat that appends a transposed tensor becomes a StridedConcat.
+void ConcatThroughTransposes(Graph& graph);
+
+// Product, scale, masks, Softmax or entmax, and product become a FusedAttention, with the views
+// that split and join its heads.
 void FuseAttention(Graph& graph);
 
 // What is left of element-wise operators in a row becomes an ElementwiseChain.

@@ -47,6 +47,17 @@ bool StridedView::IsDense() const {
   return offset_ == 0 && (runs_.empty() || (runs_.size() == 1 && runs_[0].stride == 1));
 }
 
+std::optional<std::vector<int64_t>> StridedView::strides() const {
+  const auto axes = RunsByAxis(shape_);
+  if (!axes) return std::nullopt;
+  std::vector<int64_t> strides;
+  for (const StridedRuns& axis : *axes) {
+    if (axis.size() > 1) return std::nullopt;
+    strides.push_back(axis.empty() ? 0 : axis[0].stride);
+  }
+  return strides;
+}
+
 std::optional<StridedView> StridedView::Permuted(std::span<const int64_t> order) const {
   const auto axes = RunsByAxis(shape_);
   if (!axes) return std::nullopt;

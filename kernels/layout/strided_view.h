@@ -13,6 +13,8 @@ namespace doppio::ops {
 struct StridedRun {
   int64_t size;
   int64_t stride;
+
+  bool operator==(const StridedRun&) const = default;
 };
 using StridedRuns = std::vector<StridedRun>;
 
@@ -47,6 +49,9 @@ class StridedView {
   int64_t offset() const { return offset_; }
   // Whether the elements follow each other from the start of the memory.
   bool IsDense() const;
+  // Nothing, unless each axis has one. That of an axis of size 1 is 0.
+  std::optional<std::vector<int64_t>> strides() const;
+  bool operator==(const StridedView&) const = default;
 
   StridedView Reshaped(const Shape& shape) const { return {shape, offset_, runs_}; }
   // Axis i of the result is axis order[i].

@@ -4,6 +4,7 @@
 
 #include "doppio/kernels/layout/broadcast.h"
 #include "doppio/kernels/map/in_float32.h"
+#include "doppio/operators/attention/softmax_attention.h"
 
 namespace doppio::ops {
 namespace {
@@ -87,6 +88,33 @@ double ScoreCount(const AttentionParams& p) {
   return static_cast<double>(p.batch * p.heads) * in_a_head;
 }
 
+// It takes the buffers of PrepareAttention, but writes no Support.
+Kernel PrepareSoftmaxInference(const AttentionParams& p, const CpuDevice& cpu) {
+  const auto dense = [&](int64_t rows, int64_t columns, int64_t repeats) {
+    const int64_t matrices = p.batch * p.heads / repeats;
+    return StridedMatrices{0, {{matrices, rows * columns}, {repeats, 0}}, columns};
+  };
+  SoftmaxAttention a = {.heads = p.batch * p.heads,
+                        .queries = p.queries,
+                        .keys = p.keys,
+                        .width = p.width,
+                        .value_width = p.value_width,
+                        .scale = static_cast<float>(p.scale),
+                        .q = dense(p.queries, p.width, 1),
+                        .k = dense(p.keys, p.width, p.group_size()),
+                        .v = dense(p.keys, p.value_width, p.group_size()),
+                        .y = dense(p.queries, p.value_width, 1),
+                        .causal = p.causal};
+  if (p.mask != MaskKind::kNone) {
+    using enum AttentionMask::Kind;
+    const auto [batch, head, query, key] = p.mask_strides;
+    a.masks.push_back({p.mask == MaskKind::kAdditive ? kAdd : kKeepIfTrue,
+                       {0, {{p.batch, batch}, {p.heads, head}}, query, key},
+                       -INFINITY});
+  }
+  return PrepareSoftmaxAttention(a, cpu);
+}
+
 }  // namespace
 
 double AttentionFlops(const AttentionParams& p) {
@@ -161,7 +189,11 @@ AttentionCall Attention::Infer(Specs& io) const {
 }
 
 Kernel Attention::Cpu(const AttentionCall& call, const CpuDevice& cpu) {
-  return PrepareAttentionCall(call, cpu, PrepareAttention, PrepareHalfConversion);
+  const AttentionParams& p = call.params;
+  const bool is_inference =
+      call.outputs.size() == 1 && p.is_softmax() && p.dtype == DType::kFloat32 && p.width > 0;
+  return PrepareAttentionCall(call, cpu, is_inference ? PrepareSoftmaxInference : PrepareAttention,
+                              PrepareHalfConversion);
 }
 
 void Attention::Gradient(Backward& g) const {

@@ -36,7 +36,8 @@ std::string KernelName(const AttentionParams& p) {
 template <class T>
 Kernel ForwardKernel(const AttentionParams& p, const CpuDevice& cpu) {
   const size_t bytes = ScratchBytesOf<ForwardPass<T>>(p);
-  const int64_t workers = std::min(MostWorkers(p.batch * p.heads * p.keys, cpu.threads, bytes), BlockCount(p));
+  const int64_t workers =
+      std::min(MostWorkers(p.batch * p.heads * p.keys, cpu.threads, bytes), BlockCount(p));
   const auto run = [=](const Buffers& io) HWY_ATTR {
     std::atomic<int64_t> support = 0;
     ParallelForOn(workers, BlockCount(p), BlockCost(p), [&](Share share) HWY_ATTR {
@@ -67,7 +68,8 @@ class GradientKernel {
         worker_bytes_(pass_bytes_ + (blocks_ > BlocksPerSum() ? Bytes(sums_size_) : 0)) {
     const bool shares_mask = p.mask_gradient && p.mask_elements < p.rows() * p.keys;
     const size_t copy_bytes = Bytes(sums_size_) + (shares_mask ? Bytes(p.mask_elements) : 0);
-    const int64_t threads = MostWorkers(p.batch * p.heads * p.keys, cpu.threads, worker_bytes_, copy_bytes);
+    const int64_t threads =
+        MostWorkers(p.batch * p.heads * p.keys, cpu.threads, worker_bytes_, copy_bytes);
     if (heads_ % threads != 0) {
       parts_ = threads % heads_ == 0 ? threads / heads_ : internal::CeilDiv(4 * threads, heads_);
       parts_ = std::min(parts_, blocks_);

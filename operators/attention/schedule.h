@@ -23,9 +23,9 @@ inline int64_t BlockCost(const AttentionParams& p) {
 }
 
 // How many threads may work, if each takes `bytes` of scratch memory, and all but the first take
-// `more_bytes` too. Together they get 3 KiB for each of the `keys` of all heads, and at least 48 MiB.
-inline int64_t MostWorkers(int64_t keys, int threads, size_t bytes,
-                           size_t more_bytes = 0) {
+// `more_bytes` too. Together they get 3 KiB for each of the `keys` of all heads, and at least 48
+// MiB.
+inline int64_t MostWorkers(int64_t keys, int threads, size_t bytes, size_t more_bytes = 0) {
   const size_t budget = std::max<size_t>(keys * 3072, 48 << 20);
   return static_cast<int64_t>(
       std::clamp<size_t>((budget + more_bytes) / (bytes + more_bytes), 1, threads));

@@ -24,24 +24,28 @@ HWY_INLINE void AddToScores(const float* bias, int64_t stride, int64_t keys, flo
   });
 }
 
-HWY_INLINE void ReplaceScores(const uint8_t* flags, const AttentionMask& mask, int64_t keys,
-                              float* row) {
+HWY_INLINE void FillScores(const uint8_t* flags, const AttentionMask& mask, int64_t keys,
+                           float* row) {
   const bool keep_if = mask.kind == AttentionMask::Kind::kKeepIfTrue;
-  const float fill = mask.fill;
-  if (mask.values.column_stride == 0) {
-    if ((*flags != 0) != keep_if) std::fill_n(row, keys, fill);
-    return;
-  }
-  const Tag<int32_t> wide;
+  const bool repeats = mask.values.column_stride == 0;
+  if (repeats && (*flags != 0) == keep_if) return;
   const Tag<float> d;
+  const Tag<int32_t> wide;
+  const Mask<float> adds = FirstN(d, mask.adds_fill ? kLanes<float> : 0);
+  const Mask<float> inverts = FirstN(d, keep_if ? 0 : kLanes<float>);
+  const auto fill_vector = [=, fill = Splat(mask.fill)](const uint8_t* some,
+                                                        float* scores) HWY_ATTR {
+    const auto bytes = LoadU(hn::Rebind<uint8_t, Tag<int32_t>>(), some);
+    const Mask<float> is_false = RebindMask(d, PromoteTo(wide, bytes) == Zero(wide));
+    const Vec<float> x = Load(d, scores);
+    Store(IfThenElse(Xor(is_false, inverts), IfThenElseZero(adds, x) + fill, x), d, scores);
+  };
   int64_t key = 0;
-  for (; key + kLanes<float> <= keys; key += kLanes<float>) {
-    const auto bytes = LoadU(hn::Rebind<uint8_t, Tag<int32_t>>(), flags + key);
-    const auto is_false = RebindMask(d, PromoteTo(wide, bytes) == Zero(wide));
-    Store(IfThenElse(keep_if ? is_false : Not(is_false), Splat(fill), Load(d, row + key)), d,
-          row + key);
+  for (; !repeats && key + kLanes<float> <= keys; key += kLanes<float>)
+    fill_vector(flags + key, row + key);
+  for (const float fill = mask.fill; key < keys; ++key) {
+    if (repeats || (flags[key] != 0) != keep_if) row[key] = mask.adds_fill ? row[key] + fill : fill;
   }
-  for (; key < keys; ++key) row[key] = (flags[key] != 0) == keep_if ? row[key] : fill;
 }
 
 // Sets the scores from `seen` to `end`, which is whole vectors, to -infinity. Returns the largest

@@ -15,11 +15,13 @@ struct AttentionMask {
   Kind kind;
   StridedMatrices values;
   float fill = 0;
+  // Whether `fill` is added to such a value instead.
+  bool adds_fill = false;
   // Whether it changes the probabilities and not the scores.
   bool follows_softmax = false;
 };
 
-// No size is 0, and Q, K, V and Y have a column stride of 1.
+// No size is 0. Q, K, V and Y have a column stride of 1, but K may have a row stride of 1 instead.
 struct SoftmaxAttention {
   // Of the whole batch. Every operand has a matrix for each.
   int64_t heads;
@@ -38,6 +40,8 @@ struct SoftmaxAttention {
   bool causal = false;
   // A row of probabilities that would be NaN is 0 instead.
   bool nan_to_zero = false;
+
+  bool k_is_transposed() const { return k.column_stride != 1; }
 };
 
 // (Q, K, V, masks...) -> (Y)

@@ -38,7 +38,9 @@ struct SoftmaxSchedule : SoftmaxAttention {
         groups(heads / group_size),
         rows(group_size * queries),
         packs(rows > 4),
-        block_rows(packs ? kBlockRows : groups < threads ? 1 : rows),
+        block_rows(packs              ? kBlockRows
+                   : groups < threads ? 1
+                                      : rows),
         blocks(CeilDiv(rows, block_rows)),
         // Each part packs again, so there are only as many as keep the threads busy.
         parts(groups % threads == 0 ? 1 : std::min(blocks, CeilDiv(4 * threads, groups))) {}
@@ -68,13 +70,13 @@ class SoftmaxWorker {
         span_y_(scratch.Take<float>(p.keys > kSpanKeys ? p.block_rows * y_stride_ : 0)),
         packed_k_(scratch.Take<float>(p.packs ? (p.keys + kSliceKeys) * p.width : 0)),
         packed_v_(scratch.Take<float>(p.packs ? p.keys * y_stride_ : 0)),
-        all_keys_(scratch.Take<int32_t>(p.packs ? 0 : std::min(p.keys, kSpanKeys))) {}
+        row_numbers_(scratch.Take<int32_t>(ListedRows())) {}
 
   void Run(int64_t piece) {
     first_head_ = piece / p_.parts * p_.group_size;
     k_ = io_.in<float>(1) + p_.k.OffsetOf(first_head_);
     v_ = io_.in<float>(2) + p_.v.OffsetOf(first_head_);
-    p_.packs ? Pack() : std::iota(all_keys_, all_keys_ + std::min(p_.keys, kSpanKeys), 0);
+    p_.packs ? Pack() : std::iota(row_numbers_, row_numbers_ + ListedRows(), 0);
     for (int64_t block = piece % p_.parts; block < p_.blocks; block += p_.parts) {
       first_row_ = block * p_.block_rows;
       rows_ = std::min(p_.block_rows, p_.rows - first_row_);
@@ -109,7 +111,12 @@ class SoftmaxWorker {
   }
 
   float* Scores(int64_t row) const { return scores_ + row * score_stride_; }
-  KeyList FirstKeys(int64_t count) const { return KeyList(all_keys_, count); }
+
+  // The products of sparse_products-inl.h take a list of the rows to read.
+  int64_t ListedRows() const {
+    return p_.packs ? 0 : std::max(std::min(p_.keys, kSpanKeys), p_.width);
+  }
+  KeyList FirstRows(int64_t count) const { return KeyList(row_numbers_, count); }
 
   // Each slice of K becomes a matrix of [width, kSliceKeys].
   HWY_NOINLINE HWY_FLATTEN void Pack() const {
@@ -119,29 +126,38 @@ class SoftmaxWorker {
       float* const slice = packed_k_ + key * width;
       for (int64_t i = 0; count % kLanes<float> != 0 && i < width; ++i)
         Store(Splat(0.0F), Tag<float>(), slice + i * kSliceKeys + count - count % kLanes<float>);
-      Transpose(k_ + key * p_.k.row_stride, p_.k.row_stride, count, width, slice, kSliceKeys);
+      if (!p_.k_is_transposed())
+        Transpose(k_ + key * p_.k.row_stride, p_.k.row_stride, count, width, slice, kSliceKeys);
+      for (int64_t i = 0; p_.k_is_transposed() && i < width; ++i)
+        LoadRow(k_ + i * p_.k.column_stride + key, count, 1, slice + i * kSliceKeys);
     }
     for (int64_t key = 0; key < p_.keys; ++key)
       LoadRow(v_ + key * p_.v.row_stride, p_.value_width, 1, packed_v_ + key * y_stride_);
   }
 
   HWY_NOINLINE HWY_FLATTEN void ComputeScores() const {
-    ForEachRow(p_.q, [&, q = io_.in<float>(0)](int64_t row, int64_t at) HWY_ATTR {
-      LoadRow(q + at, p_.width, p_.scale, q_ + row * q_stride_);
-    });
-    for (int64_t key = 0; p_.packs && key < keys_; key += kSliceKeys) {
-      Multiply<float>({rows_,
-                       p_.width,
-                       WholeVectors(std::min(kSliceKeys, keys_ - key)),
-                       {q_, q_stride_, 1},
-                       {packed_k_ + key * p_.width, kSliceKeys},
-                       {scores_ + key, score_stride_}});
+    ForEachRow(p_.q, [&, q = io_.in<float>(0)](int64_t row, int64_t at)
+                         HWY_ATTR { LoadRow(q + at, p_.width, p_.scale, q_ + row * q_stride_); });
+    for (int64_t key = 0; key < keys_; key += kSliceKeys)
+      ScoreSlice(key, std::min(kSliceKeys, keys_ - key));
+  }
+
+  void ScoreSlice(int64_t key, int64_t count) const {
+    if (p_.packs) {
+      return Multiply<float>({rows_,
+                              p_.width,
+                              WholeVectors(count),
+                              {q_, q_stride_, 1},
+                              {packed_k_ + key * p_.width, kSliceKeys},
+                              {scores_ + key, score_stride_}});
     }
-    for (int64_t key = 0; !p_.packs && key < keys_; key += kSliceKeys) {
-      const KeyRows<const float> k = {k_ + key * p_.k.row_stride, p_.width, p_.k.row_stride};
-      const KeyList slice = FirstKeys(std::min(kSliceKeys, keys_ - key));
-      for (int64_t row = 0; row < rows_; ++row)
-        DotRows(q_ + row * q_stride_, k, slice, Scores(row) + key, 1);
+    const float* const k = k_ + key * p_.k.row_stride;
+    for (int64_t row = 0; row < rows_; ++row) {
+      const float* const q = q_ + row * q_stride_;
+      float* const scores = Scores(row) + key;
+      p_.k_is_transposed()
+          ? SumRows<float>(q, {k, count, p_.k.column_stride}, FirstRows(p_.width), scores)
+          : DotRows<float>(q, {k, p_.width, p_.k.row_stride}, FirstRows(count), scores, 1);
     }
   }
 
@@ -152,7 +168,7 @@ class SoftmaxWorker {
       ForEachRow(mask.values, [&](int64_t row, int64_t at) HWY_ATTR {
         mask.kind == AttentionMask::Kind::kAdd
             ? AddToScores(io_.in<float>(3 + i) + at, mask.values.column_stride, keys_, Scores(row))
-            : ReplaceScores(io_.in<uint8_t>(3 + i) + at, mask, keys_, Scores(row));
+            : FillScores(io_.in<uint8_t>(3 + i) + at, mask, keys_, Scores(row));
       });
     }
   }
@@ -185,7 +201,7 @@ class SoftmaxWorker {
     }
     const KeyRows<const float> v = {v_ + first * p_.v.row_stride, p_.value_width, p_.v.row_stride};
     for (int64_t row = 0; !p_.packs && row < rows_; ++row)
-      SumRows(Scores(row) + first, v, FirstKeys(end - first), y + row * y_stride_);
+      SumRows(Scores(row) + first, v, FirstRows(end - first), y + row * y_stride_);
   }
 
   HWY_NOINLINE HWY_FLATTEN void SumValues() const {
@@ -194,10 +210,10 @@ class SoftmaxWorker {
       if (key > 0) AddInto(span_y_, rows_ * y_stride_, y_);
     }
     ForEachRow(p_.y, [&, y = io_.out<float>(0)](int64_t row, int64_t at) HWY_ATTR {
-      ForEachVector<float>(0, p_.value_width, [from = y_ + row * y_stride_, to = y + at](
-                                                  auto lanes) HWY_ATTR {
-        lanes.Store(Load(Tag<float>(), from + lanes.index), to);
-      });
+      ForEachVector<float>(0, p_.value_width,
+                           [from = y_ + row * y_stride_, to = y + at](auto lanes) HWY_ATTR {
+                             lanes.Store(Load(Tag<float>(), from + lanes.index), to);
+                           });
     });
   }
 
@@ -212,7 +228,7 @@ class SoftmaxWorker {
   float* span_y_;
   float* packed_k_;
   float* packed_v_;
-  int32_t* all_keys_;
+  int32_t* row_numbers_;
 
   // Of the current group.
   int64_t first_head_ = 0;

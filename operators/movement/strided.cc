@@ -128,7 +128,7 @@ void StridedSlice::Describe(Schema& op) {
   op.Arg("steps", steps, "1 if absent. A negative one goes backwards.");
 }
 
-Recipe StridedSlice::Infer(Specs& io) const {
+std::vector<StridedSlice::Range> StridedSlice::Resolve(Specs& io) const {
   const InputSpec x = io.input(0);
   const Integers from = InputOrArgument(io, 1, starts);
   const Integers to = InputOrArgument(io, 2, ends);
@@ -139,12 +139,22 @@ Recipe StridedSlice::Infer(Specs& io) const {
           "there are {} starts, {} ends, {} axes and {} steps, but there must be as many of each",
           from.size(), to.size(), along.size(), by.size());
 
-  Rearrangement copy = Rearrangement::Slicing(x.dtype, x.shape, x.shape);
+  std::vector<Range> ranges;
   for (size_t i = 0; i < from.size(); ++i) {
     const int64_t step = by.empty() ? 1 : by[i];
     Require(step != 0, "the step along axis {} is 0", along[i]);
-    WalkAxis& axis = copy.axes[along[i]];
-    const auto [first, count] = Sliced(axis.size, from[i], to[i], step);
+    const auto axis = static_cast<int>(along[i]);
+    const auto [first, count] = Sliced(x.shape[axis], from[i], to[i], step);
+    ranges.push_back({axis, first, count, step});
+  }
+  return ranges;
+}
+
+Recipe StridedSlice::Infer(Specs& io) const {
+  const InputSpec x = io.input(0);
+  Rearrangement copy = Rearrangement::Slicing(x.dtype, x.shape, x.shape);
+  for (const auto& [along, first, count, step] : Resolve(io)) {
+    WalkAxis& axis = copy.axes[along];
     copy.from += first * axis.stride_a;
     axis.size = count;
     if (count > 1) axis.stride_a *= step;

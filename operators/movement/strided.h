@@ -16,7 +16,16 @@ struct StridedSlice : Composed {
   Integers axes;
   Integers steps;
 
+  // The positions that it takes along one axis.
+  struct Range {
+    int axis;
+    int64_t first;
+    int64_t count;
+    int64_t step;
+  };
+
   void Describe(Schema& op);
+  std::vector<Range> Resolve(Specs& io) const;
   Recipe Infer(Specs& io) const;
 };
 

@@ -11,7 +11,7 @@ namespace {
 using Lines = std::vector<std::string>;
 using Feeds = std::map<std::string, Tensor>;
 
-// With many queries and a small width, the kernel is chosen on every CPU.
+// With many queries and a small width, entmax's kernel is chosen on every CPU.
 constexpr int64_t kQueries = 191;
 constexpr int64_t kKeys = 37;
 constexpr const char* kScores = "BatchMatMul q,k -> s trans_b=1 broadcast=1";
@@ -154,6 +154,9 @@ TEST(FuseAttention, EveryLayoutOfTheKeys) {
   };
   constexpr const char* kAsIs = "BatchMatMul q,t -> s";
   EXPECT_EQ(steps("Copy k -> t", kAsIs, {2, 3, 5, kKeys}), "fused");
+  EXPECT_EQ(StepsOf({"BatchMatMul q,k -> s", kSoftmax, kMix},
+                    AttentionFeeds({{"q", {2, 3, 2, 5}}, {"k", {2, 3, 5, kKeys}}})),
+            "fused");
   EXPECT_EQ(steps("Transpose k -> t axes=[0,1,-1,-2]", kAsIs, {2, 3, kKeys, 5}), "fused");
   EXPECT_EQ(steps("Transpose k -> t axes=[0,2,3,1]", kAsIs, {2, kKeys, 3, 5}), "fused");
   EXPECT_EQ(steps("Transpose k -> t", kAsIs, {kKeys, 5, 3, 2}), "fused");
@@ -175,6 +178,24 @@ TEST(FuseAttention, EveryLayoutOfTheKeys) {
         Lines{"BatchMatMul q,q -> s", kSoftmax, "BatchMatMul p,q -> y trans_b=1"},
         Lines{"BatchMatMul q,q -> s", kSoftmax, "BatchMatMul q,p -> y"}})
     EXPECT_EQ(StepsOf(lines, square), "BatchMatMul Softmax BatchMatMul");
+}
+
+TEST(FuseAttention, EveryLayoutOfTheOthers) {
+  const Feeds feeds = AttentionFeeds({{"q", {2, kQueries, 3, 5}}, {"v", {3, 3, kKeys, 2}}});
+  for (const char* mapping : {kSoftmax, "Entmax15 s -> p"}) {
+    for (const char* join : {"Transpose y -> y axes=[0,2,1,3]", "Transpose y -> y"}) {
+      EXPECT_EQ(StepsOf({"Transpose q -> a axes=[0,2,1,3]", "BatchMatMul a,k -> s trans_b=1",
+                         mapping, "Transpose v -> b axes=[3,0,2,1]", "BatchMatMul p,b -> y", join,
+                         "Reshape y -> y shape=[-1,9]"},
+                        feeds),
+                "fused");
+    }
+  }
+  // No strides can say where the elements of `a` lie.
+  EXPECT_EQ(StepsOf({"Transpose q -> a", "Reshape a -> a shape=[3,2]", "Transpose a -> a",
+                     "BatchMatMul a,k -> s", kSoftmax, kMix},
+                    RandomFeeds({{"q", {3, 2}}, {"k", {3, 4}}, {"v", {4, 5}}})),
+            "parts");
 }
 
 TEST(FuseAttention, BatchAxesOfAnyNumberBroadcast) {
@@ -202,7 +223,7 @@ TEST(FuseAttention, AdditiveMasks) {
   }
   EXPECT_EQ(steps("Add s,m -> s broadcast=1", {kQueries, kKeys}), "fused");
   EXPECT_EQ(steps("Add s,m -> s broadcast=1 axis=1", {3, kQueries, kKeys}), "fused");
-  EXPECT_EQ(steps("Add s,m -> s broadcast=1 axis=2", {kQueries}), "parts");
+  EXPECT_EQ(steps("Add s,m -> s broadcast=1 axis=2", {kQueries}), "fused");
   EXPECT_EQ(steps("Add m,s -> s broadcast=1", {2, 3, kQueries, kKeys}), "fused");
   EXPECT_EQ(StepsAround({"Add s,m -> t", "Softmax t -> p axis=-1"},
                         AttentionFeeds({{"m", {2, 1, 1, 1, kKeys}}})),
@@ -224,8 +245,13 @@ TEST(FuseAttention, MasksThroughWhere) {
     EXPECT_EQ(StepsAround({"ConstantFill s -> f value=-inf.", where, "Entmax15 s -> p"}, feeds),
               "fused");
   }
-  EXPECT_EQ(StepsAround({"Where flag,s,huge -> s", kSoftmax}, feeds),
-            "BatchMatMul Where Softmax BatchMatMul");
+  // A row that has nothing but a finite number gets even weights.
+  EXPECT_EQ(StepsAround({"Where flag,s,huge -> s", kSoftmax}, feeds), "fused");
+  EXPECT_EQ(StepsAround({"Where flag,s,huge -> s", "Entmax15 s -> p"}, feeds), "parts");
+  EXPECT_EQ(StepsAround({"Where flag,s,inf -> s", kSoftmax, "IsNaN p -> nan",
+                         "Where nan,zero,p -> p broadcast=1", "Where flag,c,p -> p broadcast=1"},
+                        feeds),
+            "fused");
 }
 
 TEST(FuseAttention, NotIfTheScoresOrTheProbabilitiesAreRead) {
@@ -245,7 +271,7 @@ TEST(FuseAttention, TakesEveryShapeThatItsPartsDo) {
                                      {"m", {queries, keys}}}));
   };
   EXPECT_EQ(steps(2, 1, 300, 8), "fused");
-  EXPECT_EQ(steps(2, 3, 300, 8), "parts");
+  EXPECT_EQ(steps(2, 3, 300, 8), "fused");
   EXPECT_EQ(steps(1, 130, 70, 7), "fused");
   EXPECT_EQ(steps(0, 40, 40, 8), "empty");
   EXPECT_EQ(steps(2, 0, 40, 8), "empty");

@@ -77,12 +77,12 @@ def check(nodes, feeds, outputs="y", weights=None, *, want=None, tolerance=2e-5,
     return predictor
 
 
-def steps(predictor, feeds):
-    """The types of the compiled steps that move or compute something."""
+def steps(predictor, feeds, field="type"):
+    """The types, or the kernels, of the compiled steps that move or compute something."""
     predictor.run(feeds)  # The first run prepares the kernels, and is not sampled.
     sampler = doppio.Sampler(every=1)  # Unlike `profile`, it spends no time on a roofline.
     predictor.observe(sampler)
     predictor.run(feeds)
     predictor.observe(None)
     operators = sampler.profile().to_dict()["operators"]
-    return [step["type"] for step in operators if step["kernel"] != "view"]
+    return [step[field] for step in operators if step["kernel"] != "view"]

@@ -234,6 +234,23 @@ TEST(Attention, TakesOddSizes) {
   }
 }
 
+// Without Support, softmax in float32 has a kernel of its own.
+TEST(Attention, SoftmaxForInference) {
+  for (const AttentionSizes& s : std::vector<AttentionSizes>{{1, 3, 1, 1, 8300, 3, 2},
+                                                             {1, 1, 1, 5, 8300, 2, 3},
+                                                             {2, 4, 2, 2, 67, 19, 33},
+                                                             {1, 6, 2, 29, 75, 9, 17},
+                                                             {2, 2, 2, 31, 7, 40, 5}}) {
+    AttentionCase(s, 1).CheckY();
+    AttentionCase(s, 1).Causal().RandomMask({s.batch, 1, s.queries, s.keys}, true).CheckY();
+    AttentionCase odd(s, 1);
+    odd.RandomMask({s.heads, s.queries, s.keys}, false);
+    odd.inputs[0].values[0] = kNotANumber;
+    std::fill_n(odd.inputs[3].values.rbegin(), s.keys, kHidden);
+    odd.CheckY();
+  }
+}
+
 TEST(Attention, IsCausalFromTheFirstKeyOn) {
   for (const double alpha : {1.0, 1.5}) {
     AttentionCase({1, 1, 1, 131, 131, 5, 3}, alpha, 4).Causal().CheckAll();

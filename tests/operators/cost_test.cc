@@ -83,6 +83,7 @@ std::vector<Count> Counts() {
       {"Softmax x10x3 -> Y", 150, 60},
       {"Attention x2x4x5x5,x2x4x5x5,x2x4x5x5 -> Y", 200 * 2 * 10, 800},
       {"Attention x2x4x5x5,x2x4x5x5,x2x4x5x5 -> Y causal=1", 120 * 2 * 10, 800},
+      {"RotaryEmbedding x2x8,x2x3,x2x3 -> Y", 6 * 6, 16 + 12 + 16},
       {"AttentionGradient x2x4x5x5,x2x4x5x5,x2x4x5x5,support,x2x4x5x5 -> dQ,dK,dV", 200 * 5 * 10,
        1440},
       {"LogSoftmax x10x3 -> Y", 150, 60},

@@ -15,6 +15,7 @@ Group FillTranslations;
 Group IndexTranslations;
 Group LinearTranslations;
 Group LossTranslations;
+Group MicrosoftAttentionTranslations;
 Group MicrosoftTranslations;
 Group MovementTranslations;
 Group NormTranslations;
@@ -29,13 +30,15 @@ Group WindowTranslations;
 Translation FindTranslation(std::string_view name) {
   static const Translations& all = *[] {
     auto* joined = new Translations;  // It must outlive the threads that are still loading at exit.
-    for (Group* group : {ActivationTranslations,  AttentionTranslations, ConstantTranslations,
-                         ControlTranslations,     DoppioTranslations,    EinsumTranslations,
-                         ElementwiseTranslations, FillTranslations,      IndexTranslations,
-                         LinearTranslations,      LossTranslations,      MicrosoftTranslations,
-                         MovementTranslations,    NormTranslations,      RecurrentTranslations,
-                         ReduceTranslations,      RowNormTranslations,   SamplingTranslations,
-                         SignalTranslations,      SequenceTranslations,  WindowTranslations})
+    for (Group* group :
+         {ActivationTranslations,  AttentionTranslations, ConstantTranslations,
+          ControlTranslations,     DoppioTranslations,    EinsumTranslations,
+          ElementwiseTranslations, FillTranslations,      IndexTranslations,
+          LinearTranslations,      LossTranslations,      MicrosoftAttentionTranslations,
+          MicrosoftTranslations,   MovementTranslations,  NormTranslations,
+          RecurrentTranslations,   ReduceTranslations,    RowNormTranslations,
+          SamplingTranslations,    SignalTranslations,    SequenceTranslations,
+          WindowTranslations})
       joined->merge(group());
     return joined;
   }();
