@@ -81,6 +81,10 @@ class Graph {
   bool IsExternal(const std::string& value) const { return values_.at(value).external; }
   // Whether it is computed from shapes and constants alone, as Shape's output is.
   bool IsFromShapes(const std::string& value) const { return values_.at(value).from_shapes; }
+  // Such a value has the same shape in every call, and this is it.
+  const TensorSpec& FixedSpec(const std::string& value) const {
+    return values_.at(value).sample.spec;
+  }
   // Being an output of the net counts as a use.
   int uses(const std::string& value) const { return values_.at(value).uses; }
   // Null for an input or a constant.

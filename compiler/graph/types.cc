@@ -105,9 +105,9 @@ bool Graph::InferFromSamples(const Node& node) try {
     ranks_hold &= input.type.rank.has_value();
     if (input.constant) continue;
     ranks_hold &= !(inputs[i].values_used || by_size) || input.from_shapes;
-    from_shapes &= node.op().signature().input(i).shape_only
-                       ? outputs[0].values.has_value()
-                       : input.from_shapes && !inputs[i].values_used;
+    // Only an operator such as Shape gives values for an input that has none.
+    const bool reads_shape = !inputs[i].values && !outputs.empty() && outputs[0].values;
+    from_shapes &= !inputs[i].values_used && (input.from_shapes || reads_shape);
   }
   for (int i = 0; i < std::ssize(outputs); ++i) {
     Value& value = values_.at(node.output(i));

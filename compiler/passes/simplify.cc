@@ -56,13 +56,19 @@ void DropNoOps(Graph& graph) {
 void FoldConstants(Graph& graph) {
   const auto constant = [&](const std::string& value) { return graph.constant(value) != nullptr; };
   graph.Rewrite([&](const Node& node) {
-    if (!node.op().pure() || !std::ranges::all_of(node.def().input(), constant)) return false;
+    const bool measures_a_list =
+        (node.Is("Shape") || node.Is("Size")) && graph.IsFromShapes(node.input(0));
+    if (!measures_a_list &&
+        !(node.op().pure() && std::ranges::all_of(node.def().input(), constant)))
+      return false;
 
     internal::Environment own = {graph.registry(), std::make_shared<internal::BlobTable>(),
                                  graph.host().threads, graph.host().cancelled};
     for (const std::string& name : node.def().input()) {
-      const Tensor& value = *graph.constant(name);
-      own.blobs->Own(name).Set(internal::Borrowed(value.spec(), value.data(), value.device()));
+      const Tensor* value = graph.constant(name).get();
+      own.blobs->Own(name).Set(
+          value != nullptr ? internal::Borrowed(value->spec(), value->data(), value->device())
+                           : internal::Borrowed(graph.FixedSpec(name), nullptr));
     }
     NetDef net;
     *net.add_op() = node.def();

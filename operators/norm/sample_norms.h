@@ -141,6 +141,7 @@ struct LayerArgs : NormalizationArgs {
 struct LayerNorm : LayerArgs {
   static constexpr std::string_view kName = "LayerNorm";
   static constexpr std::string_view kDoc = "Normalises each row.";
+  bool keepdims = false;
 
   void Describe(Schema& op) {
     op.Input("X", kFloat32, "One or more axes.");
@@ -151,6 +152,7 @@ struct LayerNorm : LayerArgs {
     op.OptionalOutput("mean", "The axes before `axis`, then 1. The gradient needs it.");
     op.OptionalOutput("std", "sqrt(var + epsilon), likewise.");
     DescribeArgs(op);
+    op.Arg("keepdims", keepdims, "Gives the mean and std a 1 for each axis of a row.");
   }
   Recipe Infer(Specs& io) const {
     Require(io.input_count() == (elementwise_affine ? 3 : 1),
@@ -159,7 +161,9 @@ struct LayerNorm : LayerArgs {
     const Normalization norm = Resolve(x);
     for (int i = 1; i < io.input_count(); ++i) RequireElements(io.input(i), norm.x[1], "columns");
     io.SetOutput(0, x.dtype, x.shape);
-    for (const int i : {1, 2}) io.SetOutput(i, x.dtype, x.shape.Before(x.Axis(axis)).Append({1}));
+    Shape per_row = x.shape.Before(x.Axis(axis)).Append({1});
+    while (keepdims && per_row.rank() < x.shape.rank()) per_row = per_row.Append({1});
+    for (const int i : {1, 2}) io.SetOutput(i, x.dtype, per_row);
     const auto links = [norm, affine = elementwise_affine, outputs = io.output_count()](
                            const Toolkit& tools, Chain& chain) {
       Normalization::Moments moments = {norm.MomentSlot(chain, 1, outputs),

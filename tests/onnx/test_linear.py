@@ -37,6 +37,14 @@ def test_gemm(c, alpha, beta, trans_a, trans_b):
     check(node("Gemm", " ".join(["a", *weights]), **options), {"a": a}, weights=weights)
 
 
+@pytest.mark.parametrize("a", [(5,), (2, 5, 5)])
+@pytest.mark.parametrize("trans_a", [0, 1])
+def test_gemm_takes_any_leading_axes(a, trans_a):
+    a, weights = normal(*a), {"b": normal(5, 4), "c": normal(4)}
+    want = (a.swapaxes(-1, -2) if trans_a and a.ndim > 1 else a) @ weights["b"] + weights["c"]
+    check(node("Gemm", "a b c", transA=trans_a), {"a": a}, "y", weights, want=[want], opset=29)
+
+
 @pytest.mark.parametrize(
     ("axis", "scale"),
     [(-1, (7,)), (-1, (1,)), (-1, (3, 1)), (1, (3, 7)), (1, (7,)), (0, (2, 3, 7))],

@@ -352,7 +352,7 @@ TEST(Cost, OfFusedSteps) {
   using Pair = std::pair<double, double>;
   EXPECT_EQ(step({"Conv x,w -> y"}, 0), Pair(0, 1600));
   EXPECT_EQ(step({"Conv x,w -> y", "Sum x,y -> y"}, 1), Pair(800 * 33, 3 * 800 + 256 + 32));
-  EXPECT_EQ(step({"Conv x,w -> a", "Conv x,w -> b", "Concat a,b -> y"}, 2),
+  EXPECT_EQ(step({"Conv x,w -> a", "Conv x,w -> b stride=1", "Concat a,b -> y"}, 2),
             Pair(800 * 33, 2 * 800 + 256 + 32));
   EXPECT_EQ(step({"FC x,f -> y"}, 0), Pair(16 * 1601, 800 + 12800 + 32 + 16));
   EXPECT_EQ(step({"Conv x,w -> y", "Conv y,d -> y group=16 pad=1", "Conv y,w -> y"}, 1),

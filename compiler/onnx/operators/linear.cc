@@ -25,13 +25,14 @@ Values Gemm(Node& node) {
   const Value a = node.input(0);
   const Value b = node.input(1);
   const Value c = beta != 0 ? node.optional_input(2) : Value();
-  const std::string_view layer = trans_b ? "FC" : "FCTransposed";
+  const auto multiply = [&](const Value& bias) {
+    if (!trans_a) return node.Emit(trans_b ? "FC" : "FCTransposed", {a, b, bias}, {{"axis", -1}});
+    return node.Emit("BatchMatMul", {a, b},
+                     {{"trans_a", 1}, {"trans_b", trans_b ? 1 : 0}, {"broadcast", 1}});
+  };
   if (!trans_a && alpha == 1 && beta == 1 && IsBiasOf(node.constant(c), node.constant(b), trans_b))
-    return {node.Emit(layer, {a, b, c})};
-  const Value product =
-      scaled(trans_a ? node.Emit("MatMul", {a, b}, {{"trans_a", 1}, {"trans_b", trans_b ? 1 : 0}})
-                     : node.Emit(layer, {a, b}),
-             alpha);
+    return {multiply(c)};
+  const Value product = scaled(multiply({}), alpha);
   return {c ? node.Emit("Add", {product, scaled(c, beta)}) : product};
 }
 

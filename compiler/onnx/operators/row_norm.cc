@@ -29,7 +29,8 @@ Values LayerNormalization(Node& node) {
   Values outputs = node.EmitMany("LayerNorm", affine ? Values{x, scale, bias} : Values{x},
                                  {{"axis", axis},
                                   {"epsilon", node.Attribute<float>("epsilon", 1e-5F)},
-                                  {"elementwise_affine", affine ? 1 : 0}},
+                                  {"elementwise_affine", affine ? 1 : 0},
+                                  {"keepdims", 1}},
                                  types);
   if (!affine) outputs[0] = node.Emit("Mul", {outputs[0], scale});
   if (!affine && bias) outputs[0] = node.Emit("Add", {outputs[0], bias});
