@@ -23,6 +23,10 @@ void RequireDepth(int depth) {
     throw BeyondLimit{fmt::format("graphs and functions are nested over {} deep", kMaxDepth)};
 }
 
+void RequireNodeCount(int64_t count) {
+  if (count > kMaxNodes) throw BeyondLimit{fmt::format("the model has over {} nodes", kMaxNodes)};
+}
+
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 std::string QualifiedName(const std::string& domain, const std::string& name) {
@@ -104,7 +108,7 @@ Translator::Translator(wire::Model& model, TensorReader& tensors,
 
 OnnxModel Translator::Run() try {
   wire::Graph& graph = *model_.mutable_graph();
-  std::unordered_set<const wire::Function*> seen;
+  NodeCounts seen;
   FindMissing(graph.nodes(), seen, 0);
   for (const wire::Port& input : graph.inputs()) builder_.Reserve(input.name());
   for (const wire::Port& output : graph.outputs()) {
@@ -139,22 +143,26 @@ wire::Function* Translator::FindFunction(const wire::Node& node) const {
   return found != functions_.end() ? found->second : nullptr;
 }
 
-// Translating would not reach them all, since it skips what depends on a refused node.
-void Translator::FindMissing(const Nodes& nodes, std::unordered_set<const wire::Function*>& seen,
-                             int depth) {
+// Translating would not reach them all, since it skips what depends on a refused node. Returns
+// how many nodes there are, with those of every call of a function.
+int64_t Translator::FindMissing(const Nodes& nodes, NodeCounts& seen, int depth) {
   RequireDepth(depth);
+  int64_t count = nodes.size();
   for (const wire::Node& node : nodes) {
     for (const wire::Attribute& attribute : node.attributes()) {
-      if (attribute.has_graph()) FindMissing(attribute.graph().nodes(), seen, depth + 1);
+      if (attribute.has_graph()) count += FindMissing(attribute.graph().nodes(), seen, depth + 1);
     }
     if (FindTranslation(QualifiedName(node)) != nullptr) continue;
     const wire::Function* function = FindFunction(node);
     if (function == nullptr) {
       refusals_.AddMissing(QualifiedName(node));
-    } else if (seen.insert(function).second) {
-      FindMissing(function->nodes(), seen, depth + 1);
+      continue;
     }
+    if (!seen.contains(function)) seen[function] = FindMissing(function->nodes(), seen, depth + 1);
+    count += seen[function];
   }
+  RequireNodeCount(count);
+  return count;
 }
 
 // Before version 4 of the format every initializer had to be listed as an input, and was none.
@@ -212,7 +220,9 @@ void Translator::DeclareOutputs(const Scope& scope, OnnxModel& result) {
 
 // One that has the name of an input is that input's default.
 void Translator::DefineInitializers(wire::Graph& graph, Scope& scope) {
+  std::unordered_set<std::string> names;
   const auto define = [&](const std::string& name, auto& message) {
+    if (!names.insert(name).second) refusals_.Add("the weight", name, "it is defined twice");
     if (scope.values.contains(name)) return;
     try {
       scope.Define(name, ConstantOf(message, builder_.NewName(scope.prefix + name)));
@@ -254,8 +264,7 @@ Values Translator::TranslateGraph(wire::Graph& graph, const Scope& outer, const 
 void Translator::TranslateNodes(Nodes& nodes, Scope& scope) {
   for (wire::Node& node : nodes) {
     internal::Safepoint();
-    if (++translated_nodes_ > kMaxNodes)
-      throw BeyondLimit{fmt::format("the model has over {} nodes", kMaxNodes)};
+    RequireNodeCount(++translated_nodes_);
     try {
       TranslateNode(node, scope);
       continue;

@@ -44,9 +44,10 @@ class Translator {
  private:
   using Nodes = google::protobuf::RepeatedPtrField<wire::Node>;
   using FunctionKey = std::pair<std::string, std::string>;  // The name and the overload.
+  using NodeCounts = std::unordered_map<const wire::Function*, int64_t>;
 
   wire::Function* FindFunction(const wire::Node& node) const;
-  void FindMissing(const Nodes& nodes, std::unordered_set<const wire::Function*>& seen, int depth);
+  int64_t FindMissing(const Nodes& nodes, NodeCounts& seen, int depth);
 
   void DeclareInputs(Scope& scope, OnnxModel& result);
   void DeclareOutputs(const Scope& scope, OnnxModel& result);
