@@ -17,6 +17,20 @@ TEST(Fuzz, SeedsAreAccepted) {
   }
 }
 
+TEST(Fuzz, OnnxModelsSurviveAChangeOfAnyByte) {
+  const FuzzTarget& target = *std::ranges::find(FuzzTargets(), "onnx", &FuzzTarget::name);
+  for (const std::string& seed : target.seeds()) {
+    EXPECT_TRUE(target.Accepts(seed));
+    size_t refused = 0;
+    for (size_t i = 0; i < seed.size(); ++i) {
+      std::string changed = seed;
+      changed[i] = static_cast<char>(seed[i] ^ 1 << i % 8);
+      refused += target.Accepts(changed) ? 0 : 1;
+    }
+    EXPECT_GT(refused, seed.size() / 4);
+  }
+}
+
 // found/<target>/ has inputs that once met a fault. Their names say what must become of them.
 TEST(Fuzz, InputsThatMattered) {
   int files = 0;

@@ -9,6 +9,7 @@
 #include "doppio/runtime/tensor/npy.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/tests/support/folder.h"
+#include "doppio/tests/support/onnx_models.h"
 #include "doppio/workspace/blob_files.h"
 #include "doppio/workspace/checkpoint.h"
 #include "doppio/workspace/predictor.h"
@@ -79,6 +80,24 @@ void ReadAsChoices(std::string_view bytes) {
   RunEveryWay(net);
 }
 
+// The memory limit refuses a model that is not small, and a loop is stopped.
+void ReadAsOnnx(std::string_view bytes) {
+  constexpr int kMaxSteps = 10'000;
+  Predictor predictor(ParseOnnx(bytes));
+  predictor.SetThreads(1);
+  predictor.SetCancelCallback([steps = 0]() mutable { return ++steps > kMaxSteps; });
+  for (const int64_t free_size : {2, 1}) {
+    std::vector<Tensor> inputs;
+    for (const ValueInfo& input : predictor.inputs()) {
+      std::vector<int64_t> dims;
+      for (const auto& [size, name] : input.shape.value_or(std::vector<ValueInfo::Dimension>(1)))
+        dims.push_back(size.value_or(free_size));
+      inputs.emplace_back(input.dtype, Shape(dims));
+    }
+    predictor.Run(std::move(inputs));
+  }
+}
+
 void ReadAsTensors(std::string_view bytes) {
   for (const Tensor& tensor : internal::ParseTensors(bytes)) {
     if (internal::TensorFromProto(internal::TensorToProto(tensor)).spec() != tensor.spec())
@@ -129,6 +148,41 @@ Files NetSeeds() {
     const NetDef net = NetFromChoices(seeds[i]);
     seeds[i] = i % 2 == 0 ? ToText(net) : net.SerializeAsString();
   }
+  return seeds;
+}
+
+// For the structure of a model. scripts/fuzz adds the onnx package's tests of each operator.
+Files OnnxSeeds() {
+  namespace wire = onnx::wire;
+  wire::Model model = OnnxModelOf({"Conv x,w -> c pads=1,1,0,0", "Gather c,indices -> g axis=1",
+                                   "MatMul g,w -> m", "Softmax m -> y axis=-1"});
+  Files seeds = {model.SerializeAsString()};
+
+  model = OnnxModelOf({"Twice x -> t", "Twice t -> y"});
+  wire::Function& function = *model.add_functions();
+  function.set_name("Twice");
+  function.add_inputs("a");
+  function.add_outputs("b");
+  *function.mutable_opsets() = model.opsets();
+  AddOnnxNodes({"Add a,a -> b"}, *function.mutable_nodes());
+  seeds.push_back(model.SerializeAsString());
+
+  model = OnnxModelOf({"If yes -> y"});
+  for (const char* name : {"then_branch", "else_branch"}) {
+    wire::Attribute& branch = *model.mutable_graph()->mutable_nodes(0)->add_attributes();
+    branch.set_name(name);
+    branch.set_kind(wire::Attribute::GRAPH);
+    AddOnnxNodes({"Mul x,w -> z"}, *branch.mutable_graph()->mutable_nodes());
+    branch.mutable_graph()->add_outputs()->set_name("z");
+  }
+  seeds.push_back(model.SerializeAsString());
+
+  model = OnnxModelOf({"Identity sparse -> y"});
+  wire::SparseTensor& sparse = *model.mutable_graph()->add_sparse_initializers();
+  sparse.add_dims(3);
+  *sparse.mutable_values() = *sparse.mutable_indices() = model.graph().initializers(1);
+  sparse.mutable_values()->set_name("sparse");
+  seeds.push_back(model.SerializeAsString());
   return seeds;
 }
 
@@ -189,13 +243,10 @@ Files ProfileSeeds() {
 }
 
 constexpr FuzzTarget kFuzzTargets[] = {
-    {"net", ReadAsNet, NetSeeds},
-    {"operators", ReadAsChoices, ChoiceSeeds},
-    {"tensors", ReadAsTensors, TensorSeeds},
-    {"npy", ReadAsNpy, NpySeeds},
-    {"safetensors", ReadAsCheckpoint, SafetensorsSeeds},
-    {"minidb", ReadAsMinidb, MinidbSeeds},
-    {"profile", ReadAsProfile, ProfileSeeds},
+    {"net", ReadAsNet, NetSeeds},          {"operators", ReadAsChoices, ChoiceSeeds},
+    {"onnx", ReadAsOnnx, OnnxSeeds},       {"tensors", ReadAsTensors, TensorSeeds},
+    {"npy", ReadAsNpy, NpySeeds},          {"safetensors", ReadAsCheckpoint, SafetensorsSeeds},
+    {"minidb", ReadAsMinidb, MinidbSeeds}, {"profile", ReadAsProfile, ProfileSeeds},
 };
 
 }  // namespace
