@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-from race import alternatives, busy, ranks, report, startup, sweep
+from race import alternatives, busy, onnx_models, ranks, report, startup, sweep
 from race.peers import CONTENDERS, ENVIRONMENTS, OURS, installed, start
 from race.rounds import race
 from race.workloads import WORKLOADS, model_folder
@@ -16,6 +16,8 @@ from race.workloads import WORKLOADS, model_folder
 CORES = len(os.sched_getaffinity(0))
 # Each prints a table instead, from the command line's options. The number is the default --rounds.
 MODES = {
+    "onnx": (onnx_models.run, 15),
+    "onnx-loading": (onnx_models.loading, 5),
     "busy": (busy.run, 4),
     "sweep": (sweep.run, 5),
     "bitmask": (alternatives.bitmask, 5),
@@ -56,11 +58,15 @@ def main() -> None:
         "names",
         nargs="*",
         help=f"of {', '.join(WORKLOADS)} (default: all)".replace("%", "%%")
-        + "; a folder with an init_net.* and a predict_net.*; or with --sweep, operator types",
+        + "; a folder with an init_net.* and a predict_net.*; an ONNX file; with --onnx, of "
+        + f"{', '.join(onnx_models.NAMES)}; or with --sweep, operator types",
     )
     parser.add_argument("--threads", type=int, action="append", help="default: all cores, and 1")
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--seconds", type=float, default=1, help="of one turn of --busy")
+    parser.add_argument(
+        "--dim", action="append", default=[], metavar="NAME=SIZE", help="as for benchmark_net"
+    )
     parser.add_argument("--install-only", action="store_true")
     modes = parser.add_mutually_exclusive_group()
     for name, (run, _) in MODES.items():
@@ -68,6 +74,8 @@ def main() -> None:
             f"--{name}", dest="mode", action="store_const", const=name, help=run.__doc__
         )
     args = parser.parse_args()
+    if not args.mode and any(Path(name).is_file() for name in args.names):
+        args.mode = "onnx"
 
     if args.install_only:
         installed(*CONTENDERS)

@@ -14,6 +14,7 @@ import numpy as np
 import doppio
 from doppio import core, data_parallel, functional, workspace
 from race.contenders.nets import Nets
+from race.contenders.onnx_files import Run, calls_runner, first_result
 from race.models import GRAPHS
 from race.peers import ROOT
 from race.timing import Runner
@@ -153,6 +154,18 @@ def load_resnet50(folder: str) -> list[Callable[[], Any]]:
     image, net = WORKLOADS["resnet50"].inputs(), Path(folder, "net")
     load = partial(workspace.Predictor.from_weights, Path(folder, "weights"))
     return [lambda: load(net.read_bytes()).run(image)]
+
+
+def _load_onnx(model: str) -> Run:
+    return workspace.Predictor.from_onnx(model).run
+
+
+def onnx_file(inputs: Arrays, model: str, calls: list[str]) -> Runner:
+    return calls_runner(_load_onnx(model), calls)
+
+
+def load_onnx_file(options: dict[str, Any]) -> list[Callable[[], Any]]:
+    return first_result(_load_onnx, **options)
 
 
 def large_net(operators: int) -> list[Callable[[], Any]]:

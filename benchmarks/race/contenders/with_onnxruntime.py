@@ -2,11 +2,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
+from race.contenders.onnx_files import Run, calls_runner, first_result
 from race.graphs import Graph, product_by
 from race.models import GRAPHS
 from race.timing import Runner
@@ -15,11 +17,23 @@ from race.workloads import WORKLOADS, Arrays
 VERSION = onnxruntime.__version__
 
 
-def _run(model: bytes | str, inputs: Arrays) -> Runner:
+def _load(model: bytes | str) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    return Runner(lambda: session.run(None, inputs))
+    return partial(session.run, None)
+
+
+def _run(model: bytes | str, inputs: Arrays) -> Runner:
+    return Runner(partial(_load(model), inputs))
+
+
+def onnx_file(inputs: Arrays, model: str, calls: list[str]) -> Runner:
+    return calls_runner(_load(model), calls)
+
+
+def load_onnx_file(options: dict[str, Any]) -> list[Callable[[], Any]]:
+    return first_result(_load, **options)
 
 
 def graph(inputs: Arrays, graph: str) -> Runner:

@@ -1,9 +1,11 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 import openvino
 
+from race.contenders.onnx_files import Run, calls_runner
 from race.graphs import product_by
 from race.models import GRAPHS
 from race.timing import Runner
@@ -12,7 +14,7 @@ from race.workloads import Arrays
 VERSION = openvino.__version__.split("-")[0]
 
 
-def _run(onnx: bytes, inputs: Arrays) -> Runner:
+def _load(onnx: bytes | str) -> Run:
     core = openvino.Core()
     settings = {
         "INFERENCE_NUM_THREADS": int(os.environ["OMP_NUM_THREADS"]),
@@ -21,7 +23,15 @@ def _run(onnx: bytes, inputs: Arrays) -> Runner:
     }
     model = core.compile_model(core.read_model(onnx), "CPU", settings)
     request = model.create_infer_request()
-    return Runner(lambda: request.infer(inputs, share_inputs=True).to_tuple())
+    return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+
+def _run(onnx: bytes, inputs: Arrays) -> Runner:
+    return Runner(partial(_load(onnx), inputs))
+
+
+def onnx_file(inputs: Arrays, model: str, calls: list[str]) -> Runner:
+    return calls_runner(_load(model), calls)
 
 
 def graph(inputs: Arrays, graph: str) -> Runner | None:
