@@ -157,8 +157,8 @@ def test_a_bad_flag_names_its_cause(program, flags, cause):
         (RELU + 'op { type: "MatMul" input: ["y", "y"] output: "\\033z" }', r"MatMul -> \x1bz"),
         (RELU + 'arg { name: "init_net" n { op { type: "Nope" } } }', "in the init net, op 0"),
         (
-            'op { type: "Quux" input: "x" } arg { name: "init_net" n { op { type: "Frobnicate" } } }',
-            "missing operators: Frobnicate (1), Quux (1)",
+            'op { type: "Quux" input: "x" } arg { name: "init_net" n { op { type: "Zyzzy" } } }',
+            "missing operators: Quux (1), Zyzzy (1)",
         ),
     ],
 )

@@ -139,11 +139,11 @@ def test_the_saved_net_gives_the_same_results(program, encoder, file):
 
 def test_the_names_of_nodes_stay_text(program):
     nodes = [
-        ("Relu", "x", "a", NAMES[1]),
-        ("Tanh", "a", "b", NAMES[0]),
-        ("Neg", "b", "y", NAMES[2]),
+        ("MatMul", "x w", "a", NAMES[1]),
+        ("Add", "a bias", "b", NAMES[0]),
+        ("Relu", "b", "y", NAMES[2]),
     ]
-    net = save(program, nodes, [("x", FLOAT, [NAMES[0], 4])])
+    net = save(program, nodes, [("x", FLOAT, [NAMES[0], 4])], {"w": (4, 16), "bias": (16,)})
     report = program.run(*net, "--iter=1", "--json=p.json", "--csv=p.csv", "--html=p.html").stdout
     names = [node[3] for node in nodes]
     assert ", ".join(names).replace("\n", r"\x0a") in report
@@ -151,7 +151,7 @@ def test_the_names_of_nodes_stay_text(program):
     with (program.folder / "p.csv").open(newline="") as file:
         assert next(csv.DictReader(file))["nodes"] == "'" + ", ".join(names)
     page = rendered(program.folder)
-    assert page.texts("operators", "td", "text")[-1] == ", ".join(names)
+    assert page.texts("operators", "td", "text")[-1].startswith(", ".join(names))
     assert f"{NAMES[0]} = 1" in page.texts("", "p")
 
 

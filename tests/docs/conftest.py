@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 from google.protobuf import text_format
 from pages import ROOT
@@ -34,6 +35,14 @@ op { type: "XavierFill" output: "fc.weight" arg { name: "shape" ints: [16, 1] } 
 op { type: "ConstantFill" output: "fc.bias" arg { name: "shape" ints: 16 } }
 """
 NET_WITH_ITS_INIT_NET = f'{PREDICT_NET} arg {{ name: "init_net" n {{ {INIT_NET} }} }}'
+ONNX_MODEL = """<ir_version: 8, opset_import: ["": 17]>
+model (float[batch, 3, height, width] data) => (float[batch, 2] prob)
+    <float[3, 2] weight = {1, 0, 0, 1, 1, 1}> {
+  mean = ReduceMean <axes = [2, 3], keepdims = 0> (data)
+  logits = MatMul (mean, weight)
+  prob = Softmax (logits)
+}
+"""
 PLAN = f"""
 network {{ name: "init" {INIT_NET} }} network {{ {PREDICT_NET} }}
 execution_step {{ network: "init" }} execution_step {{ network: "model" num_iter: 2 }}
@@ -51,6 +60,7 @@ def sample_files(tmp_path_factory):
         (folder / f"{name}.pb").write_bytes(text_format.Parse(text, message).SerializeToString())
     weights = {"fc.weight": np.eye(16, 1, dtype=np.float32), "fc.bias": np.ones(16, np.float32)}
     doppio.save_safetensors(folder / "model.safetensors", weights)
+    onnx.save(onnx.parser.parse_model(ONNX_MODEL), folder / "model.onnx")
     np.save(folder / "data.npy", np.ones((1, 3, 8, 8), np.float32))
     for name in ["benchmarks", "examples"]:
         (folder / name).symlink_to(ROOT / name)
