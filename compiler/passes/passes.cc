@@ -19,7 +19,8 @@ std::span<const internal::Pass> StandardPasses() {
   static constexpr std::array kPasses = {
       RequireIsTest,
       DropDeadOperators, DropNoOps, ReadTransposedWeights, FoldConstants, MergeDuplicates,
-      FuseActivations, FuseNorms, MakeFullyConnected, PackPrunedWeights, PackWeights,
+      FuseActivations, FuseNorms, FuseGroupNorms,
+      MakeFullyConnected, PackPrunedWeights, PackWeights,
       AlignLegacyBroadcasts, KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
       ConcatInPlace,

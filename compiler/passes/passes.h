@@ -31,6 +31,9 @@ void FuseActivations(Graph& graph);
 // LayerNorm and RMSNorm, as operators or spelt out, become a RowNorm with their scale and shift.
 void FuseNorms(Graph& graph);
 
+// PyTorch exports a GroupNorm as an InstanceNorm between two Reshapes. It becomes one again.
+void FuseGroupNorms(Graph& graph);
+
 // A product with a constant matrix, and the Add of its bias, become an FC.
 void MakeFullyConnected(Graph& graph);
 

@@ -9,6 +9,40 @@
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
+// exp(x) = power * (even + odd) / (even - odd), by a Pade approximant. A gate divides anyway, so
+// this takes half the operations of Logistic and HyperbolicTangent, and is as accurate.
+struct PadeExponential {
+  V power;
+  V even;
+  V odd;
+};
+
+HWY_INLINE PadeExponential PadeExponentialOf(V unbounded) {
+  const V x = Clamped(unbounded, -80, 80);
+  // Adding this leaves the biased exponent of the power in the low bits.
+  const V rounder = F32(0x1.8p23F + 127);
+  const V rounded = MulAdd(x, F32(std::numbers::log2e_v<float>), rounder);
+  const V n = rounded - rounder;
+  // log(2) in two parts, the first short enough for an exact product.
+  const V r = NegMulAdd(n, F32(0x1.0bfbe8p-15F), NegMulAdd(n, F32(0x1.62ep-1F), x));
+  const V square = r * r;
+  return {BitCast(Tag<float>(), hn::ShiftLeft<23>(BitCast(Tag<uint32_t>(), rounded))),
+          MulAdd(square, F32(0.1F), F32(1)), r * MulAdd(square, F32(1 / 120.0F), F32(0.5F))};
+}
+
+HWY_INLINE V SigmoidGate(V x) {
+  const PadeExponential e = PadeExponentialOf(x);
+  const V numerator = e.power * (e.even + e.odd);
+  return numerator / (numerator + (e.even - e.odd));
+}
+
+HWY_INLINE V TanhGate(V x) {
+  const PadeExponential e = PadeExponentialOf(x + x);
+  const V less = e.power - F32(1);
+  const V more = e.power + F32(1);
+  return MulAdd(less, e.even, more * e.odd) / MulAdd(more, e.even, less * e.odd);
+}
+
 HWY_INLINE V EvaluateRareGate(const GateFunction& f, V x) {
   const V alpha = F32(f.alpha);
   const V beta = F32(f.beta);
@@ -20,7 +54,7 @@ HWY_INLINE V EvaluateRareGate(const GateFunction& f, V x) {
     case GateFunction::kThresholdedRelu:
       return IfThenZeroElse(x <= alpha, x);
     case GateFunction::kScaledTanh:
-      return alpha * HyperbolicTangent(beta * x);
+      return alpha * TanhGate(beta * x);
     case GateFunction::kHardSigmoid:
       return Clamped(MulAdd(alpha, x, beta), 0, 1);
     case GateFunction::kElu:
@@ -44,9 +78,8 @@ HWY_FLATTEN void ApplyGateFunction(const GateFunction& function, const float* a,
       lanes.Store(evaluate(x), y);
     }
   };
-  if (f.kind == GateFunction::kSigmoid) return apply([](V x) HWY_ATTR { return Logistic(x); });
-  if (f.kind == GateFunction::kTanh)
-    return apply([](V x) HWY_ATTR { return HyperbolicTangent(x); });
+  if (f.kind == GateFunction::kSigmoid) return apply([](V x) HWY_ATTR { return SigmoidGate(x); });
+  if (f.kind == GateFunction::kTanh) return apply([](V x) HWY_ATTR { return TanhGate(x); });
   apply([&](V x) HWY_ATTR { return EvaluateRareGate(f, x); });
 }
 

@@ -1,6 +1,8 @@
 // One GEMM multiplies the inputs of all steps by W. Each step then multiplies the hidden state by
-// R, and applies the gates while those sums are in the cache. Threads take a direction each if
-// there are enough of those, and otherwise share the units of each step.
+// R, and applies the gates while those sums are in the cache.
+//
+// Directions and sequences do not depend on each other. If there are enough, each thread takes its
+// own through all the steps. Otherwise the threads share the units, and meet after every step.
 #include "doppio/kernels/gemm/filters.h"
 #include "doppio/kernels/gemm/gemm.h"
 #include "doppio/kernels/gemm/partition.h"
@@ -52,20 +54,36 @@ void MultiplyUnits(const float* a, const float* b, int64_t count, float* y) {
 
 // What all calls of a kernel share.
 struct RecurrentSteps {
+  RecurrentSteps(const Recurrence& given, int threads) : layer(given) {
+    // A group reads all of R, which few sequences do not repay unless it stays in the cache.
+    constexpr int64_t kFewestSequences = 6;
+    constexpr int64_t kCachedWeights = 64 << 10;
+    const int64_t depth = layer.gates() * layer.units;
+    const int64_t fewest = depth * layer.units <= kCachedWeights ? 1 : kFewestSequences;
+    groups = internal::CeilDiv(threads, layer.directions);
+    if (groups == 1 || layer.batch >= groups * fewest) return;
+    groups = 1;
+    if (depth * layer.units > kCachedWeights / 2)
+      shared_step = GemmPartition::Fine({1, layer.batch, layer.units, depth}, threads);
+  }
+
   PaddedRecurrence layer;
-  GemmPartition partition;
+  int64_t groups;  // Of sequences.
+  std::optional<GemmPartition> shared_step;
   GemmFunction multiply = Float32GemmConfig().gemm;
   GateKernel activate = ChooseGateKernel();
 };
 
-// Runs the steps of one direction, in one call.
+// Runs the steps of some sequences in one direction, in one call.
 class DirectionRun {
  public:
-  DirectionRun(const RecurrentSteps& steps, const Buffers& io, int64_t direction)
+  DirectionRun(const RecurrentSteps& steps, const Buffers& io, int64_t direction,
+               Interval sequences)
       : steps_(steps),
         layer_(steps.layer),
         io_(io),
         direction_(direction),
+        sequences_(sequences),
         width_(layer_.width),
         first_column_(direction * layer_.gates() * width_),
         functions_(layer_.functions[direction]),
@@ -83,14 +101,14 @@ class DirectionRun {
     for (step_ = 0; step_ < layer_.steps; ++step_) {
       internal::ThrowIfInterrupted();
       if (resets_first) {
-        steps_.partition.ForEachPart([&](const GemmPart& part, int) {
+        ForEachPart([&](const GemmPart& part) {
           MultiplyGates(part, hidden_, {0, 2});
           for (int64_t i = part.rows.begin; i < part.rows.end; ++i) {
             if (step_ < LengthOf(i)) ResetHidden(UnitsOf(i, part.columns));
           }
         });
       }
-      steps_.partition.ForEachPart([&](const GemmPart& part, int) {
+      ForEachPart([&](const GemmPart& part) {
         MultiplyGates(part, resets_first ? cell_ : hidden_, {resets_first ? 2 : 0, layer_.gates()});
         for (int64_t i = part.rows.begin; i < part.rows.end; ++i) Advance(i, part.columns);
       });
@@ -111,6 +129,12 @@ class DirectionRun {
     float* next;
     float* cell;
   };
+
+  void ForEachPart(const auto& visit) const {
+    if (!steps_.shared_step)
+      return visit(GemmPart{.rows = sequences_, .columns = {0, layer_.units}});
+    steps_.shared_step->ForEachPart([&](const GemmPart& part, int) { visit(part); });
+  }
 
   int64_t LengthOf(int64_t sequence) const {
     return layer_.has[Recurrence::kLengths] ? io_.in<int32_t>(Recurrence::kLengths)[sequence]
@@ -135,15 +159,16 @@ class DirectionRun {
   }
 
   void LoadState(int input, float* state) const {
-    std::fill_n(state, layer_.batch * width_, 0.0F);
-    for (int64_t i = 0; layer_.has[input] && i < layer_.batch; ++i) {
+    std::fill_n(state + sequences_.begin * width_, sequences_.size() * width_, 0.0F);
+    for (int64_t i = sequences_.begin; layer_.has[input] && i < sequences_.end; ++i) {
       std::copy_n(io_.in<float>(input) + layer_.StateRow(direction_, i) * layer_.units,
                   layer_.units, state + i * width_);
     }
   }
 
   void StoreState(const float* state, int output) const {
-    for (int64_t i = 0; io_.out<float>(output) != nullptr && i < layer_.batch; ++i) {
+    for (int64_t i = sequences_.begin; io_.out<float>(output) != nullptr && i < sequences_.end;
+         ++i) {
       float* to = io_.out<float>(output) + layer_.StateRow(direction_, i) * layer_.units;
       LengthOf(i) > 0 ? std::copy_n(state + i * width_, layer_.units, to)
                       : std::fill_n(to, layer_.units, 0.0F);
@@ -154,10 +179,12 @@ class DirectionRun {
   void MultiplyGates(const GemmPart& part, const float* state, Interval gates) const {
     const auto* const packed = reinterpret_cast<const float*>(io_.packed);
     const int64_t stride = layer_.gates() * width_;
-    for (int64_t gate = gates.begin; gate < gates.end; ++gate) {
+    // With all their units, the gates are neighbours.
+    const int64_t joined = part.columns.size() == layer_.units ? gates.size() : 1;
+    for (int64_t gate = gates.begin; gate < gates.end; gate += joined) {
       const int64_t column = gate * width_ + part.columns.begin;
       steps_.multiply({part.rows.size(),
-                       PadToPanels(part.columns.size()),
+                       joined * PadToPanels(part.columns.size()),
                        {state + part.rows.begin * width_, layer_.units, width_},
                        packed + layer_.packed_r() + (first_column_ + column) * layer_.units,
                        sums_ + part.rows.begin * stride + column,
@@ -192,32 +219,40 @@ class DirectionRun {
     std::copy_n(u.next, range.size(), y);
   }
 
-  const float* PeepingGate(const Units& u, int64_t gate) const {
-    if (layer_.has[Recurrence::kPeepholes]) {
-      const float* weights = io_.in<float>(Recurrence::kPeepholes) +
-                             (direction_ * 3 + gate) * layer_.units + u.range.begin;
-      float* sums = u.sums + gate * width_;
+  void Peep(const Units& u, int64_t gate) const {
+    const float* weights = io_.in<float>(Recurrence::kPeepholes) +
+                           (direction_ * 3 + gate) * layer_.units + u.range.begin;
+    float* sums = u.sums + gate * width_;
 #pragma omp simd
-      for (int64_t i = 0; i < u.range.size(); ++i) sums[i] += weights[i] * u.cell[i];
-    }
-    return Gate(u, gate, functions_[0]);
+    for (int64_t i = 0; i < u.range.size(); ++i) sums[i] += weights[i] * u.cell[i];
   }
 
   void AdvanceLstm(const Units u) const {
-    const float* input = PeepingGate(u, 0);
-    const float* candidate = Gate(u, 3, functions_[1]);
-    if (layer_.input_forget) {
-#pragma omp simd
-      for (int64_t i = 0; i < u.count; ++i)
-        u.cell[i] = (1 - input[i]) * u.cell[i] + input[i] * candidate[i];
+    enum : uint8_t { kInput, kOutput, kForget, kCandidate };
+    const bool peeps = layer_.has[Recurrence::kPeepholes];
+    if (!peeps && u.count == width_) {
+      steps_.activate(functions_[0], u.sums, u.input_sums, 3 * width_, u.sums);
     } else {
-      const float* forget = PeepingGate(u, 2);
+      for (const int64_t gate : {kInput, kForget}) {
+        if (peeps) Peep(u, gate);
+        Gate(u, gate, functions_[0]);
+      }
+      if (!peeps) Gate(u, kOutput, functions_[0]);
+    }
+    const float* input = u.sums + kInput * width_;
+    float* forget = u.sums + kForget * width_;
+    const float* candidate = Gate(u, kCandidate, functions_[1]);
+    if (layer_.input_forget)
+      std::transform(input, input + u.count, forget, [](float gate) { return 1 - gate; });
 #pragma omp simd
-      for (int64_t i = 0; i < u.count; ++i)
-        u.cell[i] = forget[i] * u.cell[i] + input[i] * candidate[i];
+    for (int64_t i = 0; i < u.count; ++i)
+      u.cell[i] = forget[i] * u.cell[i] + input[i] * candidate[i];
+    if (peeps) {
+      Peep(u, kOutput);
+      Gate(u, kOutput, functions_[0]);
     }
     steps_.activate(functions_[2], u.cell, nullptr, u.count, u.next);
-    MultiplyUnits(PeepingGate(u, 1), u.next, u.count, u.next);
+    MultiplyUnits(u.sums + kOutput * width_, u.next, u.count, u.next);
   }
 
   // A GRU has no cell state, so that memory holds the hidden state after the reset.
@@ -239,6 +274,7 @@ class DirectionRun {
   const PaddedRecurrence& layer_;
   const Buffers& io_;
   int64_t direction_;
+  Interval sequences_;
   int64_t width_;
   int64_t first_column_;
   std::array<GateFunction, 3> functions_;
@@ -261,15 +297,12 @@ void CheckSequenceLengths(const Recurrence& layer, const Buffers& io) {
 }  // namespace
 
 Kernel RecurrentLayer::Cpu(const Recurrence& given, const CpuDevice& cpu) {
-  const PaddedRecurrence layer(given);
+  const RecurrentSteps steps(given, cpu.threads);
+  const PaddedRecurrence& layer = steps.layer;
   GemmParams inputs = GemmParams::Dense(layer.steps * layer.batch, layer.features, layer.columns);
   inputs.packed_b = inputs.bias = true;
   const Kernel products = PrepareGemm(inputs, cpu);
 
-  const bool by_direction = cpu.threads <= layer.directions;
-  const RecurrentSteps steps = {
-      layer, GemmPartition::Fine({1, layer.batch, layer.units, layer.gates() * layer.units},
-                                 by_direction ? 1 : cpu.threads)};
   const size_t own_bytes = internal::AlignUp(
       (layer.input_sums() + layer.directions * layer.direction_scratch()) * sizeof(float));
   const auto run = [=](const Buffers& io) {
@@ -280,11 +313,17 @@ Kernel RecurrentLayer::Cpu(const Recurrence& given, const CpuDevice& cpu) {
                                                packed + layer.packed_bias(0)},
                     std::array<void*, 1>{io.scratch}, io.scratch + own_bytes});
     }
-    const auto run_directions = [&](Share share) {
-      for (int64_t i = share.begin; i < share.end; ++i) DirectionRun(steps, io, i).Run();
+    const auto run_tasks = [&](Share share) {
+      for (int64_t task = share.begin; task < share.end; ++task) {
+        const int64_t group = task % steps.groups;
+        const Interval sequences = {layer.batch * group / steps.groups,
+                                    layer.batch * (group + 1) / steps.groups};
+        DirectionRun(steps, io, task / steps.groups, sequences).Run();
+      }
     };
-    if (!by_direction) return run_directions({0, layer.directions, 0});
-    ParallelFor(layer.directions, layer.input_sums(), run_directions);
+    const int64_t tasks = layer.directions * steps.groups;
+    if (steps.shared_step) return run_tasks({0, tasks, 0});
+    ParallelFor(tasks, layer.input_sums() / tasks * PanelsOf(layer.units), run_tasks);
   };
   const int weights = layer.has[Recurrence::kB] ? 3 : 2;
   return {"packed", run, own_bytes + products.scratch_bytes,

@@ -8,7 +8,8 @@ namespace {
 
 class ResizePass {
  public:
-  explicit ResizePass(const AxisResize& axis) : axis_(axis), taps_(axis.taps()) {
+  explicit ResizePass(const AxisResize& axis)
+      : axis_(axis), taps_(axis.taps()), doubles_(taps_ == 1) {
     const int64_t entries = Shape{axis.out, taps_}.elements();
     internal::RequireWithinMemoryCap(entries * sizeof(Tap));
     table_.reserve(entries);
@@ -17,6 +18,7 @@ class ResizePass {
       axis.ForEachTap(position, [&](int64_t index, double weight) {
         table_.push_back({index * axis.inner, static_cast<float>(weight)});
       });
+      doubles_ = doubles_ && table_.back().offset == position / 2;
     }
   }
 
@@ -46,7 +48,10 @@ class ResizePass {
 
   void BlendElements(const float* x, int64_t begin, int64_t end, float* y) const {
     const Tap* tap = &table_[begin * taps_];
-    if (taps_ == 1) {
+    if (doubles_ && begin % 2 == 0 && end % 2 == 0) {
+#pragma omp simd
+      for (int64_t i = begin / 2; i < end / 2; ++i) y[2 * i] = y[2 * i + 1] = x[i];
+    } else if (taps_ == 1) {
       for (int64_t i = begin; i < end; ++i, ++tap) y[i] = x[tap->offset];
     } else if (taps_ == 2) {
       for (int64_t i = begin; i < end; ++i, tap += 2) y[i] = tap[0].Of(x) + tap[1].Of(x);
@@ -81,6 +86,7 @@ class ResizePass {
 
   AxisResize axis_;
   int64_t taps_;
+  bool doubles_;  // Whether it repeats each element once, as most upsampling does.
   std::vector<Tap> table_;
   std::vector<int64_t> filled_;
 };

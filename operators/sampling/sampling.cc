@@ -129,8 +129,9 @@ Recipe RoIAlign::Infer(Specs& io) const {
   };
   // Where the values decide the number of samples, this counts one.
   const int64_t samples = std::max<int64_t>(body.sampling_ratio * body.sampling_ratio, 1);
-  return SamplingRecipe(PerElement(8 * static_cast<double>(samples), y), body,
-                        {regions * body.calls_per_region(), 64, report});
+  return SamplingRecipe(
+      PerElement(8 * static_cast<double>(samples), y), body,
+      {regions * body.calls_per_region(), 4 * formula::AlignRegionBin::kChannelsAtOnce, report});
 }
 
 }  // namespace doppio::ops

@@ -32,19 +32,24 @@ struct SampleGridPoint {
         taps[axis].Add(0, 1);
       }
     }
+    int64_t offsets[64];
+    float weights[64];
+    int count = 0;
+    for (int d = 0; d < taps[0].count; ++d) {
+      for (int h = 0; h < taps[1].count; ++h) {
+        const int64_t row = (taps[0].indices[d] * sizes[1] + taps[1].indices[h]) * sizes[2];
+        for (int w = 0; w < taps[2].count; ++w, ++count) {
+          offsets[count] = row + taps[2].indices[w];
+          weights[count] = taps[0].weights[d] * taps[1].weights[h] * taps[2].weights[w];
+        }
+      }
+    }
     const int64_t area = sizes[0] * sizes[1] * sizes[2];
     const float* x = io.in(0) + point / points * channels * area;
     float* y = io.out(0) + point / points * channels * points + point % points;
     for (int64_t c = 0; c < channels; ++c, x += area, y += points) {
       float sum = 0;
-      for (int d = 0; d < taps[0].count; ++d) {
-        for (int h = 0; h < taps[1].count; ++h) {
-          const float* row = x + (taps[0].indices[d] * sizes[1] + taps[1].indices[h]) * sizes[2];
-          const float weight = taps[0].weights[d] * taps[1].weights[h];
-          for (int w = 0; w < taps[2].count; ++w)
-            sum += weight * taps[2].weights[w] * row[taps[2].indices[w]];
-        }
-      }
+      for (int i = 0; i < count; ++i) sum += weights[i] * x[offsets[i]];
       *y = sum;
     }
   }
@@ -118,7 +123,8 @@ struct AffineGridPoint {
 // (X, RoIs, batch indices) -> (Y). One call does a few channels of one bin of one region. The batch
 // indices may be null.
 struct AlignRegionBin {
-  static constexpr int64_t kChannels = 8;
+  // So many share the work of finding a sample.
+  static constexpr int64_t kChannelsAtOnce = 32;
   // Bounds the time that a damaged region can take.
   static constexpr int64_t kMaxSamplesPerPixel = 16;
 
@@ -153,14 +159,14 @@ struct AlignRegionBin {
   }
 
   constexpr int64_t calls_per_region() const {
-    return (channels + kChannels - 1) / kChannels * pooled_h * pooled_w;
+    return (channels + kChannelsAtOnce - 1) / kChannelsAtOnce * pooled_h * pooled_w;
   }
 
   DOPPIO_ANY_DEVICE IndexCheck operator()(const Arrays& io, int64_t call) const {
     const int64_t bins = pooled_h * pooled_w;
     const int64_t region = call / calls_per_region();
     const int64_t bin = call % bins;
-    const int64_t first = call % calls_per_region() / bins * kChannels;
+    const int64_t first = call % calls_per_region() / bins * kChannelsAtOnce;
     const float* box = io.in(1) + (region + 1) * columns - 4;
     int64_t image = 0;
     if (io.inputs[2] != nullptr) image = batch_indices.At(io.inputs[2], region);
@@ -172,10 +178,12 @@ struct AlignRegionBin {
     if (!InRange(image, batch) || !(down.count <= most && across.count <= most))
       return {true, region};
 
-    const int64_t count = channels - first < kChannels ? channels - first : kChannels;
+    const int64_t count = channels - first < kChannelsAtOnce ? channels - first : kChannelsAtOnce;
     const int64_t x_step = channels_last ? 1 : height * width;
     const float* x = io.in(0) + image * channels * height * width + first * x_step;
-    double results[kChannels] = {};
+    double results[kChannelsAtOnce] = {};
+    for (int64_t c = 0; max && down.count * across.count > 0 && c < count; ++c)
+      results[c] = -HUGE_VAL;
     Pool(x, x_step, count, down, across, results);
     const int64_t y_step = channels_last ? 1 : bins;
     float* y = io.out(0) + region * channels * bins + bin * (channels_last ? channels : 1);
@@ -192,20 +200,23 @@ struct AlignRegionBin {
       const AxisTaps rows = down.TapsOf(i);
       for (int64_t j = 0; j < static_cast<int64_t>(across.count); ++j) {
         const AxisTaps cells = across.TapsOf(j);
-        const bool inside = rows.count > 0 && cells.count > 0;
+        if (rows.count == 0 || cells.count == 0) {
+          for (int64_t c = 0; max && c < count; ++c) results[c] = std::fmax(results[c], 0.0);
+          continue;
+        }
+        const float* corners[4];
+        float weights[4];
+        for (int k = 0; k < 4; ++k) {
+          corners[k] = x + (rows.indices[k / 2] * width + cells.indices[k % 2]) * pixel;
+          weights[k] = rows.weights[k / 2] * cells.weights[k % 2];
+        }
         for (int64_t c = 0; c < count; ++c) {
-          const auto term = [&](int h, int w) {
-            return rows.weights[h] * cells.weights[w] *
-                   x[(rows.indices[h] * width + cells.indices[w]) * pixel + c * step];
-          };
-          if (!max) {
-            if (inside) results[c] += term(0, 0) + term(0, 1) + term(1, 0) + term(1, 1);
-            continue;
+          const auto term = [&](int k) { return weights[k] * corners[k][c * step]; };
+          if (max) {
+            for (int k = 0; k < 4; ++k) results[c] = std::fmax(results[c], double{term(k)});
+          } else {
+            results[c] += term(0) + term(1) + (term(2) + term(3));
           }
-          const float value = inside ? std::fmax(std::fmax(term(0, 0), term(0, 1)),
-                                                 std::fmax(term(1, 0), term(1, 1)))
-                                     : 0;
-          if (i + j == 0 || value > results[c]) results[c] = value;
         }
       }
     }

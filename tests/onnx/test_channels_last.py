@@ -36,6 +36,23 @@ CASES = {
         {"pads": ints(0, 1, 2, 0, 0, 0, 1, 3), "starts": ints(0, 1, 1), "ends": ints(2, 5, -1)},
     ),
     "instance norm": ([node("InstanceNormalization", "a g g", "b")], {"g": normal(4)}),
+    "group norm, as PyTorch exports it": (
+        [
+            node("Reshape", "a grouping", "groups"),
+            node("InstanceNormalization", "groups ones zeros", "normed"),
+            node("Shape", "a", "shape"),
+            node("Reshape", "normed shape", "image"),
+            node("Mul", "image gamma", "scaled"),
+            node("Add", "scaled beta", "b"),
+        ],
+        {
+            "grouping": ints(0, 2, -1),
+            "ones": np.ones(2, np.float32),
+            "zeros": np.zeros(2, np.float32),
+            "gamma": normal(4, 1, 1),
+            "beta": normal(4, 1, 1, seed=1),
+        },
+    ),
     "a block of ConvNeXt": (
         [
             node("Transpose", "a", "rows", perm=[0, 2, 3, 1]),

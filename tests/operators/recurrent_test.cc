@@ -113,12 +113,42 @@ TEST(Recurrent, EveryCellFollowsItsEquations) {
     for (const PlainRecurrence& layer : std::vector<PlainRecurrence>{
              {type, 4, 3, 5},
              {type, 3, 4, 17, 2, /*batch_first=*/true, variant, /*clip=*/1.5},
-             {type, 2, 1, 150},  // Threads share the units, and then the sequences.
+             {type, 2, 2, 260},  // Threads share the units, and in the next the sequences.
              {type, 2, 100, 33, 2},
              {type, 0, 2, 3},
              {type, 2, 0, 3}})
       CheckForward(layer.Case(random));
   }
+}
+
+TEST(Recurrent, AnEmptyInputIsAbsent) {
+  Random random;
+  for (const int64_t units : {5, 260}) {
+    const PlainRecurrence layer = {"LSTM", 2, 1, units};
+    OperatorCase test = layer.Case(random);
+    Arrays zeroed = test.inputs;
+    for (const int i : {3, 5, 6, 7}) {
+      zeroed[i] = Array(zeroed[i].shape);
+      test.inputs[i] = Array({0});
+    }
+    test.reference = [=](const Arrays&) { return layer(zeroed); };
+    CheckForward(test);
+  }
+}
+
+TEST(Recurrent, GatesKeepTheirDigitsAtAnySize) {
+  const std::vector<float> sums = {1e-20F, -1e-4F, 0.17F, -0.35F, 0.7F, 3, -9, 30, -70, HUGE_VALF};
+  const Tensor x = Floats({1, std::ssize(sums), 1}, sums);
+  ForEachSimdTarget([&] {
+    for (const std::string name : {"Tanh", "Sigmoid"}) {
+      const Tensor y =
+          Results("RNN activations=" + name, {x, Floats({1, 1, 1}, {1}), Zeros({1, 1, 1})})[0];
+      for (size_t i = 0; const double sum : sums) {
+        const double exact = name == "Tanh" ? std::tanh(sum) : 1 / (1 + std::exp(-sum));
+        EXPECT_NEAR(y.values<float>()[i++] / exact, 1, 5e-7) << name << " of " << sum;
+      }
+    }
+  });
 }
 
 TEST(Recurrent, ANaNStaysInItsSequence) {
