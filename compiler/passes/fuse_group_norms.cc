@@ -9,7 +9,7 @@ int64_t GroupsOfReshape(const Graph& graph, const Node& reshape) {
   const Tensor* sizes =
       reshape.input_count() == 2 ? graph.constant(reshape.input(1)).get() : nullptr;
   if (sizes == nullptr || sizes->spec() != TensorSpec{DType::kInt64, {3}} ||
-      reshape.Arg<bool>("allowzero"))
+      reshape.Arg<std::optional<int64_t>>("allowzero").value_or(0) != 0)
     return 0;
   const std::span<const int64_t> values = sizes->values<int64_t>();
   return values[0] == 0 && values[1] > 0 && values[2] == -1 ? values[1] : 0;

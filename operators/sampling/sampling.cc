@@ -1,7 +1,5 @@
 #include "doppio/operators/sampling/sampling.h"
 
-#include "doppio/operators/sampling/sampling_loops.h"
-
 namespace doppio::ops {
 namespace {
 
@@ -25,8 +23,8 @@ void GridSample::Describe(Schema& op) {
   op.Arg("align_corners", align_corners, kAlignCornersDoc);
 }
 
-Recipe GridSample::Infer(Specs& io) const {
-  using Body = formula::SampleGridPoint;
+formula::GridSampling GridSample::Infer(Specs& io) const {
+  using formula::GridSampling;
   const auto [x, grid] = io.inputs<2>();
   const int rank = x.shape.rank() - 2;
   Require(rank >= 1 && rank <= 3 && x.shape.From(2).elements() > 0,
@@ -38,22 +36,20 @@ Recipe GridSample::Infer(Specs& io) const {
   const Shape y = x.shape.Before(2).Append(points.From(1));
   io.SetOutput(0, DType::kFloat32, y);
   const Shape sizes = Shape{1, 1, 1}.From(rank).Append(x.shape.From(2));
-  const Body body = {.channels = x.shape[1],
-                     .sizes = {sizes[0], sizes[1], sizes[2]},
-                     .points = points.From(1).elements(),
-                     .rank = rank,
-                     .filter = mode == "nearest"  ? Body::kNearest
-                               : mode == "linear" ? Body::kLinear
-                                                  : Body::kCubic,
-                     .padding = padding_mode == "zeros"    ? Body::kZeros
-                                : padding_mode == "border" ? Body::kBorder
-                                                           : Body::kReflection,
-                     .align_corners = align_corners};
-  const int taps = body.filter == Body::kNearest  ? 1
-                   : body.filter == Body::kLinear ? 1 << rank
-                                                  : 1 << 2 * rank;
-  return SamplingRecipe(PerElement(2 * taps, y), body,
-                        {points.elements(), (body.channels + 4) * taps});
+  return {.batch = x.shape[0],
+          .channels = x.shape[1],
+          .depth = sizes[0],
+          .height = sizes[1],
+          .width = sizes[2],
+          .points = points.From(1).elements(),
+          .rank = rank,
+          .filter = mode == "nearest"  ? GridSampling::kNearest
+                    : mode == "linear" ? GridSampling::kLinear
+                                       : GridSampling::kCubic,
+          .padding = padding_mode == "zeros"    ? GridSampling::kZeros
+                     : padding_mode == "border" ? GridSampling::kBorder
+                                                : GridSampling::kReflection,
+          .align_corners = align_corners};
 }
 
 void AffineGrid::Describe(Schema& op) {
@@ -70,8 +66,8 @@ Recipe AffineGrid::Infer(Specs& io) const {
   RequireSpec(io.input(0), {DType::kFloat32, {image[0], rank, rank + 1}});
   const Shape points = image.Before(1).Append(image.From(2));
   io.SetOutput(0, DType::kFloat32, points.Append({rank}));
-  formula::AffineGridPoint body = {.rank = rank, .align_corners = align_corners};
-  std::reverse_copy(image.begin() + 2, image.end(), body.sizes);
+  const formula::AffineGridPoint body = {rank == 3 ? image[2] : 1, image[rank], image[rank + 1],
+                                         rank, align_corners};
   return SamplingRecipe(PerElement(2 * rank * rank, points), body, {points.elements(), 16});
 }
 

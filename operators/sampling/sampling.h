@@ -3,10 +3,11 @@
 
 #include "doppio/operators/order.h"
 #include "doppio/operators/recipe.h"
+#include "doppio/operators/sampling/sampling_loops.h"
 
 namespace doppio::ops {
 
-struct GridSample : Composed {
+struct GridSample {
   static constexpr std::string_view kName = "GridSample";
   static constexpr std::string_view kDoc = "Interpolates images at the points of a grid.";
   std::string mode = "linear";
@@ -14,7 +15,12 @@ struct GridSample : Composed {
   bool align_corners = false;
 
   void Describe(Schema& op);
-  Recipe Infer(Specs& io) const;
+  formula::GridSampling Infer(Specs& io) const;
+  static double Flops(const formula::GridSampling& grid) {
+    return PerElement(2 * grid.taps(), {grid.batch, grid.channels, grid.points});
+  }
+  static Kernel Cpu(const formula::GridSampling& grid, const CpuDevice&);
+  static Kernel Cuda(const formula::GridSampling& grid, const CudaDevice&);
 };
 
 struct AffineGrid : Composed {

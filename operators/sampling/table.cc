@@ -1,7 +1,6 @@
 #include "doppio/operators/family.h"
 #include "doppio/operators/sampling/resize.h"
 #include "doppio/operators/sampling/sampling.h"
-#include "doppio/operators/sampling/sampling_loops.h"
 
 namespace doppio::ops {
 

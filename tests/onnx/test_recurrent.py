@@ -18,7 +18,7 @@ def weights(gates, directions, units=5, features=3):
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize(
     ("op", "gates", "attributes"),
-    [("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, dict(linear_before_reset=1)), ("LSTM", 4, {})],
+    [("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {})],
 )
 def test_layers(op, gates, attributes, direction):
     directions = 2 if direction == "bidirectional" else 1

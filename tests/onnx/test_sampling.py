@@ -19,11 +19,11 @@ COORDINATES = [
 @pytest.mark.parametrize(
     "attributes",
     [
-        dict(nearest_mode="floor"),
-        dict(mode="linear"),
-        dict(mode="linear", antialias=1),
-        dict(mode="cubic", cubic_coeff_a=-0.5, exclude_outside=1),
-        dict(mode="cubic", antialias=1),
+        {"nearest_mode": "floor"},
+        {"mode": "linear"},
+        {"mode": "linear", "antialias": 1},
+        {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1},
+        {"mode": "cubic", "antialias": 1},
     ],
 )
 def test_resize_by_scales(coordinates, attributes):
@@ -38,7 +38,10 @@ def test_resize_to_sizes(policy):
 
 
 def test_crop_and_resize():
-    attributes = dict(coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0)
+    attributes = {
+        "coordinate_transformation_mode": "tf_crop_and_resize",
+        "extrapolation_value": 9.0,
+    }
     feeds = {"x": normal(5, 6), "roi": np.float32([-0.3, 0.25, 1, 1.4]), "s": ints(7, 4)}
     check(node("Resize", "x roi - s", mode="linear", **attributes), feeds)
 
@@ -88,7 +91,12 @@ def test_affine_grid_and_cubic_samples_of_a_volume(corners):
 @pytest.mark.parametrize("ratio", [0, 2])
 @pytest.mark.parametrize("coordinates", ["half_pixel", "output_half_pixel"])
 def test_roi_align(mode, ratio, coordinates):
-    attributes = dict(output_height=2, output_width=3, spatial_scale=0.5, sampling_ratio=ratio)
+    attributes = {
+        "output_height": 2,
+        "output_width": 3,
+        "spatial_scale": 0.5,
+        "sampling_ratio": ratio,
+    }
     align = node(
         "RoiAlign", "x r i", mode=mode, coordinate_transformation_mode=coordinates, **attributes
     )

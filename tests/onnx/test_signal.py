@@ -25,7 +25,9 @@ def test_the_default_axis(opset):
 @pytest.mark.parametrize("inputs", ["x step window", "x step - length"])
 def test_stft(inputs):
     x, window = normal(2, 23, 1), normal(6) if "window" in inputs else np.ones(6, np.float32)
-    spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x[..., 0], 6, 1)[:, ::4] * window)
+    spectra = np.fft.rfft(
+        np.lib.stride_tricks.sliding_window_view(x[..., 0], 6, 1)[:, ::4] * window
+    )
     want = np.float32(np.stack([spectra.real, spectra.imag], -1))
     weights = {"step": np.int64(4), "window": window, "length": np.int64(6)}
     check(node("STFT", inputs), {"x": x}, weights=weights, want=[want])

@@ -11,14 +11,14 @@ import doppio
 @pytest.mark.parametrize(
     ("x", "w", "attributes"),
     [
-        ((2, 4, 19), (6, 4, 3), dict(strides=[2], pads=[1, 2])),
-        ((1, 32, 9), (32, 16, 4), dict(group=2, auto_pad="SAME_LOWER")),
-        ((2, 5, 600), (5, 1, 7), dict(group=5, pads=[6, 0])),
-        ((1, 3, 1100), (3, 1, 4), dict(group=3, strides=[2], dilations=[3], pads=[2, 5])),
-        ((1, 3, 7, 8), (5, 3, 2, 3), dict(auto_pad="SAME_UPPER", kernel_shape=[2, 3])),
-        ((1, 3, 7, 8), (5, 3, 2, 3), dict(auto_pad="VALID", dilations=[2, 1])),
-        ((1, 9, 8, 10), (9, 1, 7, 7), dict(group=9, pads=[3, 3, 3, 3])),
-        ((1, 2, 3, 4, 5), (3, 2, 2, 2, 2), dict(pads=[1, 0, 1, 0, 1, 1])),
+        ((2, 4, 19), (6, 4, 3), {"strides": [2], "pads": [1, 2]}),
+        ((1, 32, 9), (32, 16, 4), {"group": 2, "auto_pad": "SAME_LOWER"}),
+        ((2, 5, 600), (5, 1, 7), {"group": 5, "pads": [6, 0]}),
+        ((1, 3, 1100), (3, 1, 4), {"group": 3, "strides": [2], "dilations": [3], "pads": [2, 5]}),
+        ((1, 3, 7, 8), (5, 3, 2, 3), {"auto_pad": "SAME_UPPER", "kernel_shape": [2, 3]}),
+        ((1, 3, 7, 8), (5, 3, 2, 3), {"auto_pad": "VALID", "dilations": [2, 1]}),
+        ((1, 9, 8, 10), (9, 1, 7, 7), {"group": 9, "pads": [3, 3, 3, 3]}),
+        ((1, 2, 3, 4, 5), (3, 2, 2, 2, 2), {"pads": [1, 0, 1, 0, 1, 1]}),
     ],
 )
 def test_conv(x, w, attributes, constant):
@@ -38,14 +38,14 @@ def spread(x, w, stride, dilation, first, length):
 @pytest.mark.parametrize(
     ("stride", "dilation", "attributes", "first", "length"),
     [
-        (2, 1, dict(pads=[1, 2], output_padding=[1]), 1, 9),
-        (1, 4, dict(pads=[1, 0], output_padding=[3]), 1, 15),
-        (2, 1, dict(auto_pad="SAME_UPPER"), 0, 10),
-        (2, 1, dict(auto_pad="SAME_LOWER"), 1, 10),
-        (4, 1, dict(auto_pad="SAME_UPPER"), 0, 20),
-        (2, 1, dict(output_shape=[8]), 2, 8),
-        (2, 1, dict(output_shape=[8], auto_pad="SAME_UPPER"), 1, 8),
-        (3, 2, dict(output_shape=[19]), 0, 19),
+        (2, 1, {"pads": [1, 2], "output_padding": [1]}, 1, 9),
+        (1, 4, {"pads": [1, 0], "output_padding": [3]}, 1, 15),
+        (2, 1, {"auto_pad": "SAME_UPPER"}, 0, 10),
+        (2, 1, {"auto_pad": "SAME_LOWER"}, 1, 10),
+        (4, 1, {"auto_pad": "SAME_UPPER"}, 0, 20),
+        (2, 1, {"output_shape": [8]}, 2, 8),
+        (2, 1, {"output_shape": [8], "auto_pad": "SAME_UPPER"}, 1, 8),
+        (3, 2, {"output_shape": [19]}, 0, 19),
     ],
 )
 def test_conv_transpose(stride, dilation, attributes, first, length):
@@ -59,14 +59,14 @@ def test_conv_transpose(stride, dilation, attributes, first, length):
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
 @pytest.mark.parametrize(
     "attributes",
-    [dict(strides=[2, 2], ceil_mode=1), dict(dilations=[2, 1]), dict(auto_pad="VALID")],
+    [{"strides": [2, 2], "ceil_mode": 1}, {"dilations": [2, 1]}, {"auto_pad": "VALID"}],
 )
 def test_pools(op, attributes):
     check(node(op, "x", kernel_shape=[3, 2], **attributes), {"x": normal(2, 3, 7, 6)})
 
 
 def test_ceil_mode_counts_the_padding_but_not_what_hangs_over_it():
-    attributes = dict(kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1)
+    attributes = {"kernel_shape": [3], "strides": [2], "pads": [1, 1], "ceil_mode": 1}
     x = np.float32([[[3, 6, 9, 12]]])
     pool = node("AveragePool", "x", count_include_pad=1, **attributes)
     check(pool, {"x": x}, want=[np.float32([[[3, 9, 6]]])])
@@ -87,7 +87,7 @@ def test_max_pool_of_bytes():
 
 
 def test_unpooling_puts_the_maxima_back():
-    x, window = normal(2, 3, 5, 4), dict(kernel_shape=[2, 2], strides=[2, 2])
+    x, window = normal(2, 3, 5, 4), {"kernel_shape": [2, 2], "strides": [2, 2]}
     blocks = x[:, :, :4].reshape(2, 3, 2, 2, 2, 2)
     want = np.zeros_like(x)
     want[:, :, :4] = (blocks * (blocks == blocks.max((3, 5), keepdims=True))).reshape(2, 3, 4, 4)
@@ -97,7 +97,7 @@ def test_unpooling_puts_the_maxima_back():
 
 def test_col2im():
     feeds = {"x": normal(2, 12, 15), "image": ints(5, 7), "block": ints(2, 3)}
-    window = dict(strides=[2, 1], dilations=[1, 2], pads=[1, 0, 0, 2])
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 2]}
     check(node("Col2Im", "x image block", **window), feeds)
 
 
