@@ -7,6 +7,7 @@
 #include "doppio/benchmarks/benchmark_net/onnx_inputs.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/ranks.h"
+#include "doppio/compiler/inline_branches.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/profile/report.h"
@@ -32,7 +33,8 @@ auto Model::Advised(const Action& action) const {
   try {
     return action();
   } catch (const internal::OperatorError& error) {
-    std::string advice = InputAdvice(net_, error.index(), settings_, workspace_);
+    std::string advice =
+        InputAdvice(inlined_ ? *inlined_ : net_, error.index(), settings_, workspace_);
     if (!free_dimensions_.empty())
       advice =
           fmt::format("The sizes were {}; --dim sets them.", internal::SizesText(free_dimensions_));
@@ -116,10 +118,24 @@ void Model::Prepare() {
       outputs_.insert(outputs_.end(), op.output().begin(), op.output().end());
   }
   plain_.reset();
-  optimized_.emplace(std::make_shared<internal::CompiledGraph>(net_, settings_.inputs, outputs_,
-                                                               environment, weights_),
-                     environment);
+  InlineBranches();
+  optimized_.emplace(
+      std::make_shared<internal::CompiledGraph>(inlined_ ? *inlined_ : net_, settings_.inputs,
+                                                outputs_, environment, weights_),
+      environment);
   optimized_->Prepare();
+}
+
+// An input counts as a flag only if every run gives it the same value.
+void Model::InlineBranches() {
+  internal::Environment& environment = EnvironmentOf(workspace_);
+  internal::Names steady;
+  for (const Input& input : inputs_) {
+    const bool redrawn = declared_.empty() && !settings_.sweep_batch.empty();
+    if (input.tensors.size() == 1 && !redrawn) steady.push_back(input.name);
+  }
+  const auto flag = internal::FindBranchFlag(net_, steady, *environment.blobs);
+  inlined_ = internal::InlineBranches(net_, settings_.inputs, flag, environment);
 }
 
 // The ranks have the same seed and files, so their weights need no broadcast.

@@ -33,6 +33,7 @@ class Model {
   void Load();
   void AdoptOnnx(OnnxModel model);
   void Prepare();
+  void InlineBranches();
   void ExchangeGradients();
   void FeedInputs();
   void SetBatch(int64_t batch);
@@ -47,6 +48,8 @@ class Model {
   Workspace workspace_;
   internal::FrozenWeights weights_;
   NetDef net_;
+  // What is compiled in its place, if it has an If that always takes the same branch.
+  std::optional<NetDef> inlined_;
   // With --backward, the forward net and the gradients that the backward pass starts from.
   NetDef forward_;
   std::vector<GradientSeed> seeds_;

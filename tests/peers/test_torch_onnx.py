@@ -76,24 +76,20 @@ def test_float64_keeps_all_digits_of_alpha(dynamo, tmp_path):
     assert_agrees(tmp_path / "model.onnx", model, x, rtol=0, atol=1e-13)
 
 
-def test_a_program_that_was_captured_before(tmp_path):
-    model, x = Attending().eval(), torch.randn(3, 5, 8)
-    with torch.no_grad():
-        torch.onnx.export(torch.export.export(model, (x,)), (), tmp_path / "model.onnx")
-    assert_agrees(tmp_path / "model.onnx", model, x, rtol=1e-4, atol=1e-4)
+class Branching(nn.Module):
+    def forward(self, x):
+        first, second = x.split(4, 2)
+        y = torch.cond(
+            x[0, 0, 0] > 0, lambda a, b: a.cos() + b, lambda a, b: a * b, (first * 2, second * 3)
+        )
+        return (
+            torch.stack([piece * i for i, piece in enumerate(y.unbind(2))], 1)
+            + y.chunk(2, 2)[1].sum()
+        )
 
 
-@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="PyTorch has dropped it")
-def test_a_scripted_loop_over_a_list(tmp_path):
-    class Accumulating(nn.Module):
-        def forward(self, x):
-            total, seen = x[:, 0], []
-            for step in x.unbind(1):
-                total = torch.tanh(total + step) if step.sum() > 0 else total - step
-                seen.append(total)
-            return torch.cat([torch.stack(seen, 1), x.split(2, 1)[-1]], 1)
-
-    model, path = torch.jit.script(Accumulating().eval()), tmp_path / "model.onnx"
-    export(model, torch.randn(3, 5, 8), path, dynamo=False)
-    for shape in [(3, 5, 8), (2, 8, 8)]:
-        assert_agrees(path, model, torch.randn(shape))
+def test_branches_and_lists(tmp_path):
+    model, path = Branching().eval(), tmp_path / "model.onnx"
+    export(model, torch.randn(3, 5, 8), path, dynamo=True)
+    for x in (torch.rand(3, 5, 8), -torch.rand(2, 9, 8)):
+        assert_agrees(path, model, x, rtol=1e-4, atol=1e-4)

@@ -141,8 +141,6 @@ class Attention(autograd.Function):
     @staticmethod
     def forward(*args: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
-            if _onnx.is_captured_for_onnx(args[0]):
-                return _onnx.capture_attention(*args)
             return torch.ops.doppio.attention.default(*args)
 
     @staticmethod

@@ -31,6 +31,10 @@ def _mapping_arguments(
     return _present(axis=dim, n_iter=n_iter, **{parameter: value})
 
 
+def _attention_arguments(alpha: float | None, scale: float | None, causal: bool) -> dict[str, Any]:
+    return _present(alpha=alpha, scale=scale, causal=int(causal))
+
+
 def _needs_float64(dtype: torch.dtype | None, value: float) -> bool:
     """An attribute has only float32's digits."""
     return dtype == torch.float64 and to_float32(value) != value
@@ -61,12 +65,10 @@ def capture_mapping(
     return _capture(op_type, [x, given], arguments, x.shape)
 
 
-def capture_attention(*args: Any) -> tuple[Tensor, Tensor]:
-    """The support is only for a gradient, so it is left empty."""
-    q, k, v, mask, given, alpha, scale, causal, _ = args
-    arguments = _present(alpha=alpha if given is None else None, scale=scale, causal=int(causal))
-    y = _capture("Attention", [q, k, v, mask, given], arguments, (*q.shape[:3], v.size(3)))
-    return y, q.new_empty(*q.shape[:3], 0, dtype=torch.int32)
+def capture_attention(*args: Any) -> Tensor:
+    q, k, v, mask, given, alpha, scale, causal = args
+    arguments = _attention_arguments(alpha if given is None else None, scale, causal)
+    return _capture("Attention", [q, k, v, mask, given], arguments, (*q.shape[:3], v.size(3)))
 
 
 def _traced_node(g: Any, op_type: str, inputs: list[Any], arguments: dict[str, Any]) -> Any:
@@ -98,12 +100,14 @@ def _translate_mapping(g: Any, *args: Any) -> Any:
 
 def _translate_attention(g: Any, *args: Any) -> tuple[Any, Any]:
     q, k, v, mask, given, alpha, scale, causal, _ = _operands(args, tensors=5)
-    arguments = _present(alpha=alpha if given is None else None, scale=scale, causal=int(causal))
+    arguments = _attention_arguments(alpha if given is None else None, scale, causal)
     y = _traced_node(g, "Attention", [q, k, v, mask, given], arguments)
-    support = g.op("Constant", value_t=torch.empty(0, dtype=torch.int32))
+    support = g.op("Constant", value_t=torch.empty(0, dtype=torch.int32))  # Only for a gradient.
     return y.setType(q.type().with_sizes([None] * 4)), support
 
 
 def register() -> None:
+    if not hasattr(torch.onnx, "register_custom_op_symbolic"):  # The older exporter is deprecated.
+        return
     torch.onnx.register_custom_op_symbolic("doppio::mapping", _translate_mapping, 1)
     torch.onnx.register_custom_op_symbolic("doppio::attention", _translate_attention, 1)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from doppio._native import Error
-from doppio.torch import _formulas, _operators
+from doppio.torch import _formulas, _onnx, _operators
 from doppio.torch._kernels import compute_type, to_float32
 
 
@@ -91,6 +91,8 @@ def _attend(
     inputs = (q, k, v, mask, given)
     if dropout_p > 0:
         y = _formulas.attention_with_dropout(*inputs, alpha, scale, causal, dropout_p=dropout_p)
+    elif _onnx.is_captured_for_onnx(q):
+        y = _onnx.capture_attention(*inputs, alpha, scale, causal)
     else:
         with_support = any(map(_operators.needs_gradient, inputs))
         y, _ = _operators.attention(*inputs, alpha, scale, causal, with_support)
