@@ -105,6 +105,21 @@ def test_while_loop_with_a_growing_state_and_an_inner_if():
     check_calls(nodes, calls)
 
 
+def test_the_iteration_decides_a_shape():
+    body = [
+        node("Unsqueeze", "i zero", "end"),
+        node("Slice", "s zero end", "head"),
+        node("Neg", "head", "negated"),
+        node("Slice", "s end far", "tail"),
+        node("Concat", "tail negated", "t", axis=0),
+    ]
+    want = x = normal(6, 40)
+    for i in range(6):
+        want = np.concatenate([want[i:], -want[:i]])
+    nodes = loop(body, "n - x", "y", "i c s", "c t", zero=ints(0), far=ints(99))
+    check_calls(nodes, [({"x": x, "n": np.int64(6)}, [want])] * 2)
+
+
 def test_nested_loops_read_every_outer_scope():
     inner = loop(
         [node("MatMul", "q w", "p"), node("Add", "p x", "r")], "i - s", "t", "j d q", "d r"
