@@ -106,7 +106,7 @@ bool FitEntmaxAlphas(const StridedView& alphas, AttentionParams& p) {
 std::optional<DeferredChain> PlanEntmaxAttention(const AttentionOperands& operands,
                                                  const ViewedValue& result) {
   AttentionParams p = SizesOf(operands);
-  if (operands.nan_to_zero || operands.masks.size() > 1 || p.keys > 1 << 24 ||
+  if (operands.nan_to_zero || operands.masks.size() > 1 ||
       (!operands.masks.empty() && !FitEntmaxMask(operands.masks[0], p)) ||
       (operands.alphas && !FitEntmaxAlphas(operands.alphas->view, p)))
     return std::nullopt;
@@ -155,6 +155,11 @@ std::optional<DeferredChain> PlanAttention(const PartValue& output) {
   const auto operands = result ? FindAttentionOperands(*result->source) : std::nullopt;
   // Any other scale could make a NaN that the parts do not, or hide one.
   if (!operands || !std::isnormal(static_cast<float>(operands->scale))) return std::nullopt;
+  // A view may be far larger than any tensor. The parts refuse such sizes.
+  const AttentionParams sizes = SizesOf(*operands);
+  if (std::max({sizes.keys, sizes.width, sizes.value_width}) > 1 << 24 ||
+      AttentionFlops(sizes) > 1e15)
+    return std::nullopt;
   return operands->is_softmax() ? PlanSoftmaxAttention(*operands, *result)
                                 : PlanEntmaxAttention(*operands, *result);
 }

@@ -1,4 +1,5 @@
-// The cost model that chooses between Attention's kernel and the operators that it replaces.
+// The cost model that chooses between the kernel of entmax attention and the operators that it
+// replaces.
 #pragma once
 
 #include "doppio/operators/attention/params.h"

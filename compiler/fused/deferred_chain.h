@@ -13,7 +13,10 @@ class DeferredChain {
   explicit DeferredChain(std::string kernel_name) : kernel_name_(std::move(kernel_name)) {}
 
   // These are Chain's.
-  Slot Temporary(size_t size) { return temporaries_.Temporary(size); }
+  Slot Temporary(size_t size) {
+    internal::RequireWithinMemoryCap(size);  // So that their sum cannot overflow.
+    return temporaries_.Temporary(size);
+  }
   void Add(PrepareLink prepare, std::vector<Slot> inputs, std::vector<Slot> outputs) {
     links_.push_back({std::move(prepare), std::move(inputs), std::move(outputs)});
   }

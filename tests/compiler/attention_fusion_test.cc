@@ -122,7 +122,7 @@ TEST(FuseAttention, AlphaAsAnInput) {
   for (const Shape& alpha : {Shape{}, {3, 1, 1}, {1, 3, 1, 1}, {2, 3, 1, 1}})
     EXPECT_EQ(steps(alpha, {kKeys}), "fused") << ToString(alpha);
   EXPECT_EQ(steps({1, 3, 1, 1}, {2, 1, 1, kKeys}), "fused");
-  EXPECT_EQ(steps({2, 3, 1, 1}, {2, 1, 1, kKeys}), "parts");
+  EXPECT_EQ(steps({2, 3, 1, 1}, {2, 1, 1, kKeys}), "fused");
   EXPECT_EQ(steps({2, 1, 1, 1}, {kKeys}), "parts");
   EXPECT_EQ(steps({kQueries, 1}, {kKeys}), "parts");
   EXPECT_EQ(StepsAround({"EntmaxBisect s,alpha -> p"}, AttentionFeeds({{"alpha", {3, 1, 1}}})),

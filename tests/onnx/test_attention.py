@@ -96,6 +96,13 @@ def test_multi_head_attention():
     check(attention, feeds, outputs, want=want)
 
 
+def test_the_last_unidirectional_query_sees_every_key():
+    feeds = FLAT | {"q": normal(2, 3, 12), "mask": np.arange(5) <= ints(0, 1, 4)[:, None]}
+    want = reference("Attention", "q k v mask", feeds, q_num_heads=2, kv_num_heads=2)
+    attention = microsoft("MultiHeadAttention", "q k v", num_heads=2, unidirectional=1)
+    check(attention, feeds, want=want)
+
+
 @pytest.mark.parametrize("packed", [False, True])
 def test_group_query_attention(packed):
     outputs = "y all_k all_v"

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from models import assert_close, check, ints, model, node, normal, steps
+from models import assert_close, check, ints, load, model, node, normal, steps
 from onnx.reference import ReferenceEvaluator
+
+import doppio
 
 HEADS, WIDTH = 4, 6
 LOWEST = np.finfo(np.float32).min
@@ -233,3 +235,13 @@ def test_a_value_that_is_read_elsewhere_stays():
     nodes = ENCODER + sdpa("q", "k", "v")
     assert run(nodes, feeds, "y k leading").count("Attention: softmax") == 1
     assert "Attention: softmax" not in run(nodes, feeds, "y p")
+
+
+def test_keys_that_are_repeated_beyond_any_memory():
+    nodes = [*ENCODER, *(node("Expand", f"{x} many", f"many_{x}") for x in "kv")]
+    feeds = encoder_feeds(1, 1)
+    proto = model(
+        nodes + sdpa("q", "many_k", "many_v"), feeds, "y", CONSTANTS | {"many": ints(1 << 50, 1)}
+    )
+    with pytest.raises(doppio.Error):
+        load(proto).run(feeds)

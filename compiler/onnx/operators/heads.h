@@ -32,7 +32,7 @@ struct KeyWindow {
   // How many keys it sees before and after its own position. -1 is all.
   int64_t before = -1;
   int64_t after = -1;
-  // One number, or [batch, 1, 1, 1]. 0 if it is left out.
+  // It broadcasts to [batch, 1, queries, 1], and is 0 if it is left out.
   Value offset;
 
   bool hides_keys() const { return before >= 0 || after >= 0; }

@@ -51,9 +51,10 @@ Values EmitMultiHead(Node& node, const Values& qkv, const Values& past, const Va
     in.bias = bias ? padding + bias : padding;
   }
   if (node.Flag("unidirectional")) {
-    // A lone query sees every key, however many are new.
-    const Expression lone = AxisSize(node, in.q, 2).Equals(1).Cast(DType::kInt64);
-    const Expression offset = lone * AxisSize(node, in.k, 2);
+    // The last query sees every key, even if there are more new keys than queries.
+    const Expression is_last = PositionsAlong(node, in.q, 2).Equals(AxisSize(node, in.q, 2) - 1);
+    const Expression offset =
+        ReshapeTo(node, is_last.Select(AxisSize(node, in.k, 2), 0), {node.List({-1, 1})});
     in.window = {.after = 0, .offset = past[0] ? offset + AxisSize(node, past[0], 2) : offset};
   }
   return {JoinHeads(node, EmitAttention(node, in).y, qkv[0]), in.k, in.v};
