@@ -6,6 +6,7 @@ namespace doppio::ops {
 namespace {
 
 constexpr int64_t kLargeImageSide = 240;
+constexpr int64_t kMostWeightsToTransformAhead = 256 << 10;
 
 // Threads take rows. A long one, as of audio, is cut into pieces.
 Kernel PrepareDepthwise(const PackedConv::Params& params) {
@@ -45,9 +46,11 @@ Kernel PrepareWhole(const PackedConv::Params& params, const CpuDevice& cpu) {
       PrepareDirect(params.conv, OutputStrides::Of(params.conv.window, channels, &Extent::out),
                     params.clamp, cpu);
   // If larger images would need transformed filters, they are made now, so that no later call
-  // waits.
+  // waits. Large ones are not: they belong to a net's last layers, whose images seldom grow so
+  // much.
   Convolution large = params.conv;
   for (Extent& extent : large.window.extents) extent.in = extent.out = kLargeImageSide;
+  if (large.filters * large.depth() > kMostWeightsToTransformAhead) return direct;
   if (const std::optional<int64_t> points =
           ChooseWinograd(ConvPass::kForward, large, ConvUse::kFrozenFilters))
     direct.packing = PrepareWinograd(params.conv, *points, params.clamp, cpu).packing;

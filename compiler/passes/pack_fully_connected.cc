@@ -1,6 +1,7 @@
 #include <map>
 
 #include "doppio/base/lists.h"
+#include "doppio/compiler/fused/packed_gather.h"
 #include "doppio/compiler/passes/pack_weights.h"
 #include "doppio/operators/linear/fc.h"
 #include "doppio/operators/movement/concat.h"
@@ -31,7 +32,8 @@ using LayerGroup = std::vector<DenseLayer>;
 
 // Attention's Q, K and V are joined. They read one input, and are only reshaped into heads. Other
 // layers stay apart, since they would lose their epilogues and gain a copy.
-std::map<const Node*, std::shared_ptr<LayerGroup>> GroupLayers(const Graph& graph) {
+std::vector<LayerGroup> GroupLayers(const Graph& graph) {
+  constexpr size_t kMaxJoined = 3;
   internal::NameSet<std::string_view> computed_on;
   for (const Node& node : graph.nodes()) {
     for (int i = 0; i < node.input_count(); ++i) {
@@ -39,29 +41,72 @@ std::map<const Node*, std::shared_ptr<LayerGroup>> GroupLayers(const Graph& grap
         computed_on.insert(node.input(i));
     }
   }
-  std::map<const Node*, std::shared_ptr<LayerGroup>> groups;
-  std::map<std::tuple<std::string_view, int64_t, int64_t>, std::shared_ptr<LayerGroup>> by_input;
+  std::vector<LayerGroup> groups;
+  std::map<std::tuple<std::string_view, int64_t, int64_t>, size_t> latest_group;
   for (const Node& node : graph.nodes()) {
     const std::optional<DenseLayer> layer = AsDenseLayer(graph, node);
     if (!layer) continue;
-    std::shared_ptr<LayerGroup>& group = groups[&node] = std::make_shared<LayerGroup>();
+    size_t index = groups.size();
     if (!computed_on.contains(node.output()) && layer->layout.filters % kPanelWidth == 0 &&
         !internal::Contains(graph.outputs(), node.output())) {
-      const std::tuple<std::string_view, int64_t, int64_t> key = {
-          node.input(0), node.Arg<int64_t>("axis"), layer->layout.channels};
-      std::shared_ptr<LayerGroup>& open = by_input[key];
-      constexpr size_t kMaxJoined = 3;
-      if (open && open->size() < kMaxJoined) group = open;
-      open = group;
+      const auto [latest, is_new] = latest_group.try_emplace(
+          {node.input(0), node.Arg<int64_t>("axis"), layer->layout.channels}, index);
+      if (!is_new && groups[latest->second].size() == kMaxJoined) latest->second = index;
+      index = latest->second;
     }
-    group->push_back(*layer);
+    if (index == groups.size()) groups.emplace_back();
+    groups[index].push_back(*layer);
   }
   return groups;
 }
 
+bool LooksUpRows(const Node& node) { return node.Is("Gather") && node.Arg<int64_t>("axis") == 0; }
+
 class DenseLayerPacker {
  public:
-  explicit DenseLayerPacker(Graph& graph) : graph_(graph) {}
+  explicit DenseLayerPacker(Graph& graph) : graph_(graph) {
+    for (const Node& node : graph.nodes()) {
+      if (LooksUpRows(node)) ++lookups_[node.input(0)];
+    }
+  }
+
+  // Returns the name of the group's packed weights. Layers that share their weights, as ALBERT's
+  // do, share these too.
+  std::string Pack(const LayerGroup& group) {
+    PackedKey key;
+    int64_t panels = 0;
+    for (const auto& [node, layout] : group) {
+      key.emplace_back(node->input(1), layout.filters, layout.filter_stride);
+      panels += PanelsOf(layout.filters);
+    }
+    std::string& name = packed_[key];
+    if (name.empty()) {
+      Tensor packed;
+      packed.Resize({DType::kFloat32, {panels, group[0].layout.channels, kPanelWidth}});
+      for (float* to = packed.values<float>().data(); const auto& [node, layout] : group) {
+        PackFilters(layout, graph_.constant(node->input(1))->values<float>().data(), to);
+        to += layout.packed_elements();
+      }
+      name = graph_.NewConstant(group[0].node->input(1) + "/packed", std::move(packed));
+    }
+    ReleaseWeights(group, name);
+    return name;
+  }
+
+  // Replaces a lookup in weights that have been released. Call it once for every node.
+  bool EmitLookup(const Node& node) {
+    if (!LooksUpRows(node)) return false;
+    lookups_.erase(node.input(0));  // It is too late for any other weights.
+    const auto table = tables_.find(node.input(0));
+    if (table == tables_.end()) return false;
+    const auto& [packed, rows] = table->second;
+    OperatorDef def = MakeOperator(PackedGather::kName, {packed, node.input(1)}, {node.output()});
+    internal::ResetArgument(def, "rows").set_i(rows);
+    internal::ResetArgument(def, "wrap_indices")
+        .set_i(node.Arg<std::optional<int64_t>>("wrap_indices").value_or(1));
+    graph_.Emit(std::move(def), node.sources());
+    return true;
+  }
 
   void Emit(const LayerGroup& group) {
     const Node& first = *group[0].node;
@@ -92,50 +137,50 @@ class DenseLayerPacker {
   }
 
  private:
-  // Layers that share their weights, as ALBERT's do, share the packed ones too.
-  std::string Pack(const LayerGroup& group) {
-    std::vector<std::tuple<std::string, int64_t, int64_t>> key;
-    int64_t panels = 0;
-    for (const auto& [node, layout] : group) {
-      key.emplace_back(node->input(1), layout.filters, layout.filter_stride);
-      panels += PanelsOf(layout.filters);
-    }
-    std::string& name = packed_[key];
-    if (name.empty()) {
-      Tensor packed;
-      packed.Resize({DType::kFloat32, {panels, group[0].layout.channels, kPanelWidth}});
-      for (float* to = packed.values<float>().data(); const auto& [node, layout] : group) {
-        PackFilters(layout, graph_.constant(node->input(1))->values<float>().data(), to);
-        to += layout.packed_elements();
-      }
-      name = graph_.NewConstant(group[0].node->input(1) + "/packed", std::move(packed));
-    }
-    for (int64_t offset = 0; const auto& [node, layout] : group) {
+  using PackedKey = std::vector<std::tuple<std::string, int64_t, int64_t>>;
+
+  void ReleaseWeights(const LayerGroup& group, const std::string& packed) {
+    for (int64_t end = 0; const auto& [node, layout] : group) {
+      const int64_t offset = std::exchange(end, end + layout.packed_elements());
       const std::string& w = node->input(1);
-      if (graph_.uses(w) == 1) {
-        graph_.Release(
-            w, FilterUnpacker(graph_.constant(name), layout, graph_.constant(w)->shape(), offset));
-      }
-      offset += layout.packed_elements();
+      if (graph_.constant(w) == nullptr) continue;
+      const Shape shape = graph_.constant(w)->shape();
+      const bool is_table =
+          group.size() == 1 && node->Is<FC>() && shape == Shape{layout.filters, layout.channels};
+      if (graph_.uses(w) != 1 + (is_table ? lookups_[w] : 0)) continue;
+      if (is_table) tables_[w] = {packed, layout.filters};
+      graph_.Release(w, FilterUnpacker(graph_.constant(packed), layout, shape, offset));
     }
-    return name;
   }
 
   Graph& graph_;
-  std::map<std::vector<std::tuple<std::string, int64_t, int64_t>>, std::string> packed_;
+  std::map<PackedKey, std::string> packed_;
+  std::map<std::string, int> lookups_;  // How many operators look rows up in each value.
+  // For each released W of an FC: what it was packed into, and its rows.
+  std::map<std::string, std::pair<std::string, int64_t>> tables_;
 };
 
 }  // namespace
 
 void PackFullyConnected(Graph& graph) {
-  std::map<const Node*, std::shared_ptr<LayerGroup>> groups = GroupLayers(graph);
+  std::vector<LayerGroup> groups = GroupLayers(graph);
+  // Weights are in memory twice while they are packed. For mapped ones that adds least to the peak
+  // if the largest come first.
+  std::ranges::stable_sort(groups, std::greater(), [](const LayerGroup& group) {
+    return group[0].layout.packed_elements();
+  });
   DenseLayerPacker packer(graph);
+  std::map<const Node*, const LayerGroup*> group_of;
+  for (const LayerGroup& group : groups) {
+    packer.Pack(group);
+    for (const DenseLayer& layer : group) group_of[layer.node] = nullptr;
+    group_of[group[0].node] = &group;  // The first of a group emits it all.
+  }
+  graph.Rewrite([&](const Node& node) { return packer.EmitLookup(node); });
   graph.Rewrite([&](const Node& node) {
-    const auto found = groups.extract(&node);
-    if (found.empty()) return false;
-    // The first of a group emits it all.
-    if (!found.mapped()->empty()) packer.Emit(std::exchange(*found.mapped(), {}));
-    return true;
+    const auto found = group_of.extract(&node);
+    if (!found.empty() && found.mapped() != nullptr) packer.Emit(*found.mapped());
+    return !found.empty();
   });
 }
 

@@ -11,12 +11,14 @@
 namespace doppio::ops {
 namespace {
 
-// A sample spares dense weights a pass over all of them.
+// A sample spares dense weights a pass over all of them. It is given up early, since each element
+// that it reads from a mapped file brings many pages in.
 bool MayBeSparse(std::span<const float> weights) {
   constexpr size_t kSamples = 256;
+  constexpr size_t kSamplesWithoutAZero = 16;
   constexpr size_t kPrimeStride = 2654435761;
   size_t zeros = 0;
-  for (size_t i = 0; i < kSamples; ++i)
+  for (size_t i = 0; i < kSamples && (zeros > 0 || i < kSamplesWithoutAZero); ++i)
     zeros += weights[i * kPrimeStride % weights.size()] == 0 ? 1 : 0;
   return zeros > kSamples / 4;
 }

@@ -4,6 +4,7 @@
 #include "doppio/compiler/fused/bottleneck.h"
 #include "doppio/compiler/fused/elementwise_chain.h"
 #include "doppio/compiler/fused/packed.h"
+#include "doppio/compiler/fused/packed_gather.h"
 #include "doppio/compiler/fused/reorder.h"
 #include "doppio/compiler/fused/rotary.h"
 #include "doppio/compiler/fused/row_norm.h"
@@ -35,7 +36,7 @@ std::vector<internal::OpEntry> FusedOperators() {
   AddOperators<NoFormulas, FusedAttention, FusedRotary, StridedConcat>(table);
   AddOperators<NoFormulas, PackedConv, PackedBottleneck, PackedFC, ToChannelsLast, ToChannelsFirst,
                ElementwiseChain>(table);
-  AddOperators<NoFormulas, RowNorm, SparseConv, SparseFC, UnpackedBitmaskFC>(table);
+  AddOperators<NoFormulas, PackedGather, RowNorm, SparseConv, SparseFC, UnpackedBitmaskFC>(table);
   return table;
 }
 

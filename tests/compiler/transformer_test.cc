@@ -3,6 +3,7 @@
 
 #include "doppio/compiler/fused/row_norm.h"
 #include "doppio/tests/support/optimized.h"
+#include "doppio/workspace/predictor.h"
 
 namespace doppio::test {
 namespace {
@@ -149,6 +150,25 @@ TEST(Transformer, LayersMayShareTheirWeights) {
   EXPECT_EQ(CompiledTypes({}, {"BatchMatMul x,wo -> y broadcast=1", "FC y,wo -> y axis=2",
                                "BatchMatMul y,wo -> y broadcast=1"}),
             "PackedFC PackedFC PackedFC");
+}
+
+TEST(Transformer, AnEmbeddingThatIsAlsoTheLastLayerIsHeldOnce) {
+  const NetDef init = Net({"GaussianFill -> w shape=[1003,37]"});
+  const NetDef net = Net({"Gather w,x -> rows", "Transpose w -> t", "MatMul rows,t -> y"});
+  Workspace plain;
+  plain.RunNetOnce(init);
+  OnnxModel model = {.net = net, .inputs = {{"x"}}};
+  model.weights["w"] = plain.FetchBlob("w");
+  Predictor predictor(std::move(model));
+  const Tensor x = Tensor::Of<int32_t>({4}, {1002, 0, -17, 16});
+  plain.FeedBlob("x", x);
+  plain.RunNetOnce(net);
+  ExpectNear(predictor.Run({x})[0], Array(plain.PeekBlob("y")), 1e-5);
+  const Profile profile =
+      predictor.Benchmark({{"x", x}}, {.warmup = 0, .iterations = 1, .roofline = false});
+  EXPECT_LT(profile.memory.weights, 1.1 * plain.PeekBlob("w").spec().bytes());
+  EXPECT_TRUE(Throws([&] { predictor.Run({Tensor::Of<int32_t>({1}, {1003})}); },
+                     {"index 1003", "1003 rows"}));
 }
 
 TEST(Transformer, WhatIsComputedTwiceIsComputedOnce) {

@@ -1,0 +1,22 @@
+// Looks rows up in the weights of a PackedFC. A language model's embedding is often the weights of
+// its last layer too, and so they are held once.
+#pragma once
+
+#include "doppio/kernels/lookup/lookup.h"
+#include "doppio/runtime/op/operator.h"
+
+namespace doppio::ops {
+
+struct PackedGather {
+  static constexpr std::string_view kName = "PackedGather";
+  static constexpr std::string_view kDoc = "Gather along the first axis of an FC's packed W.";
+  int64_t rows = 0;
+  bool wrap_indices = false;
+
+  void Describe(Schema& op);
+  Lookup Infer(Specs& io) const;
+  static double Bytes(const Lookup& lookup);
+  static Kernel Cpu(const Lookup& lookup, const CpuDevice&);
+};
+
+}  // namespace doppio::ops
