@@ -29,9 +29,10 @@ class NestedGraphs {
   const std::shared_ptr<ConstantPool>& constants() const { return constants_; }
 
   // Returns the first pool that any thread has offered for the net of this argument.
-  std::shared_ptr<NestedPool> Share(std::string_view argument, std::shared_ptr<NestedPool> pool) {
+  std::shared_ptr<NestedPool> Share(std::string_view argument,
+                                    const std::shared_ptr<NestedPool>& pool) {
     const std::scoped_lock lock(mutex_);
-    return pools_.try_emplace(std::string(argument), std::move(pool)).first->second;
+    return pools_.try_emplace(std::string(argument), pool).first->second;
   }
 
  private:
