@@ -106,7 +106,8 @@ FourierFrames DFT::Infer(Specs& io) const {
 }
 
 void STFT::Describe(Schema& op) {
-  op.Input("X", kFloat32, "[batch, samples, 1] if real, and [batch, samples, 2] if complex.");
+  op.Input("X", kFloat32,
+           "[batch, samples], perhaps with a last axis: 1 if real, and 2 if complex.");
   op.Input("frame_step", kIndices, "The samples from one frame to the next.");
   op.OptionalInput("window", kFloat32, "Multiplies each frame. If empty, it counts as absent.");
   op.OptionalInput("frame_length", kIndices, "That of the window, or else of X, if absent.");
@@ -117,7 +118,7 @@ void STFT::Describe(Schema& op) {
 FourierFrames STFT::Infer(Specs& io) const {
   const InputSpec x = io.input(0);
   const InputSpec window = io.input(kWindowInput);
-  Require(x.shape.rank() == 3, "X {} must have 3 dimensions", x);
+  Require(x.shape.rank() == 2 || x.shape.rank() == 3, "X {} must have 2 or 3 dimensions", x);
   const bool windowed = window.present && window.shape.elements() > 0;
   const int64_t samples = x.shape[1];
   const int64_t step = ReadOneInteger(io, 1);
@@ -130,7 +131,7 @@ FourierFrames STFT::Infer(Specs& io) const {
   if (windowed) RequireSpec(window, {DType::kFloat32, {length}});
   const FourierFrames params = {.outer = x.shape[0],
                                 .samples = samples,
-                                .x_parts = PartsOfSignal(x, onesided),
+                                .x_parts = x.shape.rank() == 2 ? 1 : PartsOfSignal(x, onesided),
                                 .frames = (samples - length) / step + 1,
                                 .frame_step = step,
                                 .length = length,

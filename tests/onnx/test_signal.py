@@ -31,3 +31,4 @@ def test_stft(inputs):
     want = np.float32(np.stack([spectra.real, spectra.imag], -1))
     weights = {"step": np.int64(4), "window": window, "length": np.int64(6)}
     check(node("STFT", inputs), {"x": x}, weights=weights, want=[want])
+    check(node("STFT", inputs), {"x": x[..., 0]}, weights=weights, want=[want])

@@ -340,7 +340,7 @@ TEST(Cost, OfFusedSteps) {
   const auto step = [](const std::vector<std::string>& lines, size_t index) {
     Predictor predictor(
         Net({"ConstantFill -> w shape=[16,16,1,1]", "ConstantFill -> d shape=[16,1,3,3]",
-             "ConstantFill -> f shape=[16,800]"}),
+             "ConstantFill -> f shape=[16,800] value=1.0"}),
         Net(lines));
     predictor.SetThreads(1);
     const OperatorProfile op = predictor
