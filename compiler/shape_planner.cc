@@ -44,7 +44,8 @@ void ShapePlanner::PlanStep(Step& step, const NumberedValues::Ports& ports, cons
   const Prepared& prepared = step.prepared();
   for (size_t i = 0; i < ports.outputs.size(); ++i) specs_[ports.outputs[i]] = prepared.outputs[i];
   for (const int late : prepared.late_outputs) specs_[ports.outputs[late]] = {};
-  if (!ComputesShortLists(step)) return;
+  for (const auto& [index, values] : prepared.output_values) known_[ports.outputs[index]] = &values;
+  if (prepared.output_values.size() == ports.outputs.size() || !ComputesShortLists(step)) return;
 
   input_data_.clear();
   output_data_.clear();

@@ -1,6 +1,6 @@
 """Embeds sentences with all-MiniLM-L6-v2, and finds the one whose meaning is nearest to a query.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub "tokenizers<1"
 python examples/nearest_sentence.py "Is it going to rain?"
 
 The first run downloads the model, which is 90 MB.

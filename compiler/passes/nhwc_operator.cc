@@ -15,6 +15,13 @@ bool IsAnyOf(const Node& node, std::initializer_list<std::string_view> types) {
   return std::ranges::any_of(types, [&](std::string_view type) { return node.Is(type); });
 }
 
+// Works element by element, on inputs that broadcast by NumPy's rule.
+bool Broadcasts(const Node& node) {
+  if (node.Is("PRelu")) return node.Arg<bool>("broadcast");
+  return IsArithmetic(node) ||
+         (IsAnyOf(node, {"Maximum", "Minimum"}) && !node.Arg<bool>("broadcast"));
+}
+
 Integers AxesBetween(int64_t begin, int64_t end) {
   Integers axes(std::max<int64_t>(end - begin, 0));
   std::iota(axes.begin(), axes.end(), begin);
@@ -102,7 +109,7 @@ MaybeNhwc NhwcShape(const Node& node, int rank) {
 
 MaybeNhwc NhwcFormOf(const Graph& graph, const Node& node, int rank) {
   const int inputs = node.input_count();
-  if (IsUnaryFunction(node) || node.Is<Sum>() || IsArithmetic(node))
+  if (IsUnaryFunction(node) || node.Is<Sum>() || Broadcasts(node))
     return NhwcOperator{node.def(), inputs, 1};
   if (const int outputs = ImagesWithOrder(node); outputs > 0)
     return WithNhwcOrder(node, 1, outputs);
@@ -128,10 +135,10 @@ MaybeNhwc NhwcFormOf(const Graph& graph, const Node& node, int rank) {
 
 std::optional<NhwcOperator> ToNhwc(const Graph& graph, const Node& node, int rank) {
   MaybeNhwc nhwc = NhwcFormOf(graph, node, rank);
-  // Only arithmetic takes inputs of different ranks. For the others, one image vouches for all.
+  // Only those that broadcast mix ranks. For the others, one image vouches for all.
   for (int i = 0; nhwc && i < nhwc->inputs; ++i) {
     const std::optional<int> own = graph.type(node.input(i)).rank;
-    const bool is_image = IsArithmetic(node)
+    const bool is_image = Broadcasts(node)
                               ? own == rank || (graph.constant(node.input(i)) && own < rank)
                               : own.value_or(rank) == rank;
     if (!is_image) return std::nullopt;

@@ -247,17 +247,19 @@ Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
   Prepared prepared{cpu};
   prepared.inputs.reserve(inputs.size());
   for (const InferredInput& input : inputs) prepared.inputs.push_back(input.spec);
-  const Inference inference = op_->Infer(inputs);
+  Inference inference = op_->Infer(inputs);
   prepared.cost = inference.cost;
 
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (inputs[i].values_used) prepared.input_values[i] = inputs[i].values->To({});
   }
   bool has_work = inference.outputs.empty();
-  for (const InferredOutput& output : inference.outputs) {
+  for (InferredOutput& output : inference.outputs) {
     // Refused here, before a kernel is prepared for sizes that could never run.
     if (!device_.is_cuda()) RequireWithinMemoryCap(output.spec.bytes());
-    if (output.late) prepared.late_outputs.push_back(static_cast<int>(prepared.outputs.size()));
+    const auto index = static_cast<int>(prepared.outputs.size());
+    if (output.late) prepared.late_outputs.push_back(index);
+    if (output.values) prepared.output_values[index] = std::move(*output.values);
     prepared.outputs.push_back(output.spec);
     has_work |= output.late || output.spec.shape.elements() > 0;
   }

@@ -32,8 +32,9 @@ struct Prepared {
   CpuDevice cpu;
   Device device;  // The CPU, if the operator has no kernel for the step's GPU.
   std::vector<TensorSpec> inputs;
-  std::map<int, Tensor> input_values;  // Those that decided a shape.
-  std::vector<TensorSpec> outputs;     // The late-sized ones are empty here, and cost nothing.
+  std::map<int, Tensor> input_values;   // Those that decided a shape.
+  std::vector<TensorSpec> outputs;      // The late-sized ones are empty here, and cost nothing.
+  std::map<int, Tensor> output_values;  // Those that follow from the shapes, as Shape's do.
   Cost cost;
   std::vector<int> late_outputs;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.

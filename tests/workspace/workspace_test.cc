@@ -125,9 +125,9 @@ TEST(InferShapes, NeedsNoDataAndChangesNothing) {
 TEST(InferShapes, LeavesOutWhatCannotBeKnown) {
   Workspace workspace;
   workspace.FeedBlob("dims", Tensor::Of<int64_t>({1}, {3}));
-  workspace.FeedBlob("floats", Zeros({1}));
+  workspace.FeedBlob("floats", Zeros({100}));
   const auto specs = workspace.InferShapes(
-      Net({"ConstantFill dims -> known input_as_shape=1", "Cast floats -> dims to=10",
+      Net({"ConstantFill dims -> known input_as_shape=1", "ArgMax floats -> dims",
            "ConstantFill dims -> by_values input_as_shape=1", "Relu missing -> by_input"}));
   EXPECT_EQ(specs.at("known").shape, Shape({3}));
   EXPECT_EQ(specs.size(), 3);
