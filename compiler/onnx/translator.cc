@@ -76,6 +76,8 @@ Attributes AttributesOf(wire::Node& node, const Scope& scope) {
   return attributes;
 }
 
+Value RefusedValue() { return {"refused", DType::kUndefined}; }
+
 Args CastTo(DType dtype) { return {{"to", static_cast<int64_t>(dtype)}}; }
 
 }  // namespace
@@ -91,8 +93,8 @@ const Value& Scope::Find(const std::string& name) const {
   return found->second;
 }
 
-void Scope::Define(const std::string& name, Value value) {
-  Require(values.try_emplace(name, std::move(value)).second, "'{}' is defined twice", name);
+void Scope::Define(const std::string& name, const Value& value) {
+  Require(values.try_emplace(name, value).second, "'{}' is defined twice", name);
 }
 
 Translator::Translator(wire::Model& model, TensorReader& tensors,
@@ -191,7 +193,7 @@ void Translator::DeclareInputs(Scope& scope, OnnxModel& result) {
       builder_.AddDefault(info.name, std::move(tensor));
     } catch (const Error& error) {
       refusals_.Add("the input", port.name(), error.what());
-      scope.values[port.name()] = {"refused"};
+      scope.values[port.name()] = RefusedValue();
     }
 }
 
@@ -203,7 +205,7 @@ void Translator::DeclareOutputs(const Scope& scope, OnnxModel& result) {
   }
   for (const wire::Port& port : model_.graph().outputs()) try {
       ValueInfo& info = result.outputs.emplace_back(InfoOf(port));
-      const Value value = scope.Find(info.name);
+      const Value& value = scope.Find(info.name);
       Require(info.dtype == value.dtype || info.dtype == DType::kUndefined,
               "it is declared as {}, but is computed as {}", info.dtype, value.dtype);
       info.dtype = value.dtype;
@@ -228,7 +230,7 @@ void Translator::DefineInitializers(wire::Graph& graph, Scope& scope) {
       scope.Define(name, ConstantOf(message, builder_.NewName(scope.prefix + name)));
     } catch (const Error& error) {
       refusals_.Add("the weight", name, error.what());
-      scope.Define(name, {"refused"});
+      scope.Define(name, RefusedValue());
     }
   };
   for (wire::Tensor& tensor : *graph.mutable_initializers()) define(tensor.name(), tensor);
@@ -274,7 +276,8 @@ void Translator::TranslateNodes(Nodes& nodes, Scope& scope) {
       refusals_.Add(QualifiedName(node), scope.prefix + (named ? node.name() : node.outputs(0)),
                     error.what());
     }
-    for (const std::string& output : node.outputs()) scope.values.try_emplace(output, "refused");
+    for (const std::string& output : node.outputs())
+      scope.values.try_emplace(output, RefusedValue());
   }
 }
 

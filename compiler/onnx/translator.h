@@ -23,7 +23,7 @@ struct Scope {
   std::unordered_map<std::string, Value> values;
 
   const Value& Find(const std::string& name) const;
-  void Define(const std::string& name, Value value);
+  void Define(const std::string& name, const Value& value);
 };
 
 // A node needs a value whose own node has been refused, so there is nothing new to report.

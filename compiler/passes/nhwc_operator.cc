@@ -48,9 +48,9 @@ MaybeNhwc WithMovedAxes(const Node& node, const Integers& axes, int rank, int ou
   return nhwc;
 }
 
-Integers AxesOr(const Node& node, Integers fallback) {
+Integers AxesOr(const Node& node, const Integers& fallback) {
   const auto& axes = node.Arg<Integers>("axes");
-  return axes.empty() ? std::move(fallback) : axes;
+  return axes.empty() ? fallback : axes;
 }
 
 // How many outputs are images, for an operator that has an `order`. 0 for any other.

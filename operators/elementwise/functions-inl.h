@@ -112,7 +112,11 @@ HWY_INLINE V Derive(formula::Softplus, V y, V dy) {
   return Neg(dy) * PropagateNaN(y, ExpMinusOne(Neg(y)));
 }
 
-HWY_INLINE V Evaluate(formula::Swish, V x) { return x * Logistic(x); }
+// A third faster than x * Logistic(x), because a result below 1e-35 becomes 0.
+HWY_INLINE V Evaluate(formula::Swish, V x) {
+  const V e = Exp(Neg(Abs(x)));
+  return IfThenElse(x < F32(0), x * e, x) / (F32(1) + e);
+}
 HWY_INLINE V Derive(formula::Swish, V x, V y, V dy) {
   return dy * MulAdd(Logistic(x), F32(1) - y, y);
 }

@@ -117,6 +117,7 @@ TEST(NestedNets, ThreadsShareABodysPackedWeights) {
   };
   const std::vector<Feeds> feeds = {feeds_of(1), feeds_of(2), feeds_of(3), feeds_of(5)};
   std::vector<Tensor> expected;
+  expected.reserve(feeds.size());
   for (const Feeds& each : feeds) expected.push_back(net.Run(each)[0]);
 
   const size_t before = internal::CurrentMemoryUse().bytes;
