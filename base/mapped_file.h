@@ -16,6 +16,7 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   ~MappedFile();
 
   size_t size() const { return size_; }
+  std::string_view content() const { return {reinterpret_cast<const char*>(data_), size_}; }
 
   // The result keeps the file mapped. When it is dropped, its pages leave the process's memory.
   std::shared_ptr<void> Part(size_t offset, size_t bytes);

@@ -53,6 +53,11 @@ std::string_view FormatByFieldNumbers(std::string_view bytes) {
 
 std::string_view FormatBySignature(std::string_view bytes) {
   const size_t blank = IsText(bytes) ? bytes.find_first_not_of("\xef\xbb\xbf \t\r\n") : 0;
+  const size_t first_word = bytes.find_first_not_of("\xef\xbb\xbf \t\r\n<");
+  if (bytes.substr(std::min(first_word, bytes.size())).starts_with("ir_version"))
+    return "an ONNX model as text; save it in the binary format";
+  if (bytes.size() >= 8 && bytes.substr(4, 4) == "ORTM")
+    return "a model in ONNX Runtime's own format; use the ONNX file that it was made from";
   for (const auto& [signature, format] : kSignatures) {
     if (bytes.substr(std::min(blank, bytes.size())).starts_with(signature)) return format;
   }

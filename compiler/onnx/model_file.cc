@@ -28,7 +28,7 @@ wire::Model Parse(google::protobuf::io::ZeroCopyInputStream& stream, std::string
   if (model.ParseFromZeroCopyStream(&stream) && model.has_graph() && model.has_ir_version() &&
       !model.opsets().empty())
     return model;
-  Require(format.empty(), "{} is not an ONNX model but {}", source, format);
+  Require(format.empty(), "{} is not a binary ONNX model but {}", source, format);
   Fail("{} is not a whole ONNX model in the binary format; it may be cut short or damaged", source);
 }
 

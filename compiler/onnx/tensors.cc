@@ -6,6 +6,7 @@
 #include "doppio/base/file_policy.h"
 #include "doppio/base/text.h"
 #include "doppio/compiler/onnx/node.h"
+#include "doppio/proto/io.h"
 
 namespace doppio::onnx {
 namespace {
@@ -137,6 +138,9 @@ Tensor TensorReader::MapExternal(const wire::Tensor& message, const TensorSpec& 
     }
   }
   const std::shared_ptr<internal::MappedFile>& file = Open(location);
+  // Any bytes may be weights, so only this long signature counts.
+  if (file->content().starts_with("version https://git-lfs"))
+    Fail("{} is {}", internal::Printable(location), internal::FormatBySignature(file->content()));
   Require(offset <= file->size() && spec.bytes() <= file->size() - offset,
           "it takes {} bytes from position {} of {}, which has only {}; the file may be cut short",
           spec.bytes(), offset, internal::Printable(location), file->size());

@@ -1,6 +1,7 @@
 #include "doppio/compiler/onnx/translator.h"
 
 #include "doppio/base/safepoint.h"
+#include "doppio/compiler/onnx/node_order.h"
 #include "doppio/compiler/onnx/translated_node.h"
 #include "doppio/runtime/net/dataflow.h"
 
@@ -264,7 +265,8 @@ Values Translator::TranslateGraph(wire::Graph& graph, const Scope& outer, const 
 }
 
 void Translator::TranslateNodes(Nodes& nodes, Scope& scope) {
-  for (wire::Node& node : nodes) {
+  for (wire::Node* next : InRunningOrder(nodes)) {
+    wire::Node& node = *next;
     internal::Safepoint();
     RequireNodeCount(++translated_nodes_);
     try {

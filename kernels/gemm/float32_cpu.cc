@@ -20,7 +20,9 @@ constexpr int64_t kNr = kNrPanels * kPanelWidth;
 constexpr int64_t kMaxTilePanels = kMaxNr / kPanelWidth;
 // The depth is cut into slices of at most this, so that a slice of B stays in the cache while a
 // block of rows passes over it. Summing each slice separately also keeps a long sum accurate.
-constexpr int64_t kKc = 256;
+constexpr int64_t kKc = kNrPanels == 1 ? 384 : 256;
+// A tile with fewer terms than this would finish before its own rows of C arrive.
+constexpr int64_t kShallowDepth = 128;
 
 // A product of few rows gets wider tiles. It waits for memory, and several streams arrive faster.
 constexpr int64_t TilePanels(int64_t rows) {
@@ -56,7 +58,7 @@ struct Tile {
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
-  // Which rows of C to prefetch. A shallow tile would finish before its own rows arrive.
+  // Which rows of C to prefetch.
   int64_t rows_ahead;
 };
 
@@ -187,7 +189,7 @@ class Block {
                  .earlier_stride = width_,
                  .c = sums_,
                  .c_stride = width_,
-                 .rows_ahead = a.depth() < kKc / 2 ? 2 * kMr : 0};
+                 .rows_ahead = a.depth() < kShallowDepth ? 2 * kMr : 0};
     for (int64_t group = 0, slices = 0; group < groups_.parts; ++group) {
       tile.segments = a.segments.subspan(groups_.Start(group), groups_.Size(group));
       for (int64_t cut = 0; cut < cuts_.parts; ++cut) {

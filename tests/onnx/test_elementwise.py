@@ -183,3 +183,9 @@ def test_windows(op_type, window):
     for periodic in [0, 1]:
         want = [window(9 + periodic)[:9].astype(np.float32)]
         check(node(op_type, "n", periodic=periodic), {"n": np.int32(9)}, want=want, opset=29)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_abs_of_integers(dtype):
+    x = np.array([5, 1, 0, np.iinfo(dtype).max, np.iinfo(dtype).min + 1], dtype)
+    check(node("Abs", "x"), {"x": x}, want=[np.abs(x)])

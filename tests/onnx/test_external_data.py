@@ -117,3 +117,9 @@ def test_a_table_beyond_2_gib_is_mapped_and_not_copied(folder):
     predictor = opened(folder, lookup)
     assert_close(predictor.run([ints(rows - 1, 0)])[0], np.stack([row, 0 * row]))
     assert resident_bytes() - before < 2**28
+
+
+def test_a_pointer_of_git_lfs_is_not_taken_for_weights(tmp_path):
+    (tmp_path / "weights").write_text("version https://git-lfs." + "x" * 100)
+    with pytest.raises(doppio.Error, match="git lfs pull"):
+        opened(tmp_path, external(shape=(2,)))

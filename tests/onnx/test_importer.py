@@ -221,7 +221,7 @@ def sequence():
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda m: m.graph.node.reverse(), "'t' is not an input, a weight, or the output of an"),
+        (lambda m: m.graph.node.pop(0), "'t' is not an input, a weight, or the output of an"),
         (lambda m: m.graph.node.append(m.graph.node[0]), "'t' is defined twice"),
         (lambda m: m.graph.input.append(m.graph.input[0]), "'x' is defined twice"),
         (lambda m: m.graph.initializer.append(m.graph.initializer[0]), "'w': it is defined twice"),
@@ -251,6 +251,7 @@ def test_a_damaged_file_is_refused(tmp_path):
     whole = model(node("Add", "x w"), {"x": X}, weights={"w": W}).SerializeToString()
     cases = [(whole[:size], "not a whole ONNX model") for size in range(1, len(whole))]
     cases += [(b"", "is empty"), (b"version https://git-lfs.", "Git LFS"), (b"PK\3\4", "zip")]
+    cases += [(b"<\n  ir_version: 8", "as text"), (b"\x14\0\0\0ORTM", "Runtime's own format")]
     for content, cause in cases:
         with pytest.raises(doppio.Error, match=f"{cause}|opset 0"):
             workspace.Predictor.from_onnx(content)
@@ -258,3 +259,14 @@ def test_a_damaged_file_is_refused(tmp_path):
         workspace.Predictor.from_onnx(tmp_path / "absent")
     with pytest.raises(TypeError, match="not int"):
         workspace.Predictor.from_onnx(3)
+
+
+def test_nodes_may_come_in_any_order_but_not_in_a_cycle():
+    branch = helper.make_graph(
+        [node("Neg", "b", "z")], "branch", [], [onnx.ValueInfoProto(name="z")]
+    )
+    choose = node("If", "flag", then_branch=branch, else_branch=branch)
+    nodes = [choose, node("Add", "a x", "b"), node("Relu", "x", "a")]
+    check(nodes, {"x": X, "flag": True}, want=[-np.maximum(X, 0) - X])
+    with pytest.raises(doppio.Error, match="earlier node"):
+        load(model([node("Relu", "y", "a"), node("Relu", "a")], {"x": X}))

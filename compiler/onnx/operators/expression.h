@@ -65,7 +65,10 @@ class Expression : public Value {
   Expression Equals(const Operand& other) const { return Compare("EQ", other); }
   Expression AtLeast(const Operand& low) const { return Combine("Maximum", low); }
   Expression AtMost(const Operand& high) const { return Combine("Minimum", high); }
-  Expression Abs() const { return is_float() ? Apply("Abs") : AtLeast(-*this); }
+  Expression Abs() const {
+    if (dtype == DType::kUInt8 || dtype == DType::kUInt16) return *this;
+    return is_float() ? Apply("Abs") : AtLeast(-*this);
+  }
 
  private:
   // Throws unless it has this type.
