@@ -33,10 +33,22 @@ bool HoldsInAChild(const std::function<bool()>& check) {
   return status == 0;
 }
 
+// Unlike the C library's, ASan's allocator stays locked in a child if another thread was in it at the
+// fork. So a thread has started before this returns, and under ASan a fork waits for the test's own
+// allocations as it does for the library's.
 std::jthread Repeating(const std::function<void()>& work) {
-  return std::jthread([work](const std::stop_token& stop) {
-    while (!stop.stop_requested()) work();
+  std::atomic<bool> started = false;
+  std::jthread thread([work, &started](const std::stop_token& stop) {
+    started = true;
+    while (!stop.stop_requested()) {
+#ifdef __SANITIZE_ADDRESS__
+      const internal::LibraryCall call;
+#endif
+      work();
+    }
   });
+  while (!started) std::this_thread::yield();
+  return thread;
 }
 
 Tensor AllOf(const Shape& shape, float value) {
