@@ -162,27 +162,32 @@ bool PartCollector::IsReadThrough(const Node& node) {
 }
 
 // These two return false if there are too many parts.
-bool PartCollector::Collect(const Node& node, bool through_scales, Collected& collected) {
+bool PartCollector::Collect(const Node& node, Role role, Collected& collected) {
   if (!collected.visited.insert(&node).second) return true;
   if (collected.visited.size() > kMostParts) return false;
-  if (internal::Contains(core_, &node))
-    through_scales = collected.takes_scales && collected.takes_scales(node);
+  if (internal::Contains(core_, &node)) {
+    role = node.Is<Add>() || node.Is("Where") ? Role::kMask : Role::kOperand;
+    if (collected.takes_scales && collected.takes_scales(node)) role = Role::kScalableOperand;
+  }
   for (int i = 0; i < node.input_count(); ++i) {
-    if (!CollectInput(node.input(i), through_scales && !ReadsOnlyTheShape(node, i), collected))
+    if (!CollectInput(node.input(i), ReadsOnlyTheShape(node, i) ? Role::kOperand : role, collected))
       return false;
   }
   collected.parts.push_back(&node);
   return true;
 }
 
-bool PartCollector::CollectInput(const std::string& value, bool through_scales,
-                                 Collected& collected) {
+bool PartCollector::CollectInput(const std::string& value, Role role, Collected& collected) {
   const Node* writer = graph_.writer(value);
-  if (writer != nullptr && (internal::Contains(core_, writer) ||
-                            internal::Contains(free_, writer) || IsShapeArithmetic(value) ||
-                            IsReadThrough(*writer) || (IsChosenByWhere(value) && IsFill(*writer)) ||
-                            (through_scales && graph_.uses(value) == 1 && IsScale(*writer))))
-    return Collect(*writer, through_scales, collected);
+  // The keys of a mask must be neighbours, and a position bias is transposed once for all layers.
+  const auto is_view = [&] {
+    return IsReadThrough(*writer) && !(role == Role::kMask && writer->Is("Transpose"));
+  };
+  if (writer != nullptr &&
+      (internal::Contains(core_, writer) || internal::Contains(free_, writer) ||
+       IsShapeArithmetic(value) || is_view() || (IsChosenByWhere(value) && IsFill(*writer)) ||
+       (role == Role::kScalableOperand && graph_.uses(value) == 1 && IsScale(*writer))))
+    return Collect(*writer, role, collected);
   Names& names = IsSmallConstant(graph_, value) ? collected.constants : collected.inputs;
   if (!internal::Contains(names, value)) names.push_back(value);
   return true;
@@ -191,7 +196,7 @@ bool PartCollector::CollectInput(const std::string& value, bool through_scales,
 std::optional<PartCollector::Collected> PartCollector::CollectMatch(
     const Node& last, const TakesScales& takes_scales) {
   Collected collected = {takes_scales};
-  if (!Collect(last, false, collected)) return std::nullopt;
+  if (!Collect(last, Role::kOperand, collected)) return std::nullopt;
   internal::NameMap<int, std::string_view> reads;
   for (auto part = collected.parts.rbegin(); part != collected.parts.rend(); ++part) {
     const auto only_read_here = [&](const std::string& value) {

@@ -40,6 +40,8 @@ class PartCollector {
 
  private:
   struct Collected;
+  // What the core does with a value, which decides what it can be read through.
+  enum class Role : uint8_t { kOperand, kScalableOperand, kMask };
 
   static Pattern Listed(NodePattern node, std::vector<const Node*>& list);
   bool IsShapeArithmetic(const std::string& value, int depth = 0);
@@ -48,8 +50,8 @@ class PartCollector {
   bool IsScale(const Node& node);
   bool IsFill(const Node& node);
   bool IsChosenByWhere(const std::string& value) const;
-  bool Collect(const Node& node, bool through_scales, Collected& collected);
-  bool CollectInput(const std::string& value, bool through_scales, Collected& collected);
+  bool Collect(const Node& node, Role role, Collected& collected);
+  bool CollectInput(const std::string& value, Role role, Collected& collected);
   std::optional<Collected> CollectMatch(const Node& last, const TakesScales& takes_scales);
   void Emit(const Collected& collected, std::string_view type);
 

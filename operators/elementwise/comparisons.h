@@ -59,13 +59,15 @@ struct Not {
 struct IsNaN {
   static constexpr std::string_view kName = "IsNaN";
   static constexpr std::string_view kDoc = "Whether X is a NaN.";
+  bool as_bool = false;
 
-  static void Describe(Schema& op) {
+  void Describe(Schema& op) {
     op.Input("X", kFloats, "Any shape.");
-    op.Output("Y", "bool, shaped like X.");
+    op.Output("Y", "1 or 0 as uint8, shaped like X.");
+    op.Arg("as_bool", as_bool, "Gives bool instead. Caffe2 has no such argument.");
   }
-  static TensorSpec Infer(Specs& io) {
-    io.SetOutput(0, DType::kBool, io.input(0).shape);
+  TensorSpec Infer(Specs& io) const {
+    io.SetOutput(0, as_bool ? DType::kBool : DType::kUInt8, io.input(0).shape);
     return io.input(0);
   }
   static double Flops(const TensorSpec& x) { return PerElement(1, x.shape); }

@@ -102,7 +102,7 @@ HWY_INLINE V TanhOfSoftplus(V x) {
   return n / (n + F32(2));
 }
 HWY_INLINE V Evaluate(formula::Mish, V x) { return x * TanhOfSoftplus(x); }
-HWY_INLINE V Derive(formula::Mish, V x, V dy) {
+HWY_INLINE V Derive(formula::Mish, V x, V /*y*/, V dy) {
   const V t = TanhOfSoftplus(x);
   return dy * MulAdd(AtMost(x, 20) * NegMulAdd(t, t, F32(1)), Logistic(x), t);
 }

@@ -34,7 +34,7 @@ struct Erf : Named<"Erf", Function<kX, kDy>, "The error function."> {};
 struct Exp : Named<"Exp", Function<kY, kDy>, "The exponential."> {};
 struct HardSwish : Named<"HardSwish", Function<kX, kDy>, "Y = X * clip(X / 6 + 1 / 2, 0, 1)."> {};
 struct Log : Named<"Log", Function<kX, kDy>, "The natural logarithm."> {};
-struct Mish : Named<"Mish", Function<kX, kDy>, "Y = X * tanh(log(1 + exp(X)))."> {};
+struct Mish : Named<"Mish", Function<kX, kY, kDy>, "Y = X * tanh(log(1 + exp(X)))."> {};
 struct Reciprocal : Named<"Reciprocal", Function<kY, kDy>, "Y = 1 / X."> {};
 struct Relu : Named<"Relu", Function<kY, kDy>, "Y = max(X, 0). A NaN stays."> {};
 struct Rsqrt : Named<"Rsqrt", Function<kDy, kY>, "Y = 1 / sqrt(X)."> {};

@@ -248,7 +248,7 @@ TEST(FuseAttention, MasksThroughWhere) {
   // A row that has nothing but a finite number gets even weights.
   EXPECT_EQ(StepsAround({"Where flag,s,huge -> s", kSoftmax}, feeds), "fused");
   EXPECT_EQ(StepsAround({"Where flag,s,huge -> s", "Entmax15 s -> p"}, feeds), "parts");
-  EXPECT_EQ(StepsAround({"Where flag,s,inf -> s", kSoftmax, "IsNaN p -> nan",
+  EXPECT_EQ(StepsAround({"Where flag,s,inf -> s", kSoftmax, "IsNaN p -> nan as_bool=1",
                          "Where nan,zero,p -> p broadcast=1", "Where flag,c,p -> p broadcast=1"},
                         feeds),
             "fused");

@@ -83,6 +83,12 @@ def test_an_encoder_is_one_step_at_every_length():
         assert steps(predictor, feeds, "kernel") == ["Attention: softmax"]
 
 
+def test_a_position_bias_is_transposed_before_the_step():
+    feeds = {"x": encoder_feeds(2, 9)["x"], "by_key": normal(9, 9, HEADS)}
+    nodes = [node("Transpose", "by_key", "bias", perm=(2, 0, 1)), *ENCODER, *sdpa("q", "k", "v")]
+    assert run(nodes, feeds)[1:] == ["Attention: softmax"]
+
+
 @pytest.mark.parametrize("length", [4, 11])
 def test_rows_that_are_masked_whole_or_not_finite(length):
     feeds = encoder_feeds(2, length)

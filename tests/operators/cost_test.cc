@@ -168,7 +168,7 @@ std::vector<Count> Counts() {
   add(functions, " x10x3 -> Y", 30, 60);
   add(functions, "Gradient x10x3,x10x3 -> dX", 30, 90);
   add({"Scale", "ScaleGradient", "Swish", "Negative", "Sign", "Dropout"}, " x10x3 -> Y", 30, 60);
-  add({"HardSwish", "Mish"}, "Gradient x10x3,x10x3 -> dX", 30, 90);
+  add({"HardSwish"}, "Gradient x10x3,x10x3 -> dX", 30, 90);
   add({"HardSwish", "Mish", "Floor", "Ceil", "Round", "MathFunction"}, " x10x3 -> Y", 30, 60);
   add({"CumSum", "CumProd", "LogCumSumExp"}, " x10x3 -> Y", 30, 60);
   add({"Max", "Min", "Pow", "Maximum", "Minimum", "Remainder"}, " x10x3,x10x3 -> Y", 30, 90);
@@ -189,6 +189,7 @@ std::vector<Count> Counts() {
   add({"Lengths", "SparseLengths"}, "IndicesInGradientSumGradient x2x3,lengths,labels -> V", 0,
       6 + 2 + 30);
   const std::vector<Count> more = {
+      {"MishGradient x3,x3,x3 -> dX", 3, 12},
       {"SwishGradient x3,x3,x3 -> dX", 3, 12},
       {"Mean x3,x3,x3 -> Y", 9, 12},
       {"MeanGradient x3 -> dA,dB", 6, 9},

@@ -48,7 +48,7 @@ TEST(CombinationsOfPairs, ANaNWins) {
     }
   }
   EXPECT_EQ(Results("IsNaN", {Floats({3}, {NAN, INFINITY, 0})})[0],
-            Tensor::Of<bool>({3}, {true, false, false}));
+            Tensor::Of<uint8_t>({3}, {1, 0, 0}));
 }
 
 TEST(CombinationsOfPairs, IntegersAtTheirLimits) {

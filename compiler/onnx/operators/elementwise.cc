@@ -143,7 +143,7 @@ Translations ElementwiseTranslations() {
       {"IsInf", TranslateIsInf},
       {"IsNaN",
        [](Node& node) -> Values {
-         return {node.Emit("IsNaN", {node.input(0)}, {}, DType::kBool)};
+         return {node.Emit("IsNaN", {node.input(0)}, {{"as_bool", 1}}, DType::kBool)};
        }},
       {"Where",
        [](Node& node) -> Values {
