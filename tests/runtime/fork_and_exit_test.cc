@@ -33,9 +33,9 @@ bool HoldsInAChild(const std::function<bool()>& check) {
   return status == 0;
 }
 
-// Unlike the C library's, ASan's allocator stays locked in a child if another thread was in it at the
-// fork. So a thread has started before this returns, and under ASan a fork waits for the test's own
-// allocations as it does for the library's.
+// Unlike the C library's, ASan's allocator stays locked in a child if another thread was in it at
+// the fork. So a thread has started before this returns, and under ASan a fork waits for the test's
+// own allocations as it does for the library's.
 std::jthread Repeating(const std::function<void()>& work) {
   std::atomic<bool> started = false;
   std::jthread thread([work, &started](const std::stop_token& stop) {
