@@ -1,6 +1,7 @@
 // What the Infer functions of several families check and compute.
 #pragma once
 
+#include "doppio/kernels/layout/row_layout.h"
 #include "doppio/kernels/lookup/lookup.h"
 #include "doppio/operators/named.h"
 #include "doppio/runtime/op/operator.h"
@@ -8,6 +9,10 @@
 namespace doppio::ops {
 
 inline constexpr TypeList<bool> kBool;
+// Every type but strings.
+inline constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
+                          uint8_t, uint16_t, bool>
+    kFixedSize;
 
 inline double PerElement(double flops, const Shape& shape) {
   return flops * static_cast<double>(shape.elements());
@@ -32,6 +37,10 @@ inline void RequireScalar(const InputSpec& input) {
 inline void RequireElements(const InputSpec& input, int64_t count, std::string_view things) {
   Require(input.shape.elements() == count, "{} should have one element for each of the {} {}",
           input, count, things);
+}
+
+inline RowLayout RowsAlong(const InputSpec& x, int axis) {
+  return {x.shape.Before(axis).elements(), x.shape[axis], x.shape.From(axis + 1).elements()};
 }
 
 inline IndexType IndexTypeOf(const InputSpec& indices) { return {indices.dtype == DType::kInt64}; }

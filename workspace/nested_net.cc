@@ -31,16 +31,6 @@ using NameLookup = std::unordered_set<std::string>;
 
 NameLookup LookupOf(const Names& names) { return {names.begin(), names.end()}; }
 
-// With what the nets nested in it write.
-NameLookup WrittenBy(const NetDef& net) {
-  NameLookup written;
-  for (const OperatorDef& op : net.op()) {
-    written.insert(op.output().begin(), op.output().end());
-    written.merge(LookupOf(NestedBlobs(op).outputs));
-  }
-  return written;
-}
-
 // The caller may replace the callback between runs.
 std::function<bool()> CancelledWith(const Environment& outer) {
   return [&outer] { return outer.cancelled && outer.cancelled(); };
@@ -55,7 +45,7 @@ class PlainNestedNet final : public NestedNet {
     inner_.cancelled = CancelledWith(outer);
     for (const std::string& name : parameters) parameters_.push_back(&inner_.blobs->Own(name));
     CheckNet(net, inner_);
-    for (const std::string& name : WrittenBy(net)) inner_.blobs->Own(name);
+    for (const std::string& name : WrittenBlobs(net)) inner_.blobs->Own(name);
     net_.emplace(net, inner_);
     for (const std::string& name : results) results_.push_back(&inner_.blobs->Get(name));
   }
@@ -126,7 +116,7 @@ std::shared_ptr<NestedPool> NewPool(const WorkspaceOpContext& context, const Net
                                     const Names& parameters, const Names& results) {
   auto shared = std::make_shared<NestedPool>(context, net, results);
   BlobTable& blobs = *shared->constants.blobs;
-  const NameLookup written = WrittenBy(net);
+  const NameLookup written = LookupOf(WrittenBlobs(net));
   NameLookup needed = LookupOf(AllBlobs(net));
   needed.insert(results.begin(), results.end());
   for (const std::string& name : parameters) {

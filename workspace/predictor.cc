@@ -261,14 +261,17 @@ void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
 }
 
 std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
-  Names names;
-  for (const ValueInfo& input : state_->positional) names.push_back(input.name);
-  Require(inputs.size() <= names.size(),
-          "{} inputs are given by position, but only {} can be told from the weights ({}); give "
-          "them by name",
-          inputs.size(), names.size(), internal::Join(names, ", "));
+  const std::vector<ValueInfo>& positional = state_->positional;
+  if (inputs.size() > positional.size()) {
+    Names names;
+    for (const ValueInfo& input : positional) names.push_back(input.name);
+    Fail(
+        "{} inputs are given by position, but only {} can be told from the weights ({}); give "
+        "them by name",
+        inputs.size(), names.size(), internal::Join(names, ", "));
+  }
   std::map<std::string, Tensor> named;
-  for (size_t i = 0; i < inputs.size(); ++i) named[names[i]] = std::move(inputs[i]);
+  for (size_t i = 0; i < inputs.size(); ++i) named[positional[i].name] = std::move(inputs[i]);
   return RunByName(named);
 }
 

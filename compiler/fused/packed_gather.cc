@@ -1,7 +1,7 @@
 #include "doppio/compiler/fused/packed_gather.h"
 
-#include "doppio/kernels/formula/loop.h"
 #include "doppio/kernels/gemm/config.h"
+#include "doppio/kernels/lookup/rows.h"
 #include "doppio/operators/checks.h"
 
 namespace doppio::ops {
@@ -26,10 +26,7 @@ double PackedGather::Bytes(const Lookup& lookup) {
 
 Kernel PackedGather::Cpu(const Lookup& lookup, const CpuDevice&) {
   return {"packed rows", [lookup](const Buffers& io) {
-            for (int64_t i = 0; i < lookup.count; ++i) {
-              if (!InRange(lookup.Row(io.inputs[1], i), lookup.length))
-                OutOfRange("index", lookup.length, "rows")(i, lookup.type.At(io.inputs[1], i));
-            }
+            RequireInRange(lookup, io.inputs[1]);
             ParallelFor(lookup.count, lookup.inner * kPanelWidth, [&](Share share) {
               for (int64_t i = share.begin; i < share.end; ++i) {
                 const int64_t row = lookup.Row(io.inputs[1], i);

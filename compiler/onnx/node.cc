@@ -1,12 +1,6 @@
 #include "doppio/compiler/onnx/node.h"
 
 namespace doppio::onnx {
-namespace {
-
-constexpr TypeList<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool>
-    kStoredNumbers;
-
-}  // namespace
 
 Value Node::input(size_t index) const {
   Value value = optional_input(index);

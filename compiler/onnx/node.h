@@ -37,6 +37,10 @@ constexpr DType Stored(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16 ? DType::kFloat32 : dtype;
 }
 
+// The types that Stored gives, but for strings.
+inline constexpr TypeList<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool>
+    kStoredNumbers;
+
 // The type that ONNX means by a number. Throws for one that tensors cannot have, such as uint64.
 DType ElementType(int64_t number);
 

@@ -37,10 +37,7 @@ struct AttributeReader {
 };
 
 bool IsSameDomain(const std::string& a, const std::string& b) {
-  const auto is_standard = [](const std::string& domain) {
-    return domain.empty() || domain == "ai.onnx";
-  };
-  return a == b || (is_standard(a) && is_standard(b));
+  return a == b || (IsStandard(a) && IsStandard(b));
 }
 
 }  // namespace

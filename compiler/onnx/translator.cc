@@ -28,8 +28,6 @@ void RequireNodeCount(int64_t count) {
   if (count > kMaxNodes) throw BeyondLimit{fmt::format("the model has over {} nodes", kMaxNodes)};
 }
 
-bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
 std::string QualifiedName(const std::string& domain, const std::string& name) {
   return IsStandard(domain) ? name : domain + "::" + name;
 }

@@ -10,6 +10,8 @@ namespace doppio::onnx {
 
 using Attributes = std::map<std::string, wire::Attribute*, std::less<>>;
 
+inline bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
 // What the nodes of one graph, or of one call of a function, can see.
 struct Scope {
   // A graph sees the values of the one around it. A function sees none.

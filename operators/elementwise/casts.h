@@ -5,9 +5,6 @@
 
 namespace doppio::ops {
 
-inline constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
-                          uint8_t, uint16_t, bool>
-    kCastable;
 inline constexpr TypeList<Float16> kFloat16;
 
 // A TensorProto.DataType, by its number or its name.
@@ -36,8 +33,8 @@ struct Cast : Caster {
   Literal from_type;
 
   void Describe(Schema& op) {
-    op.Input("X", kCastable, "Any shape.");
-    op.OptionalInput("like", kCastable, "Gives the type, in place of `to`.").ShapeOnly();
+    op.Input("X", kFixedSize, "Any shape.");
+    op.OptionalInput("like", kFixedSize, "Gives the type, in place of `to`.").ShapeOnly();
     op.Output("Y", "Shaped like X.");
     op.Arg("to", to, "A TensorProto.DataType, by number or name; float32 if absent.");
     op.Arg("from_type", from_type, "X's type, which spares the gradient a look at X.");
@@ -62,7 +59,7 @@ struct Reinterpret : Composed {
   Literal to;
 
   void Describe(Schema& op) {
-    op.Input("X", kCastable, "Any shape.");
+    op.Input("X", kFixedSize, "Any shape.");
     op.Output("Y", "Shaped like X.");
     op.Arg("to", to,
            "A TensorProto.DataType other than bool, by number or name; float32 if absent.");

@@ -1,7 +1,6 @@
 #include "doppio/kernels/copy/bytes.h"
 #include "doppio/kernels/cuda/host.h"
 #include "doppio/kernels/layout/runs.h"
-#include "doppio/operators/elementwise/casts.h"
 #include "doppio/operators/elementwise/comparisons.h"
 
 namespace doppio::ops {
@@ -60,8 +59,8 @@ Kernel SelectKernel(const Where::Params& params) {
 
 void Where::Describe(Schema& op) {
   op.Input("condition", kBool, "Shaped like A.");
-  op.Input("A", kCastable, "Any shape.");
-  op.Input("B", kCastable, "Like A.");
+  op.Input("A", kFixedSize, "Any shape.");
+  op.Input("B", kFixedSize, "Like A.");
   op.Output("Y", "Like A.");
   op.Arg("broadcast", broadcast, "The three inputs broadcast to one shape by NumPy's rule.");
   op.Arg("broadcast_on_rows", broadcast_on_rows,

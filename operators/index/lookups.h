@@ -6,11 +6,6 @@
 
 namespace doppio::ops {
 
-// Every type but strings.
-inline constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
-                          uint8_t, uint16_t, bool>
-    kFixedSize;
-
 // The base of the operators that start from zeros and add rows to them.
 struct ScatterAdd {
   struct Params {

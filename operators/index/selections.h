@@ -6,10 +6,6 @@
 
 namespace doppio::ops {
 
-inline RowLayout RowsAlong(const InputSpec& x, int axis) {
-  return {x.shape.Before(axis).elements(), x.shape[axis], x.shape.From(axis + 1).elements()};
-}
-
 template <bool kMax>
 struct ArgExtreme : Composed {
   static constexpr std::string_view kName = kMax ? "ArgMax" : "ArgMin";

@@ -24,8 +24,7 @@ struct Cumulative : Composed {
     const auto [x, given] = io.inputs<2>();
     if (given.present) RequireScalar(given);
     const int along = x.Axis(given.present ? io.ReadIntegers(1)[0] : axis);
-    const RowLayout rows = {x.shape.Before(along).elements(), x.shape[along],
-                            x.shape.From(along + 1).elements()};
+    const RowLayout rows = RowsAlong(x, along);
     io.SetOutput(0, x.dtype, x.shape);
     const LoopBody body = kTypes.Visit(x.dtype, [&]<class T>(T) -> LoopBody {
       return formula::AccumulateRow<T>{rows, kAccumulation, exclusive, reverse};

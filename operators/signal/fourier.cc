@@ -1,5 +1,6 @@
 #include "doppio/operators/signal/fourier.h"
 
+#include "doppio/operators/checks.h"
 #include "doppio/operators/signal/fft.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/tensor/memory.h"
@@ -10,7 +11,7 @@ namespace {
 constexpr int kWindowInput = 2;
 
 int64_t ReadOneInteger(Specs& io, int input) {
-  Require(io.input(input).shape.elements() == 1, "{} must have one element", io.input(input));
+  RequireScalar(io.input(input));
   return io.ReadIntegers(input)[0];
 }
 

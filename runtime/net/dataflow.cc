@@ -70,6 +70,10 @@ Names AllBlobs(const NetDef& net) {
   return BlobsWhere(net, [](Use) { return true; });
 }
 
+Names WrittenBlobs(const NetDef& net) {
+  return BlobsWhere(net, [](Use use) { return use.written; });
+}
+
 Names FreeInputs(const NetDef& net) {
   return BlobsWhere(net, [](Use use) { return use.read_first; });
 }

@@ -26,6 +26,9 @@ bool IsGradientOperator(const OperatorDef& op);
 // All that it reads or writes.
 Names AllBlobs(const NetDef& net);
 
+// All that it writes, also in nested nets.
+Names WrittenBlobs(const NetDef& net);
+
 // Read before any operator has written them: the data and the weights.
 Names FreeInputs(const NetDef& net);
 

@@ -102,9 +102,11 @@ bool Step::Bind(RunContext& context) {
     context.streams.Wait();
   }
   if (current_ == nullptr || !Matches(*current_, context)) {
-    std::vector<InferredInput> inputs = CurrentInputs();
     SelectKernel([&](const Prepared& prepared) { return Matches(prepared, context); },
-                 [&] { return Prepare(inputs, context.cpu, &context); });
+                 [&] {
+                   std::vector<InferredInput> inputs = CurrentInputs();
+                   return Prepare(inputs, context.cpu, &context);
+                 });
   }
   const Prepared& prepared = *current_;
   shares_input_ = !outputs_.empty() && op_->signature().output(0).shares_input &&

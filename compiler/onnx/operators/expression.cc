@@ -3,11 +3,8 @@
 namespace doppio::onnx {
 namespace {
 
-constexpr TypeList<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool>
-    kTypesWithLimits;
-
 Tensor LimitOfType(DType dtype, bool highest) {
-  return kTypesWithLimits.Visit(Stored(dtype), [&]<class T>(T) {
+  return kStoredNumbers.Visit(Stored(dtype), [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     return Tensor::Of<T>({}, {highest ? Limits::max() : Limits::lowest()});
   });
