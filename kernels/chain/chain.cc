@@ -54,6 +54,8 @@ Kernel Chain::Finish(std::string name) const {
   for (const Link& link : links_) {
     link_bytes = std::max(link_bytes, link.kernel.scratch_bytes);
     kernel.saved_flops += link.kernel.saved_flops;
+    if (link.kernel.operand_type != DType::kUndefined)
+      kernel.operand_type = link.kernel.operand_type;
     if (!link.kernel.gpu.explain) continue;
     assert(!kernel.gpu.explain);
     kernel.gpu.explain = link.kernel.gpu.explain;

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "doppio/runtime/tensor/dtype.h"
 #include "doppio/runtime/tensor/shape.h"
 
 namespace doppio {
@@ -115,6 +116,8 @@ struct Kernel {
   internal::GpuTraits gpu = {};
   // Of the operator's Flops, those that its algorithm has no need to do.
   double saved_flops = 0;
+  // kBFloat16 or kInt8 if it multiplies such operands, whatever the types of its blobs.
+  DType operand_type = DType::kUndefined;
 };
 
 namespace ops {

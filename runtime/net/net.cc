@@ -102,7 +102,8 @@ Environment Environment::WithBlobs(std::shared_ptr<BlobTable> table) {
           .cancelled = cancelled,
           .next_seed = seed,
           .warned = warned,
-          .files = files};
+          .files = files,
+          .precision = precision};
 }
 
 bool ReadFlag(const Tensor& flag, std::string_view name) {

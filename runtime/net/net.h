@@ -13,6 +13,7 @@
 #include "doppio/base/safepoint.h"
 #include "doppio/runtime/mpi/communicator.h"
 #include "doppio/runtime/net/dag.h"
+#include "doppio/runtime/net/precision.h"
 
 namespace doppio {
 class NetDef;
@@ -37,6 +38,7 @@ struct Environment {
   std::deque<std::map<Device, Memory>> workers_scratch;
   Communicator communicator;
   bool reuses_packing = true;  // For CpuDevice.
+  PrecisionOptions precision;  // For the compiler.
 
   // Also a safepoint.
   void ThrowIfCancelled() const {

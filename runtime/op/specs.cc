@@ -35,7 +35,11 @@ std::vector<float> Specs::ReadFloats(int index) {
 }
 
 void Specs::SetOutput(int index, DType dtype, const Shape& shape) {
-  if (index < output_count()) outputs_[index] = {{dtype, shape}, std::nullopt};
+  SetOutput(index, dtype, shape, Quantization());
+}
+
+void Specs::SetOutput(int index, DType dtype, const Shape& shape, Quantization quantization) {
+  if (index < output_count()) outputs_[index] = {{dtype, shape, quantization}, std::nullopt};
 }
 
 void Specs::SetOutput(int index, const Tensor& values) {

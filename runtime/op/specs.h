@@ -70,6 +70,7 @@ class Specs {
 
   // Does nothing for an optional output that the net leaves out.
   void SetOutput(int index, DType dtype, const Shape& shape);
+  void SetOutput(int index, DType dtype, const Shape& shape, Quantization quantization);
 
   // For an output whose values follow from shapes alone: lets shape inference see through it.
   // The kernel still has to write them.

@@ -14,6 +14,8 @@ std::string_view ToString(DType dtype) {
     case DType::kInt64: return "int64";
     case DType::kUInt8: return "uint8";
     case DType::kUInt16: return "uint16";
+    case DType::kQUInt8: return "quint8";
+    case DType::kQInt32: return "qint32";
     case DType::kBool: return "bool";
     case DType::kString: return "string";
     case DType::kObject: return "object";
@@ -24,7 +26,8 @@ std::string_view ToString(DType dtype) {
 
 size_t SizeOf(DType dtype) {
   if (dtype == DType::kUndefined || dtype == DType::kObject) return 0;
-  return kAnyType.Visit(dtype, [](const auto& element) { return sizeof(element); });
+  const auto size = [](const auto& element) { return sizeof(element); };
+  return IsQuantized(dtype) ? kQuantized.Visit(dtype, size) : kAnyType.Visit(dtype, size);
 }
 
 DType internal::DTypeFromNumber(int64_t number) {

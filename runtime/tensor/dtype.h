@@ -9,6 +9,7 @@
 
 #include "doppio/base/error.h"
 #include "doppio/runtime/tensor/half.h"
+#include "doppio/runtime/tensor/quantization.h"
 
 namespace doppio {
 
@@ -27,7 +28,10 @@ enum class DType : uint8_t {
   kFloat16 = 12,
   kFloat64 = 13,
   kBFloat16 = 16,
-  kObject = 31,  // Not one of those: see object.h.
+  // These are not among those: see quantization.h and object.h.
+  kQUInt8 = 29,
+  kQInt32 = 30,
+  kObject = 31,
 };
 
 // "float32", "int64", ...: NumPy's names.
@@ -47,6 +51,8 @@ inline constexpr DType kDTypeOf = std::is_same_v<T, float>         ? DType::kFlo
                                   : std::is_same_v<T, int64_t>     ? DType::kInt64
                                   : std::is_same_v<T, uint8_t>     ? DType::kUInt8
                                   : std::is_same_v<T, uint16_t>    ? DType::kUInt16
+                                  : std::is_same_v<T, QUInt8>      ? DType::kQUInt8
+                                  : std::is_same_v<T, QInt32>      ? DType::kQInt32
                                   : std::is_same_v<T, bool>        ? DType::kBool
                                   : std::is_same_v<T, std::string> ? DType::kString
                                                                    : DType::kUndefined;
@@ -85,6 +91,14 @@ inline constexpr TypeList<float, double, int32_t, int64_t> kNumbers;
 inline constexpr TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
                           uint8_t, uint16_t, bool, std::string>
     kAnyType;
+// No operator takes these unless it names them.
+inline constexpr TypeList<QUInt8, QInt32> kQuantized;
+inline constexpr TypeList<QUInt8> kQUInt8;
+inline constexpr TypeList<QInt32> kQInt32;
+
+constexpr bool IsQuantized(DType dtype) {
+  return dtype == DType::kQUInt8 || dtype == DType::kQInt32;
+}
 
 namespace internal {
 // The DType for a TensorProto.DataType number. Throws for a number that is no element type.

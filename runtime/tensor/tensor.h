@@ -19,9 +19,11 @@ struct TensorSpec {
   DType dtype = DType::kUndefined;
   const internal::ObjectType* object_type = nullptr;  // With kObject, whose shape is a scalar's.
   Shape shape;
+  Quantization quantization;  // With kQUInt8 and kQInt32.
 
   TensorSpec() = default;
-  TensorSpec(DType dtype, const Shape& shape) : dtype(dtype), shape(shape) {}
+  TensorSpec(DType dtype, const Shape& shape, Quantization quantization = {})
+      : dtype(dtype), shape(shape), quantization(quantization) {}
   explicit TensorSpec(const internal::ObjectType* type)
       : dtype(DType::kObject), object_type(type) {}
 
