@@ -6,12 +6,12 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 # The public headers, and those that they include.
 foreach(header
     base/error base/log compiler/onnx/model proto/io runtime/cpu/threads runtime/gradient/seed
-    runtime/mpi/rank_time runtime/net/random_seed
+    runtime/mpi/rank_time runtime/net/precision runtime/net/random_seed
     runtime/op/backward runtime/kernel/kernel runtime/op/operator runtime/op/schema runtime/op/specs
     runtime/profile/findings runtime/profile/observer runtime/profile/profile
     runtime/tensor/device runtime/tensor/dtype runtime/tensor/half runtime/tensor/memory
-    runtime/tensor/memory_limit runtime/tensor/object runtime/tensor/shape runtime/tensor/tensor
-    runtime/tensor/view
+    runtime/tensor/memory_limit runtime/tensor/object runtime/tensor/quantization
+    runtime/tensor/shape runtime/tensor/tensor runtime/tensor/view
     workspace/bitmask_tensor workspace/c_api workspace/checkpoint workspace/data_parallel
     workspace/gradients workspace/operators workspace/predictor workspace/weights
     workspace/workspace)

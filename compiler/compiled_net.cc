@@ -25,6 +25,7 @@ CompiledNet::CompiledNet(std::shared_ptr<const CompiledGraph> graph, Environment
       environment_{graph_->registry, std::make_shared<BlobTable>(host.blobs)} {
   environment_.cancelled = [&host] { return host.cancelled && host.cancelled(); };
   environment_.next_seed = host.next_seed;
+  environment_.precision = host.precision;  // For nested nets.
   BlobTable& blobs = *environment_.blobs;
   for (const auto& [name, constant] : graph_->values) {
     Blob& blob = blobs.Own(name);

@@ -1,6 +1,7 @@
 #include "doppio/workspace/compiled_net_pool.h"
 
 #include "doppio/compiler/inline_branches.h"
+#include "doppio/compiler/passes/precision.h"
 
 namespace doppio::internal {
 namespace {
@@ -74,7 +75,8 @@ Environment CompiledNetPool::NewHost() const {
   return {.registry = host_.registry,
           .blobs = std::make_shared<BlobTable>(host_.blobs),
           .warned = host_.warned,
-          .files = host_.files};
+          .files = host_.files,
+          .precision = host_.precision};
 }
 
 std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Find(const Inputs& inputs) {
@@ -103,6 +105,7 @@ std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Compile(const Inputs&
   auto variant = std::make_shared<Variant>();
   variant->flag = FindBranchFlag(net_, names, *host.blobs);
   variant->inlined = InlineBranches(net_, names, variant->flag, host);
+  if (variant->inlined) weights_.Keep(WeightsNeededInBothPrecisions(net_, host.precision));
   variant->graph = std::make_shared<CompiledGraph>(variant->inlined ? *variant->inlined : net_,
                                                    std::move(names), outputs_, host, weights_);
 

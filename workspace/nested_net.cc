@@ -14,7 +14,8 @@ struct NestedPool {
         results(std::move(outputs)),
         constants{.registry = context.environment.registry,
                   .blobs = std::make_shared<BlobTable>(),
-                  .files = context.environment.files},
+                  .files = context.environment.files,
+                  .precision = context.environment.precision},
         pool(net, results, constants, *context.nested) {}
 
   NetDef net;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "doppio/base/text.h"
+#include "doppio/compiler/passes/precision.h"
 #include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/profile/describe.h"
 #include "doppio/workspace/compiled_net_pool.h"
@@ -113,31 +114,32 @@ struct Predictor::State {
   Settings settings;
 
   // Call it once the workspace has the weights.
-  void SetNet(const NetDef& predict_net) {
+  void SetNet(const NetDef& predict_net, const PrecisionOptions& precision) {
     const Names in_order = InputsInOrder(predict_net);
     for (const std::string& name : in_order) {
       inputs[name] = {name};
       if (!workspace.HasBlob(name)) unset.push_back(name);
     }
-    Adopt(predict_net);
+    Adopt(predict_net, precision);
     for (const std::string& name : unset.empty() ? LeadingDataInputs(net, in_order) : unset)
       positional.push_back({name});
     for (const std::string& name : outputs) output_infos.push_back({name});
   }
 
-  void SetModel(OnnxModel model) {
+  void SetModel(OnnxModel model, const PrecisionOptions& precision) {
     for (auto& [name, weight] : model.weights) workspace.FeedBlob(name, std::move(weight));
     for (const ValueInfo& input : model.optional_inputs) inputs[input.name] = input;
     for (const ValueInfo& input : model.inputs) {
       inputs[input.name] = input;
       unset.push_back(input.name);
     }
-    Adopt(std::move(model.net));
+    Adopt(std::move(model.net), precision);
     positional = std::move(model.inputs);
     output_infos = std::move(model.outputs);
   }
 
-  void Adopt(NetDef predict_net) {
+  void Adopt(NetDef predict_net, const PrecisionOptions& precision) {
+    internal::SetPrecision(internal::EnvironmentOf(workspace), predict_net, precision);
     for (const std::string& name : unset) workspace.CreateBlob(name);
     internal::CheckNet(predict_net, internal::EnvironmentOf(workspace));
     net = std::move(predict_net);
@@ -183,25 +185,28 @@ Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {
   internal::EnvironmentOf(state_->workspace).files.writable = false;
 }
 
-Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net)
+Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net,
+                     const PrecisionOptions& precision)
     : Predictor(std::make_unique<State>()) {
   const LibraryCall call;
   internal::RefuseMissingOperators({&init_net, &predict_net}, internal::GlobalRegistry());
   state_->workspace.RunNetOnce(init_net);
-  state_->SetNet(predict_net);
+  state_->SetNet(predict_net, precision);
 }
 
-Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_net) {
+Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_net,
+                                 const PrecisionOptions& precision) {
   const LibraryCall call;
   auto state = std::make_unique<State>();
   LoadWeights(path, predict_net, state->workspace);
-  state->SetNet(predict_net);
+  state->SetNet(predict_net, precision);
   return Predictor(std::move(state));
 }
 
-Predictor::Predictor(OnnxModel model) : Predictor(std::make_unique<State>()) {
+Predictor::Predictor(OnnxModel model, const PrecisionOptions& precision)
+    : Predictor(std::make_unique<State>()) {
   const LibraryCall call;
-  state_->SetModel(std::move(model));
+  state_->SetModel(std::move(model), precision);
 }
 
 Predictor::Predictor(Predictor&&) noexcept = default;

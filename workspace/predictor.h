@@ -11,6 +11,8 @@
 // kernels' threads, so with a caller on every core, call SetThreads(1). The observer and the cancel
 // callback are called by one thread at a time. The process may fork or exit during a call.
 //
+// Precision: it computes in the net's own types, unless PrecisionOptions ask for bfloat16.
+//
 // Errors: bad input throws Error and leaves it usable.
 #pragma once
 
@@ -22,6 +24,7 @@
 
 #include "doppio/compiler/onnx/model.h"
 #include "doppio/proto/io.h"
+#include "doppio/runtime/net/precision.h"
 #include "doppio/runtime/net/random_seed.h"
 #include "doppio/runtime/profile/observer.h"
 #include "doppio/runtime/tensor/view.h"
@@ -31,12 +34,16 @@ namespace doppio {
 class Predictor {
  public:
   // Runs `init_net`, once. Neither net is needed afterwards.
-  Predictor(const NetDef& init_net, const NetDef& predict_net);
+  Predictor(const NetDef& init_net, const NetDef& predict_net,
+            const PrecisionOptions& precision = {});
   // With the weights of a safetensors file, as LoadWeights reads it.
-  static Predictor FromWeights(const std::string& path, const NetDef& predict_net);
+  static Predictor FromWeights(const std::string& path, const NetDef& predict_net,
+                               const PrecisionOptions& precision = {});
   // A call may give only the model's inputs, with the types and the fixed sizes that it declares.
-  explicit Predictor(OnnxModel model);
-  static Predictor FromOnnx(const std::string& path) { return Predictor(ReadOnnx(path)); }
+  explicit Predictor(OnnxModel model, const PrecisionOptions& precision = {});
+  static Predictor FromOnnx(const std::string& path, const PrecisionOptions& precision = {}) {
+    return Predictor(ReadOnnx(path), precision);
+  }
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();

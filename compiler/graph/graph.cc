@@ -35,7 +35,7 @@ Node::Node(OperatorDef def, std::vector<SourceOp> sources, const Registry& regis
 
 Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Environment& host,
              FrozenWeights& weights, const Registry& registry)
-    : host_(host), weights_(weights), registry_(registry) {
+    : original_(net), host_(host), weights_(weights), registry_(registry) {
   const std::unordered_set<std::string_view> fed(inputs.begin(), inputs.end());
   NameMap<std::string> latest;
   const auto take_from_host = [&](const std::string& name) {

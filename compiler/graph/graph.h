@@ -70,9 +70,11 @@ class Graph {
   const std::list<Node>& nodes() const { return nodes_; }
   // The values of the outputs that were asked for.
   const Names& outputs() const { return outputs_; }
+  // The user's net, whose positions a SourceOp gives.
+  const NetDef& original() const { return original_; }
   const Environment& host() const { return host_; }
   const Registry& registry() const { return registry_; }
-  const FrozenWeights& weights() const { return weights_; }
+  FrozenWeights& weights() const { return weights_; }
 
   const ValueType& type(const std::string& value) const { return values_.at(value).type; }
   // Null unless the value follows from the weights.
@@ -135,6 +137,7 @@ class Graph {
   void CountUses(const Node& node, int change);
   void Erase(std::list<Node>::iterator node);
 
+  const NetDef& original_;
   Environment& host_;
   FrozenWeights& weights_;
   const Registry& registry_;
