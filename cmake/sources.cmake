@@ -29,6 +29,9 @@ function(doppio_add_sources)
   # loop and leave them apart in another.
   set_source_files_properties(kernels/entmax/row_pass_cpu.cc
     PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+  # Nor may a quantised result depend on whether the processor can fuse them.
+  set_property(SOURCE kernels/quantize/quantize_cpu.cc
+               APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
   # Inlined whole and with a sanitizer's checks, each of these takes minutes to compile.
   if(DOPPIO_SANITIZERS)
     set_property(SOURCE kernels/entmax/row_pass_cpu.cc kernels/winograd/transforms_cpu.cc
