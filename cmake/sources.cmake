@@ -26,8 +26,8 @@ function(doppio_add_sources)
   set(DOPPIO_CUDA_KERNELS ${cuda_kernels} PARENT_SCOPE)
 
   # Padding a row must not change its bits, so the compiler may not fuse a product with a sum in one
-  # loop and leave them apart in another.
-  set_source_files_properties(kernels/entmax/row_pass_cpu.cc
+  # loop and leave them apart in another. Integer layers give the same bits on every processor.
+  set_source_files_properties(kernels/entmax/row_pass_cpu.cc kernels/gemm/integer_epilogue_cpu.cc
     PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
   # Nor may a quantised result depend on whether the processor can fuse them.
   set_property(SOURCE kernels/quantize/quantize_cpu.cc

@@ -9,11 +9,13 @@
 //   y = clamp(y + residual)                                                  a float32 C is this
 //   saturate(round(y * (1 / c.scale)) + c.zero_point)                        a uint8 C is this
 //
-// Rounding is to the nearest, with ties to even.
+// Rounding is to the nearest, with ties to even. For a uint8 C the scales and shifts must be
+// finite, and a residual that is NaN gives the zero point.
 #pragma once
 
 #include "doppio/kernels/gemm/filters.h"
 #include "doppio/kernels/gemm/gemm.h"
+#include "doppio/kernels/gemm/integer_tile.h"
 #include "doppio/runtime/tensor/quantization.h"
 
 namespace doppio::ops {
@@ -28,12 +30,15 @@ struct IntegerWeights {
 };
 
 // Packed weights hold their zero points and their bias. They must be aligned to 64 bytes, and are
-// only for this processor. Layers of equal depth, with whole panels of filters, can be joined into
+// only for their `config`. Layers of equal depth, with whole panels of filters, can be joined into
 // one by packing them one after the other.
-int64_t PackedIntegerBytes(const FilterLayout& layout);
-void PackIntegerWeights(const FilterLayout& layout, const IntegerWeights& weights, void* packed);
+int64_t PackedIntegerBytes(const FilterLayout& layout,
+                           const IntegerConfig& config = BestIntegerConfig());
+void PackIntegerWeights(const FilterLayout& layout, const IntegerWeights& weights, void* packed,
+                        const IntegerConfig& config = BestIntegerConfig());
 // Gives back IntegerWeights::data.
-void UnpackIntegerWeights(const FilterLayout& layout, DType dtype, const void* packed, void* plain);
+void UnpackIntegerWeights(const FilterLayout& layout, DType dtype, const void* packed, void* plain,
+                          const IntegerConfig& config = BestIntegerConfig());
 
 // What turns an integer product's sums into its result.
 struct Requantization {
@@ -64,9 +69,6 @@ struct IntegerInput {
 // (IntegerInput...) -> (C). Of `gemm` it reads the sizes, where A lies, which must not be
 // transposed, and the batch, whose strides for B count bytes.
 Kernel PrepareGemm(const GemmParams& gemm, const Requantization& requantization,
-                   const CpuDevice& cpu);
-
-// The instructions that integer products use here, such as "AVX-512 VNNI".
-std::string_view IntegerInstructions();
+                   const CpuDevice& cpu, const IntegerConfig& config = BestIntegerConfig());
 
 }  // namespace doppio::ops

@@ -1,0 +1,73 @@
+// The kinds of integer convolution beside the direct one. Each has filters of its own, which it
+// derives from the packed panels and keeps behind them.
+#pragma once
+
+#include "doppio/kernels/conv/integer.h"
+
+namespace doppio::ops {
+
+int64_t IntegerDepthwiseBytes(const Convolution& conv);
+void PackIntegerDepthwise(const Convolution& conv, const IntegerConfig& config, std::byte* packed);
+Kernel PrepareIntegerDepthwise(const Convolution& conv, const Requantization& how,
+                               const CpuDevice& cpu, const IntegerConfig& config);
+
+// 0 if the filters are not for Winograd's algorithm.
+int64_t IntegerWinogradBytes(const Convolution& conv, const IntegerConfig& config);
+void PackIntegerWinograd(const Convolution& conv, const IntegerConfig& config, std::byte* packed);
+// It is `direct` where the images are too small, and runs that if the weights are too large.
+Kernel PrepareIntegerWinograd(const Convolution& conv, const Requantization& how, Kernel direct,
+                              const CpuDevice& cpu, const IntegerConfig& config);
+
+// The taps of the window of one pixel of Y after another.
+class WindowWalk {
+ public:
+  WindowWalk(const std::array<Extent, 3>& extents, int64_t pixel) : extents_(extents) {
+    for (size_t i = extents.size(); i-- > 0; pixel /= extents[i].out)
+      position_[i] = pixel % extents[i].out;
+    image_ = pixel;
+  }
+
+  void Advance() {
+    for (size_t i = extents_.size(); i-- > 0; position_[i] = 0) {
+      if (++position_[i] < extents_[i].out) return;
+    }
+    ++image_;
+  }
+
+  // Where the window starts along the last axis, which may be outside X.
+  int64_t left() const { return Start(2); }
+
+  // Calls `visit(pixel)` for each row of taps, with the pixel at which that row of X starts, or
+  // with -1 if it is padding.
+  template <class Visit>
+  void ForEachRow(const Visit& visit) const {
+    const auto& [deep, down, across] = extents_;
+    for (int64_t i = 0, z = Start(0); i < deep.kernel; ++i, z += deep.dilation) {
+      for (int64_t j = 0, y = Start(1); j < down.kernel; ++j, y += down.dilation) {
+        const bool inside = z >= 0 && z < deep.in && y >= 0 && y < down.in;
+        visit(inside ? ((image_ * deep.in + z) * down.in + y) * across.in : -1);
+      }
+    }
+  }
+
+  // The same for each tap, with its own pixel.
+  template <class Visit>
+  void ForEachTap(const Visit& visit) const {
+    const Extent& across = extents_[2];
+    ForEachRow([&](int64_t row) {
+      for (int64_t i = 0, x = left(); i < across.kernel; ++i, x += across.dilation)
+        visit(row >= 0 && x >= 0 && x < across.in ? row + x : -1);
+    });
+  }
+
+ private:
+  int64_t Start(int axis) const {
+    return position_[axis] * extents_[axis].stride - extents_[axis].pad_begin;
+  }
+
+  std::array<Extent, 3> extents_;
+  std::array<int64_t, 3> position_ = {};
+  int64_t image_ = 0;
+};
+
+}  // namespace doppio::ops
