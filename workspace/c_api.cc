@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 
 #include "doppio/base/safepoint.h"
+#include "doppio/compiler/passes/precision.h"
 #include "doppio/runtime/net/random_seed.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/predictor.h"
@@ -119,6 +120,17 @@ std::map<std::string, TensorView> InputsOf(const doppio_tensor* tensors, size_t 
   return inputs;
 }
 
+PrecisionOptions PrecisionOf(const doppio_precision_options* given) {
+  PrecisionOptions options;
+  if (given == nullptr) return options;
+  if (given->precision != nullptr) options.precision = internal::ParsePrecision(given->precision);
+  for (size_t i = 0; i < given->keep_float32_count; ++i) {
+    options.keep_float32.emplace_back(
+        NonNull(NonNull(given->keep_float32, "keep_float32")[i], "an entry of keep_float32"));
+  }
+  return options;
+}
+
 }  // namespace
 
 extern "C" {
@@ -156,26 +168,56 @@ void doppio_results_free(doppio_results* results) { delete results; }
 
 doppio_status doppio_predictor_create(const doppio_net* init_net, const doppio_net* predict_net,
                                       doppio_predictor** predictor) {
+  return doppio_predictor_create_with(init_net, predict_net, nullptr, predictor);
+}
+
+doppio_status doppio_predictor_create_with(const doppio_net* init_net,
+                                           const doppio_net* predict_net,
+                                           const doppio_precision_options* options,
+                                           doppio_predictor** predictor) {
   return Create(predictor, [&] {
-    return Predictor(NonNull(init_net, "the init net")->def, NonNull(predict_net, "the net")->def);
+    return Predictor(NonNull(init_net, "the init net")->def, NonNull(predict_net, "the net")->def,
+                     PrecisionOf(options));
   });
 }
 
 doppio_status doppio_predictor_from_weights(const char* path, const doppio_net* predict_net,
                                             doppio_predictor** predictor) {
+  return doppio_predictor_from_weights_with(path, predict_net, nullptr, predictor);
+}
+
+doppio_status doppio_predictor_from_weights_with(const char* path, const doppio_net* predict_net,
+                                                 const doppio_precision_options* options,
+                                                 doppio_predictor** predictor) {
   return Create(predictor, [&] {
-    return Predictor::FromWeights(NonNull(path, "the path"), NonNull(predict_net, "the net")->def);
+    return Predictor::FromWeights(NonNull(path, "the path"), NonNull(predict_net, "the net")->def,
+                                  PrecisionOf(options));
   });
 }
 
 doppio_status doppio_predictor_from_onnx(const char* path, doppio_predictor** predictor) {
-  return Create(predictor, [&] { return Predictor::FromOnnx(NonNull(path, "the path")); });
+  return doppio_predictor_from_onnx_with(path, nullptr, predictor);
+}
+
+doppio_status doppio_predictor_from_onnx_with(const char* path,
+                                              const doppio_precision_options* options,
+                                              doppio_predictor** predictor) {
+  return Create(predictor, [&] {
+    return Predictor::FromOnnx(NonNull(path, "the path"), PrecisionOf(options));
+  });
 }
 
 doppio_status doppio_predictor_from_onnx_bytes(const void* bytes, size_t size,
                                                doppio_predictor** predictor) {
+  return doppio_predictor_from_onnx_bytes_with(bytes, size, nullptr, predictor);
+}
+
+doppio_status doppio_predictor_from_onnx_bytes_with(const void* bytes, size_t size,
+                                                    const doppio_precision_options* options,
+                                                    doppio_predictor** predictor) {
   return Create(predictor, [&] {
-    return Predictor(ParseOnnx({static_cast<const char*>(NonNull(bytes, "the model")), size}));
+    return Predictor(ParseOnnx({static_cast<const char*>(NonNull(bytes, "the model")), size}),
+                     PrecisionOf(options));
   });
 }
 

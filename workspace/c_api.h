@@ -100,6 +100,27 @@ doppio_status doppio_predictor_from_weights(const char* path, const doppio_net* 
 doppio_status doppio_predictor_from_onnx(const char* path, doppio_predictor** predictor);
 doppio_status doppio_predictor_from_onnx_bytes(const void* bytes, size_t size,
                                                doppio_predictor** predictor);
+/* The same four in another precision; see docs/precision.md. `options` may be NULL. */
+typedef struct {
+  /* "float32" or "bfloat16". NULL is "float32". */
+  const char* precision;
+  /* Operators that stay in float32, by name, by first output or by type. `*` matches any text. */
+  const char* const* keep_float32;
+  size_t keep_float32_count;
+} doppio_precision_options;
+doppio_status doppio_predictor_create_with(const doppio_net* init_net,
+                                           const doppio_net* predict_net,
+                                           const doppio_precision_options* options,
+                                           doppio_predictor** predictor);
+doppio_status doppio_predictor_from_weights_with(const char* path, const doppio_net* predict_net,
+                                                 const doppio_precision_options* options,
+                                                 doppio_predictor** predictor);
+doppio_status doppio_predictor_from_onnx_with(const char* path,
+                                              const doppio_precision_options* options,
+                                              doppio_predictor** predictor);
+doppio_status doppio_predictor_from_onnx_bytes_with(const void* bytes, size_t size,
+                                                    const doppio_precision_options* options,
+                                                    doppio_predictor** predictor);
 /* The names in `info` last as long as the predictor. */
 size_t doppio_predictor_input_count(const doppio_predictor* predictor);
 doppio_status doppio_predictor_input(const doppio_predictor* predictor, size_t index,

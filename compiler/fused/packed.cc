@@ -65,7 +65,11 @@ Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs&
 }
 
 void PackedConv::Describe(Schema& op) {
-  args.Describe(op);
+  op.Input("X", kFloat32, "[N, ..., C]");
+  op.Input("W", kFilterTypes, "[panels, ..., C / group, kPanelWidth]");
+  op.Arg("group", args.group, "As for Conv.").AtLeast(1);
+  op.Engine(args.engine);
+  args.window.Describe(op);
   DescribeEpilogue(op);
   op.Arg("first_channel", first_channel, "Where its channels start in Y.");
   op.Arg("all_channels", all_channels, "Those of Y, if it has others too.");
@@ -75,20 +79,22 @@ PackedConv::Params PackedConv::Infer(Specs& io) const {
   Convolution conv = ResolvePacked(args, io.input(kX), io, kFilters);
   if (all_channels > 0) conv.other_channels = all_channels - conv.filters;
   const Shape y = conv.window.OutputShape(conv.filters + conv.other_channels);
-  if (BroadcastResidual chain = SetResult(io, y)) return {conv, Clamp(), 0, false, chain};
-  return {conv, clamp, first_channel, all_channels == 0 && io.input(kResidual).present};
+  const DType type = io.input(kFilters).dtype;
+  if (BroadcastResidual chain = SetResult(io, y)) return {conv, Clamp(), 0, false, chain, type};
+  return {conv, clamp, first_channel, all_channels == 0 && io.input(kResidual).present, {}, type};
 }
 
 double PackedConv::Bytes(const Params& params) {
   const Convolution& conv = params.conv;
-  const int64_t weights = conv.filters * (conv.depth() + 2);
-  return sizeof(float) * static_cast<double>(conv.input().elements() + weights +
-                                             conv.output().elements() * (params.residual ? 2 : 1));
+  const int64_t floats = conv.input().elements() + 2 * conv.filters +
+                         conv.output().elements() * (params.residual ? 2 : 1);
+  return static_cast<double>(floats * sizeof(float) +
+                             conv.filters * conv.depth() * SizeOf(params.filter_type));
 }
 
 void PackedFC::Describe(Schema& op) {
   op.Input("X", kFloat32, "Activations.");
-  op.Input("W", kFloat32, "[panels, K, kPanelWidth]");
+  op.Input("W", kFilterTypes, "[panels, K, kPanelWidth]");
   op.Arg("axis", axis, "The first axis of X that folds into K.");
   DescribeEpilogue(op);
 }
@@ -101,6 +107,7 @@ PackedFC::Params PackedFC::Infer(Specs& io) const {
   const int64_t n = io.input(kScale).shape.elements();
   const BroadcastResidual chain = SetResult(io, x.shape.Before(x.Axis(axis)).Append({n}));
   GemmParams gemm = GemmParams::Dense(m, k, n);
+  gemm.b.dtype = io.input(kFilters).dtype;
   gemm.packed_b = gemm.scale = gemm.bias = true;
   gemm.residual = io.input(kResidual).present && !chain;
   gemm.clamp = chain ? Clamp() : clamp;

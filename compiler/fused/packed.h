@@ -1,4 +1,5 @@
-// Conv and FC as the passes leave them: with packed weights, channels last, and an Epilogue.
+// Conv and FC as the passes leave them: with packed weights, channels last, and an Epilogue. With
+// weights of bfloat16 they round X too.
 #pragma once
 
 #include "doppio/compiler/fused/elementwise_chain.h"
@@ -9,6 +10,7 @@
 namespace doppio::ops {
 
 struct PackedLayer {
+  static constexpr TypeList<float, BFloat16> kFilterTypes = {};
   enum Input : uint8_t { kX, kFilters, kScale, kShift, kResidual };
 
   // An epilogue can only add a residual of the layer's own shape. One that broadcasts is added
@@ -50,6 +52,7 @@ struct PackedConv : PackedLayer {
     int64_t first_channel;
     bool residual;
     BroadcastResidual broadcast;
+    DType filter_type = DType::kFloat32;
   };
 
   void Describe(Schema& op);

@@ -1,5 +1,6 @@
 #include "doppio/compiler/fused/depthwise.h"
 #include "doppio/compiler/fused/packed.h"
+#include "doppio/kernels/conv/bfloat16.h"
 #include "doppio/kernels/winograd/winograd.h"
 
 namespace doppio::ops {
@@ -37,6 +38,8 @@ Kernel PrepareDepthwise(const PackedConv::Params& params) {
 
 Kernel PrepareWhole(const PackedConv::Params& params, const CpuDevice& cpu) {
   if (params.conv.input().elements() == 0) return PrepareEmptyConv(params.conv, params.clamp);
+  if (params.filter_type == DType::kBFloat16)
+    return PrepareBFloat16Conv(params.conv, params.clamp, cpu);
   if (IsDepthwise(params.conv)) return PrepareDepthwise(params);
   if (const std::optional<int64_t> points =
           ChooseWinograd(ConvPass::kForward, params.conv, ConvUse::kFrozenFilters))

@@ -1,5 +1,5 @@
 // Looks rows up in the weights of a PackedFC. A language model's embedding is often the weights of
-// its last layer too, and so they are held once.
+// its last layer too, and so they are held once. If they are bfloat16, the rows are rounded ones.
 #pragma once
 
 #include "doppio/kernels/lookup/lookup.h"
@@ -13,10 +13,15 @@ struct PackedGather {
   int64_t rows = 0;
   bool wrap_indices = false;
 
+  struct Params {
+    Lookup lookup;
+    DType table_type;
+  };
+
   void Describe(Schema& op);
-  Lookup Infer(Specs& io) const;
-  static double Bytes(const Lookup& lookup);
-  static Kernel Cpu(const Lookup& lookup, const CpuDevice&);
+  Params Infer(Specs& io) const;
+  static double Bytes(const Params& params);
+  static Kernel Cpu(const Params& params, const CpuDevice&);
 };
 
 }  // namespace doppio::ops

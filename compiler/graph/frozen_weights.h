@@ -21,8 +21,17 @@ class FrozenWeights {
   const std::shared_ptr<ConstantPool>& constants() const { return constants_; }
 
   // Frees a weight that has been packed, so that it is not held twice. `unpack` must give it back
-  // bit for bit, but for the sign of a pruned zero. Does nothing for a weight that is kept.
+  // bit for bit, but for the sign of a pruned zero and for a rounding that the caller asked for.
+  // Does nothing for a weight that is kept.
   void Release(const std::string& name, std::function<Tensor()> unpack);
+
+  // Lets a pass that packs weights anew change those `unpack`s that have this type.
+  template <class Unpacker, class Change>
+  void ForEachUnpacker(const Change& change) {
+    for (auto& [name, unpack] : unpackers_) {
+      if (Unpacker* unpacker = unpack.template target<Unpacker>()) change(*unpacker);
+    }
+  }
 
   // Keeps those of `names` that are not released by now, since some net reads them as they are.
   void Keep(const std::vector<std::string>& names);

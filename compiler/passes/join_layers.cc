@@ -6,13 +6,6 @@
 namespace doppio::ops {
 namespace {
 
-Convolution GeometryOf(const Graph& graph, const Node& layer) {
-  const Shape& packed = graph.constant(layer.input(PackedLayer::kFilters))->shape();
-  const int64_t filters = graph.constant(layer.input(PackedLayer::kScale))->shape().elements();
-  return GeometryOf(layer.As<PackedConv>()->args, packed.Before(packed.rank() - 1).With(0, filters))
-      .value();
-}
-
 bool IsPointwise(const Convolution& conv) {
   return conv.groups == 1 && std::ranges::all_of(conv.window.extents, [](const Extent& e) {
            return e.kernel == 1 && e.stride == 1 && e.pad_begin + e.pad_end == 0;
@@ -27,9 +20,11 @@ bool StandsAlone(const Node& layer) {
 }  // namespace
 
 void JoinBottlenecks(Graph& graph) {
-  const auto pointwise = [&](const Node& node) { return IsPointwise(GeometryOf(graph, node)); };
+  const auto pointwise = [&](const Node& node) {
+    return IsPointwise(PackedGeometryOf(graph, node));
+  };
   const auto depthwise = [&](const Node& node) {
-    const Convolution conv = GeometryOf(graph, node);
+    const Convolution conv = PackedGeometryOf(graph, node);
     return IsDepthwise(conv) && conv.window.extents.size() == 2;
   };
   const Node* widen = nullptr;
@@ -58,17 +53,17 @@ void ConcatInPlace(Graph& graph) {
   const NodePattern piece = Op<PackedConv>().Where(StandsAlone).As(matched);
   Rewrite(graph, Op<Concat>(piece, piece), [&](const Node& node) {
     const ConcatArgs& args = node.As<Concat>()->args;
-    const auto last = std::ssize(GeometryOf(graph, *matched).window.extents) + 1;
+    const auto last = std::ssize(PackedGeometryOf(graph, *matched).window.extents) + 1;
     if (args.Stacks() || node.def().output_size() != 1 ||
         (args.Axis() != last && args.Axis() != -1))
       return false;
     std::vector<const Node*> layers;
     int64_t channels = 0;
     for (const std::string& input : node.def().input()) {
-      if (!piece(graph, input, [&] { return !IsDepthwise(GeometryOf(graph, *matched)); }))
+      if (!piece(graph, input, [&] { return !IsDepthwise(PackedGeometryOf(graph, *matched)); }))
         return false;
       layers.push_back(matched);
-      channels += GeometryOf(graph, *matched).filters;
+      channels += PackedGeometryOf(graph, *matched).filters;
     }
 
     // Each layer takes the result so far, and adds its own channels to it.
@@ -78,7 +73,7 @@ void ConcatInPlace(Graph& graph) {
       internal::ResetArgument(def, "first_channel").set_i(first);
       internal::ResetArgument(def, "all_channels").set_i(channels);
       if (first > 0) def.add_input(so_far);
-      first += GeometryOf(graph, *layer).filters;
+      first += PackedGeometryOf(graph, *layer).filters;
       so_far = first == channels ? node.output() : graph.NewValue(node.output());
       def.set_output(0, so_far);
       first == channels ? graph.EmitFused({layer, &node}, std::move(def))

@@ -3,6 +3,7 @@
 #include "doppio/base/lists.h"
 #include "doppio/compiler/fused/packed_gather.h"
 #include "doppio/compiler/passes/pack_weights.h"
+#include "doppio/kernels/gemm/bfloat16.h"
 #include "doppio/operators/linear/fc.h"
 #include "doppio/operators/movement/concat.h"
 
@@ -74,21 +75,11 @@ class DenseLayerPacker {
   // do, share these too.
   std::string Pack(const LayerGroup& group) {
     PackedKey key;
-    int64_t panels = 0;
-    for (const auto& [node, layout] : group) {
+    for (const auto& [node, layout] : group)
       key.emplace_back(node->input(1), layout.filters, layout.filter_stride);
-      panels += PanelsOf(layout.filters);
-    }
     std::string& name = packed_[key];
-    if (name.empty()) {
-      Tensor packed;
-      packed.Resize({DType::kFloat32, {panels, group[0].layout.channels, kPanelWidth}});
-      for (float* to = packed.values<float>().data(); const auto& [node, layout] : group) {
-        PackFilters(layout, graph_.constant(node->input(1))->values<float>().data(), to);
-        to += layout.packed_elements();
-      }
-      name = graph_.NewConstant(group[0].node->input(1) + "/packed", std::move(packed));
-    }
+    if (name.empty())
+      name = graph_.NewConstant(group[0].node->input(1) + "/packed", PackAnew(group));
     ReleaseWeights(group, name);
     return name;
   }
@@ -139,9 +130,28 @@ class DenseLayerPacker {
  private:
   using PackedKey = std::vector<std::tuple<std::string, int64_t, int64_t>>;
 
+  // With no layer to keep in float32 there is no need to wait for RoundToBFloat16. Rounding here
+  // keeps a copy in float32 out of the peak of memory.
+  Tensor PackAnew(const LayerGroup& group) const {
+    const PrecisionOptions& options = graph_.host().precision;
+    const bool rounds = options.precision == Precision::kBFloat16 && options.keep_float32.empty();
+    const int64_t depth = group[0].layout.channels;
+    int64_t panels = 0;
+    for (const DenseLayer& layer : group) panels += PanelsOf(layer.layout.filters);
+    Tensor packed = NewPackedFilters(rounds ? DType::kBFloat16 : DType::kFloat32, panels, {depth});
+    for (int64_t panel = 0; const auto& [node, layout] : group) {
+      const float* plain = graph_.constant(node->input(1))->values<float>().data();
+      rounds
+          ? PackFilters(layout, plain, &packed.values<BFloat16>()[panel * PairedPanelSize(depth)])
+          : PackFilters(layout, plain, &packed.values<float>()[panel * depth * kPanelWidth]);
+      panel += PanelsOf(layout.filters);
+    }
+    return packed;
+  }
+
   void ReleaseWeights(const LayerGroup& group, const std::string& packed) {
     for (int64_t end = 0; const auto& [node, layout] : group) {
-      const int64_t offset = std::exchange(end, end + layout.packed_elements());
+      const int64_t panel = std::exchange(end, end + PanelsOf(layout.filters));
       const std::string& w = node->input(1);
       if (graph_.constant(w) == nullptr) continue;
       const Shape shape = graph_.constant(w)->shape();
@@ -149,7 +159,7 @@ class DenseLayerPacker {
           group.size() == 1 && node->Is<FC>() && shape == Shape{layout.filters, layout.channels};
       if (graph_.uses(w) != 1 + (is_table ? lookups_[w] : 0)) continue;
       if (is_table) tables_[w] = {packed, layout.filters};
-      graph_.Release(w, FilterUnpacker(graph_.constant(packed), layout, shape, offset));
+      graph_.Release(w, FilterUnpacker{graph_.constant(packed), layout, shape, panel});
     }
   }
 

@@ -173,7 +173,7 @@ class PrunedLayerPacker {
       const std::string name =
           PackedFilters(graph_, node.input(1), parts->ToDense(), layout, {size.columns});
       def = MakeLayer(graph_, node, PackedFC::kName, name, size.rows, kBias);
-      unpack = FilterUnpacker(graph_.constant(name), layout, shape);
+      unpack = FilterUnpacker{graph_.constant(name), layout, shape};
     }
     internal::ResetArgument(*def, "axis").set_i(node.Arg<int64_t>("axis"));
     if (unpack && parts->IsCanonical()) ReleaseParts(node, parts->layout.dtype, unpack);

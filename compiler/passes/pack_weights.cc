@@ -1,5 +1,7 @@
 #include "doppio/compiler/passes/pack_weights.h"
 
+#include "doppio/kernels/gemm/bfloat16.h"
+
 namespace doppio::ops {
 namespace {
 
@@ -11,7 +13,7 @@ OperatorDef PackedLayerOf(Graph& graph, const Node& node, std::string_view type,
   const std::string filters = PackedFilters(graph, w, *graph.constant(w), layout, depth);
   OperatorDef def = MakeLayer(graph, node, type, filters, layout.groups * layout.filters);
   if (graph.uses(w) == 1)
-    graph.Release(w, FilterUnpacker(graph.constant(filters), layout, graph.constant(w)->shape()));
+    graph.Release(w, FilterUnpacker{graph.constant(filters), layout, graph.constant(w)->shape()});
   return def;
 }
 
@@ -49,23 +51,32 @@ bool BiasFits(const Graph& graph, const Node& node, int64_t filters) {
   return node.input_count() < 3 || graph.constant(node.input(2))->shape().elements() == filters;
 }
 
+Tensor NewPackedFilters(DType dtype, int64_t panels, const Shape& depth) {
+  if (dtype == DType::kBFloat16)
+    panels += internal::CeilDiv(depth.elements() % 2 * panels, depth.elements());
+  Tensor packed;
+  packed.Resize({dtype, Shape{panels}.Append(depth).Append({kPanelWidth})});
+  return packed;
+}
+
 std::string PackedFilters(Graph& graph, const std::string& stem, const Tensor& plain,
                           const FilterLayout& layout, const Shape& depth) {
-  Tensor packed;
-  packed.Resize(
-      {DType::kFloat32,
-       Shape{layout.groups * PanelsOf(layout.filters)}.Append(depth).Append({kPanelWidth})});
+  Tensor packed =
+      NewPackedFilters(DType::kFloat32, layout.groups * PanelsOf(layout.filters), depth);
   PackFilters(layout, plain.values<float>().data(), packed.values<float>().data());
   return graph.NewConstant(stem + "/packed", std::move(packed));
 }
 
-std::function<Tensor()> FilterUnpacker(const internal::Constant& packed, const FilterLayout& layout,
-                                       const Shape& shape, int64_t offset) {
-  return [=] {
-    Tensor plain(DType::kFloat32, shape);
-    UnpackFilters(layout, packed->values<float>().data() + offset, plain.values<float>().data());
-    return plain;
-  };
+Tensor FilterUnpacker::operator()() const {
+  Tensor plain(DType::kFloat32, shape);
+  float* const to = plain.values<float>().data();
+  if (packed->dtype() == DType::kBFloat16) {
+    UnpackFilters(layout,
+                  &packed->values<BFloat16>()[first_panel * PairedPanelSize(layout.depth())], to);
+  } else {
+    UnpackFilters(layout, &packed->values<float>()[first_panel * layout.depth() * kPanelWidth], to);
+  }
+  return plain;
 }
 
 OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,

@@ -9,12 +9,21 @@ namespace doppio::ops {
 bool HasConstantWeights(const Graph& graph, const Node& node);
 bool BiasFits(const Graph& graph, const Node& node, int64_t filters);
 
+// Uninitialised room for [panels, depth..., kPanelWidth]. In bfloat16 an odd depth is padded, and
+// the first axis grows to hold that.
+Tensor NewPackedFilters(DType dtype, int64_t panels, const Shape& depth);
 // Packs dense filters into a new constant of [panels, depth..., kPanelWidth], and returns its name.
 std::string PackedFilters(Graph& graph, const std::string& stem, const Tensor& plain,
                           const FilterLayout& layout, const Shape& depth);
-// Gives those filters back, for Graph::Release. They start `offset` elements into `packed`.
-std::function<Tensor()> FilterUnpacker(const internal::Constant& packed, const FilterLayout& layout,
-                                       const Shape& shape, int64_t offset = 0);
+// Gives those filters back, for Graph::Release.
+struct FilterUnpacker {
+  internal::Constant packed;
+  FilterLayout layout;
+  Shape shape;
+  int64_t first_panel = 0;
+
+  Tensor operator()() const;
+};
 
 // The operator of a packed layer for `node`, so far without arguments. Its scale is 1, and its
 // shift is the node's constant input at position `bias`, if it has one.

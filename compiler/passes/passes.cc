@@ -24,7 +24,7 @@ std::span<const internal::Pass> StandardPasses() {
       MakeFullyConnected, PackPrunedWeights, PackWeights,
       AlignLegacyBroadcasts, KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
-      ConcatInPlace,
+      ConcatInPlace, RoundToBFloat16,
       FuseRotaryEmbeddings, ConcatThroughTransposes, FuseAttention,
       ChainElementwise};
   // clang-format on

@@ -65,6 +65,10 @@ void JoinBottlenecks(Graph& graph);
 // PackedConvs whose channels are concatenated write them into the result themselves.
 void ConcatInPlace(Graph& graph);
 
+// If the host asks for bfloat16, PackedFC and PackedConv get their weights in it, and so multiply
+// in it. keep_float32 exempts a layer, and so does being faster in float32.
+void RoundToBFloat16(Graph& graph);
+
 // A rotary embedding, with the views that it reads, becomes a FusedRotary.
 void FuseRotaryEmbeddings(Graph& graph);
 

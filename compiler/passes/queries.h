@@ -59,4 +59,12 @@ inline std::optional<Convolution> GeometryOf(const ConvArgs& args, const Shape& 
   return std::nullopt;
 }
 
+// The same for a PackedConv.
+inline Convolution PackedGeometryOf(const Graph& graph, const Node& layer) {
+  const Shape& packed = graph.constant(layer.input(PackedLayer::kFilters))->shape();
+  const int64_t filters = graph.constant(layer.input(PackedLayer::kScale))->shape().elements();
+  return GeometryOf(layer.As<PackedConv>()->args, packed.Before(packed.rank() - 1).With(0, filters))
+      .value();
+}
+
 }  // namespace doppio::ops

@@ -75,12 +75,7 @@ void WindowMatrix::Multiply(GemmFunction multiply, const Operands& at, const Blo
                             Interval groups, Interval columns) const {
   const auto product = [&](int64_t group, Interval part, float* c, int64_t c_stride) {
     const int64_t filter = group * layout_.filters + part.begin;
-    const GemmLhs a = {at.x + (depthwise_ ? filter : group * layout_.channels),
-                       segment_length_,
-                       pitch_,
-                       block.windows.data(),
-                       step_,
-                       segments_};
+    const GemmLhs a = LhsOf(at.x + (depthwise_ ? filter : group * layout_.channels), block);
     multiply({block.rows, part.size(), a,
               at.filters + group * at.group_elements + part.begin * layout_.depth(), c, c_stride,
               at.epilogue.From(filter, filter + block.results[0])});

@@ -41,6 +41,11 @@ class WindowMatrix {
   // For an Operands::x that lacks the first `skipped` elements of the staged images.
   Block Locate(Interval windows, int64_t skipped = 0) const;
 
+  // The block's windows as an A. `x` is the first channel that they read.
+  GemmLhs LhsOf(const float* x, const Block& block) const {
+    return {x, segment_length_, pitch_, block.windows.data(), step_, segments_};
+  }
+
   // Computes these columns of one group, or all columns of several.
   void Multiply(GemmFunction multiply, const Operands& at, const Block& block, Interval groups,
                 Interval columns) const;

@@ -2,6 +2,7 @@
 // at a time. Where B is used too few times to repay that, a library reads it in place.
 #include <atomic>
 
+#include "doppio/kernels/gemm/bfloat16.h"
 #include "doppio/kernels/gemm/gemm.h"
 #include "doppio/kernels/gemm/partition.h"
 
@@ -110,22 +111,31 @@ Kernel PreparePacking(const GemmParams& g, const GemmConfig& config, const CpuDe
   return PrepareParts("packing", g, partition, a_bytes + b_bytes, cpu, multiply);
 }
 
+// Calls `multiply(args, part, worker)` for each part of a product whose B is packed to `depth`.
+template <class Multiply>
+void ForEachPackedPart(const GemmParams& g, const GemmPartition& partition, int64_t depth,
+                       const Buffers& io, const Multiply& multiply) {
+  const MatrixView a = g.a.In(io.inputs[0]);
+  const ElementPointer b = g.b.In(io.inputs[1]).first;
+  const Epilogue epilogue = EpilogueFor(g, io);
+  partition.ForEachPart([&](const GemmPart& part, int worker) {
+    const Odometer at(g.batch, part.product);
+    const int64_t column = part.columns.begin;
+    const int64_t offset = (part.product * g.m + part.rows.begin) * g.n + column;
+    multiply({part.rows.size(), part.columns.size(),
+              GemmLhs::Of(a.From(part.rows.begin, 0, at.a()), g.k), b + (at.b() + column * depth),
+              io.out<float>(0) + offset, g.n, epilogue.From(column, offset)},
+             part, worker);
+  });
+}
+
 Kernel PrepareForPackedB(const GemmParams& g, const GemmConfig& config, const CpuDevice& cpu) {
   return {"packed",
           [g, multiply = config.gemm, depth = config.PackedDepth(g.k),
            partition = GemmPartition::Fine(GemmSizeOf(g), cpu.threads)](const Buffers& io) {
-            const MatrixView a = g.a.In(io.inputs[0]);
-            const ElementPointer b = g.b.In(io.inputs[1]).first;
-            const Epilogue epilogue = EpilogueFor(g, io);
-            partition.ForEachPart([&](const GemmPart& part, int) {
-              const Odometer at(g.batch, part.product);
-              const int64_t column = part.columns.begin;
-              const int64_t offset = (part.product * g.m + part.rows.begin) * g.n + column;
-              multiply({part.rows.size(), part.columns.size(),
-                        GemmLhs::Of(a.From(part.rows.begin, 0, at.a()), g.k),
-                        b + (at.b() + column * depth), io.out<float>(0) + offset, g.n,
-                        epilogue.From(column, offset)});
-            });
+            ForEachPackedPart(
+                g, partition, depth, io,
+                [&](const PackedGemmArgs& args, const GemmPart&, int) { multiply(args); });
           }};
 }
 
@@ -194,7 +204,29 @@ Kernel PrepareGemm(const GemmParams& g, const GemmConfig& config, const CpuDevic
   return most ? PrepareLibrary(g, config, *most, cpu) : PreparePacking(g, config, cpu);
 }
 
+Kernel PrepareGemm(const GemmParams& g, const BFloat16GemmConfig& config, const CpuDevice& cpu) {
+  Require(g.packed_b && !g.a.transposed,
+          "a product in bfloat16 needs a packed B, and an A that is not transposed");
+  if (g.k == 0 || g.ResultShape().elements() == 0) return PrepareGemm(g, Float32GemmConfig(), cpu);
+  const RoundingGemm rounding(config, g.m, g.k, cpu.threads);
+  const auto run = [g, rounding, depth = config.PackedDepth(g.k),
+                    partition =
+                        GemmPartition::Fine(GemmSizeOf(g), cpu.threads)](const Buffers& io) {
+    rounding.Start(io.scratch);
+    ForEachPackedPart(g, partition, depth, io,
+                      [&](const PackedGemmArgs& args, const GemmPart& part, int worker) {
+                        rounding.Multiply(args, part, worker, io.scratch);
+                      });
+  };
+  return {.name = fmt::format("packed, {}", config.name),
+          .run = run,
+          .scratch_bytes = rounding.scratch_bytes(),
+          .operand_type = DType::kBFloat16};
+}
+
 Kernel PrepareGemm(const GemmParams& g, const CpuDevice& cpu) {
+  if (g.a.dtype == DType::kFloat32 && g.b.dtype == DType::kBFloat16)
+    return PrepareGemm(g, BestBFloat16GemmConfig(), cpu);
   // A new pair of element types adds its config to this list.
   for (const GemmConfig& config : {Float32GemmConfig()}) {
     if (config.a_type == g.a.dtype && config.b_type == g.b.dtype)

@@ -307,29 +307,66 @@ def CompressPrunedLayers(
     return Compression(weights, before, after, report)
 
 
-class Predictor:
-    """Inference with fixed weights, independent of any workspace."""
+def _precision_options(precision: str, keep_float32: Iterable[Any]) -> _native.PrecisionOptions:
+    if not isinstance(precision, str):
+        raise TypeError(f"precision must be 'float32' or 'bfloat16', not {precision!r}")
+    if isinstance(keep_float32, (str, bytes)):
+        raise TypeError(f"keep_float32 must be a list of names, such as [{keep_float32!r}]")
+    return _native.PrecisionOptions(precision, [name_of(name) for name in keep_float32])
 
-    def __init__(self, init_net: _AnyNet, predict_net: _AnyNet) -> None:
-        self._native = _native.Predictor(_serialized(init_net), _serialized(predict_net))
+
+class Predictor:
+    """Inference with fixed weights, independent of any workspace.
+
+    With precision="bfloat16", fully connected layers and convolutions round their operands to it.
+    `keep_float32` exempts operators, by name, by first output or by type; `*` matches any text.
+    """
+
+    def __init__(
+        self,
+        init_net: _AnyNet,
+        predict_net: _AnyNet,
+        *,
+        precision: str = "float32",
+        keep_float32: Iterable[Any] = (),
+    ) -> None:
+        self._native = _native.Predictor(
+            _serialized(init_net),
+            _serialized(predict_net),
+            _precision_options(precision, keep_float32),
+        )
 
     @classmethod
-    def from_weights(cls, path: str | os.PathLike[str], predict_net: _AnyNet) -> Predictor:
+    def from_weights(
+        cls,
+        path: str | os.PathLike[str],
+        predict_net: _AnyNet,
+        *,
+        precision: str = "float32",
+        keep_float32: Iterable[Any] = (),
+    ) -> Predictor:
         """With the weights of a file, as LoadWeights reads it."""
         predictor = cls.__new__(cls)
         predictor._native = _native.Predictor.from_weights(
-            os.fsencode(path), _serialized(predict_net)
+            os.fsencode(path), _serialized(predict_net), _precision_options(precision, keep_float32)
         )
         return predictor
 
     @classmethod
     def from_onnx(
-        cls, model: OnnxSource, device_option: caffe2_pb2.DeviceOption | None = None
+        cls,
+        model: OnnxSource,
+        device_option: caffe2_pb2.DeviceOption | None = None,
+        *,
+        precision: str = "float32",
+        keep_float32: Iterable[Any] = (),
     ) -> Predictor:
         """From the path of an ONNX model, the content of its file, or an onnx.ModelProto."""
         predictor = cls.__new__(cls)
         gpu = -1 if device_option is None else _gpu_of(device_option)
-        predictor._native = _native.Predictor.from_onnx(*path_or_content(model), gpu)
+        predictor._native = _native.Predictor.from_onnx(
+            *path_or_content(model), gpu, _precision_options(precision, keep_float32)
+        )
         return predictor
 
     @property

@@ -10,6 +10,7 @@
 
 #include <forward_list>
 
+#include "doppio/compiler/passes/precision.h"
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/file_policy.h"
 #include "doppio/python/native/onnx.h"
@@ -215,28 +216,36 @@ void BindWorkspace(nb::module_& module) {
 
 // A Predictor writes to no input, and reads none after the call, so arrays are only borrowed.
 void BindPredictor(nb::module_& module) {
+  nb::class_<PrecisionOptions>(module, "PrecisionOptions")
+      .def("__init__", [](PrecisionOptions* self, std::string_view precision,
+                          std::vector<std::string> keep_float32) {
+        new (self) PrecisionOptions{internal::ParsePrecision(precision), std::move(keep_float32)};
+      });
   nb::class_<SharedPredictor>(module, "Predictor")
       .def("__init__",
-           [](SharedPredictor* self, const nb::bytes& init, const nb::bytes& predict) {
+           [](SharedPredictor* self, const nb::bytes& init, const nb::bytes& predict,
+              const PrecisionOptions& precision) {
              const NetDef init_net = NetFrom(init);
              const NetDef predict_net = NetFrom(predict);
              const ReleasedGil released;
-             new (self) SharedPredictor(Predictor(init_net, predict_net));
+             new (self) SharedPredictor(Predictor(init_net, predict_net, precision));
            })
-      .def_static("from_weights",
-                  [](const nb::bytes& path, const nb::bytes& predict) {
-                    const std::string file = TextOf(path);
-                    const NetDef predict_net = NetFrom(predict);
-                    const ReleasedGil released;
-                    return new SharedPredictor(Predictor::FromWeights(file, predict_net));
-                  })
-      .def_static("from_onnx",
-                  [](const nb::bytes& source, bool is_path, int gpu) {
-                    OnnxModel model = OnnxFrom(source, is_path);
-                    const ReleasedGil released;
-                    if (gpu >= 0) internal::PlaceOn({DeviceType::kCuda, gpu}, model.net);
-                    return new SharedPredictor(Predictor(std::move(model)));
-                  })
+      .def_static(
+          "from_weights",
+          [](const nb::bytes& path, const nb::bytes& predict, const PrecisionOptions& precision) {
+            const std::string file = TextOf(path);
+            const NetDef predict_net = NetFrom(predict);
+            const ReleasedGil released;
+            return new SharedPredictor(Predictor::FromWeights(file, predict_net, precision));
+          })
+      .def_static(
+          "from_onnx",
+          [](const nb::bytes& source, bool is_path, int gpu, const PrecisionOptions& precision) {
+            OnnxModel model = OnnxFrom(source, is_path);
+            const ReleasedGil released;
+            if (gpu >= 0) internal::PlaceOn({DeviceType::kCuda, gpu}, model.net);
+            return new SharedPredictor(Predictor(std::move(model), precision));
+          })
       .def("inputs",
            [](SharedPredictor& self) {
              return ToPython(self.Use([](Predictor& predictor) { return predictor.inputs(); }));

@@ -45,6 +45,35 @@ TEST(CApi, APredictor) {
   doppio_results_free(results);
 }
 
+TEST(CApi, APredictorInBFloat16) {
+  const OwnedNet init =
+      ForC({"ConstantFill -> w shape=[1,1] value=257.0", "ConstantFill -> b shape=[1]"});
+  const OwnedNet net = ForC({"FC x,w,b -> y"});
+  // 0 if the options are refused.
+  const auto result = [&](const doppio_precision_options& options) {
+    float x = 1;
+    float y = 0;
+    doppio_predictor* predictor = nullptr;
+    if (doppio_predictor_create_with(init.get(), net.get(), &options, &predictor) != DOPPIO_OK)
+      return y;
+    const doppio_tensor input = {"x", DOPPIO_FLOAT32, 2, {1, 1}, &x};
+    const doppio_tensor output = {nullptr, DOPPIO_FLOAT32, 2, {1, 1}, &y};
+    EXPECT_EQ(doppio_predictor_run_into(predictor, &input, 1, &output, 1), DOPPIO_OK);
+    doppio_predictor_free(predictor);
+    return y;
+  };
+  const std::array<const char*, 2> names = {"y", "z"};
+  EXPECT_EQ(result({}), 257);
+  EXPECT_EQ(result({"bfloat16"}), 256);
+  EXPECT_EQ(result({"bfloat16", names.data(), 1}), 257);
+  EXPECT_EQ(result({"bfloat16", names.data(), 2}), 0);
+  EXPECT_TRUE(LastErrorHas("keep_float32 has 'z'"));
+  EXPECT_EQ(result({"bfloat16", nullptr, 1}), 0);
+  EXPECT_TRUE(LastErrorHas("keep_float32 is NULL"));
+  EXPECT_EQ(result({"half"}), 0);
+  EXPECT_TRUE(LastErrorHas("must be float32 or bfloat16"));
+}
+
 TEST(CApi, AnOnnxModel) {
   const std::string bytes = OnnxModelOf({"Add x,w -> y"}).SerializeAsString();
   const Folder folder;

@@ -70,12 +70,20 @@ def supports_device(device: str) -> bool:
     return option.device_type == caffe2_pb2.CPU or option.device_id < NumCudaDevices()
 
 
-def prepare(model: OnnxSource, device: str = "CPU") -> Caffe2Rep:
+def prepare(
+    model: OnnxSource,
+    device: str = "CPU",
+    *,
+    precision: str = "float32",
+    keep_float32: Iterable[Any] = (),
+) -> Caffe2Rep:
     """Takes an onnx.ModelProto, a path or the content of a file."""
     option = _device_option(device)
     if option is None:
         raise _native.Error(f"the device is {device!r}, but must be 'CPU', 'CUDA' or 'CUDA:N'")
-    return Caffe2Rep(Predictor.from_onnx(model, option))
+    return Caffe2Rep(
+        Predictor.from_onnx(model, option, precision=precision, keep_float32=keep_float32)
+    )
 
 
 def run_model(model: OnnxSource, inputs: Any, device: str = "CPU") -> _Outputs:
