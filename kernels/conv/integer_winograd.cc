@@ -105,16 +105,8 @@ class IntegerWinograd {
   }
 
  private:
-  static constexpr int64_t kBlockTiles = 30;
+  static constexpr int64_t kBlockTiles = 24;
   static constexpr int64_t kTilePixels = kIntegerTileSide * kIntegerTileSide;
-
-  // A thread's scratch memory. Its block's transformed pixels follow it.
-  struct alignas(64) Worker {
-    std::array<int32_t, kBlockTiles * kIntegerPoints * kPanelWidth> products;
-    int64_t block;
-
-    int16_t* points() { return reinterpret_cast<int16_t*>(this + 1); }
-  };
 
   // The first pixel of a tile, in Y.
   struct Corner {
@@ -122,6 +114,16 @@ class IntegerWinograd {
     int64_t y;
     int64_t x;
   };
+
+  // A thread's scratch memory. Its block's transformed pixels follow it.
+  struct alignas(64) Worker {
+    std::array<int32_t, kBlockTiles * kIntegerPoints * kPanelWidth> products;
+    std::array<Corner, kBlockTiles> corners;
+    int64_t block;
+
+    int16_t* points() { return reinterpret_cast<int16_t*>(this + 1); }
+  };
+
   Corner CornerOf(int64_t tile) const {
     const int64_t row = tile / tiles_across_;
     return {row / tiles_down_, row % tiles_down_ * kIntegerTileSide,
@@ -130,8 +132,9 @@ class IntegerWinograd {
 
   void TransformBlock(const Buffers& io, const uint8_t* padding, Worker& worker) const {
     for (int64_t t = 0; t < blocks_.Size(worker.block); ++t) {
-      const Corner corner = CornerOf(blocks_.Start(worker.block) + t);
+      const Corner corner = worker.corners[t] = CornerOf(blocks_.Start(worker.block) + t);
       std::array<const uint8_t*, kIntegerPoints> pixels;
+#pragma GCC unroll 36
       for (int64_t i = 0; i < kIntegerPoints; ++i) {
         const int64_t y = corner.y + i / 6 - down_.pad_begin;
         const int64_t x = corner.x + i % 6 - across_.pad_begin;
@@ -160,7 +163,7 @@ class IntegerWinograd {
     alignas(64) std::array<int32_t, kTilePixels * kMaxNr> sums;
     for (int64_t t = 0; t < tiles; ++t) {
       transforms_.output(&worker.products[t * kIntegerPoints * kPanelWidth], sums.data());
-      const auto [image, y, x] = CornerOf(blocks_.Start(worker.block) + t);
+      const auto [image, y, x] = worker.corners[t];
       for (int64_t row = 0; row < std::min(kIntegerTileSide, down_.out - y); ++row) {
         const int64_t pixel = (image * down_.out + y + row) * across_.out + x;
         epilogue_.Store(

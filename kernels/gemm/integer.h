@@ -7,10 +7,11 @@
 //   y = float(sum) * (scale[j] * a.scale) + shift[j]
 //   y = y as `rounded` can hold it, in uint8
 //   y = clamp(y + residual)                                                  a float32 C is this
-//   saturate(round(y * (1 / c.scale)) + c.zero_point)                        a uint8 C is this
+//   saturate(round(y / c.scale) + c.zero_point)                              a uint8 C is this
 //
-// Rounding is to the nearest, with ties to even. For a uint8 C the scales and shifts must be
-// finite, and a residual that is NaN gives the zero point.
+// Rounding is to the nearest, with ties to even. There is no division: the scales and shifts before
+// a rounding are multiplied by the reciprocal of its scale, and so must be finite. A residual that
+// is NaN gives the zero point.
 #pragma once
 
 #include "doppio/kernels/gemm/filters.h"

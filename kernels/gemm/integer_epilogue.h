@@ -23,17 +23,11 @@ struct SumRows {
   // In elements of C.
   int64_t first;
   int64_t stride;
+  int64_t ahead = 0;  // From each row to one that is stored soon, and is prefetched.
 };
 
 class IntegerEpilogue {
  public:
-  // The limits of a uint8 value, in steps from its zero point, and the steps in 1.
-  struct Steps {
-    float per_unit;
-    float low;
-    float high;
-  };
-
   // Throws for a result whose scale is not a positive number.
   explicit IntegerEpilogue(const Requantization& how);
 
@@ -58,10 +52,15 @@ class IntegerEpilogue {
                                  const SumRows&);
 
   Requantization how;
-  Steps rounded = {};
-  Steps c = {};
+  Clamp rounded_steps;
+  // These count in steps of a uint8 C.
+  float rounded_scale = 1;
+  Quantization residual;
+  Clamp clamp;
 
  private:
+  float factor_ =
+      1;  // For the scales and the shifts, so that they count in the first steps needed.
   StoreFunction store_;
 };
 

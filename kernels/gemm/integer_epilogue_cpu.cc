@@ -13,76 +13,112 @@
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
-// Adding this to a small float rounds it, and leaves the integer in the low bits.
-constexpr float kRoundingBias = 0x1.8p23F;
-constexpr int32_t kRoundingBiasBits = 0x4b400000;
+// Rounds floats, limits them to whole numbers, adds a zero point and stores the bytes.
+class ByteRounder {
+ public:
+  HWY_INLINE ByteRounder(Clamp limits, int32_t zero_point)
+      : low_(Splat(limits.low)), high_(Splat(limits.high)), zero_point_(Splat(zero_point)) {}
 
-HWY_INLINE Vec<float> BiasedSteps(Vec<float> y, const IntegerEpilogue::Steps& steps) {
-  const Vec<float> exact = Mul(y, Splat(steps.per_unit));
-  return Add(Min(Max(exact, Splat(steps.low)), Splat(steps.high)), Splat(kRoundingBias));
-}
+  template <class L>
+  HWY_INLINE void Store(L lanes, Vec<float> y, uint8_t* to) const {
+    StoreBytes(lanes, Bytes(y), to);
+  }
+
+  // AVX2 narrows four vectors together, in a third of the instructions.
+  HWY_INLINE void Store(const std::array<Vec<float>, 4>& y, uint8_t* to) const {
+#if HWY_TARGET == HWY_AVX2
+    const __m256i zero_point = _mm256_packs_epi32(zero_point_.raw, zero_point_.raw);
+    const auto shorts = [&](Vec<float> a, Vec<float> b) HWY_ATTR {
+      return _mm256_add_epi16(_mm256_packs_epi32(Steps(a).raw, Steps(b).raw), zero_point);
+    };
+    const __m256i bytes = _mm256_packus_epi16(shorts(y[0], y[1]), shorts(y[2], y[3]));
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    StoreU(Vec<uint8_t>{_mm256_permutevar8x32_epi32(bytes, order)}, Tag<uint8_t>(), to);
+#else
+    DOPPIO_UNROLL
+    for (int64_t i = 0; i < 4; ++i) Store(FullLanes<int32_t>{i * kLanes<int32_t>}, y[i], to);
+#endif
+  }
+
+ private:
+  HWY_INLINE Vec<int32_t> Steps(Vec<float> y) const {
+    y = Min(Max(y, low_), high_);
+#ifdef DOPPIO_X86  // NearestInt would check for overflow.
+    return Vec<int32_t>{DOPPIO_X86(cvtps_epi32)(y.raw)};
+#else
+    return NearestInt(y);
+#endif
+  }
+  HWY_INLINE Vec<int32_t> Bytes(Vec<float> y) const { return Add(Steps(y), zero_point_); }
+
+  Vec<float> low_;
+  Vec<float> high_;
+  Vec<int32_t> zero_point_;
+};
 
 // C and Residual are the element types. Residual is void if there is none.
 template <class C, class Residual, bool kRounded>
-HWY_FLATTEN void StoreSums(const IntegerEpilogue& given, const Buffers& io,
+HWY_FLATTEN void StoreSums(const IntegerEpilogue& epilogue, const Buffers& io,
                            const ColumnTerms& terms, const SumRows& given_rows) {
-  // Copies, since a store of bytes could change anything else, for all that the compiler knows.
-  const IntegerEpilogue epilogue = given;
+  constexpr int64_t kStep = kLanes<int32_t>;
   const SumRows rows = given_rows;
-  const Quantization other = epilogue.how.residual.value_or(Quantization());
-  const float rounded_scale = epilogue.how.rounded.value_or(Quantization()).scale;
   const int64_t columns = terms.count;
   const auto* const residual = io.in<Residual>(IntegerInput::kResidual);
   C* const c = io.out<C>(0);
+  const Clamp clamp = epilogue.clamp;
+  const Vec<float> rounded_low = Splat(epilogue.rounded_steps.low);
+  const Vec<float> rounded_high = Splat(epilogue.rounded_steps.high);
+  const Vec<float> rounded_scale = Splat(epilogue.rounded_scale);
+  const Vec<float> residual_scale = Splat(epilogue.residual.scale);
+  const Vec<int32_t> residual_zero = Splat(epilogue.residual.zero_point);
+  const ByteRounder bytes(clamp, epilogue.how.c.zero_point);
 
-  for (int64_t row = 0; row < rows.count; ++row) {
-    const int64_t start = rows.first + row * rows.stride;
-    const auto result = [&]<bool kFull>(Lanes<int32_t, kFull> lanes) HWY_ATTR {
-      const FullLanes<int32_t> integers = {lanes.index};
-      const FullLanes<float> floats = {lanes.index};
-      const Vec<int32_t> sum =
-          Add(integers.Load(rows.sums + row * kMaxNr), integers.Load(terms.offsets.data()));
-      if constexpr (std::is_same_v<C, int32_t>) {
-        return sum;
-      } else {
-        Vec<float> y = Add(Mul(ConvertTo(Tag<float>(), sum), floats.Load(terms.scales.data())),
-                           floats.Load(terms.shifts.data()));
-        if constexpr (kRounded)
-          y = Mul(Sub(BiasedSteps(y, epilogue.rounded), Splat(kRoundingBias)),
-                  Splat(rounded_scale));
-        if constexpr (std::is_same_v<Residual, uint8_t>) {
-          const Vec<int32_t> steps =
-              Sub(LoadBytes(lanes, residual + start), Splat(other.zero_point));
-          y = Add(y, Mul(ConvertTo(Tag<float>(), steps), Splat(other.scale)));
-        } else if constexpr (std::is_same_v<Residual, float>) {
-          y = Add(y, Lanes<float, kFull>{lanes.index, lanes.count}.Load(residual + start));
-        }
-        if constexpr (std::is_same_v<C, float>) {
-          const Clamp clamp = epilogue.how.clamp;
-          return clamp ? AtMost(AtLeast(y, clamp.low), clamp.high) : y;
-        } else {
-          Vec<float> biased = BiasedSteps(y, epilogue.c);
-          if constexpr (std::is_same_v<Residual, float>)
-            biased = IfThenElse(Eq(y, y), biased, Splat(kRoundingBias));
-          return Add(BitCast(Tag<int32_t>(), biased),
-                     Splat(epilogue.how.c.zero_point - kRoundingBiasBits));
-        }
+  const auto result = [&]<bool kFull>(const int32_t* sums, int64_t start,
+                                      Lanes<int32_t, kFull> lanes) HWY_ATTR {
+    const FullLanes<int32_t> integers = {lanes.index};
+    const FullLanes<float> floats = {lanes.index};
+    const Vec<int32_t> sum = Add(integers.Load(sums), integers.Load(terms.offsets.data()));
+    if constexpr (std::is_same_v<C, int32_t>) {
+      return sum;
+    } else {
+      Vec<float> y = Add(Mul(ConvertTo(Tag<float>(), sum), floats.Load(terms.scales.data())),
+                         floats.Load(terms.shifts.data()));
+      if constexpr (kRounded) y = Mul(Round(Min(Max(y, rounded_low), rounded_high)), rounded_scale);
+      if constexpr (std::is_same_v<Residual, uint8_t>) {
+        const Vec<int32_t> steps = Sub(LoadBytes(lanes, residual + start), residual_zero);
+        y = Add(y, Mul(ConvertTo(Tag<float>(), steps), residual_scale));
+      } else if constexpr (std::is_same_v<Residual, float>) {
+        y = Add(y, Mul(Lanes<float, kFull>{lanes.index, lanes.count}.Load(residual + start),
+                       residual_scale));
+        if constexpr (std::is_same_v<C, uint8_t>) y = IfThenElseZero(Eq(y, y), y);
       }
-    };
+      if constexpr (std::is_same_v<C, float>) {
+        return clamp ? AtMost(AtLeast(y, clamp.low), clamp.high) : y;
+      } else {
+        return y;
+      }
+    }
+  };
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const int32_t* const sums = rows.sums + row * kMaxNr;
+    const int64_t start = rows.first + row * rows.stride;
+    __builtin_prefetch(c + start + rows.ahead, 0, 2);
+    if constexpr (!std::is_void_v<Residual>)
+      __builtin_prefetch(residual + start + rows.ahead, 0, 2);
     int64_t column = 0;
     if constexpr (std::is_same_v<C, uint8_t>) {
-      constexpr int64_t kStep = kLanes<int32_t>;
       for (; column + 4 * kStep <= columns; column += 4 * kStep) {
-        const auto at = [&](int64_t i)
-                            HWY_ATTR { return result(FullLanes<int32_t>{column + i * kStep}); };
-        StoreBytes({at(0), at(1), at(2), at(3)}, c + start + column);
+        const auto at = [&](int64_t i) HWY_ATTR {
+          return result(sums, start, FullLanes<int32_t>{column + i * kStep});
+        };
+        bytes.Store({at(0), at(1), at(2), at(3)}, c + start + column);
       }
     }
     ForEachVector<int32_t>(column, columns, [&]<bool kFull>(Lanes<int32_t, kFull> lanes) HWY_ATTR {
       if constexpr (std::is_same_v<C, uint8_t>) {
-        StoreBytes(lanes, result(lanes), c + start);
+        bytes.Store(lanes, result(sums, start, lanes), c + start);
       } else {
-        Lanes<C, kFull>{lanes.index, lanes.count}.Store(result(lanes), c + start);
+        Lanes<C, kFull>{lanes.index, lanes.count}.Store(result(sums, start, lanes), c + start);
       }
     });
   }
@@ -131,24 +167,34 @@ namespace {
 HWY_EXPORT(ChooseStoreSums);
 HWY_EXPORT(SubtractRowTotals);
 
-// Rounding keeps the order of values, so a clamp can follow it.
-IntegerEpilogue::Steps StepsOf(Quantization q, Clamp clamp) {
+float StepsPerUnit(Quantization q) {
   Require(q.scale > 0 && std::isnormal(q.scale),
           "the scale of a quantised result must be a positive number, not {}", q.scale);
-  const float per_unit = 1 / q.scale;
-  const auto steps = [&](float y) {
-    return std::clamp<float>(std::nearbyint(y * per_unit), static_cast<float>(-q.zero_point),
-                             static_cast<float>(255 - q.zero_point));
-  };
-  return {per_unit, steps(clamp.low), steps(clamp.high)};
+  return 1 / q.scale;
+}
+
+// What uint8 holds, in steps from the zero point.
+Clamp RangeOf(Quantization q) {
+  return {static_cast<float>(-q.zero_point), static_cast<float>(255 - q.zero_point)};
 }
 
 }  // namespace
 
 IntegerEpilogue::IntegerEpilogue(const Requantization& how)
-    : how(how), store_(HWY_DYNAMIC_DISPATCH(ChooseStoreSums)(how)) {
-  if (how.rounded) rounded = StepsOf(*how.rounded, Clamp());
-  if (how.c_type == DType::kUInt8) c = StepsOf(how.c, how.clamp);
+    : how(how), clamp(how.clamp), store_(HWY_DYNAMIC_DISPATCH(ChooseStoreSums)(how)) {
+  if (how.c_type == DType::kUInt8) {
+    factor_ = StepsPerUnit(how.c);
+    // Rounding keeps the order of values, so the clamp can follow it.
+    const Clamp range = RangeOf(how.c);
+    for (float* limit : {&clamp.low, &clamp.high})
+      *limit = std::clamp(std::nearbyint(*limit * factor_), range.low, range.high);
+  }
+  residual = how.residual.value_or(Quantization());
+  residual.scale *= factor_;
+  if (!how.rounded) return;
+  rounded_steps = RangeOf(*how.rounded);
+  rounded_scale = how.rounded->scale * factor_;
+  factor_ = StepsPerUnit(*how.rounded);
 }
 
 void IntegerEpilogue::SubtractZeroPoints(const ColumnTerms& terms, const IntegerBlock& block,
@@ -186,7 +232,8 @@ ColumnTerms IntegerEpilogue::TermsOf(const Buffers& io, const std::byte* panels,
     std::copy_n(scale + column, count, terms.scales.begin());
   if (const auto* shift = io.in<float>(IntegerInput::kShift))
     std::copy_n(shift + column, count, terms.shifts.begin());
-  for (float& scale : terms.scales) scale *= a.scale;
+  for (float& scale : terms.scales) scale = scale * a.scale * factor_;
+  for (float& shift : terms.shifts) shift *= factor_;
   return terms;
 }
 

@@ -58,26 +58,34 @@ class IntegerMultiplier {
     const IntegerProducts::Offsets at = products_.locate(part.product);
     const uint8_t* const a = RowsOfA(io, part, at.a, worker);
     const int64_t rows = part.rows.size();
+    // With few terms the epilogue takes as long as the product, and its sums should be in L1.
+    const int64_t most_rows = depth() <= 256 ? kBlockRows / 2 : kBlockRows;
+    const int64_t stride = products_.c_stride;
     for (int64_t column = part.columns.begin; column < part.columns.end; column += kMaxNr) {
       const int64_t columns = std::min(kMaxNr, part.columns.end - column);
       const std::byte* const panels =
           io.in<std::byte>(IntegerInput::kPacked) + at.packed + column / kPanelWidth * panel_bytes_;
-      const IntegerBlock block = {reinterpret_cast<const std::byte*>(a),
-                                  products_.a_stride,
-                                  rows,
-                                  quads_,
-                                  PanelAt(panels, 0).weights(),
-                                  panel_bytes_,
-                                  PanelsOf(columns),
-                                  worker.sums.data(),
-                                  kMaxNr};
-      multiply_(block);
       const ColumnTerms terms =
           epilogue_.TermsOf(io, panels, panel_bytes_, at.column + column, columns);
-      IntegerEpilogue::SubtractZeroPoints(terms, block, depth());
-      epilogue_.Store(io, terms,
-                      {worker.sums.data(), rows,
-                       at.c + part.rows.begin * products_.c_stride + column, products_.c_stride});
+      const int64_t ahead =
+          column + columns < products_.size.columns ? kMaxNr : rows * stride - column;
+      for (int64_t row = 0; row < rows; row += most_rows) {
+        const IntegerBlock block = {
+            reinterpret_cast<const std::byte*>(a + row * products_.a_stride),
+            products_.a_stride,
+            std::min(most_rows, rows - row),
+            quads_,
+            PanelAt(panels, 0).weights(),
+            panel_bytes_,
+            PanelsOf(columns),
+            worker.sums.data(),
+            kMaxNr};
+        multiply_(block);
+        IntegerEpilogue::SubtractZeroPoints(terms, block, depth());
+        epilogue_.Store(io, terms,
+                        {block.sums, block.rows, at.c + (part.rows.begin + row) * stride + column,
+                         stride, ahead});
+      }
     }
   }
 

@@ -46,39 +46,46 @@ struct IntegerTile {
   int64_t prefetch_step;  // For each quad.
 };
 
-// A Dot has kRows, kPanels, and `Add(sums, a, b)`, which adds the dot product of each pair of
-// quads.
+// Multiplies `count` tiles, one below the other. A Dot has kRows, kPanels, and `Add(sums, a, b)`,
+// which adds the dot product of each pair of quads.
 template <class Dot, int64_t kRows, int64_t kPanels>
-HWY_NOINLINE HWY_FLATTEN void MultiplyQuads(const IntegerBlock& block, IntegerTile tile) {
+HWY_NOINLINE HWY_FLATTEN void MultiplyQuads(const IntegerBlock& block, IntegerTile& tile,
+                                            int64_t count) {
   constexpr int64_t kVectors = kPanels * kQuadVectors;
-  Quads sums[kRows][kVectors];
-  DOPPIO_UNROLL
-  for (int64_t i = 0; i < kRows; ++i) {
-    DOPPIO_UNROLL
-    for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = Splat(0);
-  }
   const int64_t a_stride = block.a_stride;
   const int64_t panel_bytes = block.panel_bytes;
-  for (const std::byte* const end = tile.a + block.quads * kQuad; tile.a != end;
-       tile.a += kQuad, tile.b += kPanelQuadBytes, tile.prefetch += tile.prefetch_step) {
-    __builtin_prefetch(tile.prefetch, 0, 2);
-    Quads b[kVectors];
-    DOPPIO_UNROLL
-    for (int64_t j = 0; j < kVectors; ++j)
-      b[j] = LoadQuads(tile.b + j / kQuadVectors * panel_bytes, j % kQuadVectors);
+  const int64_t sums_stride = block.sums_stride;
+  const int64_t prefetch_step = tile.prefetch_step;
+  for (; count > 0; --count, tile.a += kRows * a_stride, tile.sums += kRows * sums_stride) {
+    Quads sums[kRows][kVectors];
     DOPPIO_UNROLL
     for (int64_t i = 0; i < kRows; ++i) {
-      const Quads a = SplatQuad(tile.a + i * a_stride);
       DOPPIO_UNROLL
-      for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = Dot::Add(sums[i][j], a, b[j]);
+      for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = Splat(0);
     }
-  }
-  const int64_t sums_stride = block.sums_stride;
-  DOPPIO_UNROLL
-  for (int64_t i = 0; i < kRows; ++i) {
+    const std::byte* prefetch = tile.prefetch;
+    for (const std::byte *a = tile.a, *b = tile.b, *end = a + block.quads * kQuad; a != end;
+         a += kQuad, b += kPanelQuadBytes, prefetch += prefetch_step) {
+      __builtin_prefetch(prefetch, 0, 2);
+      Quads weights[kVectors];
+      DOPPIO_UNROLL
+      for (int64_t j = 0; j < kVectors; ++j)
+        weights[j] = LoadQuads(b + j / kQuadVectors * panel_bytes, j % kQuadVectors);
+      DOPPIO_UNROLL
+      for (int64_t i = 0; i < kRows; ++i) {
+        const Quads quad = SplatQuad(a + i * a_stride);
+        DOPPIO_UNROLL
+        for (int64_t j = 0; j < kVectors; ++j) sums[i][j] = Dot::Add(sums[i][j], quad, weights[j]);
+      }
+    }
+    tile.prefetch = prefetch;
+    int32_t* to = tile.sums;
     DOPPIO_UNROLL
-    for (int64_t j = 0; j < kVectors; ++j)
-      Store(sums[i][j], Tag<int32_t>(), tile.sums + i * sums_stride + j * kLanes<int32_t>);
+    for (int64_t i = 0; i < kRows; ++i, to += sums_stride) {
+      DOPPIO_UNROLL
+      for (int64_t j = 0; j < kVectors; ++j)
+        Store(sums[i][j], Tag<int32_t>(), to + j * kLanes<int32_t>);
+    }
   }
 }
 
@@ -98,13 +105,11 @@ void MultiplyIntegerBlock(const IntegerBlock& block) {
     // Between them the tiles prefetch as many panels again, at an even pace.
     const int64_t step =
         std::min(internal::CeilDiv(panels * kPanelQuadBytes, tiles.parts), kPanelQuadBytes);
-    for (int64_t t = 0; t < tiles.parts; ++t) {
-      const int64_t row = tiles.Start(t);
-      kTiles[(tiles.Size(t) - 1) * Dot::kPanels + panels - 1](
-          block, {block.a + row * block.a_stride, b,
-                  block.sums + row * block.sums_stride + panel * kPanelWidth,
-                  b + panels * block.panel_bytes + t * block.quads * step, step});
-    }
+    IntegerTile tile = {block.a, b, block.sums + panel * kPanelWidth,
+                        b + panels * block.panel_bytes, step};
+    const auto* const multiply = &kTiles[(tiles.size - 1) * Dot::kPanels + panels - 1];
+    if (tiles.larger > 0) multiply[Dot::kPanels](block, tile, tiles.larger);
+    multiply[0](block, tile, tiles.parts - tiles.larger);
   }
 }
 

@@ -83,10 +83,9 @@ struct QuadGroup {
 // Groups of kSize quads that have found no partner so far.
 template <int kSize>
 struct UnmatchedGroups {
-  // Joins `group` with a recent one, or else keeps it.
+  // Joins `group` with one of them, or else keeps it.
   HWY_INLINE bool Match(QuadGroup& group) {
-    constexpr int64_t kCandidates = 64;
-    for (int64_t i = count; i-- > std::max<int64_t>(count - kCandidates, 0);) {
+    for (int64_t i = count; i-- > 0;) {
       if (!groups[i].With(group, 0).IsExact()) continue;
       group = groups[i].With(group, kSize);
       groups[i] = groups[--count];
@@ -135,25 +134,28 @@ inline void WriteShortSumPlan(std::byte* weights, int64_t quads) {
 template <int64_t kRows>
 class ShortSumTile {
  public:
-  // Returns how far it has prefetched, which is at most to `prefetch_end`.
+  // Multiplies `count` tiles. Returns how far it has prefetched, at most to `prefetch_end`.
   static HWY_NOINLINE HWY_FLATTEN const std::byte* Multiply(const IntegerBlock& block,
-                                                            const IntegerTile& tile,
+                                                            const IntegerTile& tile, int64_t count,
                                                             const SlicePlan& plan, bool first,
                                                             const std::byte* prefetch_end) {
     ShortSumTile self(tile, block.a_stride, prefetch_end);
-    const auto at = [to = tile.sums, stride = block.sums_stride](int64_t i, int64_t j) {
-      return to + i * stride + j * kLanes<int32_t>;
-    };
-    self.ForEachSum([&](Quads& sum, int64_t i, int64_t j)
-                        HWY_ATTR { sum = first ? Splat(0) : Load(Tag<int32_t>(), at(i, j)); });
+    const int64_t stride = block.sums_stride;
     const uint8_t* const order = plan.order.data();
-    const uint8_t* next = order;
-    for (; next != order + plan.ends[0]; next += 4) self.template AddGroup<4>(next);
-    for (; next != order + plan.ends[1]; next += 2) self.template AddGroup<2>(next);
-    for (; next != order + plan.ends[2]; ++next) self.template AddGroup<1>(next);
-    for (; next != order + plan.ends[3]; ++next) self.AddInHalves(*next);
-    self.ForEachSum([&](Quads& sum, int64_t i, int64_t j)
-                        HWY_ATTR { Store(sum, Tag<int32_t>(), at(i, j)); });
+    const std::array<uint16_t, 4> ends = plan.ends;
+    for (int32_t* sums = tile.sums; count > 0; --count, sums += kRows * stride) {
+      const auto at = [&](int64_t i, int64_t j) { return sums + i * stride + j * kLanes<int32_t>; };
+      self.ForEachSum([&](Quads& sum, int64_t i, int64_t j)
+                          HWY_ATTR { sum = first ? Splat(0) : Load(Tag<int32_t>(), at(i, j)); });
+      const uint8_t* next = order;
+      for (; next != order + ends[0]; next += 4) self.template AddGroup<4>(next);
+      for (; next != order + ends[1]; next += 2) self.template AddGroup<2>(next);
+      for (; next != order + ends[2]; ++next) self.template AddGroup<1>(next);
+      for (; next != order + ends[3]; ++next) self.AddInHalves(*next);
+      self.ForEachSum([&](Quads& sum, int64_t i, int64_t j)
+                          HWY_ATTR { Store(sum, Tag<int32_t>(), at(i, j)); });
+      self.a_ += kRows * self.a_stride_;
+    }
     return self.prefetch_;
   }
 
@@ -239,12 +241,15 @@ inline void MultiplyWithShortSums(const IntegerBlock& block) {
       const std::byte* const prefetch_end = first + kSliceQuads < block.quads
                                                 ? prefetch + kSliceQuads * kPanelQuadBytes
                                                 : weights + 2 * block.panel_bytes;
-      for (int64_t row = 0; row < block.rows; row += kShortSumRows) {
-        prefetch = kTiles[std::min(kShortSumRows, block.rows - row) - 1](
-            block,
-            {block.a + row * block.a_stride + first * kQuad, slice,
-             block.sums + row * block.sums_stride + panel * kPanelWidth, prefetch},
-            *plan, first == 0, prefetch_end);
+      for (int64_t row = 0; row < block.rows;) {
+        const int64_t rows = std::min(kShortSumRows, block.rows - row);
+        const int64_t count = std::max<int64_t>((block.rows - row) / kShortSumRows, 1);
+        prefetch =
+            kTiles[rows - 1](block,
+                             {block.a + row * block.a_stride + first * kQuad, slice,
+                              block.sums + row * block.sums_stride + panel * kPanelWidth, prefetch},
+                             count, *plan, first == 0, prefetch_end);
+        row += count * rows;
       }
     }
   }

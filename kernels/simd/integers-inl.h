@@ -40,7 +40,7 @@ HWY_INLINE Vec<T> LoadBytes(Lanes<T, kFull> lanes, const uint8_t* array) {
   return PromoteTo(Tag<T>(), LoadU(bytes, copy.data()));
 }
 
-// Saturates each value to a byte.
+// The values are from 0 to 255.
 template <class T, bool kFull>
 HWY_INLINE void StoreBytes(Lanes<T, kFull> lanes, Vec<int32_t> values, uint8_t* array) {
   const hn::Rebind<uint8_t, Tag<int32_t>> bytes;
@@ -48,20 +48,6 @@ HWY_INLINE void StoreBytes(Lanes<T, kFull> lanes, Vec<int32_t> values, uint8_t* 
   std::array<uint8_t, kLanes<int32_t>> copy;
   StoreU(DemoteTo(bytes, values), bytes, copy.data());
   std::copy_n(copy.data(), lanes.count, array + lanes.index);
-}
-
-// The same for four whole vectors. AVX2 narrows them together in a third of the instructions.
-HWY_INLINE void StoreBytes(const std::array<Vec<int32_t>, 4>& values, uint8_t* to) {
-#if HWY_TARGET == HWY_AVX2
-  const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(values[0].raw, values[1].raw),
-                                            _mm256_packs_epi32(values[2].raw, values[3].raw));
-  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-  StoreU(Vec<uint8_t>{_mm256_permutevar8x32_epi32(bytes, order)}, Tag<uint8_t>(), to);
-#else
-  DOPPIO_UNROLL
-  for (int64_t i = 0; i < 4; ++i)
-    StoreBytes(FullLanes<int32_t>{i * kLanes<int32_t>}, values[i], to);
-#endif
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

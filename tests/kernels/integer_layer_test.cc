@@ -58,7 +58,7 @@ float Unfused(float value) {
 float StepsOf(float y, Quantization q) {
   if (std::isnan(y)) return 0;
   const auto zero = static_cast<float>(q.zero_point);
-  return std::clamp(std::nearbyint(y * (1 / q.scale)), -zero, 255 - zero);
+  return std::clamp(std::nearbyint(y), -zero, 255 - zero);
 }
 
 // A layer with its operands. Those that it does not have are undefined.
@@ -105,15 +105,19 @@ struct IntegerLayer {
     const auto term = [&](const Tensor& terms, float otherwise) {
       return terms.data() != nullptr ? terms.values<float>()[index % conv.filters] : otherwise;
     };
-    float y = Unfused(static_cast<float>(sum) * (term(scale, 1) * how.a.scale)) + term(shift, 0);
-    if (how.rounded) y = Unfused((StepsOf(y, *how.rounded) + 0.0F) * how.rounded->scale);
+    // In steps of the next rounding.
+    const float last = how.c_type == DType::kUInt8 ? 1 / how.c.scale : 1;
+    const float first = how.rounded ? 1 / how.rounded->scale : last;
+    float y = Unfused(static_cast<float>(sum) * (term(scale, 1) * how.a.scale * first)) +
+              Unfused(term(shift, 0) * first);
+    if (how.rounded) y = Unfused(StepsOf(y, *how.rounded) * (how.rounded->scale * last));
     if (how.residual) {
       const int steps = residual.values<uint8_t>()[index] - how.residual->zero_point;
-      y += Unfused(static_cast<float>(steps) * how.residual->scale);
+      y += Unfused(static_cast<float>(steps) * (how.residual->scale * last));
     } else if (residual.data() != nullptr) {
-      y += residual.values<float>()[index];
+      y += Unfused(residual.values<float>()[index] * last);
     }
-    return y < how.clamp.low ? how.clamp.low : y > how.clamp.high ? how.clamp.high : y;
+    return std::clamp(y, how.clamp.low * last, how.clamp.high * last);
   }
 
   Tensor Reference() const {
