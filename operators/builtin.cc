@@ -6,13 +6,14 @@ namespace doppio::ops {
 using Family = void(Table&);
 Family AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
     IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily, PoolFamily,
-    RecurrentFamily, ReduceFamily, SamplingFamily, SequenceFamily, SignalFamily;
+    QuantizeFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SequenceFamily, SignalFamily;
 
 void AddBuiltinOperators(Table& table) {
   for (Family* family :
        {AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
         IndexFamily, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily,
-        PoolFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SequenceFamily, SignalFamily})
+        PoolFamily, QuantizeFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SequenceFamily,
+        SignalFamily})
     family(table);
 }
 

@@ -19,6 +19,7 @@
 
 namespace doppio::onnx {
 
+struct NarrowType;
 struct Sequence;
 
 // A blob of the net, with the type that the model gives it.
@@ -27,6 +28,8 @@ struct Value {
   DType dtype = DType::kUndefined;
   // Only of a sequence, whose dtype is kObject: see operators/sequence.h.
   std::shared_ptr<const Sequence> sequence;
+  // Set if the model's type is narrower than `dtype`: see narrow_types.h.
+  const NarrowType* narrow = nullptr;
 
   explicit operator bool() const { return !name.empty(); }
 };

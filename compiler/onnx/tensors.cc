@@ -5,7 +5,7 @@
 
 #include "doppio/base/file_policy.h"
 #include "doppio/base/text.h"
-#include "doppio/compiler/onnx/node.h"
+#include "doppio/compiler/onnx/narrow_types.h"
 #include "doppio/proto/io.h"
 
 namespace doppio::onnx {
@@ -74,9 +74,10 @@ DType ElementType(int64_t number) {
       {kFloat64, ""}, {kUndefined, "uint32"}, {kUndefined, "uint64"}, {kUndefined, "complex64"},
       {kUndefined, "complex128"}, {kBFloat16, ""}};
   // clang-format on
-  Require(number >= 0 && number < std::ssize(kTypes),
-          "the element type {} is not supported, like all floats of under 16 bits and integers of "
-          "under 8",
+  if (const NarrowType* narrow = FindNarrowType(number))
+    Fail("the element type {} is supported only in weights and between quantising operators",
+         narrow->name);
+  Require(number >= 0 && number < std::ssize(kTypes), "the element type {} is not supported",
           number);
   const auto [dtype, name] = kTypes[number];
   Require(dtype != kUndefined, "the element type {} is not supported", name);
@@ -84,7 +85,12 @@ DType ElementType(int64_t number) {
 }
 
 Tensor TensorReader::Take(wire::Tensor& message) try {
-  return TakeDense(message);
+  const Shape shape(std::span(message.dims().data(), message.dims().size()));
+  const NarrowType* narrow = FindNarrowType(message.element_type());
+  if (narrow == nullptr) return TakeDense(message, {ElementType(message.element_type()), shape});
+  const Tensor packed =
+      TakeDense(message, {DType::kUInt8, {PackedBytes(shape.elements(), narrow->bits)}});
+  return Widen(*narrow, packed.values<uint8_t>(), shape);
 } catch (const Error& error) {
   Fail("cannot read the tensor '{}': {}", internal::Printable(message.name()), error.what());
 }
@@ -115,9 +121,7 @@ Tensor TensorReader::Take(wire::SparseTensor& message) {
   return dense;
 }
 
-Tensor TensorReader::TakeDense(wire::Tensor& message) {
-  const TensorSpec spec = {ElementType(message.element_type()),
-                           Shape(std::span(message.dims().data(), message.dims().size()))};
+Tensor TensorReader::TakeDense(wire::Tensor& message, const TensorSpec& spec) {
   if (spec.dtype == DType::kString) return FromLists(spec, message);
   if (message.is_external()) return MapExternal(message, spec);
   if (!message.has_raw()) return FromLists(spec, message);

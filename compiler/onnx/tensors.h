@@ -15,12 +15,13 @@ class TensorReader {
   // Nothing for a model that is not from a file.
   explicit TensorReader(std::optional<std::string> model_path) : path_(std::move(model_path)) {}
 
-  // These take the elements out of the message, so that they are not held twice.
+  // These take the elements out of the message, so that they are not held twice. Those of a
+  // narrow type are widened.
   Tensor Take(wire::Tensor& message);
   Tensor Take(wire::SparseTensor& message);
 
  private:
-  Tensor TakeDense(wire::Tensor& message);
+  Tensor TakeDense(wire::Tensor& message, const TensorSpec& spec);
   Tensor MapExternal(const wire::Tensor& message, const TensorSpec& spec);
   const std::shared_ptr<internal::MappedFile>& Open(const std::string& location);
 

@@ -1,5 +1,7 @@
 #include "doppio/compiler/onnx/translated_node.h"
 
+#include "doppio/compiler/onnx/narrow_types.h"
+
 namespace doppio::onnx {
 namespace {
 
@@ -96,7 +98,9 @@ Value TranslatedNode::TensorAttribute(std::string_view name) {
   if (attribute == nullptr) return {};
   Require(attribute->has_tensor() || attribute->has_sparse_tensor(),
           "the attribute {} must be a tensor", name);
-  return translator_.ConstantOf(*attribute, NewName(name));
+  Value value = translator_.ConstantOf(*attribute, NewName(name));
+  if (type() != "Constant") CheckNarrowInputs(type(), {value});
+  return value;
 }
 
 const Tensor* TranslatedNode::constant(const Value& value) const {

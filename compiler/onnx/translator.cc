@@ -1,6 +1,7 @@
 #include "doppio/compiler/onnx/translator.h"
 
 #include "doppio/base/safepoint.h"
+#include "doppio/compiler/onnx/narrow_types.h"
 #include "doppio/compiler/onnx/node_order.h"
 #include "doppio/compiler/onnx/translated_node.h"
 #include "doppio/runtime/net/dataflow.h"
@@ -74,6 +75,9 @@ Attributes AttributesOf(wire::Node& node, const Scope& scope) {
   }
   return attributes;
 }
+
+int64_t TypeNumberOf(const wire::Tensor& tensor) { return tensor.element_type(); }
+int64_t TypeNumberOf(const wire::SparseTensor& tensor) { return tensor.values().element_type(); }
 
 Value RefusedValue() { return {"refused", DType::kUndefined}; }
 
@@ -205,6 +209,7 @@ void Translator::DeclareOutputs(const Scope& scope, OnnxModel& result) {
   for (const wire::Port& port : model_.graph().outputs()) try {
       ValueInfo& info = result.outputs.emplace_back(InfoOf(port));
       const Value& value = scope.Find(info.name);
+      RequireNotNarrow(value);
       Require(info.dtype == value.dtype || info.dtype == DType::kUndefined,
               "it is declared as {}, but is computed as {}", info.dtype, value.dtype);
       info.dtype = value.dtype;
@@ -241,6 +246,7 @@ template <class Message>
 Value Translator::ConstantOf(Message& message, const std::string& name) {
   if (const auto found = constants_.find(&message); found != constants_.end()) return found->second;
   Value value = builder_.AddConstant(name, tensors_.Take(message));
+  value.narrow = FindNarrowType(TypeNumberOf(message));
   return constants_[&message] = std::move(value);
 }
 
@@ -259,6 +265,7 @@ Values Translator::TranslateGraph(wire::Graph& graph, const Scope& outer, const 
   TranslateNodes(*graph.mutable_nodes(), scope);
   Values outputs;
   for (const wire::Port& output : graph.outputs()) outputs.push_back(scope.Find(output.name()));
+  std::ranges::for_each(outputs, RequireNotNarrow);
   return outputs;
 }
 
@@ -295,7 +302,9 @@ void Translator::TranslateNode(wire::Node& node, Scope& scope) {
     const std::string& name = node.name().empty() ? node.type() : node.name();
     outputs = CallFunction(*function, scope, name, inputs, AttributesOf(node, scope));
   } else {
+    const NarrowType* moved = CheckNarrowInputs(QualifiedName(node), inputs);
     outputs = translation(translated);
+    if (moved != nullptr) outputs[0].narrow = moved;
     translated.RequireAllAttributesRead();
   }
   for (int i = 0; i < node.outputs_size(); ++i) {

@@ -1,10 +1,12 @@
 #include "doppio/operators/conv/conv.h"
+#include "doppio/operators/conv/conv_integer.h"
 #include "doppio/operators/family.h"
 
 namespace doppio::ops {
 
 void ConvFamily(Table& table) {
-  AddOperators<NoFormulas, Conv, ConvGradient, ConvTranspose, ConvTransposeGradient>(table);
+  AddOperators<NoFormulas, Conv, ConvGradient, ConvInteger, ConvTranspose, ConvTransposeGradient>(
+      table);
 }
 
 }  // namespace doppio::ops

@@ -42,6 +42,8 @@ OperatorProfile CostOf(const std::string& line) {
   }
   workspace.FeedBlob("labels", Tensor(DType::kInt32, {10}));
   workspace.FeedBlob("flags", Tensor(DType::kBool, {4}));
+  workspace.FeedBlob("bytes18", Tensor(DType::kUInt8, {18}));
+  workspace.FeedBlob("bytes2x2x2x2", Tensor(DType::kUInt8, {2, 2, 2, 2}));
   workspace.FeedBlob("halves", Tensor(DType::kFloat16, {4}));
   workspace.FeedBlob("count", Tensor::Of<int64_t>({1}, {3}));
   workspace.FeedBlob("i3", Tensor(DType::kInt32, {3}));
@@ -124,6 +126,12 @@ std::vector<Count> Counts() {
       {"RoIAlign x1x3x4x4,x2x4 -> Y sampling_ratio=2", 6 * 4 * 8, 48 + 8 + 6},
       {"DFT x1x4x1,i1x1x1 -> Y", 0, 4 + 1 + 8},
       {"STFT x1x4x1,count -> Y", 5 * 4 * 2, 4 + 2 + 6},
+      {"QuantizeLinear x2x8,x -> Y", 2 * 16, 16 + 1 + 4},
+      {"DequantizeLinear bytes2x2x2x2,x -> Y", 2 * 16, 4 + 1 + 16},
+      {"DynamicQuantizeLinear x2x8 -> Y,scale,zero_point", 4 * 16, 16 + 4 + 1 + 0.25},
+      {"DequantizePacked bytes18 -> Y shape=[32]", 2 * 32, 4.5 + 32},
+      {"MatMulInteger bytes2x2x2x2,bytes2x2x2x2 -> Y", 16 * 2 * 2, 4 + 4 + 16},
+      {"ConvInteger bytes2x2x2x2,bytes2x2x2x2 -> Y", 4 * 2 * 8, 4 + 4 + 4},
       // One step of 3 sequences, with 1 feature and 1 unit.
       {"RNN x1x3x1,x1x1x1,x1x1x1 -> Y", 3 * 2 * 2, 3 + 2 + 3},
       {"GRU x1x3x1,x1x3x1,x1x3x1 -> Y", 3 * 2 * 6, 3 + 6 + 3},

@@ -91,7 +91,8 @@ bool StaysOnTheCpu(const std::string& type) {
                                  "Where",
                                  "Xor"};
   return internal::Contains(kTypes, type) || type.starts_with("BooleanMask") ||
-         type.starts_with("Lengths") ||
+         type.starts_with("Lengths") || type.ends_with("Integer") ||
+         type.find("uantize") != std::string::npos ||
          (type.starts_with("Sparse") && !type.starts_with("Sparsemax"));
 }
 

@@ -11,12 +11,6 @@ Args RowsAlongAxis(int64_t axis) {
   return {{"axis", axis}, {"single_axis", 1}};
 }
 
-Expression SoftmaxAlong(const Expression& x, int64_t axis) {
-  if (x.is_float32()) return x.Emit("Softmax", RowsAlongAxis(axis));
-  const Expression powers = (x - x.Reduce("ReduceMax", {axis})).Apply("Exp");
-  return powers / powers.Reduce("ReduceSum", {axis});
-}
-
 Expression HardmaxAlong(const Expression& x, int64_t axis) {
   const Expression positions =
       x.Ones(DType::kInt64).Emit("CumSum", {{"axis", axis}, {"exclusive", 1}});
@@ -116,6 +110,12 @@ Values TranslateLrn(Node& node) {
 }
 
 }  // namespace
+
+Expression SoftmaxAlong(const Expression& x, int64_t axis) {
+  if (x.is_float32()) return x.Emit("Softmax", RowsAlongAxis(axis));
+  const Expression powers = (x - x.Reduce("ReduceMax", {axis})).Apply("Exp");
+  return powers / powers.Reduce("ReduceSum", {axis});
+}
 
 Expression LogSoftmaxAlong(const Expression& x, int64_t axis) {
   if (x.is_float32()) return x.Emit("LogSoftmax", RowsAlongAxis(axis));

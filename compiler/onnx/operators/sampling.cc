@@ -5,15 +5,17 @@
 namespace doppio::onnx {
 namespace {
 
-// The nearest neighbours of small integers pass through float32 unchanged.
+// Small integers pass through float32. What lies between them is rounded, and the cast saturates.
 Values EmitResize(Node& node, Values inputs, Args args) {
   const auto mode = node.Attribute<std::string>("mode", "nearest");
   args.push_back({"mode", mode});
   const DType dtype = inputs[0].dtype;
-  const bool small = dtype == DType::kBool || dtype == DType::kUInt8 || dtype == DType::kInt8 ||
-                     dtype == DType::kUInt16 || dtype == DType::kInt16;
-  if (small && mode == "nearest") inputs[0] = node.Cast(inputs[0], DType::kFloat32);
-  return {node.Cast(node.Emit("Resize", inputs, args), dtype)};
+  const bool blends = mode != "nearest";
+  const bool small = (dtype == DType::kBool && !blends) || dtype == DType::kUInt8 ||
+                     dtype == DType::kInt8 || dtype == DType::kUInt16 || dtype == DType::kInt16;
+  if (small) inputs[0] = node.Cast(inputs[0], DType::kFloat32);
+  const Value y = node.Emit("Resize", inputs, args);
+  return {node.Cast(small && blends ? node.Emit("Round", {y}) : y, dtype)};
 }
 
 // Resize was the same in opset 10.

@@ -16,9 +16,11 @@ Group IndexTranslations;
 Group LinearTranslations;
 Group LossTranslations;
 Group MicrosoftAttentionTranslations;
+Group MicrosoftQuantizeTranslations;
 Group MicrosoftTranslations;
 Group MovementTranslations;
 Group NormTranslations;
+Group QuantizeTranslations;
 Group RecurrentTranslations;
 Group ReduceTranslations;
 Group RowNormTranslations;
@@ -30,15 +32,30 @@ Group WindowTranslations;
 Translation FindTranslation(std::string_view name) {
   static const Translations& all = *[] {
     auto* joined = new Translations;  // It must outlive the threads that are still loading at exit.
-    for (Group* group :
-         {ActivationTranslations,  AttentionTranslations, ConstantTranslations,
-          ControlTranslations,     DoppioTranslations,    EinsumTranslations,
-          ElementwiseTranslations, FillTranslations,      IndexTranslations,
-          LinearTranslations,      LossTranslations,      MicrosoftAttentionTranslations,
-          MicrosoftTranslations,   MovementTranslations,  NormTranslations,
-          RecurrentTranslations,   ReduceTranslations,    RowNormTranslations,
-          SamplingTranslations,    SignalTranslations,    SequenceTranslations,
-          WindowTranslations})
+    for (Group* group : {ActivationTranslations,
+                         AttentionTranslations,
+                         ConstantTranslations,
+                         ControlTranslations,
+                         DoppioTranslations,
+                         EinsumTranslations,
+                         ElementwiseTranslations,
+                         FillTranslations,
+                         IndexTranslations,
+                         LinearTranslations,
+                         LossTranslations,
+                         MicrosoftAttentionTranslations,
+                         MicrosoftQuantizeTranslations,
+                         MicrosoftTranslations,
+                         MovementTranslations,
+                         NormTranslations,
+                         QuantizeTranslations,
+                         RecurrentTranslations,
+                         ReduceTranslations,
+                         RowNormTranslations,
+                         SamplingTranslations,
+                         SignalTranslations,
+                         SequenceTranslations,
+                         WindowTranslations})
       joined->merge(group());
     return joined;
   }();

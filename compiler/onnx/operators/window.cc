@@ -1,4 +1,6 @@
 // Convolution and pooling.
+#include "doppio/compiler/onnx/operators/window.h"
+
 #include "doppio/compiler/onnx/operators/forward_attribute.h"
 #include "doppio/compiler/onnx/operators/table.h"
 
@@ -20,8 +22,7 @@ Args WindowOf(Node& node) {
 }
 
 Values Convolve(Node& node) {
-  Args args = WindowOf(node);
-  args.push_back({"group", node.Attribute<int64_t>("group", 1)});
+  Args args = ConvolutionOf(node);
   if (node.type() == "ConvTranspose") {
     ForwardAttribute<Integers>(node, "output_padding", args, "adjs");
     ForwardAttribute<Integers>(node, "output_shape", args);
@@ -51,16 +52,7 @@ Values MaxPool(Node& node) {
 }
 
 Values AveragePool(Node& node) {
-  Args args = PoolingOf(node);
-  if (node.Flag("count_include_pad")) {
-    const auto dilations = node.Attribute<Integers>("dilations", {});
-    Require(
-        !node.Flag("ceil_mode") || dilations == Integers(dilations.size(), 1),
-        "with dilations, ceil_mode and count_include_pad, ONNX's tests and ONNX Runtime disagree "
-        "about the divisor");
-    args.push_back({"count_include_pad", 1});
-  }
-  return {node.Emit("AveragePool", {node.input(0)}, args)};
+  return {node.Emit("AveragePool", {node.input(0)}, AveragePoolingOf(node))};
 }
 
 Values LpPool(Node& node) {
@@ -83,6 +75,25 @@ Values Col2Im(Node& node) {
 }
 
 }  // namespace
+
+Args ConvolutionOf(Node& node) {
+  Args args = WindowOf(node);
+  args.push_back({"group", node.Attribute<int64_t>("group", 1)});
+  return args;
+}
+
+Args AveragePoolingOf(Node& node) {
+  Args args = PoolingOf(node);
+  if (node.Flag("count_include_pad")) {
+    const auto dilations = node.Attribute<Integers>("dilations", {});
+    Require(
+        !node.Flag("ceil_mode") || dilations == Integers(dilations.size(), 1),
+        "with dilations, ceil_mode and count_include_pad, ONNX's tests and ONNX Runtime disagree "
+        "about the divisor");
+    args.push_back({"count_include_pad", 1});
+  }
+  return args;
+}
 
 Translations WindowTranslations() {
   return {{"AveragePool", AveragePool},
