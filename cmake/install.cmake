@@ -13,8 +13,8 @@ foreach(header
     runtime/tensor/memory_limit runtime/tensor/object runtime/tensor/quantization
     runtime/tensor/shape runtime/tensor/tensor runtime/tensor/view
     workspace/bitmask_tensor workspace/c_api workspace/checkpoint workspace/data_parallel
-    workspace/gradients workspace/operators workspace/predictor workspace/weights
-    workspace/workspace)
+    workspace/gradients workspace/operators workspace/predictor workspace/roofline
+    workspace/weights workspace/workspace)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header}.h DESTINATION include/doppio/${folder})
 endforeach()

@@ -71,6 +71,21 @@ void CompiledNetPool::Renew(Lease& lease, const Inputs& inputs, const RunSetting
   lease = Acquire(inputs, settings);
 }
 
+void CompiledNetPool::WithOriginalWeights(const RunSettings& settings,
+                                          const std::function<void()>& action) {
+  const std::unique_lock compiling = LockCompiling(settings);
+  weights_.Restore();
+  action();
+  weights_.ReleaseRestored();
+}
+
+std::unique_lock<RobustMutex> CompiledNetPool::LockCompiling(const RunSettings& settings) {
+  compile_mutex_.lock([&] {
+    if (settings.cancelled && settings.cancelled()) throw Cancelled("the run was cancelled");
+  });
+  return {compile_mutex_, std::adopt_lock};
+}
+
 Environment CompiledNetPool::NewHost() const {
   return {.registry = host_.registry,
           .blobs = std::make_shared<BlobTable>(host_.blobs),
@@ -90,10 +105,7 @@ std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Find(const Inputs& in
 
 std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Compile(const Inputs& inputs,
                                                                    const RunSettings& settings) {
-  compile_mutex_.lock([&] {
-    if (settings.cancelled && settings.cancelled()) throw Cancelled("the run was cancelled");
-  });
-  const std::scoped_lock compiling(std::adopt_lock, compile_mutex_);
+  const std::unique_lock compiling = LockCompiling(settings);
   if (std::shared_ptr<Variant> compiled_meanwhile = Find(inputs)) return compiled_meanwhile;
 
   weights_.Restore();

@@ -49,7 +49,13 @@ class CompiledNetPool {
   // The same for a caller that keeps its lease, which may be empty, from run to run.
   void Renew(Lease& lease, const Inputs& inputs, const RunSettings& settings);
 
+  // From now on it frees no weight that it has packed, so that others can read them too.
+  void KeepWeights() { weights_.StopReleasing(); }
+  // Brings the freed weights back for the time of `action`. Calls that need compiling wait.
+  void WithOriginalWeights(const RunSettings& settings, const std::function<void()>& action);
+
  private:
+  std::unique_lock<RobustMutex> LockCompiling(const RunSettings& settings);
   Environment NewHost() const;
   std::shared_ptr<Variant> Find(const Inputs& inputs);
   std::shared_ptr<Variant> Compile(const Inputs& inputs, const RunSettings& settings);

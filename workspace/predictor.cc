@@ -7,6 +7,7 @@
 #include "doppio/compiler/passes/precision.h"
 #include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/profile/describe.h"
+#include "doppio/workspace/compare_precision.h"
 #include "doppio/workspace/compiled_net_pool.h"
 #include "doppio/workspace/registry.h"
 #include "doppio/workspace/weights.h"
@@ -291,8 +292,23 @@ Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
   const LibraryCall call;
   const InputViews views = ViewsOf(inputs);
   state_->CheckInputs(views);
-  return internal::Benchmark(
-      state_->pool.Acquire(views, state_->CurrentSettings())->net->ToBenchmarkTarget(options));
+  const CompiledNetPool::Lease lease = state_->pool.Acquire(views, state_->CurrentSettings());
+  return internal::WithRoofline(internal::Benchmark(lease->net->ToBenchmarkTarget(options)), options);
+}
+
+Profile Predictor::ComparePrecision(const std::map<std::string, Tensor>& inputs,
+                                    const PrecisionComparisonOptions& options) {
+  const LibraryCall call;
+  const internal::Environment& weights = internal::EnvironmentOf(state_->workspace);
+  Require(weights.precision.precision == Precision::kFloat32,
+          "comparing precisions takes a Predictor in float32, since this one rounds its weights");
+  const internal::NetCall net_call = {state_->net, state_->outputs, weights, ViewsOf(inputs),
+                                      state_->CurrentSettings()};
+  state_->CheckInputs(net_call.inputs);
+  Profile profile;
+  state_->pool.WithOriginalWeights(
+      net_call.settings, [&] { profile = internal::ComparePrecision(net_call, options); });
+  return profile;
 }
 
 void Predictor::Observe(std::shared_ptr<Observer> observer) {

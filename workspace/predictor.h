@@ -28,6 +28,7 @@
 #include "doppio/runtime/net/random_seed.h"
 #include "doppio/runtime/profile/observer.h"
 #include "doppio/runtime/tensor/view.h"
+#include "doppio/workspace/roofline.h"
 
 namespace doppio {
 
@@ -70,6 +71,12 @@ class Predictor {
   // their types and shapes.
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
+
+  // Profiles the net in a lower precision, and sets Profile::precision_comparison: each layer's time
+  // won and error caused, and which to keep in float32. It compiles the net once for each layer.
+  // The Predictor must be in float32, and stays so.
+  Profile ComparePrecision(const std::map<std::string, Tensor>& inputs,
+                           const PrecisionComparisonOptions& options = {});
 
   // As for a Workspace.
   Profile Benchmark(const std::map<std::string, Tensor>& inputs,

@@ -161,14 +161,15 @@ void Workspace::RunPlan(const PlanDef& plan) { internal::RunPlan(plan, state_->e
 
 Profile Workspace::BenchmarkNet(std::string_view name, const BenchmarkOptions& options) {
   const LibraryCall call;
-  return internal::Benchmark({*state_->FindNet(name).net, options});
+  return internal::WithRoofline(internal::Benchmark({*state_->FindNet(name).net, options}), options);
 }
 
 Profile Workspace::BenchmarkAgainst(std::string_view name, Workspace& other,
                                     std::string_view other_name, const BenchmarkOptions& options) {
   const LibraryCall call;
-  return internal::BenchmarkAgainst({*state_->FindNet(name).net, options},
+  internal::ProfilePair profiles = internal::BenchmarkAgainst({*state_->FindNet(name).net, options},
                                     {*other.state_->FindNet(other_name).net, options});
+  return internal::WithRoofline(std::move(profiles.target), options);
 }
 
 Accuracy Workspace::VerifyNet(const NetDef& def) {

@@ -36,6 +36,7 @@
 #include "doppio/runtime/tensor/memory_limit.h"
 #include "doppio/runtime/tensor/view.h"
 #include "doppio/workspace/gradients.h"
+#include "doppio/workspace/roofline.h"
 
 namespace doppio {
 

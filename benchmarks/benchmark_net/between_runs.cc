@@ -60,6 +60,12 @@ void BetweenRuns::ShowProgress(Phase phase, int64_t run) {
              total > 0 ? fmt::format(" of {}", *total) : "");
 }
 
+void BetweenRuns::ShowLayer(size_t done, size_t layers) {
+  if (!on_terminal_) return;
+  progress_shown_ = true;
+  fmt::print(stderr, "{}measuring the error of layer {} of {}", kClearLine, done + 1, layers);
+}
+
 // On every thread, since each core has caches of its own.
 void BetweenRuns::WipeCaches() {
   const internal::ScopedThreads threads(settings_.threads);

@@ -15,6 +15,7 @@ class BetweenRuns {
   ~BetweenRuns() { HideProgress(); }
 
   void BeforeRun(BenchmarkOptions::Phase phase, int64_t run);
+  void ShowLayer(size_t done, size_t layers);
   void HideProgress();
 
  private:

@@ -31,6 +31,8 @@ DEFINE_string(save_inputs, "", "Also write its inputs to this file, as safetenso
 DEFINE_bool(backward, false, "Add the gradient operators, and report them apart.");
 DEFINE_string(device, "", "cpu, cuda or cuda:N: run there, whatever the nets were saved for.");
 DEFINE_bool(allow_tf32, false, "Let a GPU round the factors of products and convolutions to TF32.");
+DEFINE_string(precision, "float32", "bfloat16 rounds the factors of products and convolutions.");
+DEFINE_string(keep_float32, "", "Operators to leave in float32, between commas; * is a wildcard.");
 
 DEFINE_string(dim, "", "Sizes for an ONNX model's free dimensions: batch=8,length=64");
 DEFINE_string(input, "", "The blobs to feed, between commas.");
@@ -57,11 +59,14 @@ DEFINE_string(sweep_threads, "", "Also time the net with these numbers of thread
 DEFINE_string(sweep_batch, "", "Also time it with these sizes of each input's first axis: 1,8,64");
 
 DEFINE_string(baseline, "", "Compare with the JSON of an earlier run.");
-DEFINE_bool(force_compare, false, "Accept a baseline with other shapes, threads or machine.");
+DEFINE_bool(force_compare, false, "Accept a baseline with other shapes, precision, threads or machine.");
 DEFINE_string(vs, "", "Compare, in turns, with another net's file or other flags: '--opt=0'.");
 DEFINE_string(fail_if_slower, "",
               "Exit with 2 if the net is slower by more than this, as in 5%, with 95% confidence.");
 DEFINE_bool(verify, false, "Check the outputs against a plain CPU run, and look for NaNs.");
+DEFINE_bool(compare_precision, false,
+            "Show each layer's time won and error caused, by --precision or against --vs.");
+DEFINE_double(max_error, 0, "With that, keep layers in float32 until the error is down to this.");
 
 DEFINE_string(json, "", "Also write the profile to this file as JSON; - prints only that.");
 DEFINE_string(csv, "", "Also write a row for each operator to this file.");
@@ -260,6 +265,25 @@ std::optional<double> Margin() {
   return percent / 100;
 }
 
+PrecisionOptions ChosenPrecision() {
+  RequireOneOf("precision", FLAGS_precision, {"float32", "bfloat16"});
+  return {FLAGS_precision == "bfloat16" ? Precision::kBFloat16 : Precision::kFloat32,
+          SplitList(FLAGS_keep_float32, ',')};
+}
+
+void CheckPrecisionComparison(const Settings& settings) {
+  Require(settings.compare_precision || !settings.max_error, "--max_error needs --compare_precision");
+  if (!settings.compare_precision) return;
+  const bool lowers = settings.precision.precision != Precision::kFloat32;
+  Require(lowers != (settings.vs_settings != nullptr),
+          "--compare_precision takes either --precision bfloat16, or for a quantised model --vs "
+          "with the float one that it was made from");
+  Require(settings.per_operator && (lowers || settings.vs_settings->per_operator),
+          "--compare_precision needs the operators' times, so --run_individual must stay on");
+  Require(settings.max_error.value_or(0) >= 0, "--max_error is {}, but must be at least 0",
+          FLAGS_max_error);
+}
+
 Settings CurrentSettings() {
   if (!FLAGS_plan.empty()) {
     for (const char* flag : {"net",           "opt",         "backward", "compress_weights",
@@ -267,7 +291,7 @@ Settings CurrentSettings() {
                              "sweep_threads", "sweep_batch", "baseline", "vs",
                              "verify",        "json",        "csv",      "trace",
                              "html",          "dim",         "save_net", "save_weights",
-                             "save_inputs"})
+                             "save_inputs", "precision", "keep_float32", "compare_precision"})
       Require(!IsGiven(flag), "--{} is for a net, and does not go with --plan", flag);
   }
   for (const char* flag : {"plan", "opt", "sweep_threads", "sweep_batch", "vs", "verify"})
@@ -301,6 +325,7 @@ Settings CurrentSettings() {
       .algo = FLAGS_force_algo ? std::optional(FLAGS_algo) : std::nullopt,
       .device = ChosenDevice(),
       .allow_tf32 = FLAGS_allow_tf32,
+      .precision = ChosenPrecision(),
       .inputs = SplitList(FLAGS_input, ','),
       .input_files = SplitList(FLAGS_input_file, ','),
       .input_dims = SplitList(FLAGS_input_dims, ';'),
@@ -321,6 +346,8 @@ Settings CurrentSettings() {
       .baseline = FLAGS_baseline,
       .force_compare = FLAGS_force_compare,
       .verify = FLAGS_verify,
+      .compare_precision = FLAGS_compare_precision,
+      .max_error = IsGiven("max_error") ? std::optional(FLAGS_max_error) : std::nullopt,
       .outputs = SplitList(FLAGS_output, ','),
       .write_outputs =
           !FLAGS_output.empty() || !FLAGS_output_folder.empty() || IsGiven("output_format"),
@@ -369,6 +396,7 @@ std::optional<Settings> ParseFlags(int argc, char** argv) {
   settings.margin = Margin();
   settings.vs = FLAGS_vs;
   settings.vs_settings = VsSettings();
+  CheckPrecisionComparison(settings);
   return settings;
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "doppio/runtime/net/precision.h"
 #include "doppio/runtime/tensor/device.h"
 
 namespace doppio::benchmark_net {
@@ -47,6 +48,7 @@ struct Settings {
   // Overrides the device of every operator.
   std::optional<Device> device;
   bool allow_tf32;
+  PrecisionOptions precision;
 
   std::vector<std::string> inputs;
   std::vector<std::string> input_files;
@@ -69,6 +71,8 @@ struct Settings {
   std::string baseline;
   bool force_compare;
   bool verify;
+  bool compare_precision;
+  std::optional<double> max_error;
 
   std::vector<std::string> outputs;
   // Whether to write blobs, which are all the net's outputs if `outputs` names none.

@@ -6,12 +6,15 @@
 #include "doppio/benchmarks/benchmark_net/nets.h"
 #include "doppio/benchmarks/benchmark_net/onnx_inputs.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
+#include "doppio/benchmarks/benchmark_net/quantized_layers.h"
 #include "doppio/benchmarks/benchmark_net/ranks.h"
 #include "doppio/compiler/inline_branches.h"
+#include "doppio/compiler/passes/precision.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/profile/report.h"
 #include "doppio/workspace/averaging.h"
+#include "doppio/workspace/compare_precision.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/weights.h"
 
@@ -34,7 +37,7 @@ auto Model::Advised(const Action& action) const {
     return action();
   } catch (const internal::OperatorError& error) {
     std::string advice =
-        InputAdvice(inlined_ ? *inlined_ : net_, error.index(), settings_, workspace_);
+        InputAdvice(source(), error.index(), settings_, workspace_);
     if (!free_dimensions_.empty())
       advice =
           fmt::format("The sizes were {}; --dim sets them.", internal::SizesText(free_dimensions_));
@@ -111,7 +114,13 @@ void Model::Prepare() {
     verifier_.emplace(net_, outputs_, environment);
     load_ms_ -= not_loading.Elapsed();
   }
-  if (!settings_.optimize.value_or(false)) return;
+  if (!settings_.optimize.value_or(false)) {
+    Require(settings_.precision.precision == Precision::kFloat32 && settings_.precision.keep_float32.empty(),
+            "--precision and --keep_float32 are for an optimised net; add --opt=1");
+    return;
+  }
+  internal::SetPrecision(environment, net_, settings_.precision);
+  if (settings_.compare_precision) weights_.StopReleasing();
   if (Contains(settings_.outputs, "*")) {
     weights_.StopReleasing();
     for (const OperatorDef& op : net_.op())
@@ -120,7 +129,7 @@ void Model::Prepare() {
   plain_.reset();
   InlineBranches();
   optimized_.emplace(
-      std::make_shared<internal::CompiledGraph>(inlined_ ? *inlined_ : net_, settings_.inputs,
+      std::make_shared<internal::CompiledGraph>(source(), settings_.inputs,
                                                 outputs_, environment, weights_),
       environment);
   optimized_->Prepare();
@@ -156,14 +165,18 @@ void Model::FeedInputs() {
   for (const Input& input : inputs_) workspace_.FeedBlob(input.name, input.tensors[0]);
 }
 
-internal::BenchmarkTarget Model::ToBenchmarkTarget() {
-  const BenchmarkOptions options = {
+BenchmarkOptions Model::ToBenchmarkOptions() {
+  return {
       .warmup = settings_.warmup,
       .iterations = settings_.iterations,
       .per_operator = settings_.per_operator,
       .before_run = [this](BenchmarkOptions::Phase phase,
                            int64_t run) { between_.BeforeRun(phase, run); },
-      .roofline = settings_.roofline};
+      .roofline = false};  // Measure adds it.
+}
+
+internal::BenchmarkTarget Model::ToBenchmarkTarget() {
+  const BenchmarkOptions options = ToBenchmarkOptions();
   return optimized_ ? optimized_->ToBenchmarkTarget(options)
                     : internal::BenchmarkTarget{*plain_, options};
 }
@@ -172,13 +185,54 @@ const Tensor& Model::Output(size_t index) const {
   return optimized_ ? optimized_->Output(index) : workspace_.PeekBlob(outputs_[index]);
 }
 
+Profile Model::Time(Model* other) {
+  if (settings_.data_parallel) return BenchmarkRanks(ToBenchmarkTarget());
+  if (other == nullptr) {
+    Profile profile = internal::Benchmark(ToBenchmarkTarget());
+    if (settings_.compare_precision) profile.precision_comparison = CompareWithFloat32();
+    return profile;
+  }
+  internal::ProfilePair profiles =
+      internal::BenchmarkAgainst(ToBenchmarkTarget(), other->ToBenchmarkTarget());
+  if (settings_.compare_precision)
+    profiles.target.precision_comparison = CompareWithFloatModel(*other, profiles);
+  return std::move(profiles.target);
+}
+
+PrecisionComparisonOptions Model::ComparisonOptions() {
+  return {
+      settings_.precision, settings_.max_error, ToBenchmarkOptions(),
+      [this](size_t done, size_t layers) { between_.ShowLayer(done, layers); }};
+}
+
+PrecisionComparison Model::CompareWithFloat32() {
+  internal::NetCall call = {net_, outputs_, EnvironmentOf(workspace_), {}, {settings_.threads}};
+  for (const Input& input : inputs_) call.inputs.emplace(input.name, input.tensors[0]);
+  return *internal::ComparePrecision(call, ComparisonOptions()).precision_comparison;
+}
+
+PrecisionComparison Model::CompareWithFloatModel(Model& original,
+                                                 const internal::ProfilePair& profiles) {
+  Require(!declared_.empty() && !original.declared_.empty() && optimized_ && original.optimized_,
+          "--compare_precision with --vs takes two ONNX models, both optimised");
+  Require(outputs_ == original.outputs_ && settings_.inputs == original.settings_.inputs,
+          "--compare_precision needs models with the same inputs and outputs");
+  FeedInputs();
+  for (const Input& input : inputs_) original.workspace_.FeedBlob(input.name, input.tensors[0]);
+  optimized_->Prepare();
+  optimized_->net().Run();
+  std::vector<Tensor> results(outputs_.size());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = Output(i).To({});
+  return CompareQuantizedLayers({source(), EnvironmentOf(workspace_), profiles.target},
+                                {original.source(), EnvironmentOf(original.workspace_), profiles.other},
+                                outputs_, results, ComparisonOptions());
+}
+
 Profile Model::Measure(Model* other) {
-  Profile profile = Advised([&] {
-    if (settings_.data_parallel) return BenchmarkRanks(ToBenchmarkTarget());
-    return other != nullptr
-               ? internal::BenchmarkAgainst(ToBenchmarkTarget(), other->ToBenchmarkTarget())
-               : internal::Benchmark(ToBenchmarkTarget());
-  });
+  Profile profile = Advised([&] { return Time(other); });
+  if (settings_.roofline) AddRoofline(profile);
+  if (profile.precision_comparison)
+    profile.precision_comparison->random_inputs = settings_.input_files.size() < inputs_.size();
   between_.HideProgress();
   profile.load_ms = load_ms_;
   profile.free_dimensions = free_dimensions_;
@@ -227,7 +281,7 @@ std::vector<SweepPoint> Model::Sweep() {
     for (const int64_t threads : or_else(settings_.sweep_threads, settings_.threads)) {
       workspace_.SetThreads(static_cast<int>(threads));
       internal::BenchmarkTarget target = ToBenchmarkTarget();
-      target.options.per_operator = target.options.roofline = false;
+      target.options.per_operator = false;
       const Profile profile = Advised([&] { return internal::Benchmark(target); });
       sweep.push_back({profile.threads, batch > 0 ? batch : profile.batch, profile.latency.median,
                        profile.contended});

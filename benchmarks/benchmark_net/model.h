@@ -37,6 +37,13 @@ class Model {
   void ExchangeGradients();
   void FeedInputs();
   void SetBatch(int64_t batch);
+  Profile Time(Model* other);
+  PrecisionComparison CompareWithFloat32();
+  PrecisionComparison CompareWithFloatModel(Model& original, const internal::ProfilePair& profiles);
+  PrecisionComparisonOptions ComparisonOptions();
+  // The net whose positions the profile gives.
+  const NetDef& source() const { return inlined_ ? *inlined_ : net_; }
+  BenchmarkOptions ToBenchmarkOptions();
   internal::BenchmarkTarget ToBenchmarkTarget();
   const Tensor& Output(size_t index) const;
   template <class Action>

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import numpy as np
 
 import doppio
 from race import report
-from race.peers import ENVIRONMENTS, OURS, ROOT, Contender, installed, start
+from race.peers import CONTENDERS, ENVIRONMENTS, OURS, ROOT, Contender, Worker, installed, start
 from race.rounds import race
 from race.startup import fresh_medians
 from race.tables import header, print_table
@@ -24,9 +25,13 @@ BENCHMARK_NET = os.environ.get("BENCHMARK_NET", ROOT / "build/release/bin/benchm
 EXPORTER = Contender(
     "The exporter", "pretrained", ("torch", "transformers", "timm", "onnx", "onnxscript")
 )
+QUANTIZER = CONTENDERS["ONNX Runtime"]
 # The part before a slash names the model.
 NAMES = ["resnet50", "minilm", "minilm/lengths", "distilbert", "vit", "distilgpt2", "minilm_pruned"]
+NAMES += ["minilm_int8", "resnet50_int8", "minilm/bfloat16", "distilgpt2/bfloat16"]
 LENGTHS = range(9, 128, 5)
+# A difference in the last bit of a sum can move an activation of 8 bits by a whole step.
+TOLERANCES = {"float32": 1e-4, "bfloat16": 5e-2, "int8": 0.2}
 
 
 def _model_file(name: str) -> Path:
@@ -36,14 +41,22 @@ def _model_file(name: str) -> Path:
         sys.exit(f"{name} is not a file, nor one of {', '.join(NAMES)}")
     folder = ENVIRONMENTS / "models" / name.partition("/")[0]
     if not folder.exists():
-        python = EXPORTER.install() or sys.exit(f"{name} cannot be exported")
+        maker, arguments = EXPORTER, ["race.pretrained", folder.name]
+        if name == "resnet50_int8":
+            maker, arguments = QUANTIZER, ["race.quantize", str(_model_file("resnet50"))]
+        python = maker.install() or sys.exit(f"{name} cannot be exported")
         # A folder with the model's name is always complete.
         partial = folder.with_suffix(".partial")
         partial.mkdir(parents=True, exist_ok=True)
-        command = [str(python), "-m", "race.pretrained", folder.name, str(partial)]
+        command = [str(python), "-m", *arguments, str(partial)]
         subprocess.run(command, cwd=ROOT / "benchmarks", stdout=sys.stderr, check=True)
         partial.rename(folder)
     return folder / "model.onnx"
+
+
+def _is_quantized(model: Path) -> bool:
+    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return content.find(b"QuantizeLinear") >= 0
 
 
 def _workloads(names: list[str], dims: list[str]) -> Iterator[Workload]:
@@ -62,7 +75,18 @@ def _workloads(names: list[str], dims: list[str]) -> Iterator[Workload]:
             files = [f"{folder}/{index}.npz" for index in range(len(calls))]
             for file, call in zip(files, calls):
                 np.savez(file, **call)
-            yield Workload(name, "onnx_file", "", {}, {"model": str(model), "calls": files})
+            precision = "bfloat16" if name.endswith("/bfloat16") else "float32"
+            options = {"model": str(model), "calls": files, "precision": precision}
+            tolerance = TOLERANCES["int8" if _is_quantized(model) else precision]
+            yield Workload(name, "onnx_file", "", {}, options, tolerance=tolerance)
+
+
+def _with_precisions(times: report.Times, asked: str, workers: list[Worker]) -> report.Times:
+    """Leaves out the peers that lack this precision, unless all do. Then their names say so."""
+    able = [w.name for w in workers if w.name in times and w.call("has_precision", asked)]
+    if able != [OURS]:
+        return {name: times[name] for name in able}
+    return {name if name == OURS else f"{name} in float32": own for name, own in times.items()}
 
 
 def run(args: Namespace) -> None:
@@ -72,6 +96,7 @@ def run(args: Namespace) -> None:
         print(header("Model", "doppio", "Fastest peer", "Speed-up", "Other peers"))
         for workload in _workloads(args.names or NAMES, args.dim):
             times = race(workload, workers, args.rounds) or sys.exit("this needs a peer")
+            times = _with_precisions(times, workload.options["precision"], workers)
             print(report.row(workload.name, times), flush=True)
 
 

@@ -53,9 +53,14 @@ def resnet50(path: Path) -> None:
     )
 
 
-def minilm(path: Path) -> None:
-    published = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+def minilm(path: Path, file: str = "model.onnx") -> None:
+    published = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
     shutil.copyfile(published, path)
+
+
+def minilm_int8(path: Path) -> None:
+    """Its activations are quantised during each run."""
+    minilm(path, "model_quantized.onnx")
 
 
 def minilm_pruned(path: Path) -> None:
@@ -113,5 +118,5 @@ def distilgpt2(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    makers = resnet50, minilm, minilm_pruned, distilbert, vit, distilgpt2
+    makers = resnet50, minilm, minilm_int8, minilm_pruned, distilbert, vit, distilgpt2
     {make.__name__: make for make in makers}[sys.argv[1]](Path(sys.argv[2], "model.onnx"))

@@ -45,6 +45,10 @@ class Session:
         self.runners.append(runner)
         return [fingerprint(result) for result in runner.compute()]
 
+    def has_precision(self, precision: str) -> bool:
+        """Whether it can lower an ONNX model to this precision here. If not, it runs float32."""
+        return precision in self.contender.PRECISIONS
+
     def prepare_operator(self, call: str) -> None:
         self.runners = [runner_for(call, self.contender.NETS)]
         self.runners[0].compute()

@@ -79,6 +79,16 @@ class Predictor:
     def profile(
         self, inputs: dict[str, Any], warmup: int | None, runs: int | None, /
     ) -> Profile: ...
+    def compare_precision(
+        self,
+        inputs: dict[str, Any],
+        lower: PrecisionOptions,
+        max_error: float | None,
+        warmup: int | None,
+        runs: int | None,
+        progress: Callable[[int, int], object] | None,
+        /,
+    ) -> Profile: ...
     def observe(self, sampler: Sampler | None, /) -> None: ...
     def run_by_name(self, inputs: dict[str, Any], /) -> list[NDArray[Any]]: ...
 

@@ -21,9 +21,15 @@ class Profile:
     def compared_with(self, baseline: Profile, *, force: bool = False) -> Profile:
         """This profile, with a comparison against one that was taken at another time.
 
-        Their shapes, thread counts and machines must be the same, unless `force`.
+        Their shapes, precisions, thread counts and machines must be the same, unless `force`.
         """
         return Profile(self._native.compared_with(baseline._native, force))
+
+    @property
+    def keep_float32(self) -> list[str]:
+        """What Predictor.compare_precision advises, or else what the net was run with."""
+        fields = self.to_dict()
+        return list(fields.get("precision_comparison", fields).get("keep_float32", []))
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of the JSON."""

@@ -6,7 +6,7 @@ The functions act on the current workspace, which all threads share; their calls
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Union
@@ -394,6 +394,29 @@ class Predictor:
         """Times the optimised net, by default for a second."""
         return Profile(
             self._native.profile({name_of(k): v for k, v in inputs.items()}, warmup, runs)
+        )
+
+    def compare_precision(
+        self,
+        inputs: Mapping[Any, Any],
+        precision: str = "bfloat16",
+        *,
+        keep_float32: Iterable[Any] = (),
+        max_error: float | None = None,
+        warmup: int | None = None,
+        runs: int | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> Profile:
+        """Profiles the net in `precision`, with each layer's time won and error caused.
+
+        The profile's `keep_float32` then lists the layers to leave alone: enough of them to get
+        down to `max_error`, if that is given. It compiles the net once for each layer, and calls
+        `progress(done, layers)` before that. This Predictor must be in float32, and stays so.
+        """
+        named = {name_of(k): v for k, v in inputs.items()}
+        lower = _precision_options(precision, keep_float32)
+        return Profile(
+            self._native.compare_precision(named, lower, max_error, warmup, runs, progress)
         )
 
     def observe(self, sampler: Sampler | None) -> None:

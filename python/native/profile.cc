@@ -1,5 +1,6 @@
 #include "doppio/python/native/bindings.h"
 #include "doppio/python/native/gil.h"
+#include "doppio/workspace/roofline.h"
 
 namespace doppio::python {
 

@@ -156,6 +156,25 @@ auto Compress(SharedWorkspace& self, const nb::bytes& bytes, const std::vector<s
                     done.bytes_after, ToString(done));
 }
 
+Profile ComparePrecisionOf(SharedPredictor& self, const nb::dict& arrays,
+                           const PrecisionOptions& lower, std::optional<double> max_error,
+                           std::optional<int64_t> warmup, std::optional<int64_t> runs,
+                           nb::handle progress) {
+  std::forward_list<BorrowedArray> borrowed;
+  const std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
+  PrecisionComparisonOptions options = {lower, max_error, {warmup, runs}};
+  if (!progress.is_none()) {
+    options.progress = [progress](size_t done, size_t layers) {
+      EnterPython([&] {
+        const nb::gil_scoped_acquire gil;
+        progress(done, layers);
+      });
+    };
+  }
+  return self.Use(
+      [&](Predictor& predictor) { return predictor.ComparePrecision(inputs, options); });
+}
+
 }  // namespace
 
 void BindWorkspace(nb::module_& module) {
@@ -281,6 +300,8 @@ void BindPredictor(nb::module_& module) {
             });
           },
           nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("compare_precision", &ComparePrecisionOf, nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def(
           "observe",
           [](SharedPredictor& self, const SharedSampler* sampler) {

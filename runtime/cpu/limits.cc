@@ -89,41 +89,34 @@ size_t CacheBytes(int name, size_t usual) {
   return bytes > 0 ? bytes : usual;
 }
 
+template <class Body>
+void OnEachThread(int threads, const Body& body) {
+  ParallelFor(threads, kElementsPerThread, [&](Share share) {
+    for (int64_t i = share.begin; i < share.end; ++i) body(i);
+  });
+}
+
 // Runs probes on all threads at once, each in its own part of a block of ones.
 class Prober {
  public:
   Prober(int threads, size_t bytes) : threads_(threads), part_(AlignUp(bytes / threads, kPage)) {
     block_.Reserve(part_ * threads);
-    OnEachThread([&](float* data) { std::fill_n(data, part_ / sizeof(float), 1.0F); });
+    OnEachThread(threads, [&](int64_t i) { std::fill_n(DataOf(i), part_ / sizeof(float), 1.0F); });
   }
 
-  // The best of some trials of about a millisecond, over `bytes` of each part.
+  // Its best rate over `bytes` of each part.
   double Rate(Probes::Probe probe, size_t bytes, double budget_ms) {
     const size_t count = std::min(AlignUp(bytes, kPage), part_) / sizeof(float);
     const double amount = probe(reinterpret_cast<float*>(block_.data()), kPage / sizeof(float)) *
                           static_cast<double>(count * sizeof(float) * threads_) / kPage;
-    double best = 0;
-    int64_t repeats = 1;
-    for (const Stopwatch all; best == 0 || all.Elapsed() < budget_ms;) {
-      const Stopwatch trial;
-      OnEachThread([&](float* data) {
-        for (int64_t i = 0; i < repeats; ++i) probe(data, count);
-      });
-      const double ms = trial.Elapsed();
-      best = std::max(best, 1e3 * amount * static_cast<double>(repeats) / ms);
-      if (ms < 0.5) repeats *= 4;
-    }
-    return best;
+    return amount * BestRepeatsPerSecond(threads_, budget_ms, [&](int64_t part, int64_t repeats) {
+      float* const data = DataOf(part);
+      for (int64_t i = 0; i < repeats; ++i) probe(data, count);
+    });
   }
 
  private:
-  template <class Body>
-  void OnEachThread(const Body& body) {
-    ParallelFor(threads_, kElementsPerThread, [&](Share share) {
-      for (int64_t i = share.begin; i < share.end; ++i)
-        body(reinterpret_cast<float*>(block_.data() + i * part_));
-    });
-  }
+  float* DataOf(int64_t part) { return reinterpret_cast<float*>(block_.data() + part * part_); }
 
   int threads_;
   size_t part_;
@@ -131,6 +124,20 @@ class Prober {
 };
 
 }  // namespace
+
+double BestRepeatsPerSecond(int parts, double budget_ms,
+                            const std::function<void(int64_t part, int64_t repeats)>& work) {
+  double best = 0;
+  int64_t repeats = 1;
+  for (const Stopwatch all; best == 0 || all.Elapsed() < budget_ms;) {
+    const Stopwatch trial;
+    OnEachThread(parts, [&](int64_t part) { work(part, repeats); });
+    const double ms = trial.Elapsed();
+    best = std::max(best, 1e3 * static_cast<double>(repeats) / ms);
+    if (ms < 0.5) repeats *= 4;
+  }
+  return best;
+}
 
 Limits MeasureCpuLimits(int threads) {
   const ScopedThreads scoped(threads);

@@ -1,6 +1,9 @@
 // Internal: the most that the CPU can compute and move.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+
 #include "doppio/runtime/tensor/device.h"
 
 namespace doppio::internal {
@@ -14,6 +17,11 @@ struct Probes {
   Probe update;
   Probe stream_out;
 };
+
+// How often in a second `parts` threads at once can each do their part of some work, at best.
+// `work(part, repeats)` does one part that many times. The trials take about a millisecond each.
+double BestRepeatsPerSecond(int parts, double budget_ms,
+                            const std::function<void(int64_t part, int64_t repeats)>& work);
 
 // Takes a few tenths of a second.
 Limits MeasureCpuLimits(int threads);

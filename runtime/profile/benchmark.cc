@@ -136,12 +136,10 @@ Profile Benchmark(const BenchmarkTarget& target) {
   do {
     measurement.Measure();
   } while (count ? measurement.runs() < *count : stopwatch.Elapsed() < kMeasureMs);
-  Profile profile = measurement.Finish(monitor.Stats());
-  if (target.options.roofline) AddRoofline(profile);
-  return profile;
+  return measurement.Finish(monitor.Stats());
 }
 
-Profile BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& other) {
+ProfilePair BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& other) {
   constexpr double kTurnMs = 2;
   // A run longer than this has hardly anything left to gain from warm caches.
   constexpr double kColdMs = 50;
@@ -163,11 +161,10 @@ Profile BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& o
     }
   }
   const SchedulerStats stats = monitor.Stats();
-  const Profile baseline = sides[1].Finish(stats);
+  Profile baseline = sides[1].Finish(stats);
   Profile profile = sides[0].Finish(stats, baseline.threads);
   profile.comparison = CompareInterleaved(profile, baseline);
-  if (target.options.roofline) AddRoofline(profile);
-  return profile;
+  return {std::move(profile), std::move(baseline)};
 }
 
 }  // namespace doppio::internal

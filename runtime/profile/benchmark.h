@@ -1,4 +1,4 @@
-// Internal: timing a net.
+// Internal: timing a net. The roofline is left to the caller: see workspace/roofline.h.
 #pragma once
 
 #include "doppio/runtime/net/net.h"
@@ -14,7 +14,13 @@ struct BenchmarkTarget {
 
 Profile Benchmark(const BenchmarkTarget& target);
 
-// The two take short turns. The counts of runs are those of `target`, whose profile is returned.
-Profile BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& other);
+struct ProfilePair {
+  Profile target;
+  Profile other;
+};
+
+// The two take short turns. The counts of runs are those of `target`, whose profile gets the
+// comparison.
+ProfilePair BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& other);
 
 }  // namespace doppio::internal

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <set>
 
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
@@ -91,6 +92,12 @@ std::string DifferenceText(std::string_view what, const T& here, const T& there)
   return fmt::format("{} is {} here and {} there", what, here, there);
 }
 
+std::string KeptText(const Profile& profile) {
+  const std::set<std::string> kept(profile.keep_float32.begin(), profile.keep_float32.end());
+  if (kept.empty()) return "empty";
+  return fmt::format("'{}'", Printable(Join(std::vector(kept.begin(), kept.end()), ",")));
+}
+
 // The net's inputs, and the blobs that it fills itself.
 std::map<std::string, TensorSpec> SpecsByName(const Profile& profile) {
   std::map<std::string, TensorSpec> specs;
@@ -115,6 +122,10 @@ std::string Mismatch(const Profile& profile, const Profile& baseline) {
     return DifferenceText("the machine", MachineOf(profile), MachineOf(baseline));
   if (profile.threads != baseline.threads)
     return DifferenceText("the thread count", profile.threads, baseline.threads);
+  if (profile.precision != baseline.precision)
+    return DifferenceText("the precision", profile.precision, Printable(baseline.precision));
+  if (KeptText(profile) != KeptText(baseline))
+    return DifferenceText("keep_float32", KeptText(profile), KeptText(baseline));
   const std::map<std::string, TensorSpec> others = SpecsByName(baseline);
   bool any_in_common = false;
   for (const auto& [name, spec] : SpecsByName(profile)) {

@@ -66,4 +66,13 @@ class ContentionMonitor {
   Stopwatch stopwatch_;
 };
 
+// The result of `measure()`, or nothing if other work competed with it.
+template <class Measure>
+auto IfUndisturbed(int threads, const Measure& measure) -> std::optional<decltype(measure())> {
+  const ContentionMonitor monitor;
+  auto result = measure();
+  if (monitor.Warning(threads)) return std::nullopt;
+  return result;
+}
+
 }  // namespace doppio::internal

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "doppio/base/text.h"
 #include "doppio/runtime/cpu/machine.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/profile/report.h"
@@ -49,6 +50,8 @@ OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> t
                         .holds = label.source_positions,
                         .saved_flops = prepared.kernel.saved_flops,
                         .nodes = label.source_names};
+  const DType operands = prepared.kernel.operand_type;
+  op.precision = operands != DType::kUndefined ? operands : PrecisionOfTensors(op);
   const double clock_ms = prepared.device.is_cuda() ? 0 : ClockMs();
   std::vector<double> copies;
   for (size_t i = index; i < times.size(); i += net.steps().size()) {
@@ -71,6 +74,17 @@ std::vector<std::string> GpuNames(Net& net) {
     if (device.is_cuda()) names.push_back(Cuda().DeviceName(device.index));
   }
   return names;
+}
+
+// The kernels of a nested net are out of sight, so what was asked for counts too.
+std::string PrecisionNameOf(Net& net) {
+  std::set<std::string> lower;
+  if (net.environment().precision.precision == Precision::kBFloat16) lower.emplace("bfloat16");
+  for (const Step& step : net.steps()) {
+    const DType operands = step.prepared().kernel.operand_type;
+    if (operands != DType::kUndefined) lower.emplace(ToString(operands));
+  }
+  return lower.empty() ? "float32" : Join(std::vector(lower.begin(), lower.end()), "+");
 }
 
 int64_t BatchOf(const std::vector<OperatorProfile>& operators) {
@@ -141,6 +155,17 @@ std::string NoiseWarning(const Timing& latency, const std::vector<double>& sampl
 
 }  // namespace
 
+DType PrecisionOfTensors(const OperatorProfile& op) {
+  DType dtype = op.outputs.empty() ? DType::kFloat32 : op.outputs[0].spec.dtype;
+  // A comparison or a quantisation computes in the type of its input.
+  const bool gives_floats = (kAnyFloat.kMask >> static_cast<int>(dtype) & 1) != 0;
+  if (!gives_floats && !op.inputs.empty()) dtype = op.inputs[0].spec.dtype;
+  if (dtype == DType::kUInt8 || dtype == DType::kQUInt8) return DType::kInt8;
+  // Arithmetic on floats of 16 bits widens them first.
+  const bool is_half = dtype == DType::kFloat16 || dtype == DType::kBFloat16;
+  return is_half && op.flops > 0 ? DType::kFloat32 : dtype;
+}
+
 std::vector<OperatorProfile::Blob> InputsOf(const std::vector<OperatorProfile>& operators) {
   std::vector<OperatorProfile::Blob> inputs;
   std::unordered_set<std::string_view> seen;
@@ -161,7 +186,9 @@ Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTi
                      .gpus = GpuNames(net),
                      .build = BuildName(),
                      .samples = std::move(latencies),
-                     .memory = FootprintOf(net)};
+                     .memory = FootprintOf(net),
+                     .precision = PrecisionNameOf(net),
+                     .keep_float32 = net.environment().precision.keep_float32};
   for (size_t i = 0; i < net.steps().size(); ++i)
     profile.operators.push_back(DescribeStep(net, i, steps));
   profile.batch = BatchOf(profile.operators);

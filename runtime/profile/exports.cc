@@ -33,18 +33,18 @@ Json Event(const std::string& name, const std::string& category, double start_ms
 std::string ToCsv(const Profile& profile) {
   std::string csv =
       "position,type,name,kernel,device,median_ms,p25_ms,p75_ms,flops,bytes,limit,share_of_limit,"
-      "gain_ms,inputs,outputs,mean_support,nodes\r\n";
+      "gain_ms,inputs,outputs,mean_support,nodes,precision\r\n";
   int position = 0;
   for (const OperatorProfile& op : profile.operators) {
     const std::optional<Roofline>& r = op.roofline;
-    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++,
+    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++,
                        CsvText(op.type), CsvText(op.name), CsvText(op.kernel), op.device,
                        op.time.median, op.time.p25, op.time.p75, op.flops, op.bytes,
                        r ? fmt::format("{},{},{}", CsvText(r->limit), r->share, r->gain_ms) : ",,",
                        CsvText(internal::ShapesText(op.inputs, SIZE_MAX)),
                        CsvText(internal::ShapesText(op.outputs, SIZE_MAX)),
                        op.mean_support ? fmt::format("{}", *op.mean_support) : "",
-                       CsvText(internal::Join(op.nodes, ", ")));
+                       CsvText(internal::Join(op.nodes, ", ")), op.precision);
   }
   return csv;
 }
@@ -76,6 +76,7 @@ std::string ToTrace(const Profile& profile) {
       add(op.type + " " + op.name, op.type,
           run < op.samples.size() ? op.samples[run] : op.time.median)["args"] = {
           {"kernel", op.kernel},
+          {"precision", ToString(op.precision)},
           {"device", ToString(op.device)},
           {"flops", op.flops},
           {"bytes", op.bytes},

@@ -8,6 +8,7 @@
 
 #include "doppio/runtime/mpi/rank_time.h"
 #include "doppio/runtime/tensor/device.h"
+#include "doppio/runtime/tensor/dtype.h"
 
 namespace doppio {
 
@@ -19,6 +20,12 @@ struct Roofline {
   double gain_ms = 0;
   // If the share is above 1: why, or that this is not known.
   std::string reason;
+};
+
+// The CPU's peak rate of multiply-adds in bfloat16 or in int8. Limits has that of float32.
+struct Ceiling {
+  DType precision = DType::kUndefined;
+  double flops_per_second = 0;
 };
 
 // Memory, in bytes.
@@ -55,6 +62,39 @@ struct Comparison {
   bool interleaved = false;
   Change latency;
   std::vector<Operator> operators;
+};
+
+// What a lower precision wins in time and costs in accuracy. Each Change is from float32, and was
+// timed in turns. Each error is the relative L2 error of the net's worst output, against float32.
+struct PrecisionComparison {
+  // Steps that do the same work in both precisions: usually a product, with what was fused into it.
+  struct Layer {
+    std::string type;
+    std::string name;
+    Change time;
+    // With only this layer in the lower precision. Absent if that could not be run.
+    std::optional<double> error;
+    // Whether it is better left in float32.
+    bool keep = false;
+  };
+
+  struct Outcome {
+    Change time;
+    double error = 0;
+  };
+
+  // The whole net in the lower precision.
+  Outcome lowered;
+  // Those with the most error for the time that they win come first.
+  std::vector<Layer> layers;
+  // The time of the steps that are in no layer.
+  Change rest;
+  // For PrecisionOptions: the layers to keep. With them, the net was measured as `mixed`, which is
+  // absent for a quantised model, since only its quantiser can leave a layer out.
+  std::vector<std::string> keep_float32;
+  std::optional<Outcome> mixed;
+  // Whether benchmark_net made the inputs up, so that real ones may give other errors.
+  bool random_inputs = false;
 };
 
 // The errors against a run of the net as written, on the CPU and with direct convolutions.

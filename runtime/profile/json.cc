@@ -30,10 +30,12 @@ DOPPIO_JSON_FIELDS(Timing, median, p25, p75, p99, min, max, mean, runs, p90)
 DOPPIO_JSON_FIELDS(Roofline, limit, share, gain_ms, reason)
 DOPPIO_JSON_FIELDS(Limits::Level, name, capacity_bytes, bytes_per_second)
 DOPPIO_JSON_FIELDS(Limits, device, flops_per_second, levels)
+DOPPIO_JSON_FIELDS(Ceiling, precision, flops_per_second)
 DOPPIO_JSON_FIELDS(Footprint, weights, activations, scratch, process_peak)
 DOPPIO_JSON_FIELDS(Schedule, workers, critical_path, critical_path_ms)
 DOPPIO_JSON_FIELDS(RankTime, computation_ms, communication_ms, waiting_ms, hidden_ms, bytes)
 DOPPIO_JSON_FIELDS(Comparison, against, interleaved, latency, operators)
+DOPPIO_JSON_FIELDS(PrecisionComparison, random_inputs, lowered, mixed, keep_float32, layers, rest)
 DOPPIO_JSON_FIELDS(Accuracy::Output, name, max_error, relative_l2_error)
 DOPPIO_JSON_FIELDS(Accuracy::Culprit, position, type, name)
 DOPPIO_JSON_FIELDS(Profile::Dimension, name, size)
@@ -45,6 +47,7 @@ void Fields(auto& io, Is<OperatorProfile::Blob> auto& blob) {
 
 void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io("type", op.type)("name", op.name)("kernel", op.kernel)("device", op.device);
+  io.Optional("precision", op.precision);
   io("fell_back", op.fell_back)("is_gradient", op.is_gradient);
   io.Output("median_ms", op.time.median);
   io("time_ms", op.time)("flops", op.flops)("bytes", op.bytes);
@@ -63,19 +66,32 @@ void Fields(auto& io, const Comparison::Operator& op) {
   Fields(io("type", op.type)("name", op.name), op.change);
 }
 
+void Fields(auto& io, const PrecisionComparison::Outcome& outcome) {
+  Fields(io, outcome.time);
+  io("error", outcome.error);
+}
+
+void Fields(auto& io, const PrecisionComparison::Layer& layer) {
+  Fields(io("type", layer.type)("name", layer.name), layer.time);
+  io("error", layer.error)("keep", layer.keep);
+}
+
 void Fields(auto& io, const Accuracy& accuracy) {
   io("outputs", accuracy.outputs)("random", accuracy.random);
   io.Optional("first_non_finite", accuracy.first_non_finite, /*present=*/true);  // Perhaps as null.
 }
 
-// Release 0.1.0 did not write `contended`, `inputs` and `why_no_roofline`.
+// Release 0.1.0 did not write `contended`, `inputs`, `why_no_roofline` or any precision.
 void Fields(auto& io, Is<Profile> auto& p) {
   io.Output("format_version", kFormatVersion);
   io("warning", p.warning);
   io.Optional("contended", p.contended);
   io.Output("doppio_version", std::string(DOPPIO_VERSION));
   io("build", p.build)("net", p.net)("cpu", p.cpu)("simd", p.simd)("gpus", p.gpus);
-  io("threads", p.threads)("latency_ms", p.latency);
+  io("threads", p.threads);
+  io.Optional("precision", p.precision);
+  io.Optional("keep_float32", p.keep_float32, !p.keep_float32.empty());
+  io("latency_ms", p.latency);
   io("forward_ms", p.forward)("backward_ms", p.backward)("profiled_latency_ms", p.profiled_latency);
   if (!p.operators.empty()) io.Output("overhead_ms", p.latency.median - internal::OperatorsMs(p));
   io("load_ms", p.load_ms)("first_run_ms", p.first_run_ms)("batch", p.batch);
@@ -85,7 +101,9 @@ void Fields(auto& io, Is<Profile> auto& p) {
   io.Optional("free_dimensions", p.free_dimensions, !p.free_dimensions.empty());
   io.Optional("why_no_roofline", p.why_no_roofline);
   io("limits", p.limits);
+  io.Optional("ceilings", p.ceilings, !p.ceilings.empty());
   io.Output("comparison", p.comparison);
+  io.Output("precision_comparison", p.precision_comparison);
   io.Output("accuracy", p.accuracy);
   if (!p.sweep.empty()) io.Output("sweep", p.sweep);
   io("schedule", p.schedule);
@@ -191,6 +209,11 @@ Profile ReadProfile(const Json& json) {
   auto profile = Reader::Read<Profile>(json);
   for (const Limits& limits : profile.limits)
     Require(limits.flops_per_second > 0 && !limits.levels.empty(), "its limits are empty");
+  for (const Ceiling& ceiling : profile.ceilings)
+    Require(ceiling.flops_per_second > 0, "its limits are empty");
+  if (!json.contains("precision")) {
+    for (OperatorProfile& op : profile.operators) op.precision = internal::PrecisionOfTensors(op);
+  }
   if (!json.contains("inputs")) profile.inputs = internal::InputsOf(profile.operators);
   return profile;
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "doppio/runtime/net/precision.h"
 #include "doppio/runtime/profile/findings.h"
 #include "doppio/runtime/tensor/tensor.h"
 
@@ -28,6 +29,18 @@ struct BenchmarkOptions {
 
   // Whether to call AddRoofline.
   bool roofline = true;
+};
+
+// For Predictor::ComparePrecision.
+struct PrecisionComparisonOptions {
+  // The layers that it keeps in float32 stay so throughout.
+  PrecisionOptions lower = {Precision::kBFloat16, {}};
+  // Keeps as many layers as it takes to get down to this error. Absent: those that win no time, or
+  // whose share of the error is over twice their share of the time won.
+  std::optional<double> max_error;
+  BenchmarkOptions benchmark;
+  // Called before each layer is tried alone. It must not use the Predictor.
+  std::function<void(size_t done, size_t layers)> progress;
 };
 
 // Milliseconds. Percentiles interpolate between neighbouring samples.
@@ -85,6 +98,8 @@ struct OperatorProfile {
   std::optional<double> mean_support = {};
   // The names of the operators in `holds`, each once. An ONNX model's are those of its nodes.
   std::vector<std::string> nodes = {};
+  // The type that it computed in. kInt8 stands for all 8-bit integers.
+  DType precision = DType::kFloat32;
 };
 
 struct Profile {
@@ -140,15 +155,18 @@ struct Profile {
   std::string why_no_roofline = {};
   // The sizes that benchmark_net gave to the free dimensions of an ONNX model.
   std::vector<Dimension> free_dimensions = {};
+
+  // "float32", or what products take instead: "bfloat16", "int8" or "bfloat16+int8".
+  std::string precision = "float32";
+  // As in PrecisionOptions.
+  std::vector<std::string> keep_float32 = {};
+  // Beside `limits`, for each lower precision that an operator ran in.
+  std::vector<Ceiling> ceilings = {};
+  std::optional<PrecisionComparison> precision_comparison = {};
 };
 
-// Sets each operator against the hardware's limits. Measuring those takes all the profile's threads
-// for a fraction of a second, once in a process. There is no roofline if other work competed
-// with the run or with that measurement.
-void AddRoofline(Profile& profile);
-
 // For profiles that were taken at different times. Workspace::BenchmarkAgainst is much more
-// precise. Throws if their shapes, thread counts or machines differ, unless `force`.
+// precise. Throws if their shapes, precisions, thread counts or machines differ, unless `force`.
 Comparison Compare(const Profile& profile, const Profile& baseline, bool force = false);
 
 // For people, in 100 columns; the layout may change. Of a long net it lists the slowest operators.

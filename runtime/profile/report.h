@@ -20,6 +20,16 @@ inline double ItemsPerSecond(int64_t batch, double ms) {
   return ms > 0 ? 1e3 * static_cast<double>(batch) / ms : 0;
 }
 
+// The type that an operator computed in, if its kernel names none: that of its tensors.
+DType PrecisionOfTensors(const OperatorProfile& op);
+
+// Whether it did arithmetic in a precision that has a ceiling of its own.
+inline bool IsLowered(const OperatorProfile& op) {
+  return op.flops > 0 && !op.device.is_cuda() && (op.precision == DType::kBFloat16 || op.precision == DType::kInt8);
+}
+
+inline double MsWon(const Change& change) { return change.before_ms - change.after_ms; }
+
 // What the operators read before any of them has written it.
 std::vector<OperatorProfile::Blob> InputsOf(const std::vector<OperatorProfile>& operators);
 
@@ -34,5 +44,8 @@ std::string MillisecondsText(double ms);
 
 // The sections of the text report for a comparison, accuracy, a sweep and ranks, if it has them.
 std::string FindingsText(const Profile& profile);
+
+// That for a comparison of precisions, with the first `layers` layers, or with 0 all.
+std::string PrecisionText(const Profile& profile, size_t layers);
 
 }  // namespace doppio::internal

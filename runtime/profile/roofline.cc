@@ -3,23 +3,24 @@
 #include <set>
 #include <unordered_set>
 
-#include "doppio/base/safepoint.h"
 #include "doppio/runtime/cpu/limits.h"
 #include "doppio/runtime/kernel/cuda_backend.h"
 #include "doppio/runtime/profile/contention.h"
+#include "doppio/runtime/profile/report.h"
 
-namespace doppio {
-namespace internal {
+namespace doppio::internal {
 namespace {
 
 // The machine's speed varies, so an operator may beat a measured limit by up to this factor.
 constexpr double kNoise = 1.35;
 
-std::optional<Limits> ProbeIfUndisturbed(Device device, int threads) {
-  if (device.is_cuda()) return Cuda().MeasureLimits(device.index);  // It is timed on the GPU.
-  const ContentionMonitor monitor;
-  Limits limits = MeasureCpuLimits(threads);
-  return monitor.Warning(threads) ? std::nullopt : std::optional(std::move(limits));
+template <class Key, class Value>
+std::optional<Value> FindOrProbe(std::map<Key, Value>& known, const Key& key, const auto& probe) {
+  constexpr int kAttempts = 2;
+  for (int attempt = 0; attempt < kAttempts && !known.contains(key); ++attempt) {
+    if (std::optional<Value> value = probe()) known[key] = std::move(*value);
+  }
+  return known.contains(key) ? std::optional(known.at(key)) : std::nullopt;
 }
 
 size_t LevelFor(const Limits& limits, double bytes) {
@@ -43,9 +44,8 @@ struct Bound {
 };
 
 // Assumes that data is in the smallest cache that holds it, or in a faster one if `ms` proves that.
-Bound BoundOf(const Requirement& needs, double footprint, double ms, Limits& limits) {
-  const Bound arithmetic = {1e3 * needs.flops / limits.flops_per_second, "FLOP",
-                            &limits.flops_per_second};
+Bound BoundOf(const Requirement& needs, double footprint, double ms, double& peak, Limits& limits) {
+  const Bound arithmetic = {1e3 * needs.flops / peak, "FLOP", &peak};
   const size_t own = LevelFor(limits, needs.other_bytes);
   for (size_t slowest = std::max(LevelFor(limits, footprint), own);; --slowest) {
     Limits::Level& far = limits.levels[slowest];
@@ -80,14 +80,42 @@ std::vector<Requirement> RequirementsOf(const Profile& profile) {
     for (const auto& [name, spec] : op.inputs)
       weights += written.contains(name) ? 0 : static_cast<double>(spec.bytes());
     weights = std::min(weights, op.bytes);
-    const bool doubles = !op.outputs.empty() && op.outputs[0].spec.dtype == DType::kFloat64;
+    const bool doubles = op.precision == DType::kFloat64;
     requirements.push_back(
         {(op.flops - op.saved_flops) * (doubles ? 2 : 1), weights, op.bytes - weights});
   }
   return requirements;
 }
 
+// Returns false if the machine was too busy.
+bool FillLimits(Profile& profile, LimitsCache& cache) {
+  std::set<Device> devices;
+  std::set<DType> precisions;
+  for (const OperatorProfile& op : profile.operators) {
+    devices.insert(op.device);
+    if (IsLowered(op)) precisions.insert(op.precision);
+  }
+  for (const Device device : devices) {
+    std::optional<Limits> limits = cache.Get(device, profile.threads);
+    if (!limits) return false;
+    profile.limits.push_back(std::move(*limits));
+  }
+  for (const DType precision : precisions) {
+    const std::optional<double> rate = cache.GetCeiling(precision, profile.threads);
+    if (!rate) return false;
+    // A kernel can always widen its operands, so float32's peak is open to every precision.
+    const auto cpu = std::ranges::find(profile.limits, Device(), &Limits::device);
+    profile.ceilings.push_back({precision, std::max(*rate, cpu->flops_per_second)});
+  }
+  return true;
+}
+
 }  // namespace
+
+std::optional<Limits> ProbeLimits(Device device, int threads) {
+  if (device.is_cuda()) return Cuda().MeasureLimits(device.index);  // It is timed on the GPU.
+  return IfUndisturbed(threads, [&] { return MeasureCpuLimits(threads); });
+}
 
 void ApplyLimits(Profile& profile) {
   const std::vector<Requirement> requirements = RequirementsOf(profile);
@@ -95,7 +123,10 @@ void ApplyLimits(Profile& profile) {
   const auto bound_of = [&](size_t i, double tolerance) {
     const OperatorProfile& op = profile.operators[i];
     const auto limits = std::ranges::find(profile.limits, op.device, &Limits::device);
-    return BoundOf(requirements[i], footprint, op.time.median * tolerance, *limits);
+    const auto ceiling = std::ranges::find(profile.ceilings, op.precision, &Ceiling::precision);
+    double& peak = IsLowered(op) && ceiling != profile.ceilings.end() ? ceiling->flops_per_second
+                                                                      : limits->flops_per_second;
+    return BoundOf(requirements[i], footprint, op.time.median * tolerance, peak, *limits);
   };
   std::map<double*, double> factors;
   for (size_t i = 0; i < requirements.size(); ++i) {
@@ -117,45 +148,29 @@ void ApplyLimits(Profile& profile) {
 }
 
 std::optional<Limits> LimitsCache::Get(Device device, int threads) {
-  constexpr int kAttempts = 2;
   const std::scoped_lock lock(mutex_);
-  const std::pair key(device, device.is_cuda() ? 0 : threads);
-  for (int attempt = 0; attempt < kAttempts && !known_.contains(key); ++attempt) {
-    if (std::optional<Limits> limits = probe_(device, threads)) known_[key] = std::move(*limits);
-  }
-  return known_.contains(key) ? std::optional(known_.at(key)) : std::nullopt;
+  return FindOrProbe(known_, std::pair(device, device.is_cuda() ? 0 : threads),
+                     [&] { return probe_(device, threads); });
+}
+
+std::optional<double> LimitsCache::GetCeiling(DType precision, int threads) {
+  const std::scoped_lock lock(mutex_);
+  return FindOrProbe(known_ceilings_, std::pair(precision, threads),
+                     [&] { return ceiling_probe_(precision, threads); });
 }
 
 void AddRoofline(Profile& profile, LimitsCache& cache) {
-  profile.limits.clear();
-  profile.why_no_roofline.clear();
-  std::set<Device> devices;
-  for (OperatorProfile& op : profile.operators) {
-    devices.insert(op.device);
-    op.roofline.reset();
-  }
-  if (profile.contended) {
-    profile.why_no_roofline = "the run did not have the cores to itself";
-    return;
-  }
-  for (const Device device : devices) {
-    std::optional<Limits> limits = cache.Get(device, profile.threads);
-    if (!limits) {
-      profile.limits.clear();
-      profile.why_no_roofline = "the machine was busy while its limits were measured";
-      return;
-    }
-    profile.limits.push_back(std::move(*limits));
-  }
+  const auto start_over = [&](const char* why_no_roofline) {
+    profile.limits.clear();
+    profile.ceilings.clear();
+    profile.why_no_roofline = why_no_roofline;
+  };
+  for (OperatorProfile& op : profile.operators) op.roofline.reset();
+  if (profile.contended) return start_over("the run did not have the cores to itself");
+  start_over("");
+  if (!FillLimits(profile, cache))
+    return start_over("the machine was busy while its limits were measured");
   ApplyLimits(profile);
 }
 
-}  // namespace internal
-
-void AddRoofline(Profile& profile) {
-  const internal::LibraryCall call;
-  static internal::LimitsCache cache(internal::ProbeIfUndisturbed);
-  internal::AddRoofline(profile, cache);
-}
-
-}  // namespace doppio
+}  // namespace doppio::internal

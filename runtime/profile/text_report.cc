@@ -77,6 +77,21 @@ std::string LimitText(const OperatorProfile& op) {
            : "-";
 }
 
+// "f32", "bf16", "int8": the table has little room.
+std::string ShortName(DType dtype) {
+  std::string name(ToString(dtype));
+  const size_t at = name.find("float");
+  return at == name.npos ? name : name.replace(at, std::size("float") - 1, "f");
+}
+
+std::string PrecisionLine(const Profile& profile) {
+  if (profile.precision == "float32" && profile.keep_float32.empty()) return "";
+  std::string line = "precision " + profile.precision;
+  if (!profile.keep_float32.empty())
+    line += ", with float32 for " + internal::Join(profile.keep_float32, ", ");
+  return internal::Shortened(internal::Printable(line), internal::kLineWidth) + "\n";
+}
+
 std::string LargestGainsTable(const Profile& profile) {
   if (profile.limits.empty()) return "";
   const auto gain = [](const OperatorProfile& op) {
@@ -139,11 +154,12 @@ std::string OperatorTable(const Profile& profile, size_t count, const Work& tota
                    {"GFLOP/s"},
                    {"GB/s"},
                    {"limit"},
+                   {"in", kLeft},
                    {"kernel", kLeft, 40, 8}});
   const auto add_row = [&](std::vector<std::string> row, const Work& work, const std::string& limit,
-                           const std::string& kernel) {
+                           const std::string& precision, const std::string& kernel) {
     AppendRates(work, total.ms, row);
-    row.insert(row.end(), {limit, kernel});
+    row.insert(row.end(), {limit, precision, kernel});
     table.AddRow(std::move(row));
   };
   std::vector<size_t> shown =
@@ -156,11 +172,11 @@ std::string OperatorTable(const Profile& profile, size_t count, const Work& tota
       others.Add(WorkOf(op));
       continue;
     }
-    if (op.copy_time) add_row({"", kCopies, op.name}, CopiesOf(op), "", "between devices");
-    add_row({std::to_string(i), op.type, op.name}, WorkOf(op), LimitText(op),
+    if (op.copy_time) add_row({"", kCopies, op.name}, CopiesOf(op), "", "", "between devices");
+    add_row({std::to_string(i), op.type, op.name}, WorkOf(op), LimitText(op), ShortName(op.precision),
             op.fell_back ? "on the CPU: " + op.kernel : op.kernel);
   }
-  if (others.count > 0) add_row({"", fmt::format("{} more", others.count), ""}, others, "", "");
+  if (others.count > 0) add_row({"", fmt::format("{} more", others.count), ""}, others, "", "", "");
   return (others.count > 0 ? fmt::format("\nThe {} slowest operators:\n", shown.size()) : "\n") +
          table.ToString() + SupportTable(profile, shown);
 }
@@ -252,6 +268,8 @@ std::string SummaryLines(const Profile& profile) {
       text += fmt::format("  {} {:.0f}", level.name, level.bytes_per_second / 1e9);
     text += '\n';
   }
+  for (const auto& [precision, rate] : profile.ceilings)
+    text += fmt::format("limits    cpu in {}: {:.0f} GFLOP/s\n", precision, rate / 1e9);
   if (!profile.why_no_roofline.empty())
     text += fmt::format("limits    none, since {}\n", profile.why_no_roofline);
   return text + fmt::format("build     {}\n", profile.build);
@@ -320,13 +338,14 @@ std::string ToText(const Profile& profile, size_t operators) {
     text += fmt::format("--dim     {}\n",
                         internal::Printable(internal::SizesText(profile.free_dimensions)));
   }
-  text += TimingLine("whole net", profile.latency);
+  text += PrecisionLine(profile) + TimingLine("whole net", profile.latency);
   if (profile.forward) text += TimingLine("forward", *profile.forward);
   if (profile.backward) text += TimingLine("backward", *profile.backward);
   if (!profile.contended) text += WarningLine(profile);
 
   if (!profile.operators.empty()) text += Tables(profile, operators);
-  return text + SummaryLines(profile) + Notes(profile) + internal::FindingsText(profile);
+  return text + SummaryLines(profile) + Notes(profile) + internal::FindingsText(profile) +
+ internal::PrecisionText(profile, operators);
 }
 
 }  // namespace doppio

@@ -17,6 +17,14 @@ double ToDouble(const T& value) {
   }
 }
 
+// The real number that an element stands for.
+template <class T>
+double ValueAt(const Tensor& tensor, int64_t index) {
+  const double stored = ToDouble(static_cast<const T*>(tensor.data())[index]);
+  const auto& [scale, zero_point] = tensor.spec().quantization;
+  return IsQuantized(kDTypeOf<T>) ? scale * (stored - zero_point) : stored;
+}
+
 bool IsFinite(const Tensor& anywhere) {
   if (anywhere.device().is_cuda()) return IsFinite(anywhere.To({}));
   if ((kAnyFloat.kMask >> static_cast<int>(anywhere.dtype()) & 1) == 0) return true;
@@ -44,7 +52,7 @@ void ClearArenaPlace(const ParsedOp& op, BlobTable& blobs) {
 Accuracy::Output ErrorOf(const std::string& name, const Tensor& got, const Tensor& expected) {
   if (got == expected) return {name};
   if (got.spec() != expected.spec()) return {name, HUGE_VAL, HUGE_VAL};
-  return kAnyType.Visit(got.dtype(), [&]<class T>(const T&) -> Accuracy::Output {
+  const auto compare = [&]<class T>(const T&) -> Accuracy::Output {
     if constexpr (std::is_same_v<T, std::string>) {
       return {name, HUGE_VAL, HUGE_VAL};
     } else {
@@ -52,8 +60,8 @@ Accuracy::Output ErrorOf(const std::string& name, const Tensor& got, const Tenso
       double squares = 0;
       double norm = 0;
       for (int64_t i = 0; i < got.shape().elements(); ++i) {
-        const double a = ToDouble(static_cast<const T*>(got.data())[i]);
-        const double b = ToDouble(static_cast<const T*>(expected.data())[i]);
+        const double a = ValueAt<T>(got, i);
+        const double b = ValueAt<T>(expected, i);
         if (std::isfinite(b)) norm += b * b;
         if (a == b || (std::isnan(a) && std::isnan(b))) continue;
         if (!std::isfinite(a) || !std::isfinite(b)) return {name, HUGE_VAL, HUGE_VAL};
@@ -62,10 +70,19 @@ Accuracy::Output ErrorOf(const std::string& name, const Tensor& got, const Tenso
       }
       return {name, largest, squares > 0 ? std::sqrt(squares / norm) : 0};
     }
-  });
+  };
+  const DType dtype = got.dtype();
+  return IsQuantized(dtype) ? kQuantized.Visit(dtype, compare) : kAnyType.Visit(dtype, compare);
 }
 
 }  // namespace
+
+double WorstError(std::span<const Tensor> got, std::span<const Tensor> expected) {
+  double worst = 0;
+  for (size_t i = 0; i < got.size(); ++i)
+    worst = std::max(worst, ErrorOf("", got[i], expected[i]).relative_l2_error);
+  return worst;
+}
 
 Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& host)
     : outputs_(std::move(outputs)) {

@@ -7,6 +7,9 @@
 
 namespace doppio::internal {
 
+// The relative L2 error of the worst of some outputs, which are on the CPU.
+double WorstError(std::span<const Tensor> got, std::span<const Tensor> expected);
+
 class Verifier {
  public:
   // Runs `net` as written on the CPU, over the blobs that `host` has now. It changes none of them.

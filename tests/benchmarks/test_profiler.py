@@ -190,7 +190,7 @@ def test_the_page(program, net):
     html.write_text(html.read_text().replace('"limits": []', f'"limits": {limits}'))
     page = rendered(program.folder, "document.querySelectorAll('#operators th')[2].click()")
     assert page.texts("", "h1") == [NAMES[0]]
-    assert page.texts("operators", "td", "text")[1::5] == sorted(NAMES)
+    assert page.texts("operators", "td", "text")[1::6] == sorted(NAMES)
     assert len(page.texts("roofline-cpu", "circle", "dot")) == 3
     assert len(page.texts("graph", "g", "node")) == 3
     assert len(page.texts("graph", "path", "edge")) == 2

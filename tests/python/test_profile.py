@@ -57,3 +57,46 @@ def test_a_predictor_is_profiled_and_observed():
     predictor.observe(sampler)
     predictor.run([X])
     assert sampler.profile().to_dict()["latency_ms"]["runs"] == 1
+
+
+def two_layers(**options):
+    init, net = core.Net("init"), core.Net("net")
+    for weight in ("v", "w"):
+        init.GaussianFill([], weight, shape=[128, 128])
+    net.FC([net.FC(["x", "v"], "h"), "w"], "y")
+    return workspace.Predictor(init, net, **options)
+
+
+def test_precisions_are_compared_without_changing_the_predictor():
+    predictor, steps = two_layers(), []
+    inputs = {"x": np.random.default_rng(0).random((3, 128), np.float32)}
+    (before,) = predictor.run(inputs)
+    profile = predictor.compare_precision(
+        inputs, max_error=0, warmup=0, runs=1, progress=lambda *step: steps.append(step)
+    )
+    assert steps == [(0, 2), (1, 2)]
+    assert sorted(profile.keep_float32) == ["h", "y"]
+    found = profile.to_dict()["precision_comparison"]
+    assert all(1e-4 < layer["error"] < 1e-2 for layer in found["layers"])
+    assert found["mixed"]["error"] == 0
+    # Another rank compiles the net again, from the weights that the Predictor has kept.
+    np.testing.assert_array_equal(predictor.run(inputs)[0], before)
+    np.testing.assert_array_equal(predictor.run({"x": inputs["x"][:, None]})[0], before)
+    rest = predictor.compare_precision(inputs, keep_float32=["h"], warmup=0, runs=1).to_dict()
+    assert [layer["name"] for layer in rest["precision_comparison"]["layers"]] == ["y"]
+
+
+def test_what_a_comparison_of_precisions_refuses():
+    inputs, brief = {"x": np.ones((1, 128), np.float32)}, {"warmup": 0, "runs": 1}
+    with pytest.raises(doppio.Error, match="takes a Predictor in float32"):
+        two_layers(precision="bfloat16").compare_precision(inputs)
+    predictor = two_layers()
+    with pytest.raises(doppio.Error, match="must be a lower one"):
+        predictor.compare_precision(inputs, "float32")
+    with pytest.raises(ZeroDivisionError):
+        predictor.compare_precision(inputs, progress=lambda done, _: 1 / done, **brief)
+    assert predictor.run(inputs)[0].shape == (1, 128)
+    noisy = core.Net("noisy")
+    noisy.UniformFill("x", "y")
+    with pytest.raises(doppio.Error, match="differ from run to run"):
+        workspace.Predictor(b"", noisy).compare_precision(inputs, **brief)

@@ -90,7 +90,7 @@ TEST(Report, ShowsTheSupport) {
   profile.operators[2].mean_support = 19.5;
   EXPECT_NE(ToText(profile).find("mean support\n2  Sum   c             19.5\n"), std::string::npos)
       << ToText(profile);
-  EXPECT_TRUE(ToCsv(profile).ends_with(",19.5,\"\"\r\n"));
+  EXPECT_TRUE(ToCsv(profile).ends_with(",19.5,\"\",float32\r\n"));
   const Profile read = ProfileFromJson(ToJson(profile));
   EXPECT_FALSE(read.operators[0].mean_support);
   EXPECT_EQ(read.operators[2].mean_support, 19.5);
@@ -101,7 +101,7 @@ TEST(Report, Text) {
   for (const char* part :
        {"demo on Some CPU, AVX2, 2 threads\n",
         "median 9.00 ms   quartiles 8.50 to 9.50   p90 9.80   p99 9.98   (3 runs)",
-        "2.0000  25.0%      2.0   4.0      -  elementwise\n", "a\\x1b", "nnnnnnnn..nnnnnnnnnnn",
+        "2.0000  25.0%      2.0   4.0      -  f32  elementwise\n", "a\\x1b", "nnnnnnnn..nnnnnnnnnnn",
         "Sum        2  6.0000   75.0%        -   0.7\n"
         "Relu       1  2.0000   25.0%      2.0   4.0\n"
         "total      3  8.0000  100.0%      0.5   1.5\n",

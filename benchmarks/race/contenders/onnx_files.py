@@ -25,13 +25,13 @@ def calls_runner(run: Run, files: list[str]) -> Runner:
 
 
 def first_result(
-    load: Callable[[str], Run], model: str, calls: list[str]
+    load: Callable[[str, str], Run], model: str, calls: list[str], precision: str
 ) -> list[Callable[[], Any]]:
     inputs = dict(np.load(calls[0]))
     loaded = []  # Freeing the model is not timed.
 
     def load_and_run() -> None:
-        loaded.append(load(model))
+        loaded.append(load(model, precision))
         loaded[0](inputs)
 
     return [load_and_run]

@@ -21,6 +21,7 @@ from race.timing import Runner
 from race.workloads import WORKLOADS, Arrays
 
 VERSION = doppio.__version__
+PRECISIONS = ["float32", "bfloat16"]
 
 NETS = Nets(core, workspace, lambda name: partial(workspace.RunNet, name))
 
@@ -156,12 +157,12 @@ def load_resnet50(folder: str) -> list[Callable[[], Any]]:
     return [lambda: load(net.read_bytes()).run(image)]
 
 
-def _load_onnx(model: str) -> Run:
-    return workspace.Predictor.from_onnx(model).run
+def _load_onnx(model: str, precision: str) -> Run:
+    return workspace.Predictor.from_onnx(model, precision=precision).run
 
 
-def onnx_file(inputs: Arrays, model: str, calls: list[str]) -> Runner:
-    return calls_runner(_load_onnx(model), calls)
+def onnx_file(inputs: Arrays, model: str, calls: list[str], precision: str) -> Runner:
+    return calls_runner(_load_onnx(model, precision), calls)
 
 
 def load_onnx_file(options: dict[str, Any]) -> list[Callable[[], Any]]:

@@ -15,6 +15,7 @@ from race.timing import Runner
 from race.workloads import WORKLOADS, Arrays
 
 VERSION = onnxruntime.__version__
+PRECISIONS = ["float32"]
 
 
 def _load(model: bytes | str) -> Run:
@@ -28,12 +29,12 @@ def _run(model: bytes | str, inputs: Arrays) -> Runner:
     return Runner(partial(_load(model), inputs))
 
 
-def onnx_file(inputs: Arrays, model: str, calls: list[str]) -> Runner:
+def onnx_file(inputs: Arrays, model: str, calls: list[str], precision: str) -> Runner:
     return calls_runner(_load(model), calls)
 
 
 def load_onnx_file(options: dict[str, Any]) -> list[Callable[[], Any]]:
-    return first_result(_load, **options)
+    return first_result(lambda model, _: _load(model), **options)
 
 
 def graph(inputs: Arrays, graph: str) -> Runner:

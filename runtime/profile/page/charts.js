@@ -12,27 +12,38 @@ function logScale(values, from, to) {
 }
 
 // An operator is placed by the FLOPs that it really does, so Winograd stays under the roof.
-function rooflineChart(limits, operators) {
+// Each of `ceilings` is a further roof, for the operators that ran in its precision.
+function rooflineChart(limits, ceilings, operators) {
   const [top, bottom, left, right] = [16, 320, 48, WIDTH - 16];
-  const peak = limits.flops_per_second / 1e9;
+  const roofs = [{ precision: "float32", flops_per_second: limits.flops_per_second }, ...ceilings];
+  const peak = largest(roofs.map((roof) => roof.flops_per_second)) / 1e9;
   const points = operators
     .filter((op) => op.flops > 0 && op.bytes > 0)
     .map((op) => {
       const flops = op.flops - (op.saved_flops ?? 0);
       return { op, intensity: flops / op.bytes, rate: flops / op.median_ms / 1e6 };
     });
-  const ridge = (level) => limits.flops_per_second / level.bytes_per_second;
-  const x = logScale([0.1, ...points.map((p) => p.intensity), ...limits.levels.map(ridge)], left, right);
-  const y = logScale([peak * 1.2, peak / 20, ...points.map((p) => p.rate)], bottom, top);
+  const ridge = (level, rate = peak) => (rate * 1e9) / level.bytes_per_second;
+  const x = logScale([0.1, ...points.map((p) => p.intensity), ...limits.levels.map((level) => ridge(level))], left, right);
+  const y = logScale([peak * 1.2, limits.flops_per_second / 2e10, ...points.map((p) => p.rate)], bottom, top);
   const slowest = largest(operators.map((op) => op.median_ms));
   const roof = (level, i) => {
     const rate = level.bytes_per_second / 1e9;
     const start = Math.max(x.ticks[0], y.ticks[0] / rate);
-    const path = `M${x(start)},${y(start * rate)}L${x(ridge(level))},${y(peak)}H${right}`;
+    const path = `M${x(start)},${y(start * rate)}L${x(ridge(level))},${y(peak)}`;
     const name = `${level.name} ${figure(rate)} GB/s`;
     return [
       svg("path", { class: "roof", d: path }, svg("title", {}, name)),
       label(right - 8, bottom - 14 * (limits.levels.length - i) + 6, name, "end"),
+    ];
+  };
+  // Ceilings may coincide, so each name has a place of its own along its line.
+  const ceiling = ({ precision, flops_per_second }, i) => {
+    const rate = flops_per_second / 1e9;
+    const start = Math.max(left, x(ridge(limits.levels[0], rate)));
+    return [
+      svg("path", { class: "roof", d: `M${start},${y(rate)}H${right}` }),
+      label(right - 140 * i, y(rate) - 5, `${precision} ${figure(rate)} GFLOP/s`, "end"),
     ];
   };
   const dot = ({ op, intensity, rate }) => {
@@ -45,7 +56,7 @@ function rooflineChart(limits, operators) {
     x.ticks.map((t) => [svg("path", { class: "grid", d: `M${x(t)},${top}V${bottom}` }), label(x(t), bottom + 14, t)]),
     y.ticks.map((t) => [svg("path", { class: "grid", d: `M${left},${y(t)}H${right}` }), label(left - 6, y(t) + 4, t, "end")]),
     limits.levels.map(roof),
-    label(right, y(peak) - 5, `${figure(peak)} GFLOP/s`, "end"),
+    roofs.map(ceiling),
     label((left + right) / 2, bottom + 32, "FLOPs for each byte; GFLOP/s upward"),
     points.map(dot),
   );

@@ -24,7 +24,7 @@ const heat = (fraction) => `hsl(${44 - 30 * fraction} 90% ${92 - 34 * fraction}%
 function tooltip(op) {
   const roofline = op.roofline ? `\n${percent(op.roofline.share)} of ${op.roofline.limit}` : "";
   const nodes = op.nodes?.length > 1 ? `\nholds:\n${op.nodes.join("\n")}` : "";
-  return svg("title", {}, `#${op.position} ${op.type} ${op.name}\n${figure(op.median_ms)} ms${roofline}${nodes}`);
+  return svg("title", {}, `#${op.position} ${op.type} ${op.name}\n${figure(op.median_ms)} ms in ${op.precision}${roofline}${nodes}`);
 }
 
 // A column is {title, value(row), format(value), text}. A click on a title sorts by it.

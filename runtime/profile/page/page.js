@@ -20,7 +20,7 @@ function showSummary() {
     activations: mebibytes(memory.activations),
     scratch: mebibytes(memory.scratch),
   };
-  const machine = [...profile.gpus, profile.cpu, profile.simd, `threads: ${profile.threads}`, profile.build];
+  const machine = [...profile.gpus, profile.cpu, profile.simd, profile.precision, `threads: ${profile.threads}`, profile.build];
   document.title = `${profile.net || "net"}: doppio profile`;
   const warning = profile.warning ? html("p", { class: "warning" }, `Warning: ${profile.warning}.`) : null;
   fill(document.getElementById("summary"), {}, [
@@ -45,7 +45,8 @@ function showCharts() {
   for (const limits of profile.limits) {
     const there = operators.filter((op) => op.device === limits.device);
     const note = "Each dot is an operator, sized by its time. Winograd's stand at the products that they do.";
-    panel(`roofline-${limits.device}`, `Roofline, ${limits.device}`, note, rooflineChart(limits, there));
+    const ceilings = limits.device === "cpu" ? (profile.ceilings ?? []) : [];
+    panel(`roofline-${limits.device}`, `Roofline, ${limits.device}`, note, rooflineChart(limits, ceilings, there));
   }
   const bars = operators.map((op) => ({ name: `${op.position} ${op.name}`, ms: op.median_ms, gain: gainOf(op), tip: tooltip(op) }));
   panel("by-operator", "Time by operator", pale, barChart(slowestFirst(bars)));
@@ -73,6 +74,7 @@ function showOperators() {
     text("limit", (op) => [op.roofline?.limit, op.roofline?.reason].filter(Boolean).join(": ")),
     number("reached", (op) => op.roofline?.share, percent),
     number("ms to win", (op) => op.roofline?.gain_ms),
+    text("in", (op) => op.precision),
     text("kernel", (op) => (op.fell_back ? "on the CPU: " : "") + op.kernel),
     text("shapes", (op) => `${shapes(op.inputs)} → ${shapes(op.outputs)}`),
   ];
@@ -98,6 +100,34 @@ function showComparison({ against, interleaved, latency, operators: rows }) {
   ];
   const note = `${interleaved ? "Timed in turns" : "Timed apart"}, with 95% confidence intervals.`;
   panel("comparison", `Against ${against}`, note, sortableTable(columns, [{ type: "whole net", ...latency }, ...rows]), "wide");
+}
+
+function showPrecisionComparison({ lowered, mixed, layers, rest, keep_float32: kept, random_inputs }) {
+  // JSON has null for an infinite error, and nothing for one that is not known.
+  const error = (value) => (value ?? Infinity).toExponential(1);
+  const outcome = (title, o) =>
+    `${title}: ${figure(o.after_ms)} ms against ${figure(o.before_ms)}, with an error of ${error(o.error)}.`;
+  const columns = [
+    text("advice", (row) => (row.keep ? "keep in float32" : "")),
+    text("type", (row) => row.type),
+    text("name", (row) => row.name),
+    number("float32, ms", (row) => row.before_ms),
+    number(`${profile.precision}, ms`, (row) => row.after_ms),
+    number("ms won", (row) => row.before_ms - row.after_ms),
+    number("error", (row) => (row.error === null ? Infinity : row.error), error),
+  ];
+  const note =
+    "A layer's error is the relative L2 error of the worst output, with only that layer lowered. " +
+    "Those with the most error for the time won come first.";
+  const content = [
+    random_inputs ? html("p", { class: "warning" }, "The inputs are random, and real ones may give other errors.") : null,
+    html("p", {}, outcome(`All in ${profile.precision}`, lowered)),
+    mixed && kept.length
+      ? [html("p", {}, outcome("With this flag", mixed)), html("code", {}, `--keep_float32 '${kept.join(",")}'`)]
+      : null,
+    sortableTable(columns, [...layers, { type: "other steps", ...rest }]),
+  ];
+  panel("precision", `${profile.precision} against float32`, note, content, "wide");
 }
 
 function showAccuracy({ outputs, random, first_non_finite: culprit }) {
@@ -127,6 +157,7 @@ function showSweep(points) {
 }
 
 showSummary();
+if (profile.precision_comparison) showPrecisionComparison(profile.precision_comparison);
 if (profile.comparison) showComparison(profile.comparison);
 if (operators.length) showCharts();
 if (profile.samples_ms.length) {
