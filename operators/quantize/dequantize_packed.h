@@ -10,7 +10,7 @@ struct BlockFormat;
 struct DequantizePacked {
   static constexpr std::string_view kName = "DequantizePacked";
   static constexpr std::string_view kDoc =
-      "Decodes blocks of 32 quantised values, each with its scale, as GGUF files hold them.";
+      "Decodes blocks of quantised values, each with its scale, as GGUF files hold them.";
   std::string format = "gguf:q4_0";
   Integers shape;
 

@@ -13,7 +13,8 @@ SIGNS = [np.uint8, np.int8]
 SMALL_INTEGERS = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2]
 SMALL_FLOATS = ["8_e4m3fn", "8_e4m3fnuz", "8_e5m2", "8_e5m2fnuz", "4_e2m1fn"]
 BLOCK_BYTES = {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36}
-BLOCK_BYTES |= {"iq4_nl": 18, "mxfp4": 17}
+BLOCK_BYTES |= {"iq4_nl": 18, "mxfp4": 17, "q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176}
+BLOCK_BYTES |= {"q6_k": 210, "q8_k": 292}
 
 
 def levels(dtype, *shape, seed=0):
@@ -113,11 +114,11 @@ def test_small_integers_keep_their_type_when_moved():
         (node("DequantizeLinear", "float8 s float8"), "must be a constant 0"),
         (node("CastLike", "x int4"), "int4 is not supported here"),
         (node("Cast", "x", to=TensorProto.UINT4), "uint4"),
-        (node("DequantizePacked", "bytes", format="gguf:q4_k", shape=[256]), "gguf:q4_k"),
+        (node("DequantizePacked", "bytes", format="gguf:iq1_s", shape=[256]), "gguf:iq1_s"),
     ],
 )
 def test_refusals(refused, words):
-    weights = {"s": scales(), "int4": np.ones((), ml_dtypes.int4), "bytes": levels(np.uint8, 144)}
+    weights = {"s": scales(), "int4": np.ones((), ml_dtypes.int4), "bytes": levels(np.uint8, 50)}
     weights["float8"] = np.ones((), ml_dtypes.float8_e5m2)
     with pytest.raises(doppio.Error, match=words):
         load(model(refused, {"x": normal(3)}, weights=weights))
@@ -126,10 +127,10 @@ def test_refusals(refused, words):
 @pytest.mark.skipif(not onnx.defs.has("DequantizePacked"), reason="needs a newer onnx")
 @pytest.mark.parametrize(("name", "size"), BLOCK_BYTES.items())
 def test_packed_blocks(name, size):
-    blocks = levels(np.uint8, 4, size)
-    blocks[:, :4] = blocks[:, :4] % 8 + 48  # Scales of a like size.
-    unpack = node("DequantizePacked", "x", format="gguf:" + name, shape=[2, 64])
-    check(unpack, {"x": blocks.ravel()}, opset=29, tolerance=0)
+    shape = [2, 512] if name.endswith("_k") else [2, 64]
+    feeds = {"x": levels(np.uint8, 4 * size)}
+    unpack = node("DequantizePacked", "x", format="gguf:" + name, shape=shape)
+    check(unpack, feeds, opset=29, tolerance=0)
 
 
 def test_a_dynamic_range():
