@@ -35,7 +35,9 @@ std::pair<int64_t, int64_t> FiltersOfPanel(const FilterLayout& layout, int64_t p
 }  // namespace
 
 BFloat16GemmConfig BestBFloat16GemmConfig() {
-  return std::ranges::max(BFloat16GemmConfigs(), {}, &BFloat16GemmConfig::speedup);
+  const std::vector<BFloat16GemmConfig> configs = BFloat16GemmConfigs();
+  return *std::ranges::max_element(configs.rbegin(), configs.rend(), {},
+                                   &BFloat16GemmConfig::speedup);
 }
 
 RoundingGemm::RoundingGemm(const BFloat16GemmConfig& config, int64_t rows, int64_t depth,

@@ -31,6 +31,7 @@ struct BFloat16GemmConfig : GemmConfig {
 
 // All that this processor can run. The first is "widening", which needs no special instruction.
 std::vector<BFloat16GemmConfig> BFloat16GemmConfigs();
+// The fastest, and of equals the last.
 BFloat16GemmConfig BestBFloat16GemmConfig();
 
 // What PrepareGemm does for an A of float32, which must not be transposed, and a packed B of

@@ -84,40 +84,69 @@ HWY_FLATTEN void RoundRows(const GemmLhs& given, int64_t rows, void* rounded, in
 // Widens B in registers. A is float32 that has been rounded.
 template <int64_t kRows, int64_t kPanels>
 struct WideningTile {
+  static constexpr int64_t kVectors = kPanels * kVectorsPerPanel;
+  // Whether the sums take nearly all registers.
+  static constexpr bool kIsFull = 3 * kRows * kVectors > 2 * kMr* kNrPanels* kVectorsPerPanel;
+  // The vectors of B that are widened at a time.
+  static constexpr int64_t kGroup = std::min(kPanels, kNrPanels) * kVectorsPerPanel;
+
   static HWY_NOINLINE HWY_FLATTEN void Multiply(const Tile& tile) {
     TileSums<kRows, kPanels> sums;
     sums.Start(tile);
     const std::array<const float*, kRows> rows = tile.RowsAs<float, kRows>(tile.start);
-    const auto* b = static_cast<const uint32_t*>(tile.b);
     const char* prefetch = tile.prefetch;
-    const int64_t panel_stride = tile.panel_stride / 2;
-    for (int64_t k = 0, end = tile.length; k != end; k += 2, b += kPanelWidth) {
+    // Adds the products with row k of B, or with the next one.
+    const auto add_row = [&, b = static_cast<const uint32_t*>(tile.b),
+                          panel_stride = tile.panel_stride / 2](int64_t k, bool odd) HWY_ATTR {
       __builtin_prefetch(prefetch, 0, 2);
       prefetch += tile.prefetch_step;
-      sums.Update([&](Vec<float> sum, int64_t i, FullLanes<float> lanes) HWY_ATTR {
-        return MulAdd(Splat(rows[i][k]), EvenRow(LoadPairs(b, panel_stride, lanes.index)), sum);
-      });
-      HWY_FENCE;  // The pairs are loaded again, since there is no register to keep them in.
-      sums.Update([&](Vec<float> sum, int64_t i, FullLanes<float> lanes) HWY_ATTR {
-        return MulAdd(Splat(rows[i][k + 1]), OddRow(LoadPairs(b, panel_stride, lanes.index)), sum);
-      });
+      DOPPIO_UNROLL
+      for (int64_t first = 0; first < kVectors; first += kGroup) {
+        ForEachSum<kRows, kGroup>([&](int64_t i, int64_t j, auto) HWY_ATTR {
+          const auto pairs =
+              LoadPairs(b + k * (kPanelWidth / 2), panel_stride, (first + j) * kLanes<float>);
+          Vec<float>& sum = sums.sums[i][first + j];
+          sum = MulAdd(Splat(rows[i][odd ? k + 1 : k]), odd ? OddRow(pairs) : EvenRow(pairs), sum);
+        });
+        if constexpr (kIsFull)
+          HWY_FENCE;  // The next group loads A again, and so needs no more registers.
+      }
+    };
+    if constexpr (!kIsFull) {
+      for (int64_t k = 0; k != tile.length; k += 2) {
+        add_row(k, false);
+        add_row(k, true);
+      }
+    } else {
+      // No registers are left to widen both rows at once. So a few even rows precede their odd
+      // ones.
+      constexpr int64_t kRun = 64;
+      for (int64_t first = 0; first < tile.length; first += kRun) {
+        const int64_t end = std::min(first + kRun, tile.length);
+        for (int64_t k = first; k != end; k += 2) add_row(k, false);
+        for (int64_t k = first; k != end; k += 2) add_row(k, true);
+      }
     }
     sums.Finish(tile);
   }
 };
 
-constexpr TileKernels kWideningTiles = TileKernels::Of<WideningTile>(2);
+constexpr TileKernels kWideningTiles = TileKernels::Of<WideningTile>(1);
 
-// Many rows repay widening a slice once, into the cache. The kernels of float32 then multiply it.
-class WideningSlices {
- public:
+struct WideningSlices {
   using A = float;
   using B = BFloat16;
   static constexpr int64_t kKr = 2;
   static constexpr int64_t kDepth = kKc;
 
+  static const TileKernels& Prepare(Tile&, int64_t, int64_t) { return kWideningTiles; }
+};
+
+// Many rows repay widening a slice once, into the cache. The kernels of float32 then multiply it.
+class BufferedSlices : public WideningSlices {
+ public:
   HWY_FLATTEN const TileKernels& Prepare(Tile& slice, int64_t rows, int64_t panels) {
-    if (rows <= 4 * kMr) return kWideningTiles;
+    if (rows <= 3 * kMr) return kWideningTiles;
     const int64_t size = slice.length * kPanelWidth;
     for (int64_t panel = 0; panel < panels; ++panel) {
       const uint32_t* from = static_cast<const uint32_t*>(slice.b) + panel * slice.panel_stride / 2;
@@ -204,8 +233,12 @@ BFloat16GemmConfig BFloat16ConfigOf(const char* name, double speedup) {
 }
 
 std::vector<BFloat16GemmConfig> GetBFloat16Configs() {
-  std::vector configs = {BFloat16ConfigOf<WideningSlices>("widening", 1)};
-#if HWY_TARGET == HWY_AVX3
+  std::vector configs = {BFloat16ConfigOf<BufferedSlices>("widening", 1)};
+#if HWY_TARGET == HWY_AVX2
+  // AMD's cores widen on ports that do not multiply, which makes it free.
+  configs.push_back(BFloat16ConfigOf<WideningSlices>("widening in registers",
+                                                     __builtin_cpu_is("amd") ? 1 : 0.85));
+#elif HWY_TARGET == HWY_AVX3
   // AMD's cores start a vdpbf16ps as often as a multiply-add, and Intel's at most half as often.
   if (__builtin_cpu_supports("avx512bf16")) {
     configs.push_back(
