@@ -134,13 +134,13 @@ def test_every_way_to_make_a_predictor(tmp_path):
 
 
 def test_bad_options_are_refused():
-    with pytest.raises(doppio.Error, match="has '/second/MatMull'.*did you mean '/second/MatMul'"):
+    with pytest.raises(doppio.Error, match=r"has '/second/MatMull'.*did you mean '/second/MatMul'"):
         two_layers(["/second/MatMull"])
     with pytest.raises(TypeError, match="must be a list of names"):
         two_layers("y")
     proto = model(node("Neg", "x"), {"x": X})
     with pytest.raises(doppio.Error, match="'int8', but must be float32 or bfloat16"):
         workspace.Predictor.from_onnx(proto, precision="int8")
+    gpu = core.DeviceOption(caffe2_pb2.CUDA, 0)
     with pytest.raises(doppio.Error, match="only for the CPU"):
-        gpu = core.DeviceOption(caffe2_pb2.CUDA, 0)
         workspace.Predictor.from_onnx(proto, gpu, precision="bfloat16")
