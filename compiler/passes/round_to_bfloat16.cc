@@ -5,11 +5,27 @@
 #include "doppio/compiler/fused/packed_gather.h"
 #include "doppio/compiler/passes/pack_weights.h"
 #include "doppio/compiler/passes/precision.h"
-#include "doppio/kernels/conv/bfloat16.h"
 #include "doppio/kernels/gemm/bfloat16.h"
+#include "doppio/kernels/winograd/winograd.h"
 
 namespace doppio::ops {
 namespace {
+
+// False where float32 has a faster way on this processor. That includes a depthwise convolution.
+bool GainsFromBFloat16(const Convolution& conv) {
+  const double speedup = BestBFloat16GemmConfig().speedup;
+  const FilterLayout layout = conv.Filters();
+  // Rounding a window costs as much as a few filters do, and more if its pixels are short.
+  if (layout.channels < 8 || static_cast<double>(layout.filters) * speedup <= kMaxNr ||
+      layout.filters < kPanelWidth)
+    return false;
+  constexpr double kWinogradSpeedup = 3;
+  constexpr int64_t kLargeSide = 240;
+  Convolution large = conv;
+  for (Extent& extent : large.window.extents) extent.in = extent.out = kLargeSide;
+  return speedup > kWinogradSpeedup ||
+         !ChooseWinograd(ConvPass::kForward, large, ConvUse::kFrozenFilters);
+}
 
 class WeightRounder {
  public:

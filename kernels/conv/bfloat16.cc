@@ -2,7 +2,6 @@
 
 #include "doppio/kernels/conv/window_matrix.h"
 #include "doppio/kernels/gemm/bfloat16.h"
-#include "doppio/kernels/winograd/winograd.h"
 
 namespace doppio::ops {
 namespace {
@@ -75,21 +74,6 @@ class BFloat16Forward {
 };
 
 }  // namespace
-
-bool GainsFromBFloat16(const Convolution& conv) {
-  const double speedup = BestBFloat16GemmConfig().speedup;
-  const FilterLayout layout = conv.Filters();
-  // Rounding a window costs as much as a few filters do, and more if its pixels are short.
-  if (layout.channels < 8 || static_cast<double>(layout.filters) * speedup <= kMaxNr ||
-      layout.filters < kPanelWidth)
-    return false;
-  constexpr double kWinogradSpeedup = 3;
-  constexpr int64_t kLargeSide = 240;
-  Convolution large = conv;
-  for (Extent& extent : large.window.extents) extent.in = extent.out = kLargeSide;
-  return speedup > kWinogradSpeedup ||
-         !ChooseWinograd(ConvPass::kForward, large, ConvUse::kFrozenFilters);
-}
 
 Kernel PrepareBFloat16Conv(const Convolution& conv, Clamp clamp, const CpuDevice& cpu) {
   const BFloat16GemmConfig config = BestBFloat16GemmConfig();

@@ -6,9 +6,6 @@
 
 namespace doppio::ops {
 
-// False where float32 has a faster way on this processor, whatever the size of the images.
-bool GainsFromBFloat16(const Convolution& conv);
-
 // (X, packed filters, scale, shift, residual) -> (Y). The last three may be null. The convolution
 // must not be empty or depthwise.
 Kernel PrepareBFloat16Conv(const Convolution& conv, Clamp clamp, const CpuDevice& cpu);
