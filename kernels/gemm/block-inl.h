@@ -13,25 +13,13 @@
 #endif
 
 #include "doppio/kernels/gemm/tile-inl.h"
+#include "doppio/kernels/layout/even_parts.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
 // A tile with fewer terms than this would finish before its own rows of C arrive.
 constexpr int64_t kShallowDepth = 128;
-
-// Cuts `count` into the fewest parts of at most `most`, as even as they can be.
-struct EvenParts {
-  EvenParts(int64_t count, int64_t most)
-      : parts(internal::CeilDiv(count, most)), size(count / parts), larger(count % parts) {}
-
-  int64_t Start(int64_t part) const { return part * size + std::min(part, larger); }
-  int64_t Size(int64_t part) const { return size + (part < larger ? 1 : 0); }
-
-  int64_t parts;
-  int64_t size;
-  int64_t larger;  // How many parts have one more.
-};
 
 // Multiplies up to kBlockRows rows of A.
 template <class Slices>
