@@ -2,6 +2,8 @@
 // column's element of an even row in its lower half, and that of the next row in its upper half.
 #include "doppio/kernels/gemm/bfloat16.h"
 
+#include "doppio/kernels/gemm/amx.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/kernels/gemm/bfloat16_cpu.cc"
 #include <hwy/foreach_target.h>
@@ -222,6 +224,57 @@ struct DotProductSlices {
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
 
+#if HWY_TARGET == HWY_AVX3 && defined(DOPPIO_AMX)
+// Sums up to kMaxNr columns on AMX, in slices that keep a long sum accurate.
+HWY_INLINE void SumOnAmx(const PackedGemmArgs& product, int64_t column, int64_t panels,
+                         float* sums) {
+  constexpr int64_t kSliceDepth = 4096;
+  constexpr int64_t kBytes = sizeof(BFloat16);
+  alignas(64) float slice[kBlockRows * kMaxNr];
+  const int64_t depth = product.a.depth();
+  for (int64_t first = 0; first < depth; first += kSliceDepth) {
+    MultiplyBFloat16OnAmx({.a = (product.a.first + first).as<std::byte>(),
+                           .a_stride = product.a.row_stride * kBytes,
+                           .rows = product.rows,
+                           .words = std::min(kSliceDepth, depth - first) / 2,
+                           .b = (product.b + column * depth + first * kPanelWidth).as<std::byte>(),
+                           .panel_stride = PairedPanelSize(depth) * kBytes,
+                           .panels = panels,
+                           .sums = first == 0 ? sums : slice,
+                           .sums_stride = kMaxNr * sizeof(float)});
+    for (int64_t row = 0; first > 0 && row < product.rows; ++row) {
+      for (int64_t panel = 0; panel < panels; ++panel) {
+        const FullLanes<float> lanes = {row * kMaxNr + panel * kPanelWidth};
+        lanes.Store(Add(lanes.Load(sums), lanes.Load(slice)), sums);
+      }
+    }
+  }
+}
+
+// For at most kBlockRows rows.
+HWY_FLATTEN void MultiplyPairsWithAmx(const PackedGemmArgs& product) {
+  alignas(64) float sums[kBlockRows * kMaxNr];
+  for (int64_t column = 0; column < product.columns; column += kMaxNr) {
+    const int64_t columns = std::min(kMaxNr, product.columns - column);
+    SumOnAmx(product, column, PanelsOf(columns), sums);
+    const Epilogue epilogue = product.epilogue.From(column, column);
+    for (int64_t row = 0; row < product.rows; ++row) {
+      const int64_t offset = row * product.c_stride;
+      float* const c = product.c + offset + column;
+      ForEachVector<float>(0, columns, [&](auto lanes) HWY_ATTR {
+        lanes.Store(ApplyEpilogue(lanes.Load(sums + row * kMaxNr), epilogue, lanes, offset), c);
+      });
+    }
+  }
+}
+
+// One or two rows only wait for B, and would not repay configuring the tiles.
+void MultiplyWithAmxOrVectors(const PackedGemmArgs& product) {
+  if (product.rows <= 2) return MultiplyPacked<DotProductSlices>(product);
+  MultiplyPairsWithAmx(product);
+}
+#endif
+
 template <class Slices>
 BFloat16GemmConfig BFloat16ConfigOf(const char* name, double speedup) {
   using A = typename Slices::A;
@@ -243,6 +296,13 @@ std::vector<BFloat16GemmConfig> GetBFloat16Configs() {
   if (__builtin_cpu_supports("avx512bf16")) {
     configs.push_back(
         BFloat16ConfigOf<DotProductSlices>("AVX-512 BF16", __builtin_cpu_is("amd") ? 2 : 0.75));
+#ifdef DOPPIO_AMX
+    // An estimate: AMX peaks at 16 times the rate of float32, but waits for loads and the rounding.
+    if (CanUseAmx()) {
+      configs.push_back(BFloat16ConfigOf<DotProductSlices>("AMX", 5));
+      configs.back().gemm = &MultiplyWithAmxOrVectors;
+    }
+#endif
   }
 #endif
   return configs;

@@ -1,6 +1,8 @@
 // The integer micro-kernels of each SIMD target, and which of them this processor can run.
 #include "doppio/kernels/gemm/integer_tile.h"
 
+#include "doppio/kernels/gemm/amx.h"
+
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -54,8 +56,25 @@ struct VnniDot {
 };
 #endif
 
+#if HWY_TARGET == HWY_AVX3 && defined(DOPPIO_AMX)
+// VNNI reads the same layout, and takes the blocks that would not repay configuring the tiles.
+void MultiplyWithAmx(const IntegerBlock& block) {
+  constexpr int64_t kMinRows = 5;
+  constexpr int64_t kMinVectorProducts = 1024;
+  if (block.rows < kMinRows || block.rows * block.quads * block.panels < kMinVectorProducts)
+    return MultiplyIntegerBlock<VnniDot>(block);
+  MultiplyIntegersOnAmx({block.a, block.a_stride, block.rows, block.quads, block.b,
+                         block.panel_bytes, block.panels, block.sums,
+                         block.sums_stride * int64_t{sizeof(int32_t)}});
+}
+#endif
+
 std::vector<IntegerConfig> FindIntegerConfigs() {
   std::vector<IntegerConfig> configs;
+#if HWY_TARGET == HWY_AVX3 && defined(DOPPIO_AMX)
+  if (VnniDot::IsSupported() && CanUseAmxForIntegers())
+    configs.push_back({"AMX", &MultiplyWithAmx});
+#endif
 #if HWY_TARGET != HWY_SSE4
   if (VnniDot::IsSupported()) configs.push_back({VnniDot::kName, &MultiplyIntegerBlock<VnniDot>});
 #endif

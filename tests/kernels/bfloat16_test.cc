@@ -118,6 +118,7 @@ TEST(BFloat16Gemm, SeveralBlocksAndSlices) {
                                                                    {33, 64, 144},
                                                                    {101, 130, 70},
                                                                    {200, 1, 3},
+                                                                   {3, 8301, 18},
                                                                    {1, 70001, 2}})
     CheckBFloat16Product(m, k, n);
 }
