@@ -9,6 +9,10 @@ void PackedLayer::DescribeEpilogue(Schema& op) {
   op.Input("scale", kFloat32, "One for each filter.");
   op.Input("shift", kFloat32, "The same.");
   op.OptionalInput("residual", kFloat32, "Added before the clamp.");
+  DescribeResult(op);
+}
+
+void PackedLayer::DescribeResult(Schema& op) {
   op.Output("Y", "The result.").InPlace({kResidual});
   op.Arg("low", clamp.low, "The least result; 0 for Relu.");
   op.Arg("high", clamp.high, "The greatest.");

@@ -25,6 +25,8 @@ struct PackedLayer {
 
  protected:
   void DescribeEpilogue(Schema& op);
+  // Its output and its arguments, without its inputs.
+  void DescribeResult(Schema& op);
 };
 
 // Follows `layer`, which is not given the residual, with the chain that adds it.

@@ -156,5 +156,7 @@ bool IsView(const ParsedOp& op);
 
 // Whether it applies a function to each element of one tensor, as Relu does.
 bool IsUnaryFunction(const Node& node);
+// The same for the fused operators that quantise, dequantise or look up each element.
+bool MapsQuantizedElements(const Node& node);
 
 }  // namespace doppio::internal

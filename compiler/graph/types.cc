@@ -2,6 +2,8 @@
 // they are shown a sample: the inputs that were fed. Where that ends, at a value whose shape only a
 // run can tell, rules for the operators that the passes know take over.
 #include "doppio/compiler/fused/packed.h"
+#include "doppio/compiler/fused/quantized.h"
+#include "doppio/compiler/fused/quantized_layers.h"
 #include "doppio/compiler/fused/reorder.h"
 #include "doppio/compiler/fused/sparse.h"
 #include "doppio/compiler/graph/graph.h"
@@ -43,6 +45,11 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
     if (axis >= 0) return {kFloat, axis + 1};
     if (axis == -1) return {kFloat, x.rank};
   }
+  if (node.Is<FlipSign>()) return {x.dtype == DType::kInt8 ? DType::kUInt8 : DType::kInt8, x.rank};
+  if (MapsQuantizedElements(node))
+    return {node.Is<DequantizeTensor>() ? kFloat : DType::kUInt8, x.rank};
+  if (const auto* conv = node.As<QuantizedConv>(); conv != nullptr && !conv->y.get())
+    return {kFloat, node.input_count() == PackedLayer::kResidual ? x.rank : std::nullopt};
   if (node.Is<FC, FCTransposed>()) return {kFloat};
   if (IsUnaryFunction(node) || node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};
   if (node.Is<Add, Sub, Mul, Div, Sum>() && node.input_count() > 1) {
@@ -67,6 +74,10 @@ bool IsUnaryFunction(const Node& node) {
   return [&]<class... F>(ops::List<F...>) {
     return node.Is<ops::Unary<F>...>();
   }(ops::formula::kFunctions);
+}
+
+bool MapsQuantizedElements(const Node& node) {
+  return node.Is<ops::QuantizeTensor, ops::DequantizeTensor, ops::FlipSign, ops::LookUpBytes>();
 }
 
 // A value stays the same when a pass gives it another writer, so what is known of it only grows.

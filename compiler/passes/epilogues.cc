@@ -1,6 +1,7 @@
 // What a packed layer can do to its sums before it stores them.
 #include <cmath>
 
+#include "doppio/compiler/fused/quantized_layers.h"
 #include "doppio/compiler/fused/sparse.h"
 #include "doppio/compiler/passes/queries.h"
 #include "doppio/operators/conv/conv.h"
@@ -11,7 +12,9 @@
 namespace doppio::ops {
 namespace {
 
-NodePattern AnyPackedLayer() { return Op<PackedConv, PackedFC, SparseConv, SparseFC>(); }
+NodePattern AnyPackedLayer() {
+  return Op<PackedConv, PackedFC, SparseConv, SparseFC, QuantizedConv, QuantizedFC>();
+}
 
 // An epilogue scales and shifts, then adds a residual, then clamps. So an operator can only join
 // one that does not yet do anything later.
@@ -146,6 +149,13 @@ bool FoldIntoFilters(Graph& graph, const Node& layer, const Node& node,
 
 }  // namespace
 
+void SetClamp(OperatorDef& def, const Node& activation) {
+  const Clip* clip = activation.As<Clip>();
+  const Clamp clamp = clip != nullptr ? Clamp{clip->f.min, clip->f.max} : Clamp{.low = 0};
+  internal::ResetArgument(def, "low").set_f(clamp.low);
+  internal::ResetArgument(def, "high").set_f(clamp.high);
+}
+
 void FoldChannelAffines(Graph& graph) {
   const auto has_nhwc_filters = [&](const Node& node) {
     const Tensor* filters = FloatConstant(graph, node.input(1));
@@ -178,11 +188,8 @@ void FuseEpilogues(Graph& graph) {
     return true;
   });
   Rewrite(graph, Op<Relu, Clip>(packed.Where(CanTakeClamp)), [&](const Node& node) {
-    const Clip* clip = node.As<Clip>();
-    const Clamp clamp = clip != nullptr ? Clamp{clip->f.min, clip->f.max} : Clamp{.low = 0};
     OperatorDef def = layer->def();
-    internal::ResetArgument(def, "low").set_f(clamp.low);
-    internal::ResetArgument(def, "high").set_f(clamp.high);
+    SetClamp(def, node);
     def.set_output(0, node.output());
     graph.EmitFused({layer, &node}, std::move(def));
     return true;

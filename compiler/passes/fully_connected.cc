@@ -1,5 +1,5 @@
 // Products with a constant matrix become FC, which the passes after these know.
-#include "doppio/compiler/passes/queries.h"
+#include "doppio/compiler/passes/pack_weights.h"
 #include "doppio/operators/linear/fc.h"
 #include "doppio/operators/linear/matmul.h"
 
@@ -11,14 +11,6 @@ bool IsConstantMatrix(const Graph& graph, const std::string& value) {
   return constant != nullptr && constant->shape().rank() == 2;
 }
 
-// Without `broadcast`, BatchMatMul must refuse a batch of matrices times one.
-bool MultipliesRows(const Graph& graph, const Node& product) {
-  const bool is_matrix = graph.type(product.input(0)).rank == 2;
-  if (product.Arg<bool>("trans_a")) return false;
-  if (product.Is<BatchMatMul>()) return is_matrix || product.Arg<bool>("broadcast");
-  return is_matrix && product.Arg<int64_t>("axis_a") == 1 && product.Arg<int64_t>("axis_b") == 1;
-}
-
 OperatorDef FullyConnectedOf(const Node& product, const std::string& w, bool transposed) {
   OperatorDef def = MakeOperator(transposed ? FC::kName : FCTransposed::kName,
                                  {product.input(0), w}, {product.output()});
@@ -28,10 +20,22 @@ OperatorDef FullyConnectedOf(const Node& product, const std::string& w, bool tra
 
 }  // namespace
 
+// Without `broadcast`, BatchMatMul must refuse a batch of matrices times one.
+bool MultipliesRows(const Graph& graph, const Node& product) {
+  const bool is_matrix = graph.type(product.input(0)).rank == 2;
+  if (product.Arg<bool>("trans_a")) return false;
+  if (product.Is<BatchMatMul>()) return is_matrix || product.Arg<bool>("broadcast");
+  return is_matrix && product.Arg<int64_t>("axis_a") == 1 && product.Arg<int64_t>("axis_b") == 1;
+}
+
+bool TransposesMatrix(const Node& node) {
+  return node.Is("Transpose") &&
+         (node.Arg<Integers>("axes").empty() || node.Arg<Integers>("axes") == Integers{1, 0});
+}
+
 void ReadTransposedWeights(Graph& graph) {
   const auto swaps_axes = [&](const Node& node) {
-    return node.Is("Transpose") && IsConstantMatrix(graph, node.input(0)) &&
-           (node.Arg<Integers>("axes").empty() || node.Arg<Integers>("axes") == Integers{1, 0});
+    return TransposesMatrix(node) && IsConstantMatrix(graph, node.input(0));
   };
   const Node* transpose = nullptr;
   std::string x;

@@ -109,7 +109,7 @@ MaybeNhwc NhwcShape(const Node& node, int rank) {
 
 MaybeNhwc NhwcFormOf(const Graph& graph, const Node& node, int rank) {
   const int inputs = node.input_count();
-  if (IsUnaryFunction(node) || node.Is<Sum>() || Broadcasts(node))
+  if (IsUnaryFunction(node) || MapsQuantizedElements(node) || node.Is<Sum>() || Broadcasts(node))
     return NhwcOperator{node.def(), inputs, 1};
   if (const int outputs = ImagesWithOrder(node); outputs > 0)
     return WithNhwcOrder(node, 1, outputs);
@@ -123,7 +123,7 @@ MaybeNhwc NhwcFormOf(const Graph& graph, const Node& node, int rank) {
     return NhwcReduction(node, rank);
   if (node.Is("Shape")) return NhwcShape(node, rank);
   // Pad's fourth input would give the axes.
-  if (node.Is("Resize") || (node.Is("Pad") && inputs < 4))
+  if (IsAnyOf(node, {"Resize", "ResizeBytes"}) || (node.Is("Pad") && inputs < 4))
     return WithMovedAxes(node, AxesOr(node, AxesBetween(0, rank)), rank);
   if (node.Is("StridedSlice") && inputs == 1)
     return WithMovedAxes(

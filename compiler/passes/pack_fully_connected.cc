@@ -1,6 +1,5 @@
 #include <map>
 
-#include "doppio/base/lists.h"
 #include "doppio/compiler/fused/packed_gather.h"
 #include "doppio/compiler/passes/pack_weights.h"
 #include "doppio/kernels/gemm/bfloat16.h"
@@ -34,25 +33,17 @@ using LayerGroup = std::vector<DenseLayer>;
 // Attention's Q, K and V are joined. They read one input, and are only reshaped into heads. Other
 // layers stay apart, since they would lose their epilogues and gain a copy.
 std::vector<LayerGroup> GroupLayers(const Graph& graph) {
-  constexpr size_t kMaxJoined = 3;
-  internal::NameSet<std::string_view> computed_on;
-  for (const Node& node : graph.nodes()) {
-    for (int i = 0; i < node.input_count(); ++i) {
-      if (!node.Is("Reshape") && !node.op().signature().input(i).shape_only)
-        computed_on.insert(node.input(i));
-    }
-  }
+  const internal::NameSet<std::string_view> computed_on = ValuesNotOnlyReshaped(graph);
   std::vector<LayerGroup> groups;
   std::map<std::tuple<std::string_view, int64_t, int64_t>, size_t> latest_group;
   for (const Node& node : graph.nodes()) {
     const std::optional<DenseLayer> layer = AsDenseLayer(graph, node);
     if (!layer) continue;
     size_t index = groups.size();
-    if (!computed_on.contains(node.output()) && layer->layout.filters % kPanelWidth == 0 &&
-        !internal::Contains(graph.outputs(), node.output())) {
+    if (!computed_on.contains(node.output()) && layer->layout.filters % kPanelWidth == 0) {
       const auto [latest, is_new] = latest_group.try_emplace(
           {node.input(0), node.Arg<int64_t>("axis"), layer->layout.channels}, index);
-      if (!is_new && groups[latest->second].size() == kMaxJoined) latest->second = index;
+      if (!is_new && groups[latest->second].size() == kMaxJoinedLayers) latest->second = index;
       index = latest->second;
     }
     if (index == groups.size()) groups.emplace_back();
@@ -171,6 +162,17 @@ class DenseLayerPacker {
 };
 
 }  // namespace
+
+internal::NameSet<std::string_view> ValuesNotOnlyReshaped(const Graph& graph) {
+  internal::NameSet<std::string_view> values(graph.outputs().begin(), graph.outputs().end());
+  for (const Node& node : graph.nodes()) {
+    for (int i = 0; i < node.input_count(); ++i) {
+      if (!node.Is("Reshape") && !node.op().signature().input(i).shape_only)
+        values.insert(node.input(i));
+    }
+  }
+  return values;
+}
 
 void PackFullyConnected(Graph& graph) {
   std::vector<LayerGroup> groups = GroupLayers(graph);

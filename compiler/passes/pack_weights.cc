@@ -17,11 +17,9 @@ OperatorDef PackedLayerOf(Graph& graph, const Node& node, std::string_view type,
   return def;
 }
 
-// A group of few filters would leave most of its panel empty, and padding is written to memory.
+// A group of few filters would leave most of its panel empty.
 bool RepaysPacking(const Convolution& conv) {
-  constexpr int64_t kMaxPadding = 128;
-  const auto modest = [](const Extent& e) { return e.pad_begin + e.pad_end <= kMaxPadding; };
-  return std::ranges::all_of(conv.window.extents, modest) &&
+  return HasModestPadding(conv) &&
          (conv.groups == 1 || IsDepthwise(conv) || 2 * conv.filters / conv.groups >= kPanelWidth);
 }
 
@@ -45,6 +43,12 @@ bool HasConstantWeights(const Graph& graph, const Node& node) {
     if (FloatConstant(graph, node.input(i)) == nullptr) return false;
   }
   return graph.constant(node.input(1))->shape().elements() > 0;
+}
+
+bool HasModestPadding(const Convolution& conv) {
+  constexpr int64_t kMaxPadding = 128;
+  return std::ranges::all_of(
+      conv.window.extents, [](const Extent& e) { return e.pad_begin + e.pad_end <= kMaxPadding; });
 }
 
 bool BiasFits(const Graph& graph, const Node& node, int64_t filters) {

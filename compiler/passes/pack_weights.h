@@ -8,6 +8,13 @@ namespace doppio::ops {
 // Whether all inputs but the first are constants of float32, and the weights are not empty.
 bool HasConstantWeights(const Graph& graph, const Node& node);
 bool BiasFits(const Graph& graph, const Node& node, int64_t filters);
+// The packed kernels write the padding to memory.
+bool HasModestPadding(const Convolution& conv);
+
+// Whether a MatMul or BatchMatMul by one matrix does what an FC would.
+bool MultipliesRows(const Graph& graph, const Node& product);
+// Whether it is a Transpose that swaps the axes of a matrix, if that is what it gets.
+bool TransposesMatrix(const Node& node);
 
 // Uninitialised room for [panels, depth..., kPanelWidth]. In bfloat16 an odd depth is padded, and
 // the first axis grows to hold that.
@@ -34,6 +41,10 @@ OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,
 
 // Emits such a layer for a Conv, with that one's arguments. For NCHW it goes between two reorders.
 void EmitConv(Graph& graph, const Node& node, OperatorDef def);
+
+// Attention's Q, K and V are joined into one layer. They are the ones that are only reshaped.
+constexpr size_t kMaxJoinedLayers = 3;
+internal::NameSet<std::string_view> ValuesNotOnlyReshaped(const Graph& graph);
 
 // The part of PackWeights that is for FC and FCTransposed.
 void PackFullyConnected(Graph& graph);

@@ -5,6 +5,8 @@
 #include "doppio/compiler/fused/elementwise_chain.h"
 #include "doppio/compiler/fused/packed.h"
 #include "doppio/compiler/fused/packed_gather.h"
+#include "doppio/compiler/fused/quantized.h"
+#include "doppio/compiler/fused/quantized_layers.h"
 #include "doppio/compiler/fused/reorder.h"
 #include "doppio/compiler/fused/rotary.h"
 #include "doppio/compiler/fused/row_norm.h"
@@ -19,12 +21,14 @@ std::span<const internal::Pass> StandardPasses() {
   // clang-format off
   static constexpr std::array kPasses = {
       RequireIsTest,
-      DropDeadOperators, DropNoOps, ReadTransposedWeights, FoldConstants, MergeDuplicates,
+      DropDeadOperators, DropNoOps, ReadTransposedWeights,
+      MakeIntegerLayers, FoldConstants, MergeDuplicates,
       FuseActivations, FuseNorms, FuseGroupNorms,
       MakeFullyConnected, PackPrunedWeights, PackWeights,
       AlignLegacyBroadcasts, KeepChannelsLast,
-      DropDeadOperators, FoldConstants, FoldChannelAffines, FuseEpilogues, JoinBottlenecks,
-      ConcatInPlace, RoundToBFloat16,
+      DropDeadOperators, FoldConstants, FoldChannelAffines,
+      FuseRoundedResiduals, FuseEpilogues, FuseRequantization,
+      JoinBottlenecks, ConcatInPlace, RoundToBFloat16,
       FuseRotaryEmbeddings, ConcatThroughTransposes, FuseAttention,
       ChainElementwise};
   // clang-format on
@@ -37,6 +41,9 @@ std::vector<internal::OpEntry> FusedOperators() {
   AddOperators<NoFormulas, PackedConv, PackedBottleneck, PackedFC, ToChannelsLast, ToChannelsFirst,
                ElementwiseChain>(table);
   AddOperators<NoFormulas, PackedGather, RowNorm, SparseConv, SparseFC, UnpackedBitmaskFC>(table);
+  AddOperators<NoFormulas, QuantizedConv, QuantizedFC, QuantizeTensor, DequantizeTensor, FlipSign,
+               LookUpBytes, QuantizedAdd, QuantizedMaxPool, QuantizedAveragePool, ResizeBytes>(
+      table);
   return table;
 }
 

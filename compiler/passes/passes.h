@@ -19,6 +19,10 @@ void DropNoOps(Graph& graph);
 // A product with a transposed constant becomes an FC, so that folding does not copy the constant.
 void ReadTransposedWeights(Graph& graph);
 
+// In a quantised model, Conv and products with constant weights become QuantizedConv and
+// QuantizedFC, and what lies between them works on uint8. quantized.h lists its stages.
+void MakeIntegerLayers(Graph& graph);
+
 // Runs the operators that depend only on weights, once.
 void FoldConstants(Graph& graph);
 
@@ -56,8 +60,15 @@ void KeepChannelsLast(Graph& graph);
 // scale and shift, or into the weights of a ConvTranspose.
 void FoldChannelAffines(Graph& graph);
 
+// An integer layer whose result is quantised only to be added to a residual takes in both.
+void FuseRoundedResiduals(Graph& graph);
+
 // A packed layer also takes in a residual Sum or Add, and then Relu or Clip.
 void FuseEpilogues(Graph& graph);
+
+// An integer layer reads its residual and writes its result as uint8, where the model quantises
+// them. Any other Add of quantised values becomes a QuantizedAdd.
+void FuseRequantization(Graph& graph);
 
 // A depthwise PackedConv between two of 1x1 becomes a PackedBottleneck.
 void JoinBottlenecks(Graph& graph);

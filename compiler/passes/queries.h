@@ -37,6 +37,9 @@ inline std::string ReshapedConstant(Graph& graph, const std::string& name, const
   return graph.NewConstant(name, std::move(copy));
 }
 
+// Gives a fused operator the arguments `low` and `high`, from a Relu or a Clip.
+void SetClamp(OperatorDef& def, const Node& activation);
+
 // ToChannelsLast or ToChannelsFirst, for images of this rank.
 template <class Direction>
 OperatorDef MakeReorder(const std::string& from, const std::string& to, int rank) {

@@ -1,3 +1,4 @@
+#include "doppio/compiler/passes/evaluate.h"
 #include "doppio/compiler/passes/queries.h"
 #include "doppio/operators/elementwise/activations.h"
 #include "doppio/operators/movement/concat.h"
@@ -54,29 +55,7 @@ void DropNoOps(Graph& graph) {
 }
 
 void FoldConstants(Graph& graph) {
-  const auto constant = [&](const std::string& value) { return graph.constant(value) != nullptr; };
-  graph.Rewrite([&](const Node& node) {
-    const bool measures_a_list =
-        (node.Is("Shape") || node.Is("Size")) && graph.IsFromShapes(node.input(0));
-    if (!measures_a_list &&
-        !(node.op().pure() && std::ranges::all_of(node.def().input(), constant)))
-      return false;
-
-    internal::Environment own = {graph.registry(), std::make_shared<internal::BlobTable>(),
-                                 graph.host().threads, graph.host().cancelled};
-    for (const std::string& name : node.def().input()) {
-      const Tensor* value = graph.constant(name).get();
-      own.blobs->Own(name).Set(
-          value != nullptr ? internal::Borrowed(value->spec(), value->data(), value->device())
-                           : internal::Borrowed(graph.FixedSpec(name), nullptr));
-    }
-    NetDef net;
-    *net.add_op() = node.def();
-    internal::Net(net, std::array{node.first_source()}, own).Run();
-    for (const std::string& name : node.def().output())
-      graph.SetConstant(name, own.blobs->Own(name).Take());
-    return true;
-  });
+  graph.Rewrite([&](const Node& node) { return FoldIfConstant(graph, node); });
 }
 
 void MergeDuplicates(Graph& graph) {

@@ -17,19 +17,23 @@ inline int32_t EightBitValue(DType dtype, const void* array, int64_t index) {
   return (static_cast<const uint8_t*>(array)[index] ^ UnsignedShift(dtype)) - UnsignedShift(dtype);
 }
 
+// (X) -> (Y). Adds 128 to an int8, or takes it from a uint8.
+inline Kernel PrepareSignFlip(int64_t count) {
+  return {"shift", [count](const Buffers& io) {
+            ParallelForDynamic(count, 1, [&](Share share) {
+              const auto* from = io.in<uint8_t>(0);
+              auto* to = io.out<uint8_t>(0);
+#pragma omp simd
+              for (int64_t i = share.begin; i < share.end; ++i) to[i] = from[i] ^ 0x80;
+            });
+          }};
+}
+
 // Returns the slot in which the chain's later links find `bytes` as uint8.
 inline Slot AsUnsigned(Chain& chain, Slot bytes, DType dtype, int64_t count) {
   if (dtype == DType::kUInt8) return bytes;
-  const auto shift = [count](const Buffers& io) {
-    ParallelForDynamic(count, 1, [&](Share share) {
-      const auto* from = io.in<uint8_t>(0);
-      auto* to = io.out<uint8_t>(0);
-#pragma omp simd
-      for (int64_t i = share.begin; i < share.end; ++i) to[i] = from[i] ^ 0x80;
-    });
-  };
   const Slot shifted = chain.Temporary(count);
-  chain.Add({"shift", shift}, {bytes}, {shifted});
+  chain.Add(PrepareSignFlip(count), {bytes}, {shifted});
   return shifted;
 }
 

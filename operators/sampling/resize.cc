@@ -118,6 +118,10 @@ AxisResize::Filter FilterOf(const Resize& op, const ResizedAxis& a) {
 
 void Resize::Describe(Schema& op) {
   op.Input("X", kFloat32, "Any shape.");
+  DescribeAfterX(op);
+}
+
+void Resize::DescribeAfterX(Schema& op) {
   op.Input("target", TypeList<float, int32_t, int64_t>(),
            "For each of the axes, its scale if float32, and otherwise its new size.");
   op.OptionalInput("roi", kFloat32,
@@ -169,9 +173,10 @@ Resize::Params Resize::Infer(Specs& io) const {
     passes.push_back(pass);
     shape = shape.With(a.axis, a.out);
   }
-  io.SetOutput(0, DType::kFloat32, shape);
+  const TensorSpec y = {io.input(0).dtype, shape};
+  io.SetOutput(0, y.dtype, shape);
   if (shape.elements() == 0) return {};
-  return {passes, shape.elements() * sizeof(float)};
+  return {passes, y.bytes()};
 }
 
 double Resize::Flops(const Params& params) {

@@ -30,6 +30,8 @@ struct Resize {
   };
 
   void Describe(Schema& op);
+  // For an operator that takes another type of X.
+  void DescribeAfterX(Schema& op);
   Params Infer(Specs& io) const;
   static double Flops(const Params& params);
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
