@@ -43,6 +43,17 @@ model (float[batch, 3, height, width] data) => (float[batch, 2] prob)
   prob = Softmax (logits)
 }
 """
+QUANTIZED_ONNX_MODEL = """<ir_version: 8, opset_import: ["": 17]>
+model (float[batch, 3, height, width] data) => (float[batch, 2] prob)
+    <int8[3, 2] bytes = {100, 0, 0, 100, 100, 100}, float scale = {0.01}, uint8 zero = {128}> {
+  mean = ReduceMean <axes = [2, 3], keepdims = 0> (data)
+  quantized = QuantizeLinear (mean, scale, zero)
+  rounded = DequantizeLinear (quantized, scale, zero)
+  weight = DequantizeLinear (bytes, scale)
+  logits = MatMul (rounded, weight)
+  prob = Softmax (logits)
+}
+"""
 PLAN = f"""
 network {{ name: "init" {INIT_NET} }} network {{ {PREDICT_NET} }}
 execution_step {{ network: "init" }} execution_step {{ network: "model" num_iter: 2 }}
@@ -61,6 +72,7 @@ def sample_files(tmp_path_factory):
     weights = {"fc.weight": np.eye(16, 1, dtype=np.float32), "fc.bias": np.ones(16, np.float32)}
     doppio.save_safetensors(folder / "model.safetensors", weights)
     onnx.save(onnx.parser.parse_model(ONNX_MODEL), folder / "model.onnx")
+    onnx.save(onnx.parser.parse_model(QUANTIZED_ONNX_MODEL), folder / "model_int8.onnx")
     np.save(folder / "data.npy", np.ones((1, 3, 8, 8), np.float32))
     for name in ["benchmarks", "examples"]:
         (folder / name).symlink_to(ROOT / name)
