@@ -7,7 +7,7 @@
 namespace doppio::ops {
 namespace {
 
-DType StorageOf(const QuantizationArgs& args) {
+DType ActivationTypeOf(const QuantizationArgs& args) {
   return args.get() ? DType::kUInt8 : DType::kFloat32;
 }
 
@@ -60,10 +60,10 @@ void QuantizedLayer::DescribeLayer(Schema& op) {
 QuantizedLayer::Surroundings QuantizedLayer::Surround(Specs& io, const Shape& shape) const {
   const InputSpec input = io.input(kX);
   const InputSpec other = io.input(kResidual);
-  RequireSpec(input, {StorageOf(x), input.shape});
-  if (other.present) RequireSpec(other, {StorageOf(residual), other.shape});
+  RequireSpec(input, {ActivationTypeOf(x), input.shape});
+  if (other.present) RequireSpec(other, {ActivationTypeOf(residual), other.shape});
   const BroadcastResidual broadcast = SetResult(io, shape);
-  const TensorSpec result = {StorageOf(y),
+  const TensorSpec result = {ActivationTypeOf(y),
                              other.present ? BroadcastShape(shape, other.shape).value() : shape};
   io.SetOutput(0, result.dtype, result.shape);
   const size_t bytes = input.bytes() + Shape(weights_shape).elements() +

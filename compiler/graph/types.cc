@@ -10,6 +10,7 @@
 #include "doppio/operators/conv/conv.h"
 #include "doppio/operators/elementwise/activations.h"
 #include "doppio/operators/elementwise/binary.h"
+#include "doppio/operators/elementwise/casts.h"
 #include "doppio/operators/elementwise/sum.h"
 #include "doppio/operators/elementwise/unary.h"
 #include "doppio/operators/linear/fc.h"
@@ -29,6 +30,30 @@ std::optional<int> RankOfReshape(const Graph& graph, const Node& node) {
   return sizes ? std::optional<int>(sizes->size()) : std::nullopt;
 }
 
+// Nothing, unless it is an operator of quantised models.
+std::optional<ValueType> QuantizedTypeByRule(const Graph& graph, const Node& node) {
+  using namespace ops;
+  const ValueType& x = graph.type(node.input(0));
+  if (node.Is("QuantizeLinear")) {
+    if (node.input_count() > 2) return ValueType{graph.type(node.input(2)).dtype, x.rank};
+    return ValueType{node.Arg<std::optional<int64_t>>("dtype") ? DType::kUndefined : DType::kUInt8,
+                     x.rank};
+  }
+  if (node.Is("DequantizeLinear") || node.Is<DequantizeTensor>())
+    return ValueType{DType::kFloat32, x.rank};
+  if (node.Is<FlipSign>())
+    return ValueType{x.dtype == DType::kInt8 ? DType::kUInt8 : DType::kInt8, x.rank};
+  if (MapsQuantizedElements(node)) return ValueType{DType::kUInt8, x.rank};
+  if (const Cast* cast = node.As<Cast>(); cast != nullptr && node.input_count() == 1) {
+    const auto to = [&] { return cast->to ? TypeNamed(*cast->to) : DType::kFloat32; };
+    return ValueType{node.op().WithErrorContext(to), x.rank};
+  }
+  const auto* conv = node.As<QuantizedConv>();
+  if (conv == nullptr || conv->y.get() || node.input_count() > PackedLayer::kResidual)
+    return std::nullopt;
+  return ValueType{DType::kFloat32, x.rank};
+}
+
 // Of the node's first output.
 ValueType TypeByRule(const Graph& graph, const Node& node) {
   using namespace ops;
@@ -45,11 +70,7 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
     if (axis >= 0) return {kFloat, axis + 1};
     if (axis == -1) return {kFloat, x.rank};
   }
-  if (node.Is<FlipSign>()) return {x.dtype == DType::kInt8 ? DType::kUInt8 : DType::kInt8, x.rank};
-  if (MapsQuantizedElements(node))
-    return {node.Is<DequantizeTensor>() ? kFloat : DType::kUInt8, x.rank};
-  if (const auto* conv = node.As<QuantizedConv>(); conv != nullptr && !conv->y.get())
-    return {kFloat, node.input_count() == PackedLayer::kResidual ? x.rank : std::nullopt};
+  if (const std::optional<ValueType> type = QuantizedTypeByRule(graph, node)) return *type;
   if (node.Is<FC, FCTransposed>()) return {kFloat};
   if (IsUnaryFunction(node) || node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};
   if (node.Is<Add, Sub, Mul, Div, Sum>() && node.input_count() > 1) {

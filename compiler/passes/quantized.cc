@@ -63,7 +63,7 @@ std::optional<QuantizedBytes> BeforeDequantizing(const Graph& graph, const std::
 }
 
 std::string Unsigned(Graph& graph, const std::string& value) {
-  if (graph.type(value).dtype == DType::kUInt8) return value;
+  if (graph.type(value).dtype != DType::kInt8) return value;
   if (const Node* writer = graph.writer(value); writer != nullptr && writer->Is<FlipSign>())
     return writer->input(0);
   std::string bytes = graph.NewValue(value + "/uint8");

@@ -34,7 +34,7 @@ void EmitAsUnsigned(Graph& graph, const std::string& value, DType dtype,
 bool LowerQuantizeLinear(Graph& graph, const Node& node) {
   const DType dtype = graph.type(node.output()).dtype;
   const std::optional<Quantization> y = PerTensorQuantization(graph, node, dtype);
-  if (!y || graph.type(node.input(0)).dtype != DType::kFloat32) return false;
+  if (!y) return false;
   EmitAsUnsigned(graph, node.output(), dtype, [&](const std::string& bytes) {
     OperatorDef def = MakeOperator(QuantizeTensor::kName, {node.input(0)}, {bytes});
     QuantizationArgs::Set(def, QuantizationArgs::kY, *y);
@@ -61,6 +61,10 @@ bool CanPoolBytes(const Graph& graph, const Node& pool) {
     return arg.name().starts_with("dilation") &&
            (arg.i() > 1 || std::ranges::any_of(arg.ints(), [](int64_t step) { return step > 1; }));
   };
+  // The kernel's divisor would also count what hangs over the padding.
+  if (pool.Is<AveragePool>() && pool.Arg<bool>("count_include_pad") &&
+      (pool.Arg<bool>("ceil_mode") || pool.As<AveragePool>()->window_args.rounds_up()))
+    return false;
   return IsImageRank(graph.type(pool.input(0)).rank.value_or(0)) && pool.def().output_size() == 1 &&
          std::ranges::none_of(pool.def().arg(), dilates) && !KeepsFloat32(graph, pool);
 }
@@ -74,40 +78,20 @@ void EmitPool(Graph& graph, const Node& pool, OperatorDef def,
                        std::move(sources));
 }
 
-// A maximum needs no Quantization, since larger integers stand for larger numbers.
-void EmitMaxPool(Graph& graph, const Node& pool, const std::string& x, const std::string& y) {
-  OperatorDef def = Retyped(pool, QuantizedMaxPool::kName);
-  def.set_input(0, x);
-  def.set_output(0, y);
-  EmitPool(graph, pool, std::move(def), pool.sources());
-}
-
-// ONNX's MaxPool of bytes is translated with a Cast on either side.
-bool PoolWithoutCasts(Graph& graph, const Node& cast) {
-  const Node* pool = graph.writer(cast.input(0));
-  const Node* widen =
-      pool != nullptr && pool->Is<MaxPool>() ? graph.writer(pool->input(0)) : nullptr;
-  if (widen == nullptr || !widen->Is("Cast") || !CanPoolBytes(graph, *pool)) return false;
-  const DType dtype = graph.type(cast.output()).dtype;
-  if (!IsEightBits(dtype) || graph.type(widen->input(0)).dtype != dtype) return false;
-  const std::string x = Unsigned(graph, widen->input(0));
-  EmitAsUnsigned(graph, cast.output(), dtype,
-                 [&](const std::string& y) { EmitMaxPool(graph, *pool, x, y); });
-  return true;
-}
-
 // The node that makes `value` from uint8, element by element and in the same order of size.
 const Node* DecoderOf(const Graph& graph, const std::string& value) {
   const Node* node = graph.writer(value);
-  const bool decodes = node != nullptr && node->Is<DequantizeTensor, FlipSign>() &&
-                       graph.type(node->input(0)).dtype == DType::kUInt8;
+  const bool decodes =
+      node != nullptr && (node->Is<DequantizeTensor>() ||
+                          (node->Is<FlipSign>() && graph.type(value).dtype == DType::kInt8));
   return decodes ? node : nullptr;
 }
 
 // The sign's flip is told apart by a scale that no DequantizeTensor has.
 Quantization QuantizationOf(const Node& decoder) {
   const auto* dequantize = decoder.As<DequantizeTensor>();
-  return dequantize != nullptr ? dequantize->x.value() : Quantization{0, UnsignedShift(DType::kInt8)};
+  return dequantize != nullptr ? dequantize->x.value()
+                               : Quantization{0, UnsignedShift(DType::kInt8)};
 }
 
 bool PadsWithZeros(const Graph& graph, const Node& pad) {
@@ -132,6 +116,37 @@ bool SelectsElements(const Graph& graph, const Node& node) {
   return internal::Contains(kMovers, node.def().type());
 }
 
+// Emits `def`, which is such a node with uint8 for its inputs and outputs, as an operator for
+// bytes.
+void EmitOnBytes(Graph& graph, const Node& node, OperatorDef def) {
+  if (node.Is<Resize>()) def.set_type(std::string(ResizeBytes::kName));
+  if (!node.Is<MaxPool>()) return graph.Emit(std::move(def), node.sources());
+  // A maximum needs no Quantization, since larger integers stand for larger numbers.
+  OperatorDef pool = Retyped(node, QuantizedMaxPool::kName);
+  pool.set_input(0, def.input(0));
+  pool.set_output(0, def.output(0));
+  EmitPool(graph, node, std::move(pool), node.sources());
+}
+
+// ONNX's MaxPool and Resize of bytes are translated with a Cast on either side.
+bool DropCastsAround(Graph& graph, const Node& cast) {
+  const Node* node = graph.writer(cast.input(0));
+  if (node == nullptr || !node->Is<MaxPool, Resize>() || !SelectsElements(graph, *node))
+    return false;
+  const Node* widen = graph.writer(node->input(0));
+  const DType dtype = graph.type(cast.output()).dtype;
+  if (widen == nullptr || !widen->Is("Cast") || !IsEightBits(dtype) ||
+      graph.type(widen->input(0)).dtype != dtype)
+    return false;
+  OperatorDef def = node->def();
+  def.set_input(0, Unsigned(graph, widen->input(0)));
+  EmitAsUnsigned(graph, cast.output(), dtype, [&](const std::string& bytes) {
+    def.set_output(0, bytes);
+    EmitOnBytes(graph, *node, def);
+  });
+  return true;
+}
+
 // Has the node work on bytes, and decodes its outputs instead of its inputs.
 bool MoveBeforeDecoder(Graph& graph, const Node& node) {
   const Node* decoder = node.input_count() > 0 ? DecoderOf(graph, node.input(0)) : nullptr;
@@ -143,13 +158,11 @@ bool MoveBeforeDecoder(Graph& graph, const Node& node) {
     def.set_input(i, own->input(0));
   }
   for (std::string& output : *def.mutable_output()) output = graph.NewValue(output + "/uint8");
-  if (node.Is<Resize>()) def.set_type(std::string(ResizeBytes::kName));
   if (node.Is("Pad")) {
     const auto zero = static_cast<uint8_t>(QuantizationOf(*decoder).zero_point);
     def.set_input(1, graph.NewConstant(node.input(1), Tensor::Of<uint8_t>({}, {zero})));
   }
-  node.Is<MaxPool>() ? EmitMaxPool(graph, node, def.input(0), def.output(0))
-                     : graph.Emit(def, node.sources());
+  EmitOnBytes(graph, node, def);
   for (int i = 0; i < def.output_size(); ++i) {
     OperatorDef decode = decoder->def();
     decode.set_input(0, def.output(i));
@@ -213,7 +226,7 @@ void DequantizeLate(Graph& graph) {
   graph.Rewrite([&](const Node& node) {
     if (node.Is("QuantizeLinear")) return LowerQuantizeLinear(graph, node);
     if (node.Is("DequantizeLinear")) return LowerDequantizeLinear(graph, node);
-    return node.Is("Cast") ? PoolWithoutCasts(graph, node) : MoveBeforeDecoder(graph, node);
+    return node.Is("Cast") ? DropCastsAround(graph, node) : MoveBeforeDecoder(graph, node);
   });
 }
 

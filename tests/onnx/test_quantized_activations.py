@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import ints, normal
+from models import ints, load, model, normal
 from qdq import Builder, integers
 
 IMAGE = {"x": normal(2, 4, 4, 8)}
@@ -87,6 +87,27 @@ def test_signed_inputs_and_outputs_keep_their_type():
     x = b.op("DequantizeLinear", "x", *b.grid(1 / 32, 100))
     y = b.op("QuantizeLinear", b.op("Abs", x), *b.grid(1 / 16, 9))
     assert b.steps({"x": integers(np.int8, 300)}, y) == ["FlipSign", "DQ+Abs+Q", "FlipSign"]
+
+
+def test_a_model_may_come_to_nothing():
+    b = Builder()
+    y = b.op("QuantizeLinear", b.op("DequantizeLinear", "x", *b.grid(0.1, 7)), *b.grid(0.1, 7))
+    assert b.steps({"x": integers(np.uint8, 300)}, y) == []
+
+
+def test_resizing_integers_needs_no_cast():
+    b = Builder(np.int8)
+    grid = b.grid(1 / 32, 100)
+    x = b.op("Resize", b.op("QuantizeLinear", "x", *grid), "-", np.float32([1, 1, 2, 2]))
+    assert b.steps(IMAGE, b.op("DequantizeLinear", x, *grid)) == ["Q", "Resize", "DQ"]
+
+
+def test_an_average_whose_window_hangs_over_the_padding():
+    b = Builder()
+    window = {"kernel_shape": [4, 4], "strides": [4, 4], "pads": [1] * 4, "ceil_mode": 1}
+    x = b.op("AveragePool", b.rounded("x"), count_include_pad=1, **window)
+    want = load(model(b.nodes, IMAGE, x, b.weights)).run(IMAGE)[0]  # In float32.
+    b.check(IMAGE, b.rounded(x), want=[np.round(want * 32) / 32])
 
 
 def test_a_float_reader_keeps_its_value():

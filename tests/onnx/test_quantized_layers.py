@@ -142,6 +142,32 @@ def test_new_shapes_and_ranks_restore_the_weights():
         assert_close(predictor.run(feeds)[0], ReferenceEvaluator(proto).run(None, feeds)[0])
 
 
+@pytest.mark.parametrize(("channels", "group"), [(64, 1), (1, 64), (32, 2)])
+def test_packed_filters_are_restored_for_another_rank(channels, group):
+    b = Builder()
+    w = b.filters(64, channels, 3, 3)
+    y = b.op("Add", b.op("Conv", b.rounded("x", 1 / 2), w, group=group), "r")
+    feeds = {"x": normal(1, 64, 8, 8), "r": np.float32([0])}
+    predictor = b.check(feeds, y)
+    assert_close(predictor.run(feeds | {"r": np.float32([[0]])})[0], predictor.run(feeds)[0], 0)
+
+
+def test_layers_are_fused_after_a_shape_that_only_a_run_can_tell():
+    b = Builder(np.int8)
+    x = b.op("Transpose", b.rounded(b.op("Compress", "x", "keep", axis=0)), perm=[1, 0, 2])
+    y = b.rounded(b.op("MatMul", x, b.filters(8, 7, axis=1)))
+    found = b.steps(ROWS | {"keep": np.array([False, True])}, y)
+    assert found[-4:] == ["Q", "Transpose", "BatchMatMul+Q", "DQ"]
+
+
+def test_a_layer_costs_a_byte_for_each_integer():
+    b = Builder()
+    y = b.rounded(b.op("MatMul", b.rounded("x"), b.filters(8, 7, axis=1)))
+    predictor = b.check(ROWS, y)
+    assert steps(predictor, ROWS, "flops")[1] == 10 * 7 * (2 * 8 + 1)
+    assert steps(predictor, ROWS, "bytes")[1] == 10 * 8 + 8 * 7 + 2 * 4 * 7 + 10 * 7
+
+
 def test_weights_alone_fold_to_float32():
     b = Builder()
     assert b.steps(ROWS, b.op("MatMul", "x", b.filters(8, 7, axis=1))) == ["BatchMatMul"]
