@@ -14,7 +14,7 @@ bool TellsLittle(std::string_view part) {
                                           "Expand",  "ExpandDims", "Gather", "Mul",    "Scale",
                                           "Reshape", "Shape",      "Slice",  "Split",  "Squeeze",
                                           "Sub",     "Transpose",  "Where"};
-  return Contains(kCommon, part);
+  return Contains(kCommon, part) || part.ends_with("QuantizeLinear") || part == "DequantizeLinear";
 }
 
 std::string CommonFolder(const std::vector<std::string>& names) {
