@@ -1,8 +1,10 @@
+#include <charconv>
 #include <deque>
 #include <filesystem>
 
 #include "doppio/base/text.h"
 #include "doppio/operators/optimizer/mutex.h"
+#include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/workspace/blob_files.h"
 #include "doppio/workspace/minidb_records.h"
 #include "doppio/workspace/registry.h"
@@ -15,6 +17,26 @@ namespace {
 constexpr std::string_view kObjectKey = "doppio.object.";
 // The first releases had this key for a mutex.
 constexpr std::string_view kMutexKey = "doppio.mutex.";
+// This key and the name of a tensor of integers give its scale and zero point, as "0.25 128".
+constexpr std::string_view kQuantizationKey = "doppio.quantization.";
+
+void RestoreQuantization(const std::string& name, const std::string& text, StoredBlobs& blobs) {
+  const auto stored = blobs.tensors.find(name);
+  if (stored == blobs.tensors.end()) return;  // Another program has kept only the metadata.
+  const auto parse = [&](std::string_view part, auto& number) {
+    const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), number);
+    Require(error == std::errc() && end == part.data() + part.size(),
+            "'{}' is not a scale and a zero point", Printable(text));
+  };
+  const size_t space = std::min(text.find(' '), text.size());
+  float scale = 0;
+  int32_t zero_point = 0;
+  parse(text.substr(0, space), scale);
+  parse(text.substr(std::min(space + 1, text.size())), zero_point);
+  const Tensor integers = std::move(stored->second);
+  AssignOn({}, Borrowed(QuantizedSpec(integers.spec(), scale, zero_point), integers.data()),
+           stored->second);
+}
 
 void RestoreObject(const std::string& name, const std::string& type_name, StoredBlobs& blobs) {
   const auto stored = blobs.tensors.extract(name);
@@ -37,10 +59,11 @@ StoredBlobs ReadBlobs(const std::string& path, const Wanted& wanted) {
   for (const auto& [key, value] : blobs.metadata) {
     if (key.starts_with(kMutexKey))
       blobs.tensors[key.substr(kMutexKey.size())] = Tensor::OfObject(ops::Mutex());
-    if (!key.starts_with(kObjectKey)) continue;
-    const std::string name = key.substr(kObjectKey.size());
+    const bool is_object = key.starts_with(kObjectKey);
+    if (!is_object && !key.starts_with(kQuantizationKey)) continue;
+    const std::string name = key.substr((is_object ? kObjectKey : kQuantizationKey).size());
     try {
-      if (wanted(name)) RestoreObject(name, value, blobs);
+      if (wanted(name)) (is_object ? RestoreObject : RestoreQuantization)(name, value, blobs);
     } catch (const Error& error) {
       Fail("cannot read {}: '{}': {}", path, Printable(name), error.what());
     }
@@ -64,6 +87,11 @@ void WriteBlobs(const std::string& path, FileFormat format,
 
   metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
   for (auto& [name, tensor] : tensors) {
+    if (IsQuantized(tensor->dtype())) {
+      const Quantization q = tensor->spec().quantization;
+      metadata[std::string(kQuantizationKey) + name] = fmt::format("{} {}", q.scale, q.zero_point);
+      tensor = &converted.emplace_back(BorrowedIntegers(*tensor));
+    }
     if (tensor->dtype() != DType::kObject) continue;
     metadata[std::string(kObjectKey) + name] = tensor->spec().object_type->name;
     const std::string saved = SaveObject(*tensor);

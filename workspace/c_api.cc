@@ -79,6 +79,9 @@ MutableTensorView ViewOf(const doppio_tensor& tensor) {
 doppio_tensor ToCTensor(const char* name, const Tensor& value) {
   Require(!value.spec().cpu_only(),
           "'{}' is {}, but strings and objects cannot cross the C interface", name, value.spec());
+  Require(!IsQuantized(value.dtype()),
+          "'{}' is {}, but a quantised tensor cannot cross the C interface; add an Int8Dequantize",
+          name, value.spec());
   doppio_tensor tensor = {.name = name,
                           .type = static_cast<int32_t>(value.dtype()),
                           .rank = value.shape().rank(),

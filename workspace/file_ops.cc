@@ -3,6 +3,7 @@
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/net/workspace_op.h"
+#include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/workspace/blob_files.h"
 #include "doppio/workspace/registry.h"
 
@@ -144,7 +145,7 @@ struct Load : FileArgs {
       }
       for (auto& [name, tensor] : blobs.tensors) {
         if (!wanted(name)) continue;
-        if (context.device.is_cuda() && !tensor.spec().cpu_only())
+        if (context.device.is_cuda() && !tensor.spec().cpu_only() && !IsQuantized(tensor.dtype()))
           tensor = tensor.To(context.device);
         Require(all.try_emplace(renamed(name), std::move(tensor)).second, "'{}' is there twice",
                 Printable(renamed(name)));
@@ -182,8 +183,9 @@ std::string LineFor(const std::string& name, const Tensor& tensor, int64_t limit
     return Printable(fmt::format("{} is {}", name, tensor.spec())) + "\n";
   const int64_t count = std::min(limit, tensor.shape().elements());
   Names values;
-  kAnyType.Visit(tensor.dtype(), [&]<class T>(const T&) {
-    for (const T& value : tensor.values<T>().first(count)) {
+  const Tensor plain = BorrowedIntegers(tensor);
+  kAnyType.Visit(plain.dtype(), [&]<class T>(const T&) {
+    for (const T& value : plain.values<T>().first(count)) {
       if constexpr (kIsHalf<T>) {
         values.push_back(fmt::format("{}", ToFloat(value)));
       } else {

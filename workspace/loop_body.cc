@@ -163,7 +163,8 @@ void LoopBody::WriteStack(size_t index, Blob& output) const {
     return output.Set(Tensor(DTypeFromNumber(args_.output_types[index]), {0}));
   }
   const int axis = stack.spec.shape.Append({1}).Axis(EntryOrZero(args_.output_axes, index));
-  const TensorSpec spec = {stack.spec.dtype, ops::WithNewAxis(stack.spec.shape, axis, iterations_)};
+  const TensorSpec spec = {stack.spec.dtype, ops::WithNewAxis(stack.spec.shape, axis, iterations_),
+                           stack.spec.quantization};
   void* whole = output.Resized(spec, {});
   output.CountWrite();
   const bool reversed = EntryOrZero(args_.output_directions, index) != 0;

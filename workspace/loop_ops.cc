@@ -90,7 +90,7 @@ struct Scan {
               input, x.shape()[axis], axis, length);
       sources[i] = x.device().is_cuda() ? x.To({}) : Borrowed(x.spec(), x.data());
       positions.push_back({x.spec(), axis, 0});
-      slices[i].Resize({x.dtype(), ops::WithoutAxis(x.shape(), axis)});
+      slices[i].Resize({x.dtype(), ops::WithoutAxis(x.shape(), axis), x.spec().quantization});
     }
 
     body->Begin(0);

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "doppio/base/text.h"
+#include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/workspace/minidb.h"
 #include "doppio/workspace/minidb_records.h"
@@ -125,6 +126,7 @@ BlobProto ChunkOf(const std::string& name, const Tensor& tensor, int64_t begin, 
     blob.set_content(SaveObject(tensor));
     return blob;
   }
+  if (IsQuantized(tensor.dtype())) return QuantizedToBlob(name, tensor);
   const int64_t count = std::min(chunk, tensor.shape().elements() - begin);
   const auto* first = static_cast<const std::byte*>(tensor.data()) + begin * SizeOf(tensor.dtype());
   BlobProto blob = BlobOf(name, kTensorType);
@@ -141,10 +143,10 @@ template <class Visit>
 void ForRecords(const std::map<std::string, const Tensor*>& tensors, int64_t chunk,
                 const Visit& visit) {
   for (const auto& [name, tensor] : tensors) {
-    const int64_t last = std::max<int64_t>(tensor->shape().elements() - 1, 0) / chunk;
-    // Caffe2 keys an object by its name alone.
-    const bool bare = tensor->dtype() == DType::kObject && !name.empty() && NameOf(name) == name &&
-                      name != kContents;
+    // Caffe2 has one record for an object or a quantised tensor, and keys it by the name alone.
+    const bool whole = tensor->dtype() == DType::kObject || IsQuantized(tensor->dtype());
+    const int64_t last = whole ? 0 : std::max<int64_t>(tensor->shape().elements() - 1, 0) / chunk;
+    const bool bare = whole && !name.empty() && NameOf(name) == name && name != kContents;
     for (int64_t i = 0; i <= last; ++i)
       visit(bare ? name : fmt::format("{}{}{}", name, kChunkMark, i), name, *tensor, i * chunk);
   }
@@ -158,6 +160,9 @@ StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted) try {
   ExpectedRecords contents;
   std::map<std::string, ChunkedTensor> chunked;
   StoredBlobs blobs;
+  const auto add = [&](const std::string& name, Tensor tensor) {
+    Require(blobs.tensors.emplace(name, std::move(tensor)).second, "it is there twice");
+  };
   for (bool first = true; const std::optional<std::string> key = records.NextKey(); first = false) {
     const std::string name = NameOf(*key);
     const bool needs_checksum = contents.MarkSeen(*key);
@@ -168,11 +173,9 @@ StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted) try {
       if (*key == kContents) return contents.Read(value, first);
       const std::string type = value.blob.type();
       const ObjectType* object_type = GlobalRegistry().FindObjectType(type);
-      if (object_type != nullptr && value.blob.content_num_chunks() <= 1) {
-        return Require(
-            blobs.tensors.emplace(name, LoadObject(object_type, value.blob.content())).second,
-            "it is there twice");
-      }
+      if (object_type != nullptr && value.blob.content_num_chunks() <= 1)
+        return add(name, LoadObject(object_type, value.blob.content()));
+      if (type == kInt8BlobType) return add(name, QuantizedFromProto(value.blob.qtensor()));
       if (std::optional<TensorProto> tensor = TensorOf(std::move(value.blob)))
         return chunked[name].Add(std::move(*tensor), elements_left);
       blobs.unsupported[name] = type;
@@ -180,10 +183,7 @@ StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted) try {
   }
   contents.RequireAllSeen();
   for (auto& named : chunked)
-    WithBlobName(named.first, [&] {
-      Require(blobs.tensors.emplace(named.first, named.second.Finish()).second,
-              "it is there twice");
-    });
+    WithBlobName(named.first, [&] { add(named.first, named.second.Finish()); });
   return blobs;
 } catch (const Error& error) {
   Fail("cannot read {}: {}", path, error.what());

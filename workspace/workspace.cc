@@ -89,7 +89,8 @@ void Workspace::FeedBlob(std::string_view name, const Tensor& value, Device devi
   const LibraryCall call;
   internal::RequireAvailable(device);
   state_->BlobToFeed(name, value).Replace([&](Tensor& tensor) {
-    internal::AssignOn(value.spec().cpu_only() ? Device() : device, value, tensor);
+    const bool on_cpu = value.spec().cpu_only() || IsQuantized(value.dtype());
+    internal::AssignOn(on_cpu ? Device() : device, value, tensor);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "doppio/base/text.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/tensor/npy.h"
+#include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/workspace/checkpoint.h"
 
@@ -51,15 +52,23 @@ std::string AsBlobProto(const std::string& name, const Tensor& tensor) {
   };
   require_fits(tensor.spec().bytes());
   BlobProto blob;
-  blob.set_name(name);
-  blob.set_type("Tensor");
-  *blob.mutable_tensor() = internal::TensorToProto(tensor);
-  blob.mutable_tensor()->set_name(name);
+  if (IsQuantized(tensor.dtype())) {
+    blob = internal::QuantizedToBlob(name, tensor);
+  } else {
+    blob.set_name(name);
+    blob.set_type("Tensor");
+    *blob.mutable_tensor() = internal::TensorToProto(tensor);
+    blob.mutable_tensor()->set_name(name);
+  }
   require_fits(blob.ByteSizeLong());
   return blob.SerializeAsString();
 }
 
 std::string Encode(const std::string& name, const Tensor& tensor, OutputFormat format) {
+  // These two formats have no place for a scale.
+  if (IsQuantized(tensor.dtype()) &&
+      (format == OutputFormat::kNpy || format == OutputFormat::kText))
+    return Encode(name, internal::RealValues(tensor), format);
   try {
     if (format == OutputFormat::kNpy) return internal::TensorToNpy(tensor);
     return format == OutputFormat::kText ? AsText(tensor) : AsBlobProto(name, tensor);

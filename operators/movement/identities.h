@@ -5,12 +5,20 @@
 
 namespace doppio::ops {
 
+inline constexpr auto kAnyOrQuantized = []<class... T>(TypeList<T...>) {
+  return TypeList<T..., QUInt8, QInt32>();
+}(kAnyType);
+
 struct Identity : Composed {
   static void Describe(Schema& op) {
-    op.Input("X", kAnyType, "Any shape.");
+    op.Input("X", kAnyOrQuantized, "Any shape.");
     op.Output("Y", "Equal to X.").InPlace({0});
   }
-  static Recipe Infer(Specs& io) { return CopyRecipe(InferPointwise(io)); }
+  static Recipe Infer(Specs& io) {
+    const InputSpec x = io.input(0);
+    io.SetOutput(0, x.dtype, x.shape, x.quantization);
+    return CopyRecipe(x);
+  }
   static void Gradient(Backward& g) { g.PassOn(0, 0); }
 };
 
@@ -22,7 +30,7 @@ struct Alias : Identity {
       "Gives Y the value of X in constant time. The two share memory until either is written, "
       "which changes only that one; in Caffe2 it changes both.";
   static void Describe(Schema& op) {
-    op.Input("X", kAnyType, "Any shape.");
+    op.Input("X", kAnyOrQuantized, "Any shape.");
     op.Output("Y", "Equal to X.").SharesInput();
   }
 };

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from doppio._int8_tensor import Int8Tensor as Int8Tensor  # The native module makes these.
 from doppio._native import Error, GpuArray
 
 _NUMBERS = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "b1"}

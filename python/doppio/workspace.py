@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Union
 
+import numpy as np
 from numpy.typing import NDArray
 
 from doppio import _native
@@ -19,6 +20,7 @@ from doppio._graph.blobs import Blob, as_list, name_of
 from doppio._graph.net import Net
 from doppio._graph.plans import ExecutionStep, Plan
 from doppio._graph.scopes import CurrentDeviceScope
+from doppio._int8_tensor import Int8Tensor
 from doppio._onnx_source import OnnxSource, path_or_content
 from doppio._profile import Profile, Sampler
 from doppio._value_info import ValueInfo
@@ -36,9 +38,12 @@ __all__ = [
     "FeedBlob",
     "FetchBlob",
     "FetchBlobs",
+    "FetchInt8Blob",
+    "FetchInt8BlobRealVal",
     "GlobalInit",
     "HasBlob",
     "InferShapesAndTypes",
+    "Int8Tensor",
     "LoadWeights",
     "NumCudaDevices",
     "Observe",
@@ -154,11 +159,28 @@ def FeedBlob(name: Blob, arr: Any, device_option: caffe2_pb2.DeviceOption | None
 
 def FetchBlob(name: Blob) -> NDArray[Any]:
     """Returns a copy on the CPU, which no later run changes. Strings come as `bytes`."""
-    return _current.fetch(name_of(name))
+    value = _current.fetch(name_of(name))
+    if isinstance(value, Int8Tensor):
+        raise TypeError(f"'{name_of(name)}' is quantised; use FetchInt8Blob")
+    return value
 
 
 def FetchBlobs(names: Iterable[Blob]) -> list[NDArray[Any]]:
     return [FetchBlob(name) for name in names]
+
+
+def FetchInt8Blob(name: Blob) -> Int8Tensor:
+    """Returns a copy of a quantised blob."""
+    value = _current.fetch(name_of(name))
+    if not isinstance(value, Int8Tensor):
+        raise TypeError(f"'{name_of(name)}' is not quantised; use FetchBlob")
+    return value
+
+
+def FetchInt8BlobRealVal(name: Blob) -> NDArray[np.float32]:
+    """Returns the values that a quantised blob stands for."""
+    data, scale, zero_point = FetchInt8Blob(name)
+    return (data.astype(np.int64) - zero_point).astype(np.float32) * np.float32(scale)
 
 
 def HasBlob(name: Blob) -> bool:
@@ -379,7 +401,10 @@ class Predictor:
         return self._native.outputs()
 
     def run(self, inputs: Sequence[Any] | Mapping[Any, Any]) -> list[NDArray[Any]]:
-        """Takes a list of arrays, or a map from names to them, and returns the net's outputs."""
+        """Takes a list of arrays, or a map from names to them, and returns the net's outputs.
+
+        A quantised input or output is an Int8Tensor.
+        """
         if isinstance(inputs, Mapping):
             _native.require_untraced("Predictor.run", tuple(inputs.values()))
             return self._native.run_by_name({name_of(k): v for k, v in inputs.items()})

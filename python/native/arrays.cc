@@ -7,6 +7,7 @@
 
 #include "doppio/python/native/torch.h"
 #include "doppio/runtime/kernel/cuda_backend.h"
+#include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::python {
@@ -87,15 +88,18 @@ std::optional<ArrayLayout> LayoutOfDlpack(const nb::dlpack::dltensor& array) {
 
 // Without `data`, NumPy allocates.
 nb::object NewNumpy(const TensorSpec& spec, void* data) {
-  nb::object array = nb::steal(PyArray_New(&PyArray_Type, spec.shape.rank(), spec.shape.begin(),
-                                           TypeOf(spec.dtype).numpy_number, nullptr, data, 0,
-                                           data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
+  const int type = TypeOf(internal::IntegerType(spec.dtype)).numpy_number;
+  nb::object array =
+      nb::steal(PyArray_New(&PyArray_Type, spec.shape.rank(), spec.shape.begin(), type, nullptr,
+                            data, 0, data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
   if (!array) throw nb::python_error();
   return array;
 }
 
-nb::object WithType(nb::object array, DType dtype) {
-  return dtype == DType::kBFloat16 ? CallHelper("as_bfloat16", array) : std::move(array);
+nb::object WithType(nb::object array, const TensorSpec& spec) {
+  if (IsQuantized(spec.dtype))
+    return CallHelper("Int8Tensor", array, spec.quantization.scale, spec.quantization.zero_point);
+  return spec.dtype == DType::kBFloat16 ? CallHelper("as_bfloat16", array) : std::move(array);
 }
 
 PyArrayObject* AsNumpy(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
@@ -145,7 +149,7 @@ std::optional<ArrayLayout> LayoutOf(nb::handle object) {
 
 BorrowedArray::BorrowedArray(nb::handle object) {
   EnterPython([&] {
-    if (BorrowInPlace(object) || BorrowScalar(object)) return;
+    if (BorrowInPlace(object) || BorrowScalar(object) || BorrowQuantized(object)) return;
     if (!PyArray_Check(object.ptr()) && BorrowDlpack(object)) return;
     const nb::object plain = CallHelper("plain", object);
     if (!BorrowInPlace(plain)) CopyStrings(plain);
@@ -165,6 +169,19 @@ bool BorrowedArray::BorrowScalar(nb::handle object) {
   const nb::object array = nb::steal(PyArray_FromScalar(object.ptr(), nullptr));
   if (!array) throw nb::python_error();
   return BorrowInPlace(array);
+}
+
+bool BorrowedArray::BorrowQuantized(nb::handle object) {
+  if (!PyTuple_Check(object.ptr()) || !nb::hasattr(object, "zero_point")) return false;
+  Require(BorrowInPlace(CallHelper("plain", object.attr("data"))),
+          "a quantised tensor holds uint8 or int32, not strings");
+  double scale = 0;
+  double zero_point = 0;
+  Require(nb::try_cast(object.attr("scale"), scale) &&
+              nb::try_cast(object.attr("zero_point"), zero_point),
+          "the scale and the zero point of an Int8Tensor must be numbers");
+  view_.spec = internal::QuantizedSpec(view_.spec, scale, zero_point);
+  return true;
 }
 
 bool BorrowedArray::BorrowDlpack(nb::handle object) {
@@ -237,12 +254,12 @@ nb::object ToNumpy(Tensor tensor) {
     for (const std::string& item : tensor.values<std::string>()) items.append(BytesOf(item));
     return CallHelper("strings", items, std::vector(shape.begin(), shape.end()));
   }
-  const DType dtype = tensor.dtype();
-  nb::object array = NewNumpy(tensor.spec(), tensor.data());
+  const TensorSpec spec = tensor.spec();
+  nb::object array = NewNumpy(spec, tensor.data());
   nb::capsule owner(new Tensor(std::move(tensor)),
                     [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   PyArray_SetBaseObject(AsNumpy(array), owner.release().ptr());
-  return WithType(std::move(array), dtype);
+  return WithType(std::move(array), spec);
 }
 
 nb::list ToNumpy(std::vector<Tensor> tensors) {
@@ -252,11 +269,10 @@ nb::list ToNumpy(std::vector<Tensor> tensors) {
 }
 
 nb::object CopyToNumpy(const TensorView& view) {
-  const DType dtype = view.spec.dtype;
   nb::object array = NewNumpy(view.spec, nullptr);
-  internal::CopyElements(dtype, view.data, view.spec.shape.elements(),
+  internal::CopyElements(view.spec.dtype, view.data, view.spec.shape.elements(),
                          PyArray_DATA(AsNumpy(array)));
-  return WithType(std::move(array), dtype);
+  return WithType(std::move(array), view.spec);
 }
 
 }  // namespace doppio::python

@@ -65,6 +65,7 @@ class BorrowedArray {
  private:
   bool BorrowInPlace(nb::handle object);
   bool BorrowScalar(nb::handle object);
+  bool BorrowQuantized(nb::handle object);
   bool BorrowDlpack(nb::handle object);
   bool ViewDlpack(Device device);
   void BorrowFromGpu(nb::handle object);
@@ -77,7 +78,7 @@ class BorrowedArray {
   std::vector<std::string> strings_;
 };
 
-// A NumPy array that takes over the tensor's memory.
+// A NumPy array that takes over the tensor's memory. A quantised tensor gives an Int8Tensor.
 nb::object ToNumpy(Tensor tensor);
 nb::list ToNumpy(std::vector<Tensor> tensors);
 

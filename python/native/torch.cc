@@ -125,6 +125,7 @@ nb::object Torch::Adopt(const TensorSpec& spec, void* data, Owner&& owner) const
 }
 
 nb::object Torch::ToTensor(Tensor tensor, const CallersStream& stream) const {
+  if (IsQuantized(tensor.dtype())) return ToNumpy(std::move(tensor));
   if (exchange_ == nullptr || tensor.device().is_cuda() || tensor.spec().cpu_only())
     return CallHelper("to_torch", ToArray(std::move(tensor), stream));
   const MutableTensorView view(tensor);
@@ -132,6 +133,7 @@ nb::object Torch::ToTensor(Tensor tensor, const CallersStream& stream) const {
 }
 
 nb::object Torch::CopyToTensor(const TensorView& view) const {
+  if (IsQuantized(view.spec.dtype)) return CopyToNumpy(view);
   if (exchange_ == nullptr) return CallHelper("to_torch", CopyToNumpy(view));
   auto copy = std::make_unique_for_overwrite<std::byte[]>(view.spec.bytes());
   void* data = copy.get();

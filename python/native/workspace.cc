@@ -16,6 +16,7 @@
 #include "doppio/python/native/onnx.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/runtime/net/placement.h"
+#include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/workspace/predictor.h"
 #include "doppio/workspace/weights.h"
 
@@ -135,7 +136,8 @@ PlainSpecs InferShapes(SharedWorkspace& self, const nb::bytes& bytes, const Plai
   for (const auto& [name, spec] :
        self.Use([&](Workspace& w) { return w.InferShapes(net, given); })) {
     if (spec.dtype == DType::kObject) continue;  // It has no DataType.
-    inferred[name] = {static_cast<int64_t>(spec.dtype), {spec.shape.begin(), spec.shape.end()}};
+    inferred[name] = {static_cast<int64_t>(internal::IntegerType(spec.dtype)),
+                      {spec.shape.begin(), spec.shape.end()}};
   }
   return inferred;
 }

@@ -278,7 +278,9 @@ Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
   std::optional<Kernel> on_gpu;
   prepared.cpu_only = std::ranges::any_of(prepared.inputs, &TensorSpec::cpu_only) ||
                       std::ranges::any_of(prepared.outputs, &TensorSpec::cpu_only);
-  if (device_.is_cuda() && !prepared.cpu_only) {
+  const bool quantized = std::ranges::any_of(prepared.inputs, IsQuantized, &TensorSpec::dtype) ||
+                         std::ranges::any_of(prepared.outputs, IsQuantized, &TensorSpec::dtype);
+  if (device_.is_cuda() && !prepared.cpu_only && !quantized) {
     const CudaDevice gpu = {*context->streams.busy(), context->allow_tf32};
     on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.params, gpu) : nothing;
   }

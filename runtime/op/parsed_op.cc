@@ -76,8 +76,10 @@ void ParsedOp::CheckInput(int index, InputSpec& input) const {
     Require(input.object_type == port.object_type, "input {} is {}, but must be {}", port.name,
             input, TensorSpec(port.object_type));
   } else if ((port.type_mask >> static_cast<int>(input.dtype) & 1) == 0) {
-    doppio::Fail("input {} is {}, but must be a tensor{}", port.name, input,
-                 port.type_mask == kAnyType.kMask ? "" : " of " + TypeNames(port.type_mask));
+    std::string kind = " of " + TypeNames(port.type_mask);
+    if ((port.type_mask & kAnyType.kMask) == kAnyType.kMask)
+      kind = IsQuantized(input.dtype) ? " that is not quantised" : "";
+    doppio::Fail("input {} is {}, but must be a tensor{}", port.name, input, kind);
   }
 }
 
@@ -124,8 +126,10 @@ Inference ParsedOp::InferWithValues(std::span<InferredInput> inputs) const {
   Memory scratch;
   scratch.Reserve(kernel.scratch_bytes);
   std::vector<void*> to;
-  for (InferredOutput& output : inference.outputs)
-    to.push_back(output.values.emplace(output.spec.dtype, output.spec.shape).data());
+  for (InferredOutput& output : inference.outputs) {
+    output.values.emplace().Resize(output.spec);
+    to.push_back(output.values->data());
+  }
   WithErrorContext([&] { kernel.run({from, to, scratch.data()}); });
   return inference;
 }

@@ -44,6 +44,7 @@ bool Signature::RunsInPlace(int output_index, int input_index) const {
 
 std::string TypeNames(uint32_t type_mask) {
   if (type_mask == kAnyType.kMask) return "any type";
+  if (type_mask == (kAnyType.kMask | kQuantized.kMask)) return "any type, also quantised";
   std::vector<std::string> names;
   for (int number = 0; number < 32; ++number) {
     if ((type_mask >> number & 1) != 0) names.emplace_back(ToString(static_cast<DType>(number)));

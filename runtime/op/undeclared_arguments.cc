@@ -8,7 +8,7 @@ namespace doppio::internal {
 namespace {
 
 // Both lists are separated by spaces. An operator stands for its gradient too, which inherits its
-// arguments.
+// arguments. Int8* stands for all whose names start with Int8.
 struct OperatorArguments {
   std::string_view operators;
   std::string_view names;
@@ -26,10 +26,11 @@ constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
     // Passed by Caffe2's builders, or read by one of its engines.
     {"Add Sub", "use_grad_hack"},
     {"BatchMatMul", "use_scratch"},
-    {"ChannelShuffle", "kernel"},
+    {"ChannelShuffle Int8ChannelShuffle", "kernel"},
     {"Conv ConvTranspose", "conv_algorithm training_mode"},
     {"ConvTranspose", "no_bias"},
     {"FC", "freeze_bias"},
+    {"Int8*", "followed_by measure_quantization_error"},
     {"SoftmaxWithLoss", "only_loss"},
     {"SparseAdagrad", "counter_halflife"},
     // Read by a base class in Caffe2, and then not used.
@@ -57,7 +58,9 @@ struct DefaultOnly {
 
 constexpr auto kDefaultOnly = std::to_array<DefaultOnly>({
     {{"Conv", "activation"}, "identity"},
-    {{"Conv PadImage", "global_pooling"}, "0"},
+    {{"Conv Int8Conv Int8ConvRelu PadImage", "global_pooling"}, "0"},
+    {{"Int8*", "dequantize_output quantize_channelwise quantize_groupwise"}, "0"},
+    {{"Int8*", "activation_quantization_precision weight_quantization_precision"}, "8"},
     {{"PadImage", "legacy_pad"}, "0"},
     {{"PadImage", "stride strides stride_h stride_w dilation dilations dilation_h dilation_w"},
      "1"},
@@ -78,7 +81,8 @@ bool Covers(const OperatorArguments& arguments, std::string_view type, std::stri
   constexpr std::string_view kSuffix = "Gradient";
   const std::string_view forward =
       type.ends_with(kSuffix) ? type.substr(0, type.size() - kSuffix.size()) : type;
-  return (HasWord(arguments.operators, type) || HasWord(arguments.operators, forward)) &&
+  return (HasWord(arguments.operators, type) || HasWord(arguments.operators, forward) ||
+          (arguments.operators == "Int8*" && type.starts_with("Int8"))) &&
          HasWord(arguments.names, name);
 }
 

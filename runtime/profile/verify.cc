@@ -99,7 +99,7 @@ Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& ho
   }
   PlaceOn({}, net);
   for (OperatorDef& op : *net.mutable_op()) {
-    op.set_engine("DIRECT");
+    op.set_engine("DIRECT," + op.engine());  // An Int8 operator's engine is part of its meaning.
     for (const std::string& name : op.output()) own.blobs->Own(name);
     for (const std::string& name : NestedBlobs(op).outputs) own.blobs->Own(name);
     const ParsedOp parsed(op, 0, host.registry);

@@ -29,7 +29,9 @@ struct Tensor::Storage {
 std::string ToString(const TensorSpec& spec) {
   if (spec.object_type != nullptr)
     return fmt::format("an object of type {}", spec.object_type->name);
-  return fmt::format("{}{}", spec.dtype, spec.shape);
+  if (!IsQuantized(spec.dtype)) return fmt::format("{}{}", spec.dtype, spec.shape);
+  return fmt::format("{}{} (scale {}, zero point {})", spec.dtype, spec.shape,
+                     spec.quantization.scale, spec.quantization.zero_point);
 }
 
 Tensor::Tensor(DType dtype, const Shape& shape, Device device) : device_(device) {

@@ -5,6 +5,7 @@
 #include "doppio/proto/io.h"
 #include "doppio/proto/text_format.h"
 #include "doppio/runtime/tensor/npy.h"
+#include "doppio/runtime/tensor/quantized_tensor.h"
 
 namespace doppio::internal {
 namespace {
@@ -115,6 +116,10 @@ std::vector<Tensor> ParseTensors(std::string_view bytes, std::string_view source
   }
   if (blob.has_tensor()) {
     tensors.push_back(TensorFromProto(blob.tensor()));
+    return tensors;
+  }
+  if (blob.type() == kInt8BlobType) {
+    tensors.push_back(QuantizedFromProto(blob.qtensor()));
     return tensors;
   }
   Require(blob.type().empty(), "it holds a blob of type '{}', not a tensor", blob.type());
