@@ -2,7 +2,7 @@
 #pragma once
 
 #include "doppio/kernels/lookup/lookup.h"
-#include "doppio/runtime/kernel/kernel.h"
+#include "doppio/operators/index/rowwise_table.h"
 
 namespace doppio::ops {
 
@@ -16,6 +16,9 @@ struct Segments {
 
 // (lengths, table, indices or null, weights or null) -> (sums). The table may be of float16.
 Kernel PrepareSegmentSums(const Segments& segments, bool half);
+
+// The same for an 8-bit table with float32 scales, which come last if it is unfused.
+Kernel PrepareRowwiseSums(const Segments& segments, const RowwiseTable& table);
 
 // (lengths, dY, weights or null, table, indices) -> (the gradient of each row, and that of its
 // weight or null). Only the second needs the last two.

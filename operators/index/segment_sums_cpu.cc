@@ -1,3 +1,6 @@
+#include <bit>
+#include <cstring>
+
 #include "doppio/kernels/layout/extent.h"
 #include "doppio/kernels/lookup/rows.h"
 #include "doppio/operators/index/segment_sums.h"
@@ -85,13 +88,29 @@ HWY_INLINE void AddRows(L lanes, const T* const* rows, const float* factors, int
   for (int v = 0; v < kVectors; ++v) lanes.Store(sums[v], y + v * kLanes<float>);
 }
 
-// Rows are added up a few at a time. A long segment gathers those sums in double, so it does not
-// drift.
+// Rows are added up kFew at a time: `add(rows, columns, y)` writes the sums of such a block. A long
+// segment gathers those sums in double, so it does not drift.
+template <int64_t kFew, class Add>
+HWY_INLINE void SumInBlocks(Interval span, int64_t inner, float* result, const Add& add) {
+  constexpr int64_t kColumns = 512;
+  std::array<double, kColumns> totals;
+  for (int64_t column = 0; column < inner; column += kColumns) {
+    const int64_t width = std::min(kColumns, inner - column);
+    float* y = result + column;
+    if (span.size() > kFew) std::fill_n(totals.begin(), width, 0.0);
+    for (int64_t first = span.begin; first < span.end || first == span.begin; first += kFew) {
+      add(Interval{first, std::min(first + kFew, span.end)}, Interval{column, column + width}, y);
+      if (span.size() <= kFew) break;
+#pragma omp simd
+      for (int64_t i = 0; i < width; ++i) y[i] = static_cast<float>(totals[i] += y[i]);
+    }
+  }
+}
+
 template <class T>
 HWY_FLATTEN void SumSegment(const Segments& segments, const Buffers& io, int64_t segment,
                             Interval span) {
   constexpr int64_t kFew = 32;
-  constexpr int64_t kColumns = 512;
   const Lookup lookup = segments.rows;
   const auto row = [&, table = io.in<T>(1), indices = io.inputs[2]](int64_t i) {
     return table + (indices != nullptr ? lookup.type.At(indices, i) : i) * lookup.inner;
@@ -100,28 +119,102 @@ HWY_FLATTEN void SumSegment(const Segments& segments, const Buffers& io, int64_t
   const float scale = ScaleOf(segments, span);
   std::array<const T*, kFew + kAhead> rows;
   std::array<float, kFew> factors;
-  std::array<double, kColumns> totals;
-  for (int64_t column = 0; column < lookup.inner; column += kColumns) {
-    const int64_t width = std::min(kColumns, lookup.inner - column);
-    float* y = io.out<float>(0) + segment * lookup.inner + column;
-    if (span.size() > kFew) std::fill_n(totals.begin(), width, 0.0);
-    for (int64_t first = span.begin; first < span.end || first == span.begin; first += kFew) {
-      const int64_t count = std::min(kFew, span.end - first);
-      for (int64_t k = 0; k < count + kAhead && count > 0; ++k)
-        rows[k] = row(std::min(first + k, lookup.count - 1)) + column;
-      for (int64_t k = 0; k < count; ++k)
-        factors[k] = weights != nullptr ? weights[first + k] : scale;
-      int64_t done = 0;
-      for (; done + 4 * kLanes<float> <= width; done += 4 * kLanes<float>)
-        AddRows<4>(FullLanes<float>{done}, rows.data(), factors.data(), count, y);
-      ForEachVector<float>(done, width, [&](auto lanes) HWY_ATTR {
-        AddRows<1>(lanes, rows.data(), factors.data(), count, y);
-      });
-      if (span.size() <= kFew) break;
-#pragma omp simd
-      for (int64_t i = 0; i < width; ++i) y[i] = static_cast<float>(totals[i] += y[i]);
+  const auto add = [&](Interval few, Interval columns, float* y) HWY_ATTR {
+    const int64_t count = few.size();
+    for (int64_t k = 0; k < count + kAhead && count > 0; ++k)
+      rows[k] = row(std::min(few.begin + k, lookup.count - 1)) + columns.begin;
+    for (int64_t k = 0; k < count; ++k)
+      factors[k] = weights != nullptr ? weights[few.begin + k] : scale;
+    int64_t done = 0;
+    for (; done + 4 * kLanes<float> <= columns.size(); done += 4 * kLanes<float>)
+      AddRows<4>(FullLanes<float>{done}, rows.data(), factors.data(), count, y);
+    ForEachVector<float>(done, columns.size(), [&](auto lanes) HWY_ATTR {
+      AddRows<1>(lanes, rows.data(), factors.data(), count, y);
+    });
+  };
+  SumInBlocks<kFew>(span, lookup.inner, io.out<float>(0) + segment * lookup.inner, add);
+}
+
+// The rows that a segment reads of an 8-bit table.
+struct ByteRows {
+  Lookup lookup;
+  const void* indices;
+  const float* weights;
+  float factor;
+  const uint8_t* bytes;
+  int64_t stride;
+  const uint8_t* scale_biases;
+  int64_t scale_bias_stride;
+
+  // Sums `count` columns from `column` on. They fill kVectors, unless kFull is false. The biases
+  // are the same for all columns, so they are added once.
+  template <int kVectors, bool kFull = true>
+  HWY_INLINE void Add(Interval few, int64_t column, float* y,
+                      int64_t count = kVectors * kLanes<float>) const {
+    std::array<Vec<float>, kVectors> sums;
+    DOPPIO_UNROLL
+    for (Vec<float>& sum : sums) sum = Splat(0.0F);
+    float bias = 0;
+    std::array<uint8_t, kLanes<float>> copy = {};
+    for (int64_t i = few.begin; i < few.end; ++i) {
+      const int64_t ahead = lookup.type.At(indices, std::min(i + 2 * kAhead, lookup.count - 1));
+      DOPPIO_UNROLL
+      for (int64_t line = 0; line < kVectors * kLanes<float>; line += internal::kAlignment)
+        __builtin_prefetch(bytes + ahead * stride + column + line);
+      __builtin_prefetch(bytes + ahead * stride + column + count - 1);
+      __builtin_prefetch(scale_biases + ahead * scale_bias_stride + sizeof(ScaleBias) - 1);
+
+      const int64_t row = lookup.type.At(indices, i);
+      ScaleBias pair;
+      std::memcpy(&pair, scale_biases + row * scale_bias_stride, sizeof(pair));
+      const float weight = weights != nullptr ? weights[i] * factor : factor;
+      bias += weight * pair.bias;
+      const uint8_t* first = bytes + row * stride + column;
+      if constexpr (!kFull) first = std::copy_n(first, count, copy.data()) - count;
+      DOPPIO_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const auto q = LoadU(hn::Rebind<uint8_t, Tag<float>>(), first + v * kLanes<float>);
+        sums[v] = MulAdd(ConvertTo(Tag<float>(), PromoteTo(Tag<int32_t>(), q)),
+                         Splat(weight * pair.scale), sums[v]);
+      }
     }
+    DOPPIO_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      Lanes<float, kFull>{v * kLanes<float>, count}.Store(sums[v] + Splat(bias), y);
   }
+};
+
+HWY_FLATTEN void SumByteSegment(const Segments& segments, const RowwiseTable& table,
+                                const Buffers& io, int64_t segment, Interval span) {
+  const bool fused = table.format != RowwiseFormat::kUnfused;
+  const ByteRows rows = {.lookup = segments.rows,
+                         .indices = io.inputs[2],
+                         .weights = io.in<float>(3),
+                         .factor = ScaleOf(segments, span),
+                         .bytes = io.in<uint8_t>(1),
+                         .stride = table.stride(),
+                         .scale_biases = fused && span.size() > 0
+                                             ? io.in<uint8_t>(1) + table.columns
+                                             : io.in<uint8_t>(4),
+                         .scale_bias_stride = fused ? table.stride() : int64_t{sizeof(ScaleBias)}};
+  const auto add = [&](Interval few, Interval columns, float* y) HWY_ATTR {
+    constexpr int64_t kVector = kLanes<float>;
+    const int64_t width = columns.size();
+    if (width < kVector) return rows.Add<1, false>(few, columns.begin, y, width);
+    // The last pass may overlap the one before it, and then writes the same sums again.
+    for (int64_t end = 0; end < width;) {
+      const int64_t wanted = std::bit_ceil<uint64_t>(internal::CeilDiv(width - end, kVector));
+      const int64_t most = std::bit_floor<uint64_t>(width / kVector);
+      const int64_t vectors = std::min({wanted, most, int64_t{8}});
+      end = std::min(end + vectors * kVector, width);
+      const int64_t first = end - vectors * kVector;
+      if (vectors == 8) rows.Add<8>(few, columns.begin + first, y + first);
+      if (vectors == 4) rows.Add<4>(few, columns.begin + first, y + first);
+      if (vectors == 2) rows.Add<2>(few, columns.begin + first, y + first);
+      if (vectors == 1) rows.Add<1>(few, columns.begin + first, y + first);
+    }
+  };
+  SumInBlocks<128>(span, table.columns, io.out<float>(0) + segment * table.columns, add);
 }
 
 HWY_FLATTEN void SpreadSegment(const Segments& segments, const Buffers& io, int64_t segment,
@@ -152,6 +245,10 @@ Kernel SegmentSumsKernel(const Segments& segments, bool half) {
                      std::bind_front(half ? SumSegment<Float16> : SumSegment<float>, segments));
 }
 
+Kernel RowwiseSumsKernel(const Segments& segments, const RowwiseTable& table) {
+  return ForSegments(segments, std::bind_front(SumByteSegment, segments, table));
+}
+
 Kernel SegmentGradientsKernel(const Segments& segments) {
   return ForSegments(segments, std::bind_front(SpreadSegment, segments));
 }
@@ -163,10 +260,15 @@ HWY_AFTER_NAMESPACE();
 namespace doppio::ops {
 
 HWY_EXPORT(SegmentSumsKernel);
+HWY_EXPORT(RowwiseSumsKernel);
 HWY_EXPORT(SegmentGradientsKernel);
 
 Kernel PrepareSegmentSums(const Segments& segments, bool half) {
   return HWY_DYNAMIC_DISPATCH(SegmentSumsKernel)(segments, half);
+}
+
+Kernel PrepareRowwiseSums(const Segments& segments, const RowwiseTable& table) {
+  return HWY_DYNAMIC_DISPATCH(RowwiseSumsKernel)(segments, table);
 }
 
 Kernel PrepareSegmentGradients(const Segments& segments) {
