@@ -66,8 +66,9 @@ bool MayOverwrite(const ParsedOp& op, const NumberedValues::Ports& ports,
                   int owner) {
   for (int i = 0; i < std::ssize(ports.inputs); ++i) {
     if (values.values[ports.inputs[i]].owner != owner) continue;
-    if (!op.signature().RunsInPlace(output, i) ||
-        specs[ports.inputs[i]] != specs[ports.outputs[output]])
+    const TensorSpec& from = specs[ports.inputs[i]];
+    const TensorSpec& to = specs[ports.outputs[output]];
+    if (!op.signature().RunsInPlace(output, i) || from.dtype != to.dtype || from.shape != to.shape)
       return false;
   }
   return true;

@@ -3,6 +3,7 @@
 #include "doppio/compiler/fused/attention.h"
 #include "doppio/compiler/fused/bottleneck.h"
 #include "doppio/compiler/fused/elementwise_chain.h"
+#include "doppio/compiler/fused/int8_epilogue.h"
 #include "doppio/compiler/fused/packed.h"
 #include "doppio/compiler/fused/packed_gather.h"
 #include "doppio/compiler/fused/quantized.h"
@@ -27,7 +28,7 @@ std::span<const internal::Pass> StandardPasses() {
       MakeFullyConnected, PackPrunedWeights, PackWeights,
       AlignLegacyBroadcasts, KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines,
-      FuseRoundedResiduals, FuseEpilogues, FuseRequantization,
+      FuseRoundedResiduals, FuseEpilogues, FuseRequantization, FuseInt8Epilogues,
       JoinBottlenecks, ConcatInPlace, RoundToBFloat16,
       FuseRotaryEmbeddings, ConcatThroughTransposes, FuseAttention,
       ChainElementwise};
@@ -44,6 +45,7 @@ std::vector<internal::OpEntry> FusedOperators() {
   AddOperators<NoFormulas, QuantizedConv, QuantizedFC, QuantizeTensor, DequantizeTensor, FlipSign,
                LookUpBytes, QuantizedAdd, QuantizedMaxPool, QuantizedAveragePool, ResizeBytes>(
       table);
+  AddOperators<NoFormulas, FusedInt8Conv, FusedInt8FC>(table);
   return table;
 }
 

@@ -70,6 +70,9 @@ void FuseEpilogues(Graph& graph);
 // them. Any other Add of quantised values becomes a QuantizedAdd.
 void FuseRequantization(Graph& graph);
 
+// An Int8Conv or Int8FC takes in a residual Int8Sum or Int8Add, and then Int8Relu.
+void FuseInt8Epilogues(Graph& graph);
+
 // A depthwise PackedConv between two of 1x1 becomes a PackedBottleneck.
 void JoinBottlenecks(Graph& graph);
 

@@ -2,6 +2,7 @@
 #include "doppio/operators/linear/determinant.h"
 #include "doppio/operators/linear/einsum.h"
 #include "doppio/operators/linear/fc.h"
+#include "doppio/operators/linear/int8_fc.h"
 #include "doppio/operators/linear/matmul.h"
 
 namespace doppio::ops {
@@ -10,7 +11,7 @@ void LinearFamily(Table& table) {
   // clang-format off
   AddOperators<NoFormulas,
                Einsum, Det,
-               FC, FCGradient, FCTransposed, FCTransposedGradient,
+               FC, Int8FC, FCGradient, FCTransposed, FCTransposedGradient,
                MatMul, MatMulGradient, BatchMatMul, BatchMatMulGradient>(table);
   // clang-format on
 }

@@ -38,7 +38,7 @@ void Concat::Describe(Schema& op) {
   args.Describe(op);
 }
 
-Pieces Concat::Infer(Specs& io) const {
+Pieces Concat::Join(Specs& io, Quantization y) const {
   const InputSpec first = io.input(0);
   const int axis =
       args.Stacks() ? first.shape.Append({1}).Axis(args.Axis()) : first.Axis(args.Axis());
@@ -60,7 +60,7 @@ Pieces Concat::Infer(Specs& io) const {
     pieces.sizes.push_back(size);
     whole = whole.With(axis, whole[axis] + size);
   }
-  io.SetOutput(0, first.dtype, whole);
+  io.SetOutput(0, first.dtype, whole, y);
   if (io.output_count() == 1) return pieces;
   io.SetOutput(1,
                Tensor::Of<int32_t>({io.input_count()}, {pieces.sizes.begin(), pieces.sizes.end()}));

@@ -30,7 +30,9 @@ struct Concat {
   ConcatArgs args;
 
   void Describe(Schema& op);
-  Pieces Infer(Specs& io) const;
+  Pieces Infer(Specs& io) const { return Join(io, {}); }
+  // `y` is for quantised pieces.
+  Pieces Join(Specs& io, Quantization y) const;
   static Kernel Cpu(const Pieces& pieces, const CpuDevice&);
   static Kernel Cuda(const Pieces& pieces, const CudaDevice& gpu);
   static void Gradient(Backward& g);

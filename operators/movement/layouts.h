@@ -51,7 +51,7 @@ struct Shuffle : Composed {
     const auto [outer, channels, inner] = order.View(x);
     Require(channels % group == 0, "the {} channels of {} do not split into {} groups", channels, x,
             group);
-    io.SetOutput(0, x.dtype, x.shape);
+    io.SetOutput(0, x.dtype, x.shape, x.quantization);
     const int64_t rows = kForward ? group : channels / group;
     const int64_t columns = kForward ? channels / group : group;
     return RearrangeRecipe(

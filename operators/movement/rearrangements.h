@@ -38,7 +38,7 @@ struct Transpose : Composed {
   Recipe Infer(Specs& io) const {
     const InputSpec x = io.input(0);
     const Rearrangement copy = Rearrangement::Permuting(x.dtype, x.shape, Order(x));
-    io.SetOutput(0, x.dtype, copy.shape());
+    io.SetOutput(0, x.dtype, copy.shape(), x.quantization);
     return RearrangeRecipe(copy);
   }
   void Gradient(Backward& g) const {
@@ -106,7 +106,7 @@ struct Slice : SliceArgs {
     Require(io.input_count() != 2, "takes both starts and ends as inputs, or neither");
     const Cut cut = Resolve(io, io.input_count() == 3);
     const TensorSpec y = {io.input(0).dtype, cut.part};
-    io.SetOutput(0, y.dtype, y.shape);
+    io.SetOutput(0, y.dtype, y.shape, io.input(0).quantization);
     Recipe recipe = RearrangeRecipe(cut.copy);
     recipe.bytes = 2 * y.bytes();
     return recipe;

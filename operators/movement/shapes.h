@@ -21,7 +21,7 @@ struct Reshaper : Composed {
   static Recipe As(Specs& io, const Shape& shape) {
     const InputSpec x = io.input(0);
     Require(shape.elements() == x.shape.elements(), "{} cannot be reshaped to {}", x, shape);
-    io.SetOutput(0, x.dtype, shape);
+    io.SetOutput(0, x.dtype, shape, x.quantization);
     return CopyRecipe(x);
   }
 };

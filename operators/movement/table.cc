@@ -1,6 +1,7 @@
 #include "doppio/operators/family.h"
 #include "doppio/operators/movement/concat.h"
 #include "doppio/operators/movement/identities.h"
+#include "doppio/operators/movement/int8_movement.h"
 #include "doppio/operators/movement/layouts.h"
 #include "doppio/operators/movement/rearrangements.h"
 #include "doppio/operators/movement/resamplings.h"
@@ -19,7 +20,9 @@ void MovementFamily(Table& table) {
                Concat, Split, Slice, SliceGradient, Expand, ExpandGradient, Tile, TileGradient,
                StridedSlice, Repeat, Pad, MoveBlocks<true>, MoveBlocks<false>,
                Transpose, Reorder<true>, Reorder<false>, Shuffle<true>, Shuffle<false>,
-               PadImage, PadImageGradient, ResizeNearest, ResizeNearestGradient>(table);
+               PadImage, PadImageGradient, ResizeNearest, ResizeNearestGradient,
+               Int8Reshape, Int8Flatten, Int8Concat, Int8Slice, Int8Transpose, Int8ChannelShuffle,
+               Int8ResizeNearest>(table);
   // clang-format on
 }
 

@@ -1,4 +1,5 @@
 #include "doppio/operators/family.h"
+#include "doppio/operators/pool/int8_pool.h"
 #include "doppio/operators/pool/pool.h"
 #include "doppio/operators/pool/pool_loops.h"
 
@@ -7,6 +8,8 @@ namespace doppio::ops {
 void PoolFamily(Table& table) {
   AddOperators<formula::PoolFormulas, MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient,
                LpPool, MaxUnpool, SumPatches>(table);
+  AddOperators<NoFormulas, Int8MaxPool, Int8MaxPoolRelu, Int8AveragePool, Int8AveragePoolRelu>(
+      table);
 }
 
 }  // namespace doppio::ops

@@ -72,13 +72,17 @@ Recipe AffineGrid::Infer(Specs& io) const {
 }
 
 void RoIAlign::Describe(Schema& op) {
-  constexpr int64_t kMaxSamplingRatio = 1024;
   op.Input("X", kFloat32, "[N, C, H, W], or [N, H, W, C] for NHWC.");
   op.Input("RoIs", kFloat32,
            "[R, 4]: left, top, right and bottom. Or [R, 5], with the image's index first.");
   op.OptionalInput("batch_indices", kIndices,
                    "[R]: the images of RoIs with 4 columns; 0 if absent.");
   op.Output("Y", "R images of pooled_h by pooled_w, in X's order.");
+  DescribeArgs(op);
+}
+
+void RoIAlign::DescribeArgs(Schema& op) {
+  constexpr int64_t kMaxSamplingRatio = 1024;
   op.Arg("pooled_h", pooled_h, "The bins down a region.").AtLeast(1);
   op.Arg("pooled_w", pooled_w, "The bins across.").AtLeast(1);
   op.Arg("sampling_ratio", sampling_ratio,

@@ -46,6 +46,7 @@ struct RoIAlign : Composed {
   Order order;
 
   void Describe(Schema& op);
+  void DescribeArgs(Schema& op);
   Recipe Infer(Specs& io) const;
 };
 

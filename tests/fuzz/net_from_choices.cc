@@ -117,7 +117,13 @@ class NetChooser {
     cast.set_type("Cast");
     cast.add_input(name);
     cast.add_output(name);
-    AddArgument(cast, "to").set_i(types.empty() ? 1 : types[OneIn(4) ? Below(types.size()) : 0]);
+    const int type = types.empty() ? 1 : types[OneIn(4) ? Below(types.size()) : 0];
+    if (IsQuantized(static_cast<DType>(type))) {
+      cast.set_type("Int8Quantize");
+      AddArgument(cast, "Y_zero_point").set_i(OneOf({0, 128, 255}));
+    } else {
+      AddArgument(cast, "to").set_i(type);
+    }
     return blobs_.emplace_back(name);
   }
 

@@ -45,6 +45,12 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("bytes18", Tensor(DType::kUInt8, {18}));
   workspace.FeedBlob("bytes2x2x2x2", Tensor(DType::kUInt8, {2, 2, 2, 2}));
   workspace.FeedBlob("halves", Tensor(DType::kFloat16, {4}));
+  workspace.FeedBlob("qx", Tensor(DType::kQUInt8, {1, 2, 2, 4}));
+  workspace.FeedBlob("qw", Tensor(DType::kQUInt8, {4, 1, 1, 4}));
+  workspace.FeedBlob("qb", Tensor(DType::kQInt32, {4}));
+  workspace.FeedBlob("table2x12", Tensor(DType::kUInt8, {2, 12}));
+  workspace.FeedBlob("x2x2", Zeros({2, 2}));
+  workspace.FeedBlob("x1x4", Zeros({1, 4}));
   workspace.FeedBlob("count", Tensor::Of<int64_t>({1}, {3}));
   workspace.FeedBlob("i3", Tensor(DType::kInt32, {3}));
   workspace.FeedBlob("lengths", Tensor::Of<int32_t>({2}, {4, 6}));
@@ -69,6 +75,52 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.CreateNet(Net({line}));
   return workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1, .roofline = false})
       .operators[0];
+}
+
+// qx, qw and qb have 16 bytes each. A fused table2x12 has 4 columns, or 8 with half scales.
+std::vector<Count> EightBitCounts() {
+  std::vector<Count> counts = {
+      {"Int8Quantize x4 -> Y", 8, 4 + 1},
+      {"Int8Dequantize qx -> Y", 32, 4 + 16},
+      {"Int8GivenTensorFill -> Y shape=[4] values=abcd", 0, 1},
+      {"Int8GivenIntTensorFill -> Y shape=[2] values=[1,2]", 0, 2},
+      {"Int8Softmax qx -> Y", 5 * 16, 8},
+      {"Int8FC qx,qw,qb -> Y axis=3", 16 * 9, 16},
+      {"Int8Concat qx,qx -> Y", 0, 16},
+      {"Int8Reshape qx -> Y shape=[16]", 0, 8},
+      {"Int8Slice qx -> Y dim=1 start_idx=1", 0, 4},
+      {"Int8RoIAlign qx,x1x4 -> Y sampling_ratio=1", 4 * 8, 4 + 4 + 1},
+      {"FloatToFused8BitRowwiseQuantized x4 -> Y", 16, 4 + 3},
+      {"FloatToFused8BitRowwiseQuantizedHalfScaleBias x4 -> Y", 16, 4 + 2},
+      {"HalfFloatToFused8BitRowwiseQuantized halves -> Y", 16, 2 + 3},
+      {"HalfFloatToFused8BitRowwiseQuantizedHalfScaleBias halves -> Y", 16, 2 + 2},
+      {"FloatToRowwiseQuantized8Bits x2x4 -> Y,S", 32, 8 + 2 + 4},
+      {"Fused8BitRowwiseQuantizedToFloat table2x12 -> Y", 16, 6 + 8},
+      {"Fused8BitRowwiseQuantizedToHalfFloat table2x12 -> Y", 16, 6 + 4},
+      {"Fused8BitRowwiseQuantizedHalfScaleBiasToFloat table2x12 -> Y", 32, 6 + 16},
+      {"Fused8BitRowwiseQuantizedHalfScaleBiasToHalfFloat table2x12 -> Y", 32, 6 + 16},
+      {"Rowwise8BitQuantizedToFloat table2x12,x2x2 -> Y", 48, 6 + 4 + 24},
+      {"GatherFused8BitRowwise table2x12,labels -> Y", 80, 30 + 10 + 40},
+      {"SparseLengthsWeightedSumFused8BitRowwise table2x12,x10,labels,lengths -> Y", 80,
+       30 + 22 + 8}};
+  const auto add = [&](std::initializer_list<const char*> types, const char* rest, double flops,
+                       double elements) {
+    for (const char* type : types)
+      counts.push_back({fmt::format("{} {}", type, rest), flops, elements});
+  };
+  add({"Int8Conv", "Int8ConvRelu", "Int8ConvTranspose"}, "qx,qw,qb -> Y order=NHWC", 16 * 9, 16);
+  add({"Int8Relu", "Int8LeakyRelu", "Int8Sigmoid"}, "qx -> Y", 16, 8);
+  add({"Int8Add", "Int8AddRelu", "Int8Sum", "Int8SumRelu"}, "qx,qx -> Y", 16, 12);
+  add({"Int8MaxPool", "Int8MaxPoolRelu", "Int8AveragePool", "Int8AveragePoolRelu"},
+      "qx -> Y order=NHWC kernel=2", 16, 4 + 1);
+  add({"Int8Flatten", "Int8Transpose", "Int8ChannelShuffle", "Int8ResizeNearest"}, "qx -> Y", 0, 8);
+  add({"SparseLengthsSumFused8BitRowwise", "SparseLengthsMeanFused8BitRowwise"},
+      "table2x12,labels,lengths -> Y", 80, 30 + 12 + 8);
+  add({"SparseLengthsSum8BitsRowwise", "SparseLengthsMean8BitsRowwise"},
+      "table2x12,labels,lengths,x2x2 -> Y", 240, 50 + 12 + 24);
+  add({"SparseLengthsWeightedSum8BitsRowwise", "SparseLengthsWeightedMean8BitsRowwise"},
+      "table2x12,x10,labels,lengths,x2x2 -> Y", 240, 50 + 22 + 24);
+  return counts;
 }
 
 std::vector<Count> Counts() {
@@ -324,6 +376,7 @@ std::vector<Count> Counts() {
       {"LearningRate count -> Y base_lr=1.0 policy=fixed", 1, 3},
       {"CreateMutex -> Y", 0, 0}};
   counts.insert(counts.end(), more.begin(), more.end());
+  std::ranges::copy(EightBitCounts(), std::back_inserter(counts));
   return counts;
 }
 

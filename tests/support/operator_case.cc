@@ -92,7 +92,8 @@ bool StaysOnTheCpu(const std::string& type) {
                                  "Xor"};
   return internal::Contains(kTypes, type) || type.starts_with("BooleanMask") ||
          type.starts_with("Lengths") || type.ends_with("Integer") ||
-         type.find("uantize") != std::string::npos ||
+         type.find("uantize") != std::string::npos || type.starts_with("Int8") ||
+         type.find("Rowwise") != std::string::npos ||
          (type.starts_with("Sparse") && !type.starts_with("Sparsemax"));
 }
 
