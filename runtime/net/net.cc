@@ -237,9 +237,10 @@ void Net::RunWith(const RunAll& run_all) {
 template <class RunStep>
 void Net::RunSteps(const RunStep& run_step) {
   RunWith([&](RunContext& context) {
-    for (Step& step : steps_) {
+    for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+      if (steps_.end() - step > 2) step[2].Prefetch();
       environment_.ThrowIfCancelled();
-      run_step(step, context);
+      run_step(*step, context);
     }
   });
 }

@@ -109,6 +109,15 @@ class Step final : LateOutputs {
   const Prepared& prepared() const { return *current_; }
   size_t copied_bytes() const { return copied_bytes_; }
 
+  // A small operator would spend most of its time waiting for these to reach the cache.
+  void Prefetch() const {
+    if (current_ == nullptr) return;
+    __builtin_prefetch(&current_->cpu_only);
+    __builtin_prefetch(&current_->kernel.run);
+    __builtin_prefetch(input_data_.data());
+    __builtin_prefetch(output_data_.data());
+  }
+
   // What the last run wrote and cost, with the late-sized outputs.
   std::vector<TensorSpec> OutputSpecs() const;
   Cost LastCost() const;
