@@ -1,6 +1,7 @@
 // Direct integer convolution copies the windows of a block of pixels into rows, and multiplies
 // those. Bytes are so cheap to copy that this costs a few percent.
 #include <cstring>
+#include <utility>
 
 #include "doppio/kernels/conv/direct.h"
 #include "doppio/kernels/conv/integer_kernels.h"
@@ -14,50 +15,55 @@ class WindowGatherer {
   explicit WindowGatherer(const Convolution& conv)
       : extents_(conv.window.ThreeExtents()),
         channels_(conv.window.channels),
-        group_channels_(channels_ / conv.groups),
-        x_bytes_(conv.input().elements()) {}
+        tap_bytes_(channels_ / conv.groups),
+        x_bytes_(conv.input().elements()) {
+    std::array<Extent, 3> inside = extents_;
+    for (Extent& extent : inside) {
+      extent.pad_begin = 0;
+      extent.out = 1;
+      if (extent.span() > extent.in) return;
+    }
+    const bool taps_touch = inside[2].dilation == 1 && conv.groups == 1;
+    segment_bytes_ = tap_bytes_ * (taps_touch ? std::exchange(inside[2].kernel, 1) : 1);
+    WindowWalk(inside, 0).ForEachTap(
+        [&](int64_t pixel) { segments_.push_back(pixel * channels_); });
+  }
 
   void operator()(const RowsToGather& given) const {
     // Copies, since a store of bytes could change anything else, for all that the compiler knows.
     const RowsToGather g = given;
-    const WindowGatherer self = *this;
-    const Extent across = extents_[2];
-    const bool taps_touch = across.dilation == 1 && group_channels_ == channels_;
+    const int64_t segment_bytes = segment_bytes_;
+    const std::span<const int64_t> segments = segments_;
+    const auto copy = [g, x_bytes = x_bytes_](int64_t from, int64_t bytes, uint8_t* to) {
+      constexpr int64_t kShort = RowsToGather::kSlack;
+      from += g.a_offset;
+      if (bytes > kShort || from + kShort > x_bytes) return std::copy_n(g.a + from, bytes, to);
+      std::memcpy(to, g.a + from, kShort);  // A fixed size needs no call.
+      return to + bytes;
+    };
     WindowWalk window(extents_, g.rows.begin);
     for (int64_t i = 0; i < g.rows.size(); ++i, window.Advance()) {
       uint8_t* to = g.to + i * g.to_stride;
-      const auto append = [&](int64_t pixel, int64_t bytes) {
-        self.Copy(g, pixel, bytes, to);
-        to += bytes;
-      };
-      const int64_t left = window.left();
-      if (taps_touch && left >= 0 && left + across.kernel <= across.in) {
-        window.ForEachRow([&](int64_t row) {
-          append(row < 0 ? row : row + left, across.kernel * self.channels_);
-        });
-      } else {
-        window.ForEachTap([&](int64_t pixel) { append(pixel, self.group_channels_); });
+      if (const std::optional<int64_t> corner = window.CornerIfInside()) {
+        const int64_t first = *corner * channels_;
+        for (const int64_t segment : segments) to = copy(first + segment, segment_bytes, to);
+        continue;
       }
+      window.ForEachTap([&](int64_t pixel) {
+        to = pixel < 0 ? std::fill_n(to, tap_bytes_, g.zero_point)
+                       : copy(pixel * channels_, tap_bytes_, to);
+      });
     }
   }
 
  private:
-  void Copy(const RowsToGather& g, int64_t pixel, int64_t bytes, uint8_t* to) const {
-    constexpr int64_t kShort = RowsToGather::kSlack;
-    const int64_t from = pixel * channels_ + g.a_offset;
-    if (pixel < 0) {
-      std::memset(to, g.zero_point, bytes);
-    } else if (bytes <= kShort && from + kShort <= x_bytes_) {
-      std::memcpy(to, g.a + from, kShort);  // A fixed size needs no call.
-    } else {
-      std::copy_n(g.a + from, bytes, to);
-    }
-  }
-
   std::array<Extent, 3> extents_;
   int64_t channels_;
-  int64_t group_channels_;
+  int64_t tap_bytes_;
   int64_t x_bytes_;
+  // The runs of bytes in a window without padding, from its corner.
+  std::vector<int64_t> segments_;
+  int64_t segment_bytes_ = 0;
 };
 
 Kernel PrepareDirectInteger(const Convolution& conv, const Requantization& how,

@@ -34,30 +34,29 @@ class WindowWalk {
     ++image_;
   }
 
-  // Where the window starts along the last axis, which may be outside X.
-  int64_t left() const { return Start(2); }
+  // The pixel of X at which the window starts, unless some of it is padding.
+  std::optional<int64_t> CornerIfInside() const {
+    int64_t pixel = image_;
+    for (int axis = 0; axis < 3; ++axis) {
+      if (Start(axis) < 0 || Start(axis) + extents_[axis].span() > extents_[axis].in)
+        return std::nullopt;
+      pixel = pixel * extents_[axis].in + Start(axis);
+    }
+    return pixel;
+  }
 
-  // Calls `visit(pixel)` for each row of taps, with the pixel at which that row of X starts, or
-  // with -1 if it is padding.
+  // Calls `visit(pixel)` with each tap's pixel of X, or with -1 if it is padding.
   template <class Visit>
-  void ForEachRow(const Visit& visit) const {
+  void ForEachTap(const Visit& visit) const {
     const auto& [deep, down, across] = extents_;
     for (int64_t i = 0, z = Start(0); i < deep.kernel; ++i, z += deep.dilation) {
       for (int64_t j = 0, y = Start(1); j < down.kernel; ++j, y += down.dilation) {
         const bool inside = z >= 0 && z < deep.in && y >= 0 && y < down.in;
-        visit(inside ? ((image_ * deep.in + z) * down.in + y) * across.in : -1);
+        const int64_t row = inside ? ((image_ * deep.in + z) * down.in + y) * across.in : 0;
+        for (int64_t k = 0, x = Start(2); k < across.kernel; ++k, x += across.dilation)
+          visit(inside && x >= 0 && x < across.in ? row + x : -1);
       }
     }
-  }
-
-  // The same for each tap, with its own pixel.
-  template <class Visit>
-  void ForEachTap(const Visit& visit) const {
-    const Extent& across = extents_[2];
-    ForEachRow([&](int64_t row) {
-      for (int64_t i = 0, x = left(); i < across.kernel; ++i, x += across.dilation)
-        visit(row >= 0 && x >= 0 && x < across.in ? row + x : -1);
-    });
   }
 
  private:

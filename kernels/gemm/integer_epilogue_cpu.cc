@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "doppio/kernels/gemm/integer_epilogue.h"
@@ -24,19 +25,22 @@ class ByteRounder {
     StoreBytes(lanes, Bytes(y), to);
   }
 
-  // AVX2 narrows four vectors together, in a third of the instructions.
-  HWY_INLINE void Store(const std::array<Vec<float>, 4>& y, uint8_t* to) const {
+  // AVX2 narrows two or four vectors together, in far fewer instructions.
+  template <size_t kCount>
+  HWY_INLINE void Store(const std::array<Vec<float>, kCount>& y, uint8_t* to) const {
 #if HWY_TARGET == HWY_AVX2
     const __m256i zero_point = _mm256_packs_epi32(zero_point_.raw, zero_point_.raw);
-    const auto shorts = [&](Vec<float> a, Vec<float> b) HWY_ATTR {
-      return _mm256_add_epi16(_mm256_packs_epi32(Steps(a).raw, Steps(b).raw), zero_point);
+    const auto shorts = [&](size_t i) HWY_ATTR {
+      return _mm256_add_epi16(_mm256_packs_epi32(Steps(y[i]).raw, Steps(y[i + 1]).raw), zero_point);
     };
-    const __m256i bytes = _mm256_packus_epi16(shorts(y[0], y[1]), shorts(y[2], y[3]));
     const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    StoreU(Vec<uint8_t>{_mm256_permutevar8x32_epi32(bytes, order)}, Tag<uint8_t>(), to);
+    const __m256i bytes =
+        _mm256_permutevar8x32_epi32(_mm256_packus_epi16(shorts(0), shorts(kCount - 2)), order);
+    std::memcpy(to, &bytes, kCount * kLanes<float>);
 #else
     DOPPIO_UNROLL
-    for (int64_t i = 0; i < 4; ++i) Store(FullLanes<int32_t>{i * kLanes<int32_t>}, y[i], to);
+    for (int64_t i = 0; i < int64_t{kCount}; ++i)
+      Store(FullLanes<int32_t>{i * kLanes<int32_t>}, y[i], to);
 #endif
   }
 
@@ -107,11 +111,14 @@ HWY_FLATTEN void StoreSums(const IntegerEpilogue& epilogue, const Buffers& io,
       __builtin_prefetch(residual + start + rows.ahead, 0, 2);
     int64_t column = 0;
     if constexpr (std::is_same_v<C, uint8_t>) {
-      for (; column + 4 * kStep <= columns; column += 4 * kStep) {
-        const auto at = [&](int64_t i) HWY_ATTR {
-          return result(sums, start, FullLanes<int32_t>{column + i * kStep});
-        };
-        bytes.Store({at(0), at(1), at(2), at(3)}, c + start + column);
+      const auto at = [&](int64_t i) HWY_ATTR {
+        return result(sums, start, FullLanes<int32_t>{column + i * kStep});
+      };
+      for (; column + 4 * kStep <= columns; column += 4 * kStep)
+        bytes.Store<4>({at(0), at(1), at(2), at(3)}, c + start + column);
+      if (kStep < kPanelWidth && column + 2 * kStep <= columns) {
+        bytes.Store<2>({at(0), at(1)}, c + start + column);
+        column += 2 * kStep;
       }
     }
     ForEachVector<int32_t>(column, columns, [&]<bool kFull>(Lanes<int32_t, kFull> lanes) HWY_ATTR {

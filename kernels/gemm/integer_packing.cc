@@ -17,10 +17,11 @@ struct PanelOfFilters {
   template <class Visit>
   void ForEachWeight(const Visit& visit) const {
     const FilterLayout w = layout;
+    const int64_t start =
+        w.first + first / w.filters * w.filters * w.depth() + first % w.filters * w.filter_stride;
     for (int64_t tap = 0, k = 0; tap < w.taps; ++tap) {
       for (int64_t channel = 0; channel < w.channels; ++channel, ++k) {
-        const int64_t plain =
-            w.first + first * w.filter_stride + tap * w.tap_stride + channel * w.channel_stride;
+        const int64_t plain = start + tap * w.tap_stride + channel * w.channel_stride;
         const int64_t packed = k / kQuad * kPanelQuadBytes + k % kQuad;
         for (int64_t j = 0, n = count; j < n; ++j)
           visit(plain + j * w.filter_stride, packed + j * kQuad);
