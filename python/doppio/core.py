@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 from enum import IntEnum
+from types import ModuleType
 
 from doppio import _native
-from doppio._graph.blobs import BlobReference, GradientSlice, ScopedBlobReference, ScopedName
-from doppio._graph.net import Net
+from doppio._graph.blobs import (
+    BlobReference,
+    GradientSlice,
+    ScopedBlobReference,
+    ScopedName,
+    output_to_list,
+)
+from doppio._graph.dataflow import (
+    get_op_ids_in_path,
+    get_output_producers,
+    get_ssa,
+    get_undefined_blobs,
+)
+from doppio._graph.net import Net, get_net_name
 from doppio._graph.operators import CreateOperator
 from doppio._graph.plans import ExecutionStep, Plan, execution_step, to_execution_step
-from doppio._graph.scopes import DeviceOption, DeviceScope, NameScope
+from doppio._graph.scopes import DeviceOption, DeviceScope, IsGPUDeviceType, NameScope
 
 __all__ = [
     "BlobReference",
+    "C",
     "CreateOperator",
     "DataType",
     "DeviceOption",
@@ -21,15 +36,25 @@ __all__ = [
     "ExecutionStep",
     "GlobalInit",
     "GradientSlice",
+    "IsGPUDeviceType",
     "IsOperator",
+    "IsOperatorWithEngine",
     "NameScope",
     "Net",
     "Plan",
     "ScopedBlobReference",
     "ScopedName",
     "execution_step",
+    "get_net_name",
+    "get_op_ids_in_path",
+    "get_output_producers",
+    "get_ssa",
+    "get_undefined_blobs",
+    "output_to_list",
     "to_execution_step",
 ]
+
+C: ModuleType  # See __getattr__.
 
 
 class DataType(IntEnum):
@@ -61,3 +86,14 @@ def GlobalInit(args: Sequence[str] = ()) -> None:
 
 def IsOperator(op_type: str) -> bool:
     return _native.is_operator(op_type)
+
+
+def IsOperatorWithEngine(op_type: str, engine: str) -> bool:
+    """True only for the default engine: doppio chooses its kernels itself."""
+    return engine in ("", "DEFAULT") and IsOperator(op_type)
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "C":  # It imports this module.
+        return importlib.import_module("doppio._c")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

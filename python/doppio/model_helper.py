@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from doppio import _native
-from doppio._graph.blobs import Blob, BlobReference, name_of, scoped_list
+from doppio._graph.blobs import Blob, BlobReference, Blobs, GradientSlice, name_of
 from doppio._graph.net import Net
-from doppio._graph.operators import MakeArgument
 from doppio._graph.scopes import CurrentNameScope
+from doppio._inference_net import ExtractPredictorNet
+from doppio.modeling.initializers import ExternalInitializer, Initializer
+from doppio.modeling.parameter_info import ParameterInfo
+from doppio.modeling.parameter_sharing import parameter_sharing_context
 from doppio.proto import caffe2_pb2
 
 __all__ = ["ExtractPredictorNet", "ModelHelper"]
-
-# The type of a fill, and its arguments.
-_Fill = tuple[str, Mapping[str, Any]]
 
 
 class ModelHelper:
@@ -45,46 +45,65 @@ class ModelHelper:
         self.params: list[BlobReference] = shared.params if shared else []
         self.weights: list[BlobReference] = shared.weights if shared else []
         self.biases: list[BlobReference] = shared.biases if shared else []
-        self._computed: list[BlobReference] = shared._computed if shared else []
+        self._computed_params: list[BlobReference] = shared._computed_params if shared else []
+        self._parameters_info: dict[Any, ParameterInfo] = shared._parameters_info if shared else {}
+        self._devices: list[int] = []
 
     def create_param(
         self,
         param_name: Blob,
         shape: Sequence[int],
-        initializer: _Fill,
+        initializer: Any,
         tags: str | Iterable[str] | None = None,
     ) -> BlobReference:
-        """A name that the model already has is shared. `tags` is as for AddParameter."""
-        param = BlobReference(scoped_list(param_name)[0], self.param_init_net)
+        """A name that the model already has is shared. `tags` is as for AddParameter.
+
+        `initializer` is an Initializer, or a fill's type and arguments.
+        """
+        if not isinstance(param_name, BlobReference):
+            param_name = parameter_sharing_context.get_parameter_name(name_of(param_name))
+        param = BlobReference(param_name, self.param_init_net)
         known = self.param_shapes.setdefault(param, list(shape))
         if known != list(shape):
             raise _native.Error(
                 f"'{param}' has the shape {known}, so it cannot be shared as {list(shape)}"
             )
-        if param not in self.params and param not in self._computed:
-            if self.init_params:
-                fill, args = initializer
-                getattr(self.param_init_net, fill)([], param, shape=shape, **args)
+        if param not in self.params and param not in self._computed_params:
+            if not self.init_params:
+                initializer = ExternalInitializer()
+            elif isinstance(initializer, (tuple, list)):
+                initializer = Initializer(initializer[0], **initializer[1])
+            self._parameters_info[param] = initializer.create_param(
+                param_name=param, init_net=self.param_init_net, shape=shape
+            )
             self.AddParameter(param, tags)
         return param
+
+    def get_param_info(self, param: Blob) -> ParameterInfo | None:
+        return self._parameters_info.get(param)
 
     def AddParameter(self, param: Blob, tags: str | Iterable[str] | None = None) -> None:
         """A "WEIGHT" decays, a "BIAS" does not, and a "COMPUTED_PARAM" has no gradient."""
         blob = BlobReference(param, self.param_init_net)
         given = {tags} if isinstance(tags, str) else set(tags or ())
-        (self._computed if "COMPUTED_PARAM" in given else self.params).append(blob)
+        (self._computed_params if "COMPUTED_PARAM" in given else self.params).append(blob)
         if "WEIGHT" in given:
             self.weights.append(blob)
         if "BIAS" in given:
             self.biases.append(blob)
 
-    def GetParams(self, namescope: str | None = None) -> list[BlobReference]:
-        """The learned parameters, in this name scope or else the current one."""
+    def GetParams(
+        self, namescope: str | None = None, top_scope: bool = False
+    ) -> list[BlobReference]:
+        """The learned parameters, in this name scope or else the current one.
+
+        As in Caffe2, `top_scope` has no effect.
+        """
         return _in_name_scope(self.params, namescope)
 
     def GetComputedParams(self, namescope: str | None = None) -> list[BlobReference]:
         """The parameters that the net itself updates, such as SpatialBN's running moments."""
-        return _in_name_scope(self._computed, namescope)
+        return _in_name_scope(self._computed_params, namescope)
 
     def GetAllParams(self, namescope: str | None = None) -> list[BlobReference]:
         return self.GetParams(namescope) + self.GetComputedParams(namescope)
@@ -96,8 +115,45 @@ class ModelHelper:
         self.grad_map = self.net.AddGradientOperators(*args, **kwargs)
         self.gradient_ops_added = True
         # A new dict, since the gradients of a model that shares the parameters are not this net's.
-        self.param_to_grad = {p: self.grad_map[p] for p in self.params if p in self.grad_map}
+        self.param_to_grad = self.get_param_to_grad(self.params)
         return self.grad_map
+
+    def get_param_to_grad(self, params: Iterable[Blob]) -> dict[Any, Any]:
+        if not self.gradient_ops_added:
+            raise _native.Error(f"model '{self.name}' has no gradients; call AddGradientOperators")
+        return {param: self.grad_map[param] for param in params if param in self.grad_map}
+
+    def GetOptimizationParamInfo(self, params: Iterable[Blob] | None = None) -> list[ParameterInfo]:
+        """Describes those of `params`, or else of all parameters, that an optimiser updates."""
+        infos = []
+        for param, gradient in self.get_param_to_grad(params or self.params).items():
+            info = self._parameters_info.setdefault(param, ParameterInfo(None, param))
+            info.grad = self.param_to_grad.get(param, gradient)
+            if not (self.skip_sparse_optim and isinstance(info.grad, GradientSlice)):
+                infos.append(info)
+        return infos
+
+    def CreateDB(self, blob_out: Blob, db: str, db_type: str, **kwargs: Any) -> Any:
+        """Opens a database in the init net, and returns its reader."""
+        return self.param_init_net.CreateDB([], blob_out, db=db, db_type=db_type, **kwargs)
+
+    def TensorProtosDBInput(
+        self, unused_blob_in: Any, blob_out: Blobs, batch_size: int, db: str, db_type: str
+    ) -> Any:
+        """Opens a database, and reads a batch of its records at each run."""
+        reader = self.CreateDB(f"dbreader_{db}", db, db_type)
+        return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size)
+
+    def GetDevices(self) -> list[int]:
+        """The devices that data_parallel_model has spread the model over."""
+        return self._devices
+
+    def GetCompleteNet(self) -> Net:
+        """One net that initialises the parameters and then does what `net` does."""
+        return self.param_init_net.Clone(f"{self.name}_complete_net").AppendNet(self.net)
+
+    def get_name(self) -> str:
+        return self.name
 
     def Proto(self) -> caffe2_pb2.NetDef:
         return self.net.Proto()
@@ -118,69 +174,3 @@ class ModelHelper:
 def _in_name_scope(blobs: list[BlobReference], namescope: str | None) -> list[BlobReference]:
     scope = (CurrentNameScope() if namescope is None else namescope).rstrip("/")
     return [blob for blob in blobs if not scope or str(blob).startswith(scope + "/")]
-
-
-def _for_inference(op: caffe2_pb2.OperatorDef) -> caffe2_pb2.OperatorDef:
-    copy = caffe2_pb2.OperatorDef.FromString(op.SerializeToString())
-    if op.type in ("Dropout", "SpatialBN"):
-        del copy.arg[:], copy.output[1:]
-        copy.arg.extend([*(a for a in op.arg if a.name != "is_test"), MakeArgument("is_test", 1)])
-    return copy
-
-
-def _disable(ops: list[caffe2_pb2.OperatorDef], disabled: set[str]) -> list[caffe2_pb2.OperatorDef]:
-    """Leaves out the operators that read these blobs, or what only they have written."""
-    kept = []
-    written: set[str] = set()
-    for op in ops:
-        if disabled.isdisjoint(op.input):
-            kept.append(op)
-            written.update(op.output)
-        else:
-            disabled = disabled.union(set(op.output).difference(written, op.input))
-    return kept
-
-
-def ExtractPredictorNet(
-    net_proto: caffe2_pb2.NetDef,
-    input_blobs: Iterable[Blob],
-    output_blobs: Iterable[Blob],
-    device: caffe2_pb2.DeviceOption | None = None,
-    renames: Mapping[Any, Blob] | None = None,
-    disabled_inputs: Iterable[Blob] | None = None,
-) -> tuple[Net, list[str]]:
-    """Returns what leads from the inputs to the outputs of a training net, set for inference, and
-    the other blobs that this reads. A branch that reads one of `disabled_inputs` is left out."""
-    inputs, outputs = list(map(name_of, input_blobs)), list(map(name_of, output_blobs))
-    ops = list(net_proto.op)
-    forward = ops[: next((i for i, op in enumerate(ops) if op.is_gradient_op), len(ops))]
-    forward = _disable(forward, set(map(name_of, disabled_inputs or ())))
-    for name in set(outputs).difference(name for op in forward for name in op.output):
-        raise _native.Error(f"the forward pass of '{net_proto.name}' does not write '{name}'")
-
-    needed = set(outputs)
-    kept: list[caffe2_pb2.OperatorDef] = []
-    for op in map(_for_inference, reversed(forward)):
-        # An operator that only makes an input is dropped, unless it works in place.
-        wanted = needed.intersection(op.output) - set(inputs).difference(op.input)
-        if wanted:
-            needed = needed.difference(op.output).union(op.input)
-            kept.insert(0, op)
-    read = dict.fromkeys(name for op in kept for name in op.input)
-    params = [name for name in read if name in needed and name not in inputs]
-
-    def renamed(names: Iterable[str]) -> list[str]:
-        return [name_of((renames or {}).get(name, name)) for name in names]
-
-    for op in kept:
-        op.input[:], op.output[:] = renamed(op.input), renamed(op.output)
-        if device is not None:
-            op.device_option.device_type = device.device_type
-            op.device_option.device_id = device.device_id
-    proto = caffe2_pb2.NetDef(
-        name=f"{net_proto.name}_predict",
-        op=kept,
-        external_input=renamed(inputs + params),
-        external_output=renamed(outputs),
-    )
-    return Net(proto, inplace=True), renamed(params)

@@ -5,10 +5,13 @@ The functions act on the current workspace, which all threads share; their calls
 
 from __future__ import annotations
 
+import importlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, Union
 
 import numpy as np
@@ -17,11 +20,11 @@ from numpy.typing import NDArray
 from doppio import _native
 from doppio._file_policy import AllowWrites
 from doppio._graph.blobs import Blob, as_list, name_of
-from doppio._graph.net import Net
+from doppio._graph.net import AnyNet, Net, get_net_name, proto_of, serialized
 from doppio._graph.plans import ExecutionStep, Plan
-from doppio._graph.scopes import CurrentDeviceScope
+from doppio._graph.scopes import CurrentDeviceScope, CurrentNameScope, gpu_of
 from doppio._int8_tensor import Int8Tensor
-from doppio._onnx_source import OnnxSource, path_or_content
+from doppio._predictor import Predictor
 from doppio._profile import Profile, Sampler
 from doppio._value_info import ValueInfo
 from doppio.core import DataType, GlobalInit
@@ -31,8 +34,10 @@ __all__ = [
     "AllowWrites",
     "BenchmarkNet",
     "Blobs",
+    "C",
     "CompressPrunedLayers",
     "Compression",
+    "CreateBlob",
     "CreateNet",
     "CurrentWorkspace",
     "FeedBlob",
@@ -40,12 +45,17 @@ __all__ = [
     "FetchBlobs",
     "FetchInt8Blob",
     "FetchInt8BlobRealVal",
+    "GetNameScope",
+    "GetNetName",
     "GlobalInit",
+    "GpuDeviceType",
     "HasBlob",
     "InferShapesAndTypes",
     "Int8Tensor",
     "LoadWeights",
+    "Nets",
     "NumCudaDevices",
+    "NumGpuDevices",
     "Observe",
     "Predictor",
     "ProfileNet",
@@ -53,44 +63,35 @@ __all__ = [
     "RootFolder",
     "RunNet",
     "RunNetOnce",
+    "RunOperatorMultiple",
     "RunOperatorOnce",
     "RunOperatorsOnce",
     "RunPlan",
+    "StringifyProto",
     "SwitchWorkspace",
     "ValueInfo",
     "WorkspaceGuard",
     "Workspaces",
+    "blobs",
+    "has_cuda_support",
     "has_gpu_support",
+    "has_hip_support",
 ]
 
-_AnyNet = Union[Net, caffe2_pb2.NetDef, bytes]
 _NetName = Union[str, Net, caffe2_pb2.NetDef]
 
-has_gpu_support: bool  # See __getattr__.
+GpuDeviceType = caffe2_pb2.CUDA
+has_hip_support = False
+# See __getattr__.
+has_gpu_support: bool
+has_cuda_support: bool
+C: ModuleType
 
 _current_name = "default"
 _current = _native.Workspace(b"")
 _workspaces = {_current_name: _current}
 _root_folders: dict[str, str] = {}
-
-
-def _serialized(net: _AnyNet) -> bytes:
-    if isinstance(net, Net):
-        net = net.Proto()
-    if isinstance(net, bytes):
-        return net
-    if not hasattr(net, "SerializeToString"):
-        raise TypeError(f"expected a Net, a NetDef or its bytes, not {type(net).__name__}")
-    return net.SerializeToString()
-
-
-def _net_name(net: _NetName) -> str:
-    return net.name if isinstance(net, caffe2_pb2.NetDef) else str(net)
-
-
-def _gpu_of(device: caffe2_pb2.DeviceOption) -> int:
-    """-1 for the CPU."""
-    return device.device_id if device.device_type == caffe2_pb2.CUDA else -1
+_net_names: defaultdict[str, set[str]] = defaultdict(set)
 
 
 def NumCudaDevices() -> int:
@@ -98,10 +99,17 @@ def NumCudaDevices() -> int:
     return _native.cuda_device_count()
 
 
-def __getattr__(name: str) -> bool:
-    # Computed on demand, since it loads the CUDA plugin.
-    if name == "has_gpu_support":
+NumGpuDevices = NumCudaDevices
+GetNameScope = CurrentNameScope
+GetNetName = get_net_name
+StringifyProto = serialized
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("has_gpu_support", "has_cuda_support"):  # Asking loads the CUDA plugin.
         return NumCudaDevices() > 0
+    if name == "C":  # It imports this module.
+        return importlib.import_module("doppio._c")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -139,6 +147,7 @@ def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
         os.makedirs(root_folder, exist_ok=True)
         _root_folders[_current_name] = os.fspath(root_folder)
     _current = _workspaces[_current_name] = _native.Workspace(os.fsencode(RootFolder()))
+    _net_names.pop(_current_name, None)
     return True
 
 
@@ -153,7 +162,7 @@ def FeedBlob(name: Blob, arr: Any, device_option: caffe2_pb2.DeviceOption | None
     The blob goes to the device that is given, or that of the DeviceScope, or else the array's own.
     """
     device = CurrentDeviceScope() if device_option is None else device_option
-    _current.feed(name_of(name), arr, None if device is None else _gpu_of(device))
+    _current.feed(name_of(name), arr, None if device is None else gpu_of(device))
     return True
 
 
@@ -191,6 +200,33 @@ def Blobs() -> list[str]:
     return _current.blobs()
 
 
+def CreateBlob(name: Blob) -> bool:
+    """Makes a blob with no value, if there is none."""
+    _current.create_blob(name_of(name))
+    return True
+
+
+class _BlobDict:
+    """The current workspace as a dict of arrays."""
+
+    __getitem__ = staticmethod(FetchBlob)
+    __setitem__ = staticmethod(FeedBlob)
+    __contains__ = staticmethod(HasBlob)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(Blobs())
+
+    def __len__(self) -> int:
+        return len(Blobs())
+
+
+blobs = _BlobDict()
+
+
+def RunOperatorMultiple(operator: caffe2_pb2.OperatorDef | bytes, num_runs: int) -> bool:
+    return RunOperatorsOnce([operator] * num_runs)
+
+
 def RunOperatorOnce(operator: caffe2_pb2.OperatorDef | bytes) -> bool:
     return RunOperatorsOnce([operator])
 
@@ -200,25 +236,32 @@ def RunOperatorsOnce(operators: Iterable[caffe2_pb2.OperatorDef | bytes]) -> boo
     return RunNetOnce(caffe2_pb2.NetDef(op=ops))
 
 
-def RunNetOnce(net: _AnyNet) -> bool:
-    _current.run_net_once(_serialized(net))
+def RunNetOnce(net: AnyNet) -> bool:
+    _current.run_net_once(serialized(net))
     return True
 
 
 def CreateNet(
-    net: _AnyNet, overwrite: bool = False, input_blobs: Iterable[Blob] | None = None
+    net: AnyNet, overwrite: bool = False, input_blobs: Iterable[Blob] | None = None
 ) -> bool:
     """The net's inputs must exist, except for `input_blobs`, which can be fed before it runs."""
     for blob in input_blobs or ():
         _current.create_blob(name_of(blob))
-    _current.create_net(_serialized(net), bool(overwrite))
+    _current.create_net(serialized(net), bool(overwrite))
+    named = caffe2_pb2.NetDef.FromString(net) if isinstance(net, bytes) else proto_of(net)
+    _net_names[_current_name].add(named.name)
     return True
+
+
+def Nets() -> list[str]:
+    """The names of the created nets."""
+    return sorted(_net_names[_current_name])
 
 
 def RunNet(name: _NetName, num_iter: int = 1, allow_fail: bool = False) -> bool:
     """Runs a created net. With `allow_fail`, an error gives False instead of an exception."""
     try:
-        _current.run_net(name if isinstance(name, str) else _net_name(name), num_iter)
+        _current.run_net(name if isinstance(name, str) else get_net_name(name), num_iter)
     except _native.Error:
         if allow_fail:
             return False
@@ -238,7 +281,7 @@ def BenchmarkNet(
 ) -> list[float]:
     """Prints a profile, and returns the mean milliseconds of the net and then of each operator."""
     report, times = _current.benchmark_net(
-        _net_name(name), warmup_runs, main_runs, bool(run_individual)
+        get_net_name(name), warmup_runs, main_runs, bool(run_individual)
     )
     print(report.decode(errors="replace"), end="")
     return times
@@ -258,14 +301,14 @@ def ProfileNet(
     """
     if verify and isinstance(net, str):
         raise TypeError("verify needs the Net or NetDef, not its name")
-    verified = _serialized(net) if verify and not isinstance(net, str) else None
-    other = None if against is None else _net_name(against)
-    return Profile(_current.profile_net(_net_name(net), warmup, runs, other, verified))
+    verified = serialized(net) if verify and not isinstance(net, str) else None
+    other = None if against is None else get_net_name(against)
+    return Profile(_current.profile_net(get_net_name(net), warmup, runs, other, verified))
 
 
 def Observe(net: _NetName, sampler: Sampler | None) -> None:
     """Lets `sampler` time the later calls of RunNet for a created net. None ends that."""
-    _current.observe(_net_name(net), None if sampler is None else sampler._native)
+    _current.observe(get_net_name(net), None if sampler is None else sampler._native)
 
 
 def InferShapesAndTypes(
@@ -280,25 +323,25 @@ def InferShapesAndTypes(
     the workspace. Blobs that cannot be known are left out. Nets and NetDefs are told apart
     whatever `nets_proto` says.
     """
-    ops = [op for net in nets for op in (net.Proto() if isinstance(net, Net) else net).op]
+    ops = [op for net in nets for op in proto_of(net).op]
     types = {name_of(blob): int(dtype) for blob, dtype in (blob_types or {}).items()}
     given = {
         name_of(blob): (types.get(name_of(blob), DataType.FLOAT.value), [int(d) for d in dims])
         for blob, dims in (blob_dimensions or {}).items()
     }
-    specs = {**given, **_current.infer_shapes(_serialized(caffe2_pb2.NetDef(op=ops)), given)}
+    specs = {**given, **_current.infer_shapes(serialized(caffe2_pb2.NetDef(op=ops)), given)}
     return {b: dims for b, (_, dims) in specs.items()}, {b: t for b, (t, _) in specs.items()}
 
 
 def LoadWeights(
-    path: str | os.PathLike[str], net: _AnyNet, *, allow_incomplete: bool = False
+    path: str | os.PathLike[str], net: AnyNet, *, allow_incomplete: bool = False
 ) -> list[str]:
     """Feeds what `net` reads from a safetensors or minidb file, and returns those blobs' names.
 
     A weight is decompressed, or widened to float32, if that is how the net reads it. One that the
     file lacks and that has a value is an error, unless `allow_incomplete`.
     """
-    return _current.load_weights(os.fsencode(path), _serialized(net), allow_incomplete)
+    return _current.load_weights(os.fsencode(path), serialized(net), allow_incomplete)
 
 
 @dataclass(frozen=True)
@@ -321,129 +364,9 @@ def CompressPrunedLayers(
 
     The dense weights are freed. `keep` names those that must stay, as when another net reads them.
     """
-    proto = net.Proto() if isinstance(net, Net) else net
+    proto = proto_of(net)
     rewritten, weights, before, after, report = _current.compress_pruned_layers(
-        _serialized(proto), [name_of(blob) for blob in as_list(keep)]
+        serialized(proto), [name_of(blob) for blob in as_list(keep)]
     )
     proto.ParseFromString(rewritten)
     return Compression(weights, before, after, report)
-
-
-def _precision_options(precision: str, keep_float32: Iterable[Any]) -> _native.PrecisionOptions:
-    if not isinstance(precision, str):
-        raise TypeError(f"precision must be 'float32' or 'bfloat16', not {precision!r}")
-    if isinstance(keep_float32, (str, bytes)):
-        raise TypeError(f"keep_float32 must be a list of names, such as [{keep_float32!r}]")
-    return _native.PrecisionOptions(precision, [name_of(name) for name in keep_float32])
-
-
-class Predictor:
-    """Inference with fixed weights, independent of any workspace.
-
-    With precision="bfloat16", fully connected layers and convolutions round their operands to it.
-    `keep_float32` exempts operators, by name, by first output or by type; `*` matches any text.
-    """
-
-    def __init__(
-        self,
-        init_net: _AnyNet,
-        predict_net: _AnyNet,
-        *,
-        precision: str = "float32",
-        keep_float32: Iterable[Any] = (),
-    ) -> None:
-        self._native = _native.Predictor(
-            _serialized(init_net),
-            _serialized(predict_net),
-            _precision_options(precision, keep_float32),
-        )
-
-    @classmethod
-    def from_weights(
-        cls,
-        path: str | os.PathLike[str],
-        predict_net: _AnyNet,
-        *,
-        precision: str = "float32",
-        keep_float32: Iterable[Any] = (),
-    ) -> Predictor:
-        """With the weights of a file, as LoadWeights reads it."""
-        predictor = cls.__new__(cls)
-        predictor._native = _native.Predictor.from_weights(
-            os.fsencode(path), _serialized(predict_net), _precision_options(precision, keep_float32)
-        )
-        return predictor
-
-    @classmethod
-    def from_onnx(
-        cls,
-        model: OnnxSource,
-        device_option: caffe2_pb2.DeviceOption | None = None,
-        *,
-        precision: str = "float32",
-        keep_float32: Iterable[Any] = (),
-    ) -> Predictor:
-        """From the path of an ONNX model, the content of its file, or an onnx.ModelProto."""
-        predictor = cls.__new__(cls)
-        gpu = -1 if device_option is None else _gpu_of(device_option)
-        predictor._native = _native.Predictor.from_onnx(
-            *path_or_content(model), gpu, _precision_options(precision, keep_float32)
-        )
-        return predictor
-
-    @property
-    def inputs(self) -> list[ValueInfo]:
-        """In the order in which `run` takes them. Only an ONNX model declares types and shapes."""
-        return self._native.inputs()
-
-    @property
-    def outputs(self) -> list[ValueInfo]:
-        return self._native.outputs()
-
-    def run(self, inputs: Sequence[Any] | Mapping[Any, Any]) -> list[NDArray[Any]]:
-        """Takes a list of arrays, or a map from names to them, and returns the net's outputs.
-
-        A quantised input or output is an Int8Tensor.
-        """
-        if isinstance(inputs, Mapping):
-            _native.require_untraced("Predictor.run", tuple(inputs.values()))
-            return self._native.run_by_name({name_of(k): v for k, v in inputs.items()})
-        if not isinstance(inputs, (list, tuple)):
-            raise TypeError(f"run takes a list or a dict of arrays, not {type(inputs).__name__}")
-        _native.require_untraced("Predictor.run", tuple(inputs))
-        return self._native.run(list(inputs))
-
-    def profile(
-        self, inputs: Mapping[Any, Any], *, warmup: int | None = None, runs: int | None = None
-    ) -> Profile:
-        """Times the optimised net, by default for a second."""
-        return Profile(
-            self._native.profile({name_of(k): v for k, v in inputs.items()}, warmup, runs)
-        )
-
-    def compare_precision(
-        self,
-        inputs: Mapping[Any, Any],
-        precision: str = "bfloat16",
-        *,
-        keep_float32: Iterable[Any] = (),
-        max_error: float | None = None,
-        warmup: int | None = None,
-        runs: int | None = None,
-        progress: Callable[[int, int], object] | None = None,
-    ) -> Profile:
-        """Profiles the net in `precision`, with each layer's time won and error caused.
-
-        The profile's `keep_float32` then lists the layers to leave alone: enough of them to get
-        down to `max_error`, if that is given. It compiles the net once for each layer, and calls
-        `progress(done, layers)` before that. This Predictor must be in float32, and stays so.
-        """
-        named = {name_of(k): v for k, v in inputs.items()}
-        lower = _precision_options(precision, keep_float32)
-        return Profile(
-            self._native.compare_precision(named, lower, max_error, warmup, runs, progress)
-        )
-
-    def observe(self, sampler: Sampler | None) -> None:
-        """Lets `sampler` time the later calls. None ends that."""
-        self._native.observe(None if sampler is None else sampler._native)

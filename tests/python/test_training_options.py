@@ -135,8 +135,6 @@ def test_what_caffe2_would_read_otherwise_is_refused():
         optimizer.build_sgd(layer(), 0.1, 5.0)
     with pytest.raises(doppio.Error, match="negative"):
         optimizer.build_adam(layer(), -0.1)
-    with pytest.raises(doppio.Error, match="WeightInitializer"):
-        layer(WeightInitializer=object)
 
 
 def test_a_frozen_bias_stays():

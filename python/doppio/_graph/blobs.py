@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Union
 
 from doppio import _native
 from doppio._graph.scopes import CurrentNameScope
+from doppio._missing import SEE_DOCS
 
 
 class BlobReference:
@@ -27,6 +28,9 @@ class BlobReference:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, (str, bytes, BlobReference)) and self._name == name_of(other)
+
+    def __lt__(self, other: Blob) -> bool:
+        return self._name < name_of(other)
 
     def __add__(self, suffix: str) -> BlobReference:
         return BlobReference(self._name + suffix, self._net)
@@ -85,6 +89,11 @@ def as_list(blobs: Blobs | None) -> list[Blob]:
     return [blobs] if isinstance(blobs, (str, bytes, BlobReference)) else list(blobs)
 
 
+def output_to_list(op_output: Blobs) -> list[Blob]:
+    """What an operator's method returned, as a list even if it was one blob."""
+    return as_list(op_output)
+
+
 def ScopedName(name: str) -> str:
     return CurrentNameScope() + name
 
@@ -104,4 +113,4 @@ def require_operator(op_type: str) -> None:
     try:
         _native.required_outputs(op_type)
     except _native.Error as error:
-        raise AttributeError(str(error)) from None
+        raise AttributeError(f"{error} ({SEE_DOCS})") from None

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
+from numpy.typing import NDArray
 
+from doppio import _native
 from doppio._file_policy import allow_save_path
 from doppio._graph.blobs import BlobReference, Blobs, scoped_list
 from doppio._graph.scopes import CurrentDeviceScope
@@ -21,6 +23,15 @@ _FIELDS: list[tuple[Any, str, str]] = [
     (caffe2_pb2.NetDef, "n", "nets"),
     ((str, bytes, BlobReference, Message), "s", "strings"),
 ]
+
+_GIVEN_FILLS = {
+    "float32": "GivenTensorFill",
+    "int16": "GivenTensorInt16Fill",
+    "int32": "GivenTensorIntFill",
+    "int64": "GivenTensorInt64Fill",
+    "bool": "GivenTensorBoolFill",
+    "object": "GivenTensorStringFill",
+}
 
 
 def _field_value(value: Any, field: str) -> Any:
@@ -46,6 +57,14 @@ def MakeArgument(key: str, value: Any) -> caffe2_pb2.Argument:
             return caffe2_pb2.Argument(name=key, **fields)
     kinds = ", ".join(sorted({type(item).__name__ for item in values}))
     raise TypeError(f"argument '{key}' cannot hold {kinds}")
+
+
+def given_tensor_fill(values: NDArray[Any]) -> tuple[str, dict[str, Any]]:
+    """The type and the arguments of an operator that makes this array."""
+    kind = "object" if values.dtype.kind in "SU" else values.dtype.name
+    if kind not in _GIVEN_FILLS:
+        raise _native.Error(f"no fill holds values of {values.dtype}")
+    return _GIVEN_FILLS[kind], {"shape": values.shape, "values": values}
 
 
 def CreateOperator(

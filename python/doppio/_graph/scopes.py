@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from doppio.proto import caffe2_pb2
@@ -48,6 +48,28 @@ def DeviceScope(
         yield
     finally:
         _device.reset(token)
+
+
+def EmptyNameScope() -> AbstractContextManager[None]:
+    return NameScope("", reset=True)
+
+
+@contextmanager
+def EmptyDeviceScope() -> Iterator[None]:
+    token = _device.set(None)
+    try:
+        yield
+    finally:
+        _device.reset(token)
+
+
+def gpu_of(device: caffe2_pb2.DeviceOption) -> int:
+    """-1 for the CPU."""
+    return device.device_id if device.device_type == caffe2_pb2.CUDA else -1
+
+
+def IsGPUDeviceType(device_type: int) -> bool:
+    return device_type in (caffe2_pb2.CUDA, caffe2_pb2.HIP)
 
 
 def DeviceOption(
