@@ -5,16 +5,17 @@ namespace doppio::ops {
 // Each is defined in the table.cc of its folder.
 using Family = void(Table&);
 Family AttentionFamily, BitmaskFamily, ConvFamily, ElementwiseFamily, EntmaxFamily, FillFamily,
-    IndexFamily, Int8Family, LinearFamily, LossFamily, MovementFamily, NormFamily, OptimizerFamily,
-    PoolFamily, QuantizeFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SequenceFamily,
-    SignalFamily;
+    IndexFamily, Int8Family, LanguageFamily, LinearFamily, LossFamily, MovementFamily, NormFamily,
+    OptimizerFamily, PaddingFamily, PoolFamily, QuantizeFamily, RecurrentFamily, ReduceFamily,
+    SamplingFamily, SequenceFamily, SignalFamily;
 
 void AddBuiltinOperators(Table& table) {
   for (Family* family :
-       {AttentionFamily, BitmaskFamily, ConvFamily,      ElementwiseFamily, EntmaxFamily,
-        FillFamily,      IndexFamily,   Int8Family,      LinearFamily,      LossFamily,
-        MovementFamily,  NormFamily,    OptimizerFamily, PoolFamily,        QuantizeFamily,
-        RecurrentFamily, ReduceFamily,  SamplingFamily,  SequenceFamily,    SignalFamily})
+       {AttentionFamily, BitmaskFamily,  ConvFamily,      ElementwiseFamily, EntmaxFamily,
+        FillFamily,      IndexFamily,    Int8Family,      LanguageFamily,    LinearFamily,
+        LossFamily,      MovementFamily, NormFamily,      OptimizerFamily,   PaddingFamily,
+        PoolFamily,      QuantizeFamily, RecurrentFamily, ReduceFamily,      SamplingFamily,
+        SequenceFamily,  SignalFamily})
     family(table);
 }
 

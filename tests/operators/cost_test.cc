@@ -77,6 +77,28 @@ OperatorProfile CostOf(const std::string& line) {
       .operators[0];
 }
 
+// The lengths are 4 and 6, and those in i3 are 0.
+std::vector<Count> PaddingCounts() {
+  return {{"PackSegments lengths,x10 -> Y", 0, 2 + 10 + 12},
+          {"PackSegmentsGradient x2x5,lengths,x10 -> Y", 0, 10 + 2 + 10},
+          {"UnpackSegments lengths,x2x8 -> Y", 0, 2 + 16 + 10},
+          {"UnpackSegmentsGradient x10,lengths,x2x8 -> Y", 0, 10 + 2 + 16},
+          {"PackRNNSequence x10,lengths -> Y", 0, 10 + 2 + 12},
+          {"UnpackRNNSequence x7x2x3,lengths -> Y", 0, 42 + 2 + 30},
+          {"UnpackRNNSequenceGradient x10x3,lengths,x7x2x3 -> Y", 0, 30 + 2 + 42},
+          {"AddPadding x10,lengths -> Y", 0, 10 + 2 + 14},
+          {"RemovePadding x10,lengths -> Y", 0, 10 + 2 + 6},
+          {"GatherPadding x10x3,lengths -> Y", 12, 30 + 2 + 3},
+          {"PadEmptySamples i3,x0 -> L,Y", 0, 9},
+          {"ReversePackedSegs x7x2x3,lengths -> Y", 0, 84 + 2},
+          {"VariableLengthSequencePadding x7x2x3,lengths -> Y", 0, 84 + 2},
+          {"SequenceMask x2x5,lengths -> Y mode=sequence", 0, 20 + 2},
+          {"SinusoidPositionEncoding i3 -> Y embedding_size=4", 36, 3 + 12},
+          {"Perplexity x10 -> Y", 20, 11},
+          {"CTCGreedyDecoder x7x2x3 -> L,Y", 42, 42 + 2},
+          {"CTCBeamSearchDecoder x1x1x1 -> L,Y", 1, 2}};
+}
+
 // qx, qw and qb have 16 bytes each. A fused table2x12 has 4 columns, or 8 with half scales.
 std::vector<Count> EightBitCounts() {
   std::vector<Count> counts = {
@@ -376,6 +398,7 @@ std::vector<Count> Counts() {
       {"LearningRate count -> Y base_lr=1.0 policy=fixed", 1, 3},
       {"CreateMutex -> Y", 0, 0}};
   counts.insert(counts.end(), more.begin(), more.end());
+  std::ranges::copy(PaddingCounts(), std::back_inserter(counts));
   std::ranges::copy(EightBitCounts(), std::back_inserter(counts));
   return counts;
 }

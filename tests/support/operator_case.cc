@@ -90,6 +90,10 @@ bool StaysOnTheCpu(const std::string& type) {
                                  "TensorScatter",
                                  "Where",
                                  "Xor"};
+  for (const char* part : {"ackSegments", "PackedSegs", "Padding", "PadEmpty", "RNNSequence",
+                           "SequenceMask", "CTC", "Perplexity", "Sinusoid"}) {
+    if (type.find(part) != std::string::npos) return true;
+  }
   return internal::Contains(kTypes, type) || type.starts_with("BooleanMask") ||
          type.starts_with("Lengths") || type.ends_with("Integer") ||
          type.find("uantize") != std::string::npos || type.starts_with("Int8") ||
