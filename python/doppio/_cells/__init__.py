@@ -1,0 +1,1 @@
+"""The classes behind rnn_cell."""

@@ -1,0 +1,1 @@
+"""The parts of a translation model: an LSTM encoder, a decoder with attention, beam search."""
