@@ -38,8 +38,16 @@ Kernel SummingBorders(const SegmentBorders::Params& params) {
     Total* end_totals = io.outputs.size() == 2 ? totals + size : totals;
     std::fill_n(totals, 2 * size, Total{0});
     const auto add = [&](int64_t first, int64_t count, Total* to) {
-      for (int64_t row = first; row < first + count; ++row) {
-        const T* from = io.in<T>(0) + row * size;
+      const int64_t end = first + count;
+      // Widening a float costs more than adding it, so four rows share it.
+      for (; std::is_same_v<T, float> && first + 4 <= end; first += 4) {
+        const T* from = io.in<T>(0) + first * size;
+#pragma omp simd
+        for (int64_t k = 0; k < size; ++k)
+          to[k] += (from[k] + from[size + k]) + (from[2 * size + k] + from[3 * size + k]);
+      }
+      for (; first < end; ++first) {
+        const T* from = io.in<T>(0) + first * size;
 #pragma omp simd
         for (int64_t k = 0; k < size; ++k) to[k] += static_cast<Total>(from[k]);
       }

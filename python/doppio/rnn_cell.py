@@ -159,7 +159,7 @@ def LSTMWithAttention(
     forget_bias: float = 0.0,
     forward_only: bool = False,
 ) -> States:
-    """Returns all values and the last of the hidden state, the cell, the context and any coverage."""
+    """As LSTM, with the context as a third state, and for SoftCoverage the coverage too."""
     cell = LSTMWithAttentionCell(
         encoder_output_dim,
         encoder_outputs,

@@ -112,6 +112,11 @@ TEST(Padding, AddsAndRemovesBorders) {
   CheckBoth({"RemovePadding", {random.Values({7}), SegmentLengthsOf({2, 5})}, [](const Arrays& in) {
                return Arrays{Tabulate({3}, [&](const Index& i) { return in[0][{i[0] + 3}]; })};
              }});
+  CheckForward({"GatherPadding padding_width=9 end_padding_width=0",
+                {random.Values({11, 5})},
+                Giving([](const Arrays& in) {
+                  return SumTo({9, 5}, {5}, [&](const Index& i) { return in[0][i]; });
+                })});
   CheckForward({"GatherPadding padding_width=2 end_padding_width=1",
                 {Array({4}, {1, 2, 4, 8}, DType::kInt64)},
                 Giving([](const Arrays&) { return Array({}, {11}, DType::kInt64); })});

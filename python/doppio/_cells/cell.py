@@ -188,7 +188,7 @@ class UnrolledCell(RNNCell):
                     [], "timestep", shape=[1], value=t, dtype=core.DataType.INT32
                 )
             names |= {step.input: piece, **dict(zip(step.previous, states))}
-            model.net._append(*step.net.Clone(f"{step.net}_{t}", names).Proto().op)
+            model.net.extend_ops(step.net.Clone(f"{step.net}_{t}", names).Proto().op)
             states = [names.get(state, state) for state in step.following]
             history.append(states)
         results = []

@@ -128,13 +128,14 @@ class LSTMCell(GatedCell):
         gates = self._combine(model, product, input_t)
         if self._NORMALIZES:
             gates = brew.layer_norm(model, gates, "gates_t_norm", self.gates_size, axis=-1)[0]
-        return model.net.LSTMUnit(
+        following: States = model.net.LSTMUnit(
             [*states, gates, *step_position(seq_lengths, timestep)],
             self._OUTPUTS,
             forget_bias=self.forget_bias,
             drop_states=self.drop_states,
             sequence_lengths=seq_lengths is not None,
         )
+        return following
 
     def get_state_names_override(self) -> Sequence[str]:
         return ["hidden_t", "cell_t"]
@@ -155,7 +156,7 @@ class LayerNormLSTMCell(LSTMCell):
 
 
 class MILSTMCell(LSTMCell):
-    """Multiplicative integration: gates = (alpha x + beta1) h + beta2 x + b, of the two products."""
+    """Multiplicative integration of the two products: (alpha x + beta1) h + beta2 x + b."""
 
     _PRODUCT = "prev_t"
     _OUTPUTS = ("hidden_t_intermediate", "cell_t")

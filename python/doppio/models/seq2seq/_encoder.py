@@ -9,7 +9,6 @@ from doppio import core, rnn_cell
 from doppio._graph.blobs import Blob
 from doppio.model_helper import ModelHelper
 
-
 STATES = ("hidden", "cell")
 
 
