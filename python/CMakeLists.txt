@@ -18,15 +18,17 @@ set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/doppio
      doppio/*.py doppio/*.pyi doppio/py.typed)
-set(staged ${package}/proto/doppio_pb2.py)
 foreach(source ${sources})
   add_custom_command(OUTPUT ${package}/${source} DEPENDS doppio/${source}
     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/doppio/${source} ${package}/${source})
   list(APPEND staged ${package}/${source})
 endforeach()
-add_custom_command(OUTPUT ${package}/proto/doppio_pb2.py DEPENDS ../proto/doppio.proto
-  COMMAND protobuf::protoc --proto_path=${DOPPIO_INCLUDE_DIR} --python_out=${package}/..
-          --pyi_out=${package}/.. doppio/proto/doppio.proto)
+foreach(schema doppio metanet)
+  add_custom_command(OUTPUT ${package}/proto/${schema}_pb2.py DEPENDS ../proto/${schema}.proto
+    COMMAND protobuf::protoc --proto_path=${DOPPIO_INCLUDE_DIR} --python_out=${package}/..
+            --pyi_out=${package}/.. doppio/proto/${schema}.proto)
+  list(APPEND staged ${package}/proto/${schema}_pb2.py)
+endforeach()
 add_custom_target(doppio_python_sources ALL DEPENDS ${staged})
 
 if(TARGET doppio_cuda OR TARGET doppio_mpi)

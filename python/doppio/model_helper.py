@@ -126,9 +126,9 @@ class ModelHelper:
     def GetOptimizationParamInfo(self, params: Iterable[Blob] | None = None) -> list[ParameterInfo]:
         """Describes those of `params`, or else of all parameters, that an optimiser updates."""
         infos = []
-        for param, gradient in self.get_param_to_grad(params or self.params).items():
+        for param in self.get_param_to_grad(params or self.param_to_grad):
             info = self._parameters_info.setdefault(param, ParameterInfo(None, param))
-            info.grad = self.param_to_grad.get(param, gradient)
+            info.grad = self.param_to_grad.get(param, self.grad_map[param])
             if not (self.skip_sparse_optim and isinstance(info.grad, GradientSlice)):
                 infos.append(info)
         return infos

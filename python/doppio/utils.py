@@ -82,7 +82,7 @@ def NumpyArrayToCaffe2Tensor(arr: Any, name: str | None = None) -> caffe2_pb2.Te
 
 def Caffe2TensorToNumpyArray(tensor: caffe2_pb2.TensorProto) -> NDArray[Any]:
     for kind, (data_type, field) in _STORAGE.items():
-        if data_type == tensor.data_type:
+        if data_type.value == tensor.data_type:
             values = np.array(getattr(tensor, field)[:], np.uint16 if kind == "float16" else kind)
             return (values.view(kind) if kind == "float16" else values).reshape(tensor.dims)
     raise _native.Error(f"no array holds the data type {tensor.data_type}")

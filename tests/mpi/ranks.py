@@ -10,7 +10,15 @@ from pathlib import Path
 import numpy as np
 
 import doppio
-from doppio import brew, core, data_parallel, model_helper, optimizer, workspace
+from doppio import (
+    brew,
+    core,
+    data_parallel,
+    data_parallel_model,
+    model_helper,
+    optimizer,
+    workspace,
+)
 
 RANK, RANKS = data_parallel.rank(), data_parallel.rank_count()
 STEPS, BATCH = 8, 12
@@ -164,6 +172,35 @@ def fork():
         os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     barrier()
+
+
+def towers(count, name):
+    """data_parallel_model, with `count` towers in each rank."""
+
+    def forward(model, loss_scale):
+        y = brew.fc(model, "x", "y", 3, 2)
+        loss = model.AveragedLoss(model.SquaredL2Distance([y, "target"], "distance"), "mean")
+        return [model.Scale(loss, "loss", scale=loss_scale)]
+
+    model, devices = model_helper.ModelHelper("towers"), range(int(count))
+    data_parallel_model.Parallelize_CPU(
+        model,
+        lambda model: None,
+        forward,
+        optimizer_builder_fun=lambda model: optimizer.build_sgd(model, 0.1, momentum=0.5),
+        devices=devices,
+        rendezvous={"num_shards": RANKS, "shard_id": RANK},
+    )
+    doppio.set_seed(RANK)
+    workspace.RunNetOnce(model.param_init_net)
+    rows = np.random.default_rng(0).standard_normal((BATCH, 5), np.float32)
+    for device, part in zip(devices, np.split(np.split(rows, RANKS)[RANK], len(devices))):
+        workspace.FeedBlob(f"cpu_{device}/x", part[:, :3])
+        workspace.FeedBlob(f"cpu_{device}/target", part[:, 3:])
+    data_parallel_model.CreateNet(model)
+    data_parallel_model.RunNet(model, STEPS)
+    data_parallel_model.FinalizeAfterCheckpoint(model)
+    np.savez(f"{name}{RANK}", weights=workspace.FetchBlob(f"cpu_{devices[-1]}/y_w"))
 
 
 if __name__ == "__main__":

@@ -50,6 +50,12 @@ def test_ranks_train_as_one_process_does_on_the_whole_batch(launch, tmp_path, ki
         assert_same_weights(tmp_path / f"{name}{ranks - 1}.npz", tmp_path / f"{name}0.npz", 0)
 
 
+def test_shards_of_towers_train_as_one_tower_does(launch, tmp_path):
+    launch(1, *SCRIPT, "towers", "1", "one")
+    launch(2, *SCRIPT, "towers", "3", "six")
+    assert_same_weights(tmp_path / "six1.npz", tmp_path / "one0.npz", 2e-6)
+
+
 def test_a_killed_rank_ends_the_job_which_then_resumes(launch, tmp_path):
     launch(2, *SCRIPT, "train", "adam", "whole")
     killed = launch(2, *SCRIPT, "train", "adam", "cut", "5", succeeds=False)

@@ -90,3 +90,9 @@ for line in (
 )
 def test_a_program_that_is_not_there(arguments, message):
     assert message in run(*arguments).stderr
+
+
+def test_the_list_of_what_is_missing_is_current():
+    command = [sys.executable, ROOT / "scripts/caffe2-coverage", "--check"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr

@@ -108,12 +108,12 @@ def test_brew_names_parameters_as_caffe2_does():
     assert workspace.FetchBlob("gpu_0/ln").shape == (1, 12, 1, 1)
 
 
-def test_an_export_has_the_running_moments():
+def test_an_export_has_the_running_moments(caplog):
     model = classifier()
     optimizer.build_sgd(model, 0.1)
     train(model, 5)
-    with pytest.raises(doppio.Error, match="in training mode"):
-        mobile_exporter.Export(workspace, model.net, model.params)
+    mobile_exporter.Export(workspace, model.net, model.params)
+    assert "SpatialBN is in training mode" in caplog.text
     net, blobs = model_helper.ExtractPredictorNet(model.Proto(), ["data"], ["prob"])
     assert set(blobs) == set(map(str, model.GetAllParams()))
     predictor = workspace.Predictor(*mobile_exporter.Export(workspace, net, model.params))

@@ -218,8 +218,9 @@ class Net:
 
         `inputs` may map them to new names. What the copy writes gets the prefix `name/`.
         """
-        pairs = inputs.items() if isinstance(inputs, Mapping) else inputs
-        given = dict(map(name_of, p if isinstance(p, tuple) else (p, p)) for p in pairs)  # type: ignore[misc]
+        items = inputs.items() if isinstance(inputs, Mapping) else inputs
+        pairs = (item if isinstance(item, tuple) else (item, item) for item in items)
+        given = {name_of(old): name_of(new) for old, new in pairs}
         wanted = [str(self.GetBlobRef(blob)) for blob in outputs]
         ids = operators_between(self._proto, given, wanted)
         ops = [self._proto.op[i] for i in ids]

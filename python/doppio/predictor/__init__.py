@@ -1,1 +1,1 @@
-"""From a trained model to the two nets that a Predictor takes."""
+"""From a trained model to the files that inference needs."""
