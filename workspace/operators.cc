@@ -20,7 +20,7 @@ internal::Registry& internal::GlobalRegistry() {
   static auto* const registry = new Registry([] {
     std::vector<OpEntry> entries;
     ops::AddBuiltinOperators(entries);
-    for (const auto family : {FileOps(), ControlOps(), LoopOps(), CollectiveOps()})
+    for (const auto family : {FileOps(), ControlOps(), LoopOps(), RecurrentOps(), CollectiveOps()})
       entries.insert(entries.end(), family.begin(), family.end());
     return entries;
   }());

@@ -12,6 +12,7 @@ Registry& GlobalRegistry();
 std::span<const OpEntry> FileOps();
 std::span<const OpEntry> ControlOps();
 std::span<const OpEntry> LoopOps();
+std::span<const OpEntry> RecurrentOps();
 std::span<const OpEntry> CollectiveOps();
 
 }  // namespace doppio::internal

@@ -5,6 +5,7 @@
 
 #include "doppio/base/name_map.h"
 #include "doppio/proto/io.h"
+#include "doppio/runtime/op/step_net.h"
 
 namespace doppio::internal {
 namespace {
@@ -35,6 +36,32 @@ NameMap<Use> OuterUsesOfBody(const NetDef& body) {
   return uses;
 }
 
+// The operator supplies the timestep, the states and the blobs that are linked to a buffer.
+Names OuterInputsOfStepNet(const OperatorDef& op, const NetDef& step_net) {
+  NameSet<> known;
+  Names read;
+  std::string timestep = "timestep";
+  for (const Argument& arg : op.arg()) {
+    if (arg.name() == "timestep") timestep = arg.s();
+    if (arg.name() == "link_internal" || arg.name() == "recurrent_states")
+      known.insert(arg.strings().begin(), arg.strings().end());
+  }
+  known.insert(timestep);
+  const auto note = [&](const auto& names) {
+    for (const std::string& name : names) {
+      if (known.insert(name).second) read.push_back(name);
+    }
+  };
+  for (const Argument& arg : op.arg()) {
+    if (arg.name() == "link_external") note(arg.strings());
+  }
+  for (const OperatorDef& inner : step_net.op()) {
+    note(inner.input());
+    known.insert(inner.output().begin(), inner.output().end());
+  }
+  return read;
+}
+
 Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
   Names names;
   for (const auto& [name, use] : UsesOf(net)) {
@@ -51,6 +78,7 @@ BlobNames NestedBlobs(const OperatorDef& op) {
   std::unordered_set<std::string> read;
   std::unordered_set<std::string> written;
   for (const Argument& arg : op.arg()) {
+    if (arg.name() == kStepNet) return {OuterInputsOfStepNet(op, NetIn(arg)), {}};
     if (!arg.has_n()) continue;
     const bool is_body = arg.name() == "body";
     for (const auto& [name, use] : is_body ? OuterUsesOfBody(arg.n()) : UsesOf(arg.n())) {

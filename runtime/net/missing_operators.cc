@@ -2,6 +2,7 @@
 
 #include "doppio/base/safepoint.h"
 #include "doppio/base/text.h"
+#include "doppio/runtime/op/step_net.h"
 
 namespace doppio::internal {
 namespace {
@@ -12,7 +13,8 @@ void CountMissing(const NetDef& net, const Registry& registry, int depth,
   for (const OperatorDef& op : net.op()) {
     if (!op.type().empty() && !registry.Has(op.type())) ++counts[op.type()];
     for (const Argument& arg : op.arg()) {
-      if (arg.has_n()) CountMissing(arg.n(), registry, depth + 1, counts);
+      if (arg.has_n() && arg.name() != kBackwardStepNet)
+        CountMissing(arg.n(), registry, depth + 1, counts);
       for (const NetDef& inner : arg.nets()) CountMissing(inner, registry, depth + 1, counts);
     }
   }

@@ -11,6 +11,8 @@
 #include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/net/random_seed.h"
+#include "doppio/runtime/net/step_listener.h"
+#include "doppio/runtime/op/step_net.h"
 
 namespace doppio::internal {
 namespace {
@@ -52,7 +54,8 @@ std::vector<ParsedOp> Parse(const NetDef& def, Environment& environment) {
     op.WithErrorContext([&] { RequireAvailable(DeviceOf(def.op(i), def)); });
     for (const Argument& arg : def.op(i).arg()) {
       try {
-        if (arg.has_n() && op.is_workspace_op()) Parse(arg.n(), environment);
+        if (!op.is_workspace_op() || arg.name() == kBackwardStepNet) continue;
+        if (arg.has_n()) Parse(arg.n(), environment);
       } catch (const OperatorError& error) {
         op.Fail(fmt::format("in {}: {}", arg.name(), error.what()));
       }
@@ -237,10 +240,15 @@ void Net::RunWith(const RunAll& run_all) {
 template <class RunStep>
 void Net::RunSteps(const RunStep& run_step) {
   RunWith([&](RunContext& context) {
+    StepListener* const listener = step_listener;
     for (auto step = steps_.begin(); step != steps_.end(); ++step) {
       if (steps_.end() - step > 2) step[2].Prefetch();
       environment_.ThrowIfCancelled();
+      if (listener != nullptr) [[unlikely]]
+        listener->BeforeStep(*this, step - steps_.begin());
       run_step(*step, context);
+      if (listener != nullptr) [[unlikely]]
+        listener->AfterStep(*this, step - steps_.begin());
     }
   });
 }

@@ -50,12 +50,16 @@ void Step::RunWorkspaceOp(RunContext& context, const std::function<void()>& inpu
                                               original_names_ != nullptr, nested_});
   }
   // It has no kernel, but the profile reads the specs of its inputs and outputs here.
-  auto prepared = std::make_unique<Prepared>(Prepared{.cpu = context.cpu, .kernel = {"workspace"}});
-  for (const Blob* blob : inputs_) prepared->inputs.push_back(blob->tensor().spec());
-  prepared->outputs.resize(outputs_.size());
-  std::vector<TensorSpec>& outputs = prepared->outputs;
-  cache_.clear();
-  current_ = cache_.emplace_back(std::move(prepared)).get();
+  if (cache_.empty()) {
+    current_ =
+        cache_.emplace_back(std::make_unique<Prepared>(Prepared{.kernel = {"workspace"}})).get();
+  }
+  auto& prepared = const_cast<Prepared&>(*current_);  // No other step sees it.
+  prepared.cpu = context.cpu;
+  prepared.inputs.clear();
+  for (const Blob* blob : inputs_) prepared.inputs.push_back(blob->tensor().spec());
+  std::vector<TensorSpec>& outputs = prepared.outputs;
+  outputs.resize(outputs_.size());
   inputs_ready();
   workspace_op_();
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs_[i]->tensor().spec();

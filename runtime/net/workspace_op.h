@@ -2,6 +2,7 @@
 // In place of Infer and a kernel they have the first of these, and those that hold nets the others:
 //
 //   void Run(const WorkspaceOpContext&);             may keep state from run to run
+//   void Infer(Specs&) const;                        optional; the specs of its outputs
 //   SpecsByName InferNested(const InferNet&) const;  the specs of all that its nets write
 //   void Gradient(Backward&) const;                  see EmitWithBackwardNets
 #pragma once
@@ -31,7 +32,6 @@ using InferNet = std::function<SpecsByName(const NetDef& net)>;
 
 class AnyWorkspaceOp : public AnyOperator {
  public:
-  AnyParams Infer(Specs&) const override { throw ValuesUnknown(); }
   // Returns what a step calls at each run. It has a copy of the operator, and so its own state.
   virtual std::function<void()> Bind(const WorkspaceOpContext& context) const = 0;
   virtual SpecsByName InferNested(const InferNet& infer) const = 0;
@@ -52,6 +52,13 @@ class WorkspaceOp final : public AnyWorkspaceOp {
   void Describe(Schema& schema) override { op_.Describe(schema); }
   std::function<void()> Bind(const WorkspaceOpContext& context) const override {
     return [op = op_, context]() mutable { op.Run(context); };
+  }
+  AnyParams Infer(Specs& specs) const override {
+    if constexpr (requires { op_.Infer(specs); }) {
+      op_.Infer(specs);
+      return {};
+    }
+    throw ValuesUnknown();
   }
   SpecsByName InferNested(const InferNet& infer) const override {
     if constexpr (requires { op_.InferNested(infer); }) return op_.InferNested(infer);

@@ -2,6 +2,7 @@
 
 #include "doppio/base/text.h"
 #include "doppio/proto/io.h"
+#include "doppio/runtime/op/step_net.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 
 namespace doppio::internal {
@@ -62,8 +63,8 @@ class Reader {
   void operator()(Literal* field) const { *field = std::make_shared<const Tensor>(AsTensor()); }
 
   void operator()(Subnet* field) const {
-    Expect(arg_.has_n(), "a net (n)");
-    *field = std::make_shared<const NetDef>(arg_.n());
+    Expect(arg_.has_n() || (arg_.has_s() && arg_.name() == kStepNet), "a net (n)");
+    *field = std::make_shared<const NetDef>(NetIn(arg_));
   }
 
   template <class T>
@@ -133,6 +134,10 @@ std::vector<std::string> ParseArguments(const OperatorDef& def, const Signature&
     }
   }
   return warnings;
+}
+
+NetDef NetIn(const Argument& arg) {
+  return arg.has_n() || arg.s().empty() ? arg.n() : ParseNet(arg.s(), arg.name());
 }
 
 OperatorDef MakeOperator(std::string_view type, const std::vector<std::string>& inputs,

@@ -70,6 +70,7 @@ bool ParsedOp::KeepsSpec(int output) const {
 void ParsedOp::CheckInput(int index, InputSpec& input) const {
   input.blob = inputs_[index];
   input.present = true;
+  if (is_workspace_op()) return;  // It checks the inputs that it reads.
   Require(input.dtype != DType::kUndefined, "input '{}' has no value yet", input.blob);
   const PortInfo& port = signature_.input(index);
   if (port.object_type != nullptr) {
@@ -84,7 +85,6 @@ void ParsedOp::CheckInput(int index, InputSpec& input) const {
 }
 
 Inference ParsedOp::Infer(std::span<InferredInput> inputs) const {
-  if (is_workspace_op()) throw ValuesUnknown();
   return WithErrorContext([&] {
     for (int i = 0; i < std::ssize(inputs); ++i) CheckInput(i, inputs[i].spec);
     std::vector<InferredOutput> outputs(outputs_.size());

@@ -30,9 +30,17 @@ constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
     {"Conv ConvTranspose", "conv_algorithm training_mode"},
     {"ConvTranspose", "no_bias"},
     {"FC", "freeze_bias"},
+    {"GRUUnit", "forget_bias"},
     {"Int8*", "followed_by measure_quantization_error"},
+    {"RecurrentNetwork",
+     "enable_rnn_executor recompute_blobs_on_backward rnn_executor.max_cuda_streams "
+     "rnn_executor.num_threads"},
     {"SoftmaxWithLoss", "only_loss"},
     {"SparseAdagrad", "counter_halflife"},
+    // The gradient of the step net, which is derived again here.
+    {"RecurrentNetwork",
+     "backward_link_external backward_link_internal backward_link_offset backward_step_net "
+     "param_grads"},
     // Read by a base class in Caffe2, and then not used.
     {"AveragePool MaxPool PadImage", "group"},
     {"PadImage", "kernel kernels kernel_h kernel_w"},

@@ -3,6 +3,7 @@
 #include "doppio/runtime/profile/compare.h"
 #include "doppio/runtime/profile/contention.h"
 #include "doppio/runtime/profile/describe.h"
+#include "doppio/runtime/profile/nested_profile.h"
 #include "doppio/runtime/profile/timing.h"
 
 namespace doppio::internal {
@@ -72,7 +73,7 @@ class Measurement {
       return;
     times_.resize(times_.size() + steps);
     profiled_.push_back(Run(Phase::kOperators, std::ssize(profiled_),
-                            [&] { net_.RunTimed(std::span(times_).last(steps)); }));
+                            [&] { nested_.RunTimed(std::span(times_).last(steps)); }));
   }
 
   Profile Finish(const SchedulerStats& stats, int other_threads = 0) {
@@ -80,6 +81,7 @@ class Measurement {
     profile.first_run_ms = first_run_ms_;
     for (size_t i = 0; i < profile.operators.size(); ++i)
       AddSparsity(sparsity_[i], profile.operators[i]);
+    nested_.AddTo(profile);
     if (!profiled_.empty()) profile.profiled_latency = Summarize(std::move(profiled_));
     const auto warning = ContentionWarning(stats, std::max(profile.threads, other_threads));
     profile.contended = warning.has_value();
@@ -115,6 +117,7 @@ class Measurement {
 
   Net& net_;
   const BenchmarkOptions& options_;
+  NestedProfile nested_{net_};
   std::vector<Tensor> originals_;
   bool trains_ = false;
   int64_t warmups_ = 0;

@@ -32,40 +32,6 @@ std::vector<OperatorProfile::Blob> Blobs(const std::vector<std::string>& names,
   return blobs;
 }
 
-OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> times) {
-  constexpr double kLeastMs = 1e-6;
-  const Step& step = net.steps()[index];
-  const Prepared& prepared = step.prepared();
-  const StepLabel label = net.LabelOf(index);
-  OperatorProfile op = {.type = label.type,
-                        .name = label.name,
-                        .kernel = prepared.kernel.name,
-                        .is_gradient = net.IsGradient(index),
-                        .inputs = Blobs(step.op().inputs(), prepared.inputs),
-                        .outputs = Blobs(step.op().outputs(), step.OutputSpecs()),
-                        .flops = step.LastCost().flops,
-                        .bytes = step.LastCost().bytes,
-                        .device = prepared.device,
-                        .fell_back = prepared.device != step.device(),
-                        .holds = label.source_positions,
-                        .saved_flops = prepared.kernel.saved_flops,
-                        .nodes = label.source_names};
-  const DType operands = prepared.kernel.operand_type;
-  op.precision = operands != DType::kUndefined ? operands : PrecisionOfTensors(op);
-  const double clock_ms = prepared.device.is_cuda() ? 0 : ClockMs();
-  std::vector<double> copies;
-  for (size_t i = index; i < times.size(); i += net.steps().size()) {
-    op.samples.push_back(std::max(times[i].kernel_ms - clock_ms, kLeastMs));
-    copies.push_back(times[i].copy_ms);
-    if (op.slots.size() < kTracedRuns && net.workers() > 1)
-      op.slots.push_back({times[i].worker, times[i].start_ms});
-  }
-  if (std::ranges::any_of(copies, [](double ms) { return ms > 0; })) {
-    op.copy_time = Summarize(std::move(copies));
-  }
-  return op;
-}
-
 std::vector<std::string> GpuNames(Net& net) {
   std::set<Device> devices;
   for (const Step& step : net.steps()) devices.insert(step.device());
@@ -154,6 +120,40 @@ std::string NoiseWarning(const Timing& latency, const std::vector<double>& sampl
 }
 
 }  // namespace
+
+OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> times) {
+  constexpr double kLeastMs = 1e-6;
+  const Step& step = net.steps()[index];
+  const Prepared& prepared = step.prepared();
+  const StepLabel label = net.LabelOf(index);
+  OperatorProfile op = {.type = label.type,
+                        .name = label.name,
+                        .kernel = prepared.kernel.name,
+                        .is_gradient = net.IsGradient(index),
+                        .inputs = Blobs(step.op().inputs(), prepared.inputs),
+                        .outputs = Blobs(step.op().outputs(), step.OutputSpecs()),
+                        .flops = step.LastCost().flops,
+                        .bytes = step.LastCost().bytes,
+                        .device = prepared.device,
+                        .fell_back = prepared.device != step.device(),
+                        .holds = label.source_positions,
+                        .saved_flops = prepared.kernel.saved_flops,
+                        .nodes = label.source_names};
+  const DType operands = prepared.kernel.operand_type;
+  op.precision = operands != DType::kUndefined ? operands : PrecisionOfTensors(op);
+  const double clock_ms = prepared.device.is_cuda() ? 0 : ClockMs();
+  std::vector<double> copies;
+  for (size_t i = index; i < times.size(); i += net.steps().size()) {
+    op.samples.push_back(std::max(times[i].kernel_ms - clock_ms, kLeastMs));
+    copies.push_back(times[i].copy_ms);
+    if (op.slots.size() < kTracedRuns && net.workers() > 1)
+      op.slots.push_back({times[i].worker, times[i].start_ms});
+  }
+  if (std::ranges::any_of(copies, [](double ms) { return ms > 0; })) {
+    op.copy_time = Summarize(std::move(copies));
+  }
+  return op;
+}
 
 DType PrecisionOfTensors(const OperatorProfile& op) {
   DType dtype = op.outputs.empty() ? DType::kFloat32 : op.outputs[0].spec.dtype;

@@ -9,6 +9,9 @@ namespace doppio::internal {
 // `steps` has the times of all the steps, run after run. It may be empty, but not `latencies`.
 Profile Describe(Net& net, std::vector<double> latencies, std::span<const StepTime> steps);
 
+// The same for one step. Here `times` may be empty.
+OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> times);
+
 // Computes every Timing from the samples, and the warning if they are noisy.
 void SummarizeSamples(Profile& profile);
 

@@ -55,6 +55,8 @@ void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io.Optional("nodes", op.nodes, !op.nodes.empty());
   io.Optional("saved_flops", op.saved_flops, op.saved_flops != 0);
   io("mean_support", op.mean_support)("roofline", op.roofline);
+  io.Optional("calls", op.calls, op.calls != 1);
+  io.Optional("nested", op.nested, !op.nested.empty());
 }
 
 void Fields(auto& io, const Change& change) {

@@ -100,6 +100,10 @@ struct OperatorProfile {
   std::vector<std::string> nodes = {};
   // The type that it computed in. kInt8 stands for all 8-bit integers.
   DType precision = DType::kFloat32;
+  // For an operator that holds nets, their operators. Its own time, FLOPs and bytes include theirs.
+  std::vector<OperatorProfile> nested = {};
+  // How often a run calls it. Its time, FLOPs and bytes are those of all these calls.
+  int64_t calls = 1;
 };
 
 struct Profile {

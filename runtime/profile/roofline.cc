@@ -69,31 +69,58 @@ std::string ReasonFor(const OperatorProfile& op, const Bound& bound) {
   return "cause unknown; it skips counted work, or the limit is too low";
 }
 
-std::vector<Requirement> RequirementsOf(const Profile& profile) {
+// Those with kernels of their own: an operator that holds nets gives way to theirs.
+std::vector<OperatorProfile*> InnermostOperators(Profile& profile) {
+  std::vector<OperatorProfile*> operators;
+  for (OperatorProfile& op : profile.operators) {
+    if (op.nested.empty()) operators.push_back(&op);
+    for (OperatorProfile& inner : op.nested) operators.push_back(&inner);
+  }
+  return operators;
+}
+
+double CallsOf(const OperatorProfile& op) {
+  return static_cast<double>(std::max<int64_t>(op.calls, 1));
+}
+
+// Of one call.
+std::vector<Requirement> RequirementsOf(const std::vector<OperatorProfile*>& operators) {
   std::unordered_set<std::string_view> written;
-  for (const OperatorProfile& op : profile.operators) {
-    for (const OperatorProfile::Blob& blob : op.outputs) written.insert(blob.name);
+  for (const OperatorProfile* op : operators) {
+    for (const OperatorProfile::Blob& blob : op->outputs) written.insert(blob.name);
   }
   std::vector<Requirement> requirements;
-  for (const OperatorProfile& op : profile.operators) {
+  for (const OperatorProfile* op : operators) {
     double weights = 0;
-    for (const auto& [name, spec] : op.inputs)
+    for (const auto& [name, spec] : op->inputs)
       weights += written.contains(name) ? 0 : static_cast<double>(spec.bytes());
-    weights = std::min(weights, op.bytes);
-    const bool doubles = op.precision == DType::kFloat64;
-    requirements.push_back(
-        {(op.flops - op.saved_flops) * (doubles ? 2 : 1), weights, op.bytes - weights});
+    const double flops = (op->flops - op->saved_flops) / CallsOf(*op);
+    const double bytes = op->bytes / CallsOf(*op);
+    weights = std::min(weights, bytes);
+    const bool doubles = op->precision == DType::kFloat64;
+    requirements.push_back({flops * (doubles ? 2 : 1), weights, bytes - weights});
   }
   return requirements;
+}
+
+// It could be as fast as the operators in it, and is named after the limit of the slowest.
+Roofline RooflineOfHolder(const OperatorProfile& op) {
+  double least_ms = 0;
+  for (const OperatorProfile& inner : op.nested)
+    least_ms += inner.time.median - inner.roofline->gain_ms;
+  least_ms = std::min(least_ms, op.time.median);
+  const auto slowest = std::ranges::max_element(
+      op.nested, {}, [](const OperatorProfile& inner) { return inner.time.median; });
+  return {slowest->roofline->limit, least_ms / op.time.median, op.time.median - least_ms};
 }
 
 // Returns false if the machine was too busy.
 bool FillLimits(Profile& profile, LimitsCache& cache) {
   std::set<Device> devices;
   std::set<DType> precisions;
-  for (const OperatorProfile& op : profile.operators) {
-    devices.insert(op.device);
-    if (IsLowered(op)) precisions.insert(op.precision);
+  for (const OperatorProfile* op : InnermostOperators(profile)) {
+    devices.insert(op->device);
+    if (IsLowered(*op)) precisions.insert(op->precision);
   }
   for (const Device device : devices) {
     std::optional<Limits> limits = cache.Get(device, profile.threads);
@@ -118,32 +145,39 @@ std::optional<Limits> ProbeLimits(Device device, int threads) {
 }
 
 void ApplyLimits(Profile& profile) {
-  const std::vector<Requirement> requirements = RequirementsOf(profile);
+  const std::vector<OperatorProfile*> operators = InnermostOperators(profile);
+  const std::vector<Requirement> requirements = RequirementsOf(operators);
   const auto footprint = static_cast<double>(profile.memory.weights + profile.memory.activations);
   const auto bound_of = [&](size_t i, double tolerance) {
-    const OperatorProfile& op = profile.operators[i];
+    const OperatorProfile& op = *operators[i];
     const auto limits = std::ranges::find(profile.limits, op.device, &Limits::device);
     const auto ceiling = std::ranges::find(profile.ceilings, op.precision, &Ceiling::precision);
     double& peak = IsLowered(op) && ceiling != profile.ceilings.end() ? ceiling->flops_per_second
                                                                       : limits->flops_per_second;
-    return BoundOf(requirements[i], footprint, op.time.median * tolerance, peak, *limits);
+    const double call_ms = op.time.median / CallsOf(op);
+    Bound bound = BoundOf(requirements[i], footprint, call_ms * tolerance, peak, *limits);
+    bound.ms *= CallsOf(op);
+    return bound;
   };
   std::map<double*, double> factors;
   for (size_t i = 0; i < requirements.size(); ++i) {
     const Bound bound = bound_of(i, kNoise);
-    const double share = bound.ms / profile.operators[i].time.median;
+    const double share = bound.ms / operators[i]->time.median;
     if (share <= kNoise) factors[bound.rate] = std::max({factors[bound.rate], share, 1.0});
   }
   for (const auto& [rate, factor] : factors) *rate *= factor;
 
   constexpr double kRounding = 1 + 1e-9;
   for (size_t i = 0; i < requirements.size(); ++i) {
-    OperatorProfile& op = profile.operators[i];
+    OperatorProfile& op = *operators[i];
     const Bound bound = bound_of(i, kRounding);
     const double share = bound.ms / op.time.median;
     op.roofline = share > kRounding ? Roofline{bound.name, share, 0, ReasonFor(op, bound)}
                                     : Roofline{bound.name, std::min(share, 1.0),
                                                std::max(op.time.median - bound.ms, 0.0)};
+  }
+  for (OperatorProfile& op : profile.operators) {
+    if (!op.nested.empty()) op.roofline = RooflineOfHolder(op);
   }
 }
 
@@ -166,6 +200,7 @@ void AddRoofline(Profile& profile, LimitsCache& cache) {
     profile.why_no_roofline = why_no_roofline;
   };
   for (OperatorProfile& op : profile.operators) op.roofline.reset();
+  for (OperatorProfile* op : InnermostOperators(profile)) op->roofline.reset();
   if (profile.contended) return start_over("the run did not have the cores to itself");
   start_over("");
   if (!FillLimits(profile, cache))

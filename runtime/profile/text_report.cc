@@ -173,12 +173,45 @@ std::string OperatorTable(const Profile& profile, size_t count, const Work& tota
       continue;
     }
     if (op.copy_time) add_row({"", kCopies, op.name}, CopiesOf(op), "", "", "between devices");
-    add_row({std::to_string(i), op.type, op.name}, WorkOf(op), LimitText(op), ShortName(op.precision),
-            op.fell_back ? "on the CPU: " + op.kernel : op.kernel);
+    add_row({std::to_string(i), op.type, op.name}, WorkOf(op), LimitText(op),
+            ShortName(op.precision), op.fell_back ? "on the CPU: " + op.kernel : op.kernel);
   }
   if (others.count > 0) add_row({"", fmt::format("{} more", others.count), ""}, others, "", "", "");
   return (others.count > 0 ? fmt::format("\nThe {} slowest operators:\n", shown.size()) : "\n") +
          table.ToString() + SupportTable(profile, shown);
+}
+
+// The `count` slowest of the operators in nested nets.
+std::string NestedTable(const Profile& profile, size_t count, const Work& total) {
+  std::vector<double> times;
+  for (const OperatorProfile& holder : profile.operators) {
+    for (const OperatorProfile& op : holder.nested) times.push_back(op.time.median);
+  }
+  if (times.empty()) return "";
+  std::ranges::sort(times, std::greater());
+  const double least_ms = times[std::min(count, times.size()) - 1];
+  TextTable table({{"#"},
+                   {"type", kLeft, 32, 16, ShortenedType},
+                   {"name", kLeft, 32, 8},
+                   {"calls"},
+                   {"ms"},
+                   {"share"},
+                   {"GFLOP/s"},
+                   {"GB/s"},
+                   {"limit"},
+                   {"kernel", kLeft, 40, 6}});
+  for (size_t i = 0; i < profile.operators.size(); ++i) {
+    for (const OperatorProfile& op : profile.operators[i].nested) {
+      if (op.time.median < least_ms) continue;
+      std::vector<std::string> row = {std::to_string(i), op.type, op.name,
+                                      std::to_string(op.calls)};
+      AppendRates(WorkOf(op), total.ms, row);
+      row.insert(row.end(), {LimitText(op), op.kernel});
+      table.AddRow(std::move(row));
+    }
+  }
+  return fmt::format("\nThe {}operators in nested nets, each for all its calls:\n{}",
+                     count < times.size() ? "slowest " : "", table.ToString());
 }
 
 // Those beyond the `count` slowest types share a row.
@@ -221,10 +254,11 @@ std::string Tables(const Profile& profile, size_t operators) {
   }
   if (operators == 0 || operators >= profile.operators.size()) {
     return LargestGainsTable(profile) + OperatorTable(profile, SIZE_MAX, total) +
+           NestedTable(profile, operators == 0 ? SIZE_MAX : operators, total) +
            TypeTable(profile, SIZE_MAX, total) + NodesTable(profile, SIZE_MAX);
   }
   return LargestGainsTable(profile) + TypeTable(profile, kShownOfOtherTables, total) +
-         OperatorTable(profile, operators, total) +
+         OperatorTable(profile, operators, total) + NestedTable(profile, operators, total) +
          NodesTable(profile, std::min(operators, kShownOfOtherTables));
 }
 
@@ -345,7 +379,7 @@ std::string ToText(const Profile& profile, size_t operators) {
 
   if (!profile.operators.empty()) text += Tables(profile, operators);
   return text + SummaryLines(profile) + Notes(profile) + internal::FindingsText(profile) +
- internal::PrecisionText(profile, operators);
+         internal::PrecisionText(profile, operators);
 }
 
 }  // namespace doppio

@@ -61,6 +61,7 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("support", Tensor(DType::kInt32, {2, 4, 5, 1}));
   workspace.FeedBlob("x4", Zeros({4}));
   workspace.FeedBlob("x0", Zeros({0}));
+  workspace.FeedBlob("x1x1x3", Zeros({1, 1, 3}));
   workspace.FeedBlob("x1x1x4", Zeros({1, 1, 4}));
   workspace.FeedBlob("x1x1x1", Zeros({1, 1, 1}));
   // 4 rows of 8 with 6 values: a byte of mask and 8 of offset for each row, and 16 of shape.
@@ -209,6 +210,12 @@ std::vector<Count> Counts() {
       // One step of 3 sequences, with 1 feature and 1 unit.
       {"RNN x1x3x1,x1x1x1,x1x1x1 -> Y", 3 * 2 * 2, 3 + 2 + 3},
       {"GRU x1x3x1,x1x3x1,x1x3x1 -> Y", 3 * 2 * 6, 3 + 6 + 3},
+      {"GRUUnit x1x1x1,x1x1x3,i1x1x1,i1x1x1 -> H", 6, 1 + 3 + 2 + 1},
+      {"GRUUnitGradient x1x1x1,x1x1x3,i1x1x1,i1x1x1,x1x1x1,x1x1x1 -> dH,dG", 12, 7 + 4},
+      {"LSTMUnit x1x1x1,x1x1x1,x1x1x4,i1x1x1,i1x1x1 -> H,C", 10, 2 + 4 + 2 + 2},
+      {"LSTMUnitGradient x1x1x1,x1x1x1,x1x1x4,i1x1x1,i1x1x1,x1x1x1,x1x1x1,x1x1x1,x1x1x1 -> "
+       "dH,dC,dG",
+       27, 10 + 6},
       {"LSTM x1x3x1,x1x4x1,x1x4x1 -> Y", 3 * 2 * 8, 3 + 8 + 3},
       {"SpatialBN x1x3x4x4,x3,x3,x3,x3 -> Y is_test=1", 144, 108},
       {"LRN x1x3x4x4 -> Y size=3 alpha=1.0 beta=1.0", 48 * (6 + 4), 96},
@@ -408,6 +415,7 @@ TEST(Cost, OfEveryOperator) {
   std::set<std::string> counted = {"Allgather",     "Allreduce",    "Barrier", "Broadcast",
                                    "FinishAverage", "If",           "Load",    "Print",
                                    "Save",          "StartAverage", "Loop",    "Scan"};
+  counted.insert({"RecurrentNetwork", "RecurrentNetworkGradient"});  // As their step nets.
   for (const auto& [line, flops, elements] : Counts()) {
     const OperatorProfile op = CostOf(line);
     EXPECT_EQ(op.flops, flops) << line;

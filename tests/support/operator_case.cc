@@ -91,7 +91,7 @@ bool StaysOnTheCpu(const std::string& type) {
                                  "Where",
                                  "Xor"};
   for (const char* part : {"ackSegments", "PackedSegs", "Padding", "PadEmpty", "RNNSequence",
-                           "SequenceMask", "CTC", "Perplexity", "Sinusoid"}) {
+                           "SequenceMask", "LSTMUnit", "GRUUnit", "RecurrentNetwork", "CTC", "Perplexity", "Sinusoid"}) {
     if (type.find(part) != std::string::npos) return true;
   }
   return internal::Contains(kTypes, type) || type.starts_with("BooleanMask") ||
