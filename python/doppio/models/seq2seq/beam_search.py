@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from doppio._cells.cell import resolved
 from doppio._graph.blobs import Blob, BlobReference, scoped_list
-from doppio.core import DataType
+from doppio.core import DataType, NameScope
 from doppio.model_helper import ModelHelper
 from doppio.models.seq2seq.seq2seq_model_helper import Seq2SeqModelHelper
 from doppio.models.seq2seq.seq2seq_util import GO_ID
@@ -84,7 +85,9 @@ class BeamSearchForwardOnly:
         start and one for each step: [length + 1, beam_size, ...].
         """
         step, net = self.step_model.net, self.model.net
-        scores, tokens, parents = self._select(log_probs, word_rewards, possible_translation_tokens)
+        given = [resolved(blob) for blob in (log_probs, word_rewards, possible_translation_tokens)]
+        with NameScope("beam_search"):
+            scores, tokens, parents = self._select(*given)
         records = [
             scores,
             step.Cast(tokens, "tokens_t", to=DataType.FLOAT),
