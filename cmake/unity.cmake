@@ -4,7 +4,7 @@
 # What a plugin takes from the library must not bring protobuf's schema along. So these are compiled
 # apart from it, and the tables of operators apart from the operators' other files.
 set(DOPPIO_FREE_OF_SCHEMA
-    "^(base/|runtime/cpu/|runtime/op/(schema|specs)|runtime/tensor/(device|dtype|half|memory|shape|view|tensor\\.))")
+    "^(base/|runtime/cpu/|runtime/op/(schema|specs)|runtime/tensor/(device|dtype|half|memory|quantized_tensor|shape|view|tensor\\.))")
 
 function(doppio_unite target)
   if(NOT DOPPIO_UNITY AND NOT ARGV1 STREQUAL ALWAYS)

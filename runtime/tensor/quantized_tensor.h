@@ -19,6 +19,8 @@ Quantization CheckedQuantization(DType dtype, double scale, double zero_point);
 // The spec of `integers`, which must be uint8 or int32, once it has this scale and zero point.
 TensorSpec QuantizedSpec(const TensorSpec& integers, double scale, double zero_point);
 
+inline constexpr TypeList<uint8_t, int32_t> kIntegerTypes;
+
 // The reverse: uint8 or int32. Any other type stays as it is.
 constexpr DType IntegerType(DType dtype) {
   if (!IsQuantized(dtype)) return dtype;
