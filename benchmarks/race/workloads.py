@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from race import dlrm
+
 Arrays = dict[str, NDArray[np.float32]]
 Shape = tuple[int, ...]
 
@@ -304,6 +306,14 @@ WORKLOADS = {
                 "logits_w": (10, 128),
             },
             tolerance=1e-3,
+        ),
+        Workload(
+            "train_dlrm",
+            "train_dlrm",
+            "A training step of DLRM, batch 2048, with 100 lookups in each of 8 tables of "
+            "[1000000, 64]",
+            dlrm.SHAPES,
+            min_runs=10,
         ),
         Workload(
             "op_overhead",

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
+from race import dlrm
 from race.models import GRAPHS
 from race.timing import Runner
 from race.workloads import Arrays, Shape
@@ -75,6 +76,13 @@ class Nets:
             runner.forward()
 
         return Runner(forward, runner.backward, runner.results)
+
+    def train_dlrm(self, inputs: Arrays) -> Runner:
+        self.workspace.ResetWorkspace()
+        net = dlrm.training_net(self.core, self.workspace, inputs)
+        self.workspace.CreateNet(net)
+        results = ["loss", *dlrm.CHECKED]
+        return Runner(self.run_call(net.Name()), results=lambda: self.workspace.FetchBlobs(results))
 
     def graph(self, inputs: Arrays, graph: str) -> Runner:
         built = GRAPHS[graph]()

@@ -10,6 +10,7 @@ from typing import Any
 import entmax
 import torch
 
+from race import dlrm
 from race.contenders.autograd import autograd_runner, mapping_runner
 from race.contenders.transformer import training_step
 from race.timing import Runner
@@ -133,6 +134,42 @@ def eager_reduce(inputs: Arrays) -> Runner:
     def run() -> list[Any]:
         y = x.sum()
         return [y.detach(), torch.autograd.grad(y, x, dy)[0].contiguous()]
+
+    return Runner(run)
+
+
+def train_dlrm(inputs: Arrays) -> Runner:
+    """As dlrm_s_pytorch.py: bags of embeddings with sparse gradients."""
+    functional = torch.nn.functional
+    layers = {
+        name: [torch.tensor(array, requires_grad=True) for array in dlrm.layer(inputs, name)]
+        for names in dlrm.LAYERS.values()
+        for name in names
+    }
+    tables = [(torch.tensor(t, requires_grad=True), torch.tensor(i)) for t, i in dlrm.tables(inputs)]
+    dense, target = torch.tensor(inputs["dense"]), torch.tensor(inputs["target"] > 0).float()
+    offsets = torch.arange(dlrm.BATCH) * dlrm.LOOKUPS
+    later, earlier = map(torch.tensor, dlrm.PAIRS)
+    parameters = [table for table, _ in tables] + [p for pair in layers.values() for p in pair]
+    sgd = torch.optim.SGD(parameters, lr=dlrm.RATE)
+
+    def mlp(x: Any, names: list[str]) -> Any:
+        for name in names:
+            x = functional.linear(x, *layers[name]).relu_()
+        return x
+
+    def run() -> list[Any]:
+        sgd.zero_grad()
+        x = mlp(dense, dlrm.LAYERS["bottom"])
+        sums = [functional.embedding_bag(i, t, offsets, mode="sum", sparse=True) for t, i in tables]
+        vectors = torch.stack([x, *sums], 1)
+        features = torch.cat([x, torch.bmm(vectors, vectors.mT)[:, later, earlier]], 1)
+        *hidden, last = dlrm.LAYERS["top"]
+        click = functional.linear(mlp(features, hidden), *layers[last]).sigmoid()
+        loss = functional.mse_loss(click, target)
+        loss.backward()
+        sgd.step()
+        return [loss.detach(), *(layers[name][0].detach() for name in dlrm.CHECKED)]
 
     return Runner(run)
 
