@@ -60,9 +60,9 @@ AddressedGather::Params InferLocatedGather(Specs& io, const LocatedRows& rows) {
 }
 
 AddressedScatter::Params InferLocatedScatter(Specs& io, const LocatedRows& rows,
-                                             AddressedScatter::Update update) {
+                                             AddressedScatter::Update update, int updates = 1) {
   const TensorSpec x = io.input(0);
-  RequireSpec(io.input(1), {x.dtype, rows.shape});
+  RequireSpec(io.input(updates), {x.dtype, rows.shape});
   io.SetOutput(0, x.dtype, x.shape);
   return {rows.locator, rows.lookup, x, update};
 }
@@ -143,6 +143,34 @@ void ScatterND::Describe(Schema& op) {
 AddressedScatter::Params ScatterND::Infer(Specs& io) const {
   const InputSpec x = io.input(0);
   return InferLocatedScatter(io, LocateTuples(x, io.input(2), 0), UpdateOf(x));
+}
+
+void Scatter::Describe(Schema& op) {
+  op.Input("X", kFixedSize, "One or more axes.");
+  op.Input("indices", kIndices, kElementIndicesDoc);
+  op.Input("updates", kFixedSize, "Shaped like the indices.");
+  op.Output("Y", "Shaped like X.").InPlace({0});
+  op.Arg("axis", axis, "The one of X that the indices go along.");
+}
+
+AddressedScatter::Params Scatter::Infer(Specs& io) const {
+  const auto [x, indices] = io.inputs<2>();
+  return InferLocatedScatter(io, LocateElements(x, indices, x.Axis(axis)), Update::kAssign, 2);
+}
+
+void ScatterAssign::Describe(Schema& op) {
+  op.Input("X", kFixedSize, "One or more axes.");
+  op.Input("indices", kIndices, "X's rows, in any shape.");
+  op.Input("rows", kFixedSize, "One for each index.");
+  op.Output("Y", "Shaped like X.").InPlace({0});
+}
+
+ScatterAssign::Params ScatterAssign::Infer(Specs& io) {
+  const auto [x, indices, rows] = io.inputs<3>();
+  const Lookup lookup = LookupOf(x, indices);
+  RequireRows(rows, lookup, x.dtype);
+  io.SetOutput(0, x.dtype, x.shape);
+  return {lookup, x, indices.bytes() + 2 * rows.bytes()};
 }
 
 void TensorScatter::Describe(Schema& op) {

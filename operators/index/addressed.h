@@ -93,6 +93,34 @@ struct ScatterND : ReducingScatter {
   Params Infer(Specs& io) const;
 };
 
+struct Scatter : AddressedScatter {
+  static constexpr std::string_view kName = "Scatter";
+  static constexpr std::string_view kDoc = "ScatterElements with Caffe2's order of inputs.";
+  int64_t axis = 1;
+
+  void Describe(Schema& op);
+  Params Infer(Specs& io) const;
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+};
+
+struct ScatterAssign {
+  static constexpr std::string_view kName = "ScatterAssign";
+  static constexpr std::string_view kDoc =
+      "X[indices] = rows. If an index repeats the last row wins, and if one is out of range "
+      "nothing changes.";
+
+  struct Params {
+    Lookup lookup;
+    TensorSpec x;
+    size_t bytes;
+  };
+
+  static void Describe(Schema& op);
+  static Params Infer(Specs& io);
+  static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+};
+
 struct TensorScatter : AddressedScatter {
   static constexpr std::string_view kName = "TensorScatter";
   static constexpr std::string_view kDoc =

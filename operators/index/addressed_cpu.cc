@@ -107,4 +107,20 @@ Kernel AddressedScatter::Cpu(const Params& params, const CpuDevice& cpu) {
   return chain.Finish("rows");
 }
 
+Kernel Scatter::Cpu(const Params& params, const CpuDevice& cpu) {
+  return Rewired(AddressedScatter::Cpu(params, cpu), {In(0), In(2), In(1)}, {Out(0)});
+}
+
+Kernel ScatterAssign::Cpu(const Params& params, const CpuDevice& cpu) {
+  const Lookup& lookup = params.lookup;
+  const DType dtype = params.x.dtype;
+  const ScatterRow assign = ChooseScatterRow(ScatterUpdate::kAssign, dtype);
+  Chain chain;
+  chain.Add(PrepareIndexCheck(lookup), {In(1)}, {});
+  chain.Add(PrepareCopy(params.x.bytes(), cpu), {In(0)}, {Out(0)});
+  chain.Add(ScatterRowsKernel(lookup, assign, lookup.inner * SizeOf(dtype)), {In(2), In(1)},
+            {Out(0)});
+  return chain.Finish("rows");
+}
+
 }  // namespace doppio::ops

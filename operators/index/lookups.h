@@ -11,12 +11,14 @@ struct ScatterAdd {
   struct Params {
     Lookup lookup;
     TensorSpec dense;
-    int indices;  // The input that has them. The rows to add are the next.
+    int indices;        // The input that has them. The rows to add are the next.
+    bool late = false;  // There are as many rows as the indices need.
   };
 
   static Params InferScatter(Specs& io, const Params& params) {
     RequireRows(io.input(params.indices + 1), params.lookup, params.dense.dtype);
     io.SetOutput(0, params.dense.dtype, params.dense.shape);
+    if (params.late) io.SetLateOutput(0, params.dense.dtype);
     return params;
   }
   static double Flops(const Params& params) {
@@ -121,25 +123,25 @@ struct SparseToDense : ScatterAdd {
 
   void Describe(Schema& op) {
     op.Input("indices", kIndices, "They may repeat. A negative one counts from the end.");
-    op.Input("values", kFloats, "A row for each index.");
-    op.OptionalInput("like", kFloats, "Gives the number of rows, and their shape.").ShapeOnly();
-    op.Output("Y", "Shaped like `like`.");
+    op.Input("values", kNumbers, "A row for each index.");
+    op.OptionalInput("like", kAnyType, "Its first axis gives the number of rows.").ShapeOnly();
+    op.Output("Y", "If nothing gives the number of rows, one more than the greatest index.");
     op.Arg("output_first_dim", output_first_dim, "The number of rows, in place of `like`.")
         .AtLeast(0);
   }
   Params Infer(Specs& io) const {
     const auto [indices, values, like] = io.inputs<3>();
-    Require(like.present != (output_first_dim > 0),
+    Require(!like.present || output_first_dim == 0,
             "takes the number of rows either from a third input or from output_first_dim");
-    InputSpec dense = like.present ? like : values;
-    if (!like.present) {
-      const int row_axis = std::min(indices.shape.rank(), values.shape.rank());
-      dense.shape = Shape{output_first_dim}.Append(values.shape.From(row_axis));
-    }
+    InputSpec dense = values;
+    const Shape row = values.shape.From(std::min(indices.shape.rank(), values.shape.rank()));
+    dense.shape = Shape{like.present ? like.shape[like.Axis(0)] : output_first_dim}.Append(row);
+    const bool late = !like.present && output_first_dim == 0;
     Lookup lookup = LookupOf(dense, indices);
-    lookup.wraps = true;
-    return InferScatter(io, {lookup, dense, 0});
+    lookup.wraps = !late;
+    return InferScatter(io, {lookup, dense, 0, late});
   }
+  static void Gradient(Backward& g) { g.Emit("Gather", {g.GradOut(0), g.In(0)}, {g.GradIn(1)}); }
 };
 
 struct JoinSlices {

@@ -39,6 +39,15 @@ Kernel GatherKernel(const Lookup& lookup) {
           }};
 }
 
+// Integers are added unsigned, so that they wrap around.
+template <class T>
+void AddValues(const Lookup& lookup, const void* indices, const void* values, void* sums) {
+  using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                               std::type_identity<T>>::type;
+  AddToRows<Wrapping>(lookup, indices, static_cast<const Wrapping*>(values), 1,
+                      static_cast<Wrapping*>(sums));
+}
+
 }  // namespace
 
 Kernel BatchGather::Cpu(const Params& params, const CpuDevice&) {
@@ -47,11 +56,26 @@ Kernel BatchGather::Cpu(const Params& params, const CpuDevice&) {
 }
 
 Kernel ScatterAdd::Cpu(const Params& params, const CpuDevice& cpu) {
-  const Kernel add = kFloats.Visit(params.dense.dtype, [&]<class T>(T) {
-    return Kernel{"rows", [lookup = params.lookup](const Buffers& io) {
-                    AddToRows<T>(lookup, io.inputs[0], io.in<T>(1), 1, io.out<T>(0));
-                  }};
-  });
+  const auto add_values =
+      kNumbers.Visit(params.dense.dtype, []<class T>(T) { return &AddValues<T>; });
+  if (params.late) {
+    return {"rows", [=](const Buffers& io) {
+              Lookup lookup = params.lookup;
+              for (int64_t i = 0; i < lookup.count; ++i) {
+                const int64_t index = std::min(lookup.Row(io.inputs[0], i), INT64_MAX - 1);
+                lookup.length = std::max(lookup.length, index + 1);
+              }
+              RequireInRange(lookup, io.inputs[0]);
+              const TensorSpec y = {params.dense.dtype, params.dense.shape.With(0, lookup.length)};
+              auto* sums = static_cast<std::byte*>(io.late->Resize(0, y.shape));
+              if (y.bytes() == 0) return;
+              std::fill_n(sums, y.bytes(), std::byte{0});
+              add_values(lookup, io.inputs[0], io.inputs[1], sums);
+            }};
+  }
+  const Kernel add = {"rows", [=, lookup = params.lookup](const Buffers& io) {
+                        add_values(lookup, io.inputs[0], io.inputs[1], io.outputs[0]);
+                      }};
   Chain chain;
   chain.Add(PrepareIndexCheck(params.lookup), {In(params.indices)}, {});
   chain.Add(PrepareZeros(params.dense.bytes(), cpu), {}, {Out(0)});

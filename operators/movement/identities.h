@@ -24,6 +24,9 @@ struct Identity : Composed {
 
 using Copy = Named<"Copy", Identity, "Copies X.">;
 
+using EnsureDense =
+    Named<"EnsureDense", Identity, "Copies X, whose gradient is then dense even if Y's is sparse.">;
+
 struct Alias : Identity {
   static constexpr std::string_view kName = "Alias";
   static constexpr std::string_view kDoc =

@@ -14,7 +14,7 @@ namespace doppio::ops {
 void MovementFamily(Table& table) {
   // clang-format off
   AddOperators<NoFormulas,
-               Copy, Alias, StopGradient, Transfer<true>, Transfer<false>,
+               Copy, Alias, EnsureDense, StopGradient, Transfer<true>, Transfer<false>,
                Reshape, ResizeLike, Flatten, FlattenToVec, ExpandDims, Squeeze,
                ShapeOf, Size, IsEmpty,
                Concat, Split, Slice, SliceGradient, Expand, ExpandGradient, Tile, TileGradient,

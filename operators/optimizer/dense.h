@@ -37,6 +37,28 @@ struct MomentumSGDUpdate : Composed {
   }
 };
 
+struct MomentumSGD : Composed {
+  static constexpr std::string_view kName = "MomentumSGD";
+  static constexpr std::string_view kDoc = "MomentumSGDUpdate, but the step is left to the net.";
+  formula::Momentum update;
+
+  void Describe(Schema& op) {
+    op.Input("grad", kFloat32, "The gradient.");
+    op.Input("moment", kFloat32, "Shaped like it.");
+    DescribeRate(op);
+    op.Output("step", "What to subtract.").InPlace({0});
+    op.Output("new_moment", "The moment.").InPlace({1});
+    update.Describe(op);
+  }
+  Recipe Infer(Specs& io) const {
+    const Shape shape = InferUpdate(io, {2});
+    // The gradient stands in for the parameter, whose result is dropped.
+    return {PerElement(update.nesterov ? 5 : 3, shape), [=, f = update](const Toolkit& tools) {
+              return Rewired(tools.Map(f, shape), {In(0), In(1), In(2), In(0)}, {Out(0), Out(1)});
+            }};
+  }
+};
+
 struct Adagrad : Composed {
   static constexpr std::string_view kName = "Adagrad";
   static constexpr std::string_view kDoc =
@@ -89,6 +111,50 @@ struct Adam : Composed {
   }
 };
 
+struct Adadelta : Composed {
+  static constexpr std::string_view kName = "Adadelta";
+  static constexpr std::string_view kDoc =
+      "Adds lr * gradient * sqrt(the running mean of the steps' squares over that of the "
+      "gradient's), so lr is negative to descend.";
+  formula::Adadelta update;
+
+  void Describe(Schema& op) {
+    DescribeAdadeltaState(op);
+    op.Input("grad", kFloat32, "The gradient.");
+    DescribeRate(op);
+    update.Describe(op);
+  }
+  Recipe Infer(Specs& io) const { return MapRecipe(15, update, InferUpdate(io, {4})); }
+};
+
+struct Wngrad : Composed {
+  static constexpr std::string_view kName = "Wngrad";
+  static constexpr std::string_view kDoc =
+      "Adds lr * gradient / (b + epsilon), so lr is negative to descend. Then the gradient's sum "
+      "of squares, over the same, is added to b.";
+  float epsilon = 1e-5F;
+
+  void Describe(Schema& op) {
+    DescribeWngradState(op, epsilon);
+    op.Input("grad", kFloat32, "The gradient.");
+    DescribeRate(op);
+    op.OptionalOutput("effective_lr", "The factor of the gradient, shaped like b.");
+    op.OptionalOutput("update", "What was added.");
+  }
+  Recipe Infer(Specs& io) const {
+    const Shape shape = InferUpdate(io, {1, 3});
+    for (const int i : {1, 2}) io.SetOutput(i, DType::kFloat32, io.input(1).shape);
+    const auto links = [shape, epsilon = epsilon](const Toolkit& tools, Chain& chain) {
+      const Slot squares = AddProductSum(tools, chain, shape, In(2), In(2));
+      const Slot rate = TemporaryFloats(chain, {});
+      chain.Add(tools.ForEach(formula::WngradRate{epsilon, epsilon}, {1}), {In(1), squares, In(3)},
+                {Out(1), rate, Out(2)});
+      chain.Add(tools.Map(formula::PlainStep(), shape), {In(0), In(2), rate}, {Out(0), Out(3)});
+    };
+    return ChainRecipe("elementwise", PerElement(4, shape), links);
+  }
+};
+
 struct RmsProp : Composed {
   static constexpr std::string_view kName = "RmsProp";
   static constexpr std::string_view kDoc =
@@ -107,45 +173,6 @@ struct RmsProp : Composed {
     update.Describe(op);
   }
   Recipe Infer(Specs& io) const { return MapRecipe(10, update, InferUpdate(io, {3})); }
-};
-
-struct Lars : Composed {
-  static constexpr std::string_view kName = "Lars";
-  static constexpr std::string_view kDoc =
-      "A layer's factor for the learning rate: trust / (|grad| / |param| + weight_decay + offset), "
-      "or 1 if the parameter is all zeros; then held between lr_min and lr_max.";
-
-  float offset = 0.5;
-  float lr_min = 0.02F;
-
-  void Describe(Schema& op) {
-    op.Input("param", kFloat32, "Any shape.");
-    op.Input("grad", kFloat32, "The gradient, with as many elements.");
-    op.Input("weight_decay", kFloat32, "One element.");
-    op.Input("trust", kFloat32, "Likewise.");
-    op.Input("lr_max", kFloat32, "Likewise.");
-    op.Output("factor", "[1].");
-    op.Arg("offset", offset, "Keeps the divisor away from 0. Not negative.");
-    op.Arg("lr_min", lr_min, "The least factor. Not negative.");
-  }
-
-  Recipe Infer(Specs& io) const {
-    Require(offset >= 0 && lr_min >= 0,
-            "offset is {} and lr_min is {}, but neither may be negative", offset, lr_min);
-    const Shape all = {io.input(0).shape.elements()};
-    RequireElements(io.input(1), all[0], "parameters");
-    for (const int i : {2, 3, 4}) RequireScalar(io.input(i));
-    io.SetOutput(0, DType::kFloat32, {1});
-    const auto links = [all, factor = formula::LarsFactor{offset, lr_min}](const Toolkit& tools,
-                                                                           Chain& chain) {
-      const std::array squares = {TemporaryFloats(chain, {}), TemporaryFloats(chain, {})};
-      for (const int i : {0, 1})
-        chain.Add(tools.Sum(formula::Product(), {all, {}}), {In(i), In(i)}, {squares[i]});
-      chain.Add(tools.ForEach(factor, {1}), {squares[0], squares[1], In(2), In(3), In(4)},
-                {Out(0)});
-    };
-    return ChainRecipe("norms", PerElement(4, all), links);
-  }
 };
 
 }  // namespace doppio::ops

@@ -36,6 +36,29 @@ HWY_INLINE std::array<V, 4> Evaluate(formula::Adam f, V parameter, V old_mean, V
   return {MulAdd(rate, direction, parameter), mean, FlushTiny(squares), direction};
 }
 
+HWY_INLINE std::array<V, 4> Evaluate(formula::RectifiedAdam f, V parameter, V old_mean,
+                                     V old_squares, V gradient, V rate, V correction) {
+  const formula::Adam adam = f;
+  const auto [moved, mean, squares, adaptive] =
+      Evaluate(adam, parameter, old_mean, old_squares, gradient, rate, correction);
+  const V direction = IfThenElse(correction < F32(0), Neg(correction) * mean, adaptive);
+  return {MulAdd(rate, direction, parameter), mean, squares, direction};
+}
+
+HWY_INLINE std::array<V, 3> Evaluate(formula::Adadelta f, V parameter, V old_squares, V old_steps,
+                                     V gradient, V rate) {
+  const V squares = MulAdd(old_squares, F32(f.decay), gradient * gradient * F32(1 - f.decay));
+  const V step = Sqrt((old_steps + F32(f.epsilon)) / (squares + F32(f.epsilon))) * gradient;
+  const V steps = MulAdd(old_steps, F32(f.decay), step * step * F32(1 - f.decay));
+  return {MulAdd(rate, step, parameter), FlushTiny(squares), FlushTiny(steps)};
+}
+
+HWY_INLINE std::array<V, 2> Evaluate(formula::PlainStep, V parameter, V gradient, V rate) {
+  return {MulAdd(rate, gradient, parameter), rate * gradient};
+}
+
+HWY_INLINE V Evaluate(formula::TimesFactor, V x, V factor) { return x * factor; }
+
 HWY_INLINE std::array<V, 3> Evaluate(formula::RmsProp f, V gradient, V old_squares, V old, V rate) {
   const V squares = MulAdd(F32(1 - f.decay), gradient * gradient - old_squares, old_squares);
   const V moment =

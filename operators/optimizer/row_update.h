@@ -13,7 +13,9 @@ namespace doppio::ops {
 enum class RowChoice : uint8_t { kByIndex, kByPosition, kScalar };
 
 struct RowUpdate {
-  std::variant<formula::Momentum, formula::Adagrad, formula::Adam> formula;
+  std::variant<formula::Momentum, formula::Adagrad, formula::Adam, formula::RectifiedAdam,
+               formula::Adadelta>
+      formula;
   double flops;  // For each element.
   int indices;   // The input that has them.
   // The other inputs are the formula's operands, in order.

@@ -13,7 +13,7 @@ namespace doppio::ops::HWY_NAMESPACE {
 
 namespace {
 
-constexpr int kMostResults = 3;
+constexpr int kMostResults = 4;
 
 struct RowChoices {
   std::array<RowChoice, Arrays::kMaxBuffers> inputs;

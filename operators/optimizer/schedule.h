@@ -1,10 +1,11 @@
 // The count of iterations, and the learning rate that follows from it. Both stay on the CPU.
 #pragma once
 
-#include <cmath>
+#include <deque>
 
 #include "doppio/operators/checks.h"
 #include "doppio/operators/optimizer/mutex.h"
+#include "doppio/operators/optimizer/policy.h"
 
 namespace doppio::ops {
 
@@ -56,73 +57,37 @@ struct LearningRate {
       "base_lr times a factor for iteration i. fixed: 1. step: gamma ^ floor(i / stepsize). exp: "
       "gamma ^ i. inv: (1 + gamma * i) ^ -power. poly: (1 - i / max_iter) ^ power, and then 0. "
       "linearWarmup: from start_multiplier to 1 over num_iter. constantWarmup: multiplier until "
-      "num_iter, and then 1.";
-  std::optional<float> base_lr;
-  std::string policy;
-  float gamma = 0;
-  float power = 0;
-  float start_multiplier = 0;
-  float multiplier = 0.5;
-  int64_t stepsize = 0;
-  int64_t max_iter = 0;
-  int64_t num_iter = 0;
+      "num_iter, and then 1. hill: linearWarmup, and then inv down to end_multiplier. gate: "
+      "multiplier_1 until num_iter, and then multiplier_2. slope: a line from multiplier_1 at "
+      "num_iter_1 down to multiplier_2 at num_iter_2. pieceWarmup: m1 until n1, m2 until n2, and "
+      "then m3. alter: 1 and 0 in turn. cyclical: up to max_lr / base_lr and back, in stepsize "
+      "iterations each way. cosine: from max_lr to min_lr in each period. "
+      "constantThenLinearWarmup: constantWarmup, and then linearWarmup. compositeCyclical and "
+      "compositeCosine: that, and then cyclical or cosine. composite: up to 16 policies in turn, "
+      "whose arguments start with sub_policy_0_ and so on; each also takes an lr_scale.";
 
-  void Describe(Schema& op) {
-    op.Input("iter", kCount, "One element.");
-    op.Output("lr", "A scalar of float32.");
-    op.Arg("base_lr", base_lr, "Required. Its sign is kept.");
-    op.Arg("policy", policy, "Required.")
-        .OneOf({"fixed", "step", "exp", "inv", "poly", "linearWarmup", "constantWarmup"});
-    op.Arg("gamma", gamma, "For step, exp and inv; positive.");
-    op.Arg("power", power, "For inv and poly; positive.");
-    op.Arg("stepsize", stepsize, "For step; positive.");
-    op.Arg("max_iter", max_iter, "For poly; positive.");
-    op.Arg("num_iter", num_iter, "For the warm-ups.");
-    op.Arg("start_multiplier", start_multiplier, "For linearWarmup.");
-    op.Arg("multiplier", multiplier, "For constantWarmup.");
-  }
+  using Schedule = RatePolicy::Schedule;
 
-  // From the iteration to the rate, or to its factor.
-  using Schedule = std::function<double(double)>;
-
-  Schedule Factor() const {
-    const auto positive = [&](std::string_view name, auto value) {
-      Require(value > 0, "the policy {} needs a positive {}", policy, name);
-      return static_cast<double>(value);
-    };
-    const auto warm = static_cast<double>(num_iter);
-    if (policy == "fixed") return [](double) { return 1.0; };
-    if (policy == "constantWarmup")
-      return [warm, low = multiplier](double i) { return i < warm ? low : 1.0; };
-    if (policy == "linearWarmup")
-      return [warm, low = start_multiplier](double i) {
-        return i < warm ? low + (1.0 - low) * i / warm : 1.0;
-      };
-    if (policy == "poly") {
-      return [p = positive("power", power), end = positive("max_iter", max_iter)](double i) {
-        return std::pow(std::max(1 - i / end, 0.0), p);
-      };
-    }
-    const double g = positive("gamma", gamma);
-    if (policy == "inv")
-      return [g, p = positive("power", power)](double i) { return std::pow(1 + g * i, -p); };
-    return [g, step = policy == "exp" ? 1 : positive("stepsize", stepsize)](double i) {
-      return std::pow(g, std::floor(i / step));
-    };
-  }
-
-  Schedule Infer(Specs& io) const {
-    Require(base_lr && !policy.empty(), "needs the arguments base_lr and policy");
-    RequireScalar(io.input(0));
-    io.SetOutput(0, DType::kFloat32, {});
-    return [base = *base_lr, factor = Factor()](double i) { return base * factor(i); };
-  }
+  void Describe(Schema& op);
+  Schedule Infer(Specs& io) const;
   static double Flops(const Schedule&) { return 1; }
   static Kernel Cpu(const Schedule& rate, const CpuDevice&) {
     return {"scalar", [rate](const Buffers& io) {
               *io.out<float>(0) = static_cast<float>(rate(static_cast<double>(*io.in<int64_t>(0))));
             }};
   }
+
+ private:
+  static constexpr int kMostParts = 16;
+
+  Schedule Composite() const;
+
+  std::optional<float> base_lr_;
+  RatePolicy policy_;
+  Integers part_lengths_;
+  std::array<RatePolicy, kMostParts> parts_;
+  std::array<float, kMostParts> part_scales_ = {};
+  std::deque<std::string> part_arguments_;  // The schema keeps only views of these names.
 };
 
 }  // namespace doppio::ops

@@ -19,6 +19,14 @@ Kernel ScaleRows(const Lookup& lookup) {
           }};
 }
 
+// (indices, rows, weight) -> (X), in place.
+template <class T>
+Kernel AddWeightedRows(const Lookup& lookup) {
+  return {"rows", [lookup](const Buffers& io) {
+            AddToRows<T>(lookup, io.inputs[0], io.in<T>(1), *io.in<float>(2), io.out<T>(0));
+          }};
+}
+
 }  // namespace
 
 SparseOptimizer::Params SparseOptimizer::InferRows(Specs& io, const RowUpdate& update) {
@@ -54,18 +62,34 @@ Kernel SparseOptimizer::Cpu(const Params& params, const CpuDevice& cpu) {
   }
   if (const auto* adam = std::get_if<formula::Adam>(&update.formula))
     inputs.back() = AddAdamCorrection(tools, chain, *adam, inputs.back());
+  if (const auto* adam = std::get_if<formula::RectifiedAdam>(&update.formula)) {
+    const Slot iteration = std::exchange(inputs.back(), TemporaryFloats(chain, {}));
+    chain.Add(tools.ForEach(formula::RectifiedCorrection{{adam->beta1, adam->beta2}}, {1}),
+              {iteration}, {inputs.back()});
+  }
   inputs.push_back(In(update.indices));
   chain.Add(PrepareRowUpdate(update, lookup), inputs, outputs);
+  return chain.Finish("rows");
+}
+
+Kernel SparseWngrad::Cpu(const Params& params, const CpuDevice& cpu) {
+  const ToolkitFor tools(cpu, formula::OptimizerFormulas());
+  const Lookup& lookup = params.lookup;
+  Chain chain;
+  chain.Add(PrepareIndexCheck(lookup), {In(2)}, {});
+  const Slot squares = AddProductSum(tools, chain, {lookup.count, lookup.inner}, In(3), In(3));
+  const Slot rate = TemporaryFloats(chain, {});
+  chain.Add(tools.ForEach(formula::WngradRate{params.epsilon, 0}, {1}), {In(1), squares, In(4)},
+            {Out(1), rate});
+  chain.Add(PrepareCopy(params.table_bytes, cpu), {In(0)}, {Out(0)});
+  chain.Add(AddWeightedRows<float>(lookup), {In(2), In(3), rate}, {Out(0)});
   return chain.Finish("rows");
 }
 
 Kernel ScatterWeightedSum::Cpu(const Params& params, const CpuDevice& cpu) {
   const Lookup& lookup = params.lookup;
   return kFloats.Visit(params.x.dtype, [&]<class T>(T) {
-    const Kernel add = {"rows", [lookup](const Buffers& io) {
-                          AddToRows<T>(lookup, io.inputs[0], io.in<T>(1), *io.in<float>(2),
-                                       io.out<T>(0));
-                        }};
+    const Kernel add = AddWeightedRows<T>(lookup);
     Chain chain;
     chain.Add(PrepareIndexCheck(lookup), {In(2)}, {});
     chain.Add(PrepareCopy(params.x.bytes(), cpu), {In(0)}, {Out(0)});

@@ -24,16 +24,6 @@ struct SparseOptimizer {
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
 };
 
-inline void DescribeIndices(Schema& op) {
-  op.Input("indices", kIndices, "The parameter's rows. One that repeats is updated again.");
-}
-
-inline void DescribeSlice(Schema& op) {
-  DescribeIndices(op);
-  op.Input("grad", kFloat32, "A row for each index.");
-  DescribeRate(op);
-}
-
 struct SparseAdagrad : Named<"SparseAdagrad", SparseOptimizer, "Adagrad on some rows."> {
   formula::Adagrad update;
 
@@ -55,6 +45,7 @@ struct SparseAdam : SparseOptimizer {
   static constexpr std::string_view kDoc =
       "Adam on some rows. The moments of the others do not decay.";
   formula::Adam update;
+  bool rectified = false;
 
   void Describe(Schema& op) {
     op.Input("param", kFloat32, "One or more axes.");
@@ -65,12 +56,65 @@ struct SparseAdam : SparseOptimizer {
     op.Output("new_param", "The parameter.").InPlace({0});
     op.Output("new_moment_1", "The running mean.").InPlace({1});
     op.Output("new_moment_2", "That of the square.").InPlace({2});
+    op.OptionalOutput("direction", "What lr was multiplied by, shaped like grad.").InPlace({4});
     update.Describe(op);
+    op.Arg("enableRAdam", rectified, "Rectified Adam, which damps the first steps.");
   }
   Params Infer(Specs& io) const {
     const std::vector operands = {kByIndex, kByIndex, kByIndex, kByPosition, kScalar, kScalar};
-    return InferRows(io, {update, 13, 3, operands, {0, 1, 2}});
+    RowUpdate rows = {update, 13, 3, operands, {0, 1, 2, 3}};
+    rows.results.resize(io.output_count());
+    if (rectified) rows.formula = formula::RectifiedAdam{update};
+    return InferRows(io, rows);
   }
+};
+
+struct SparseAdadelta : Named<"SparseAdadelta", SparseOptimizer, "Adadelta on some rows."> {
+  formula::Adadelta update;
+
+  void Describe(Schema& op) {
+    DescribeAdadeltaState(op);
+    DescribeSlice(op);
+    update.Describe(op);
+  }
+  Params Infer(Specs& io) const {
+    const std::vector operands = {kByIndex, kByIndex, kByIndex, kByPosition, kScalar};
+    return InferRows(io, {update, 15, 3, operands, {0, 1, 2}});
+  }
+};
+
+struct SparseWngrad {
+  static constexpr std::string_view kName = "SparseWngrad";
+  static constexpr std::string_view kDoc =
+      "Wngrad on some rows. As in Caffe2, what is added to b is divided by b without epsilon.";
+  float epsilon = 1e-5F;
+
+  struct Params {
+    Lookup lookup;
+    float epsilon;
+    size_t table_bytes;
+    size_t bytes;
+  };
+
+  void Describe(Schema& op) {
+    DescribeWngradState(op, epsilon);
+    DescribeSlice(op);
+  }
+  Params Infer(Specs& io) const {
+    const auto [table, b, indices, gradient, rate] = io.inputs<5>();
+    const Lookup lookup = LookupOf(table, indices);
+    RequireRows(gradient, lookup, table.dtype);
+    RequireScalar(b);
+    RequireScalar(rate);
+    io.SetOutput(0, table.dtype, table.shape);
+    io.SetOutput(1, b.dtype, b.shape);
+    return {lookup, epsilon, table.bytes(), 3 * (gradient.bytes() + b.bytes()) + indices.bytes()};
+  }
+  static double Flops(const Params& params) {
+    return PerElement(4, {params.lookup.count, params.lookup.inner});
+  }
+  static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
+  static Kernel Cpu(const Params& params, const CpuDevice& cpu);
 };
 
 struct SparseMomentumSGDUpdate

@@ -25,6 +25,7 @@ constexpr std::string_view kHints =
 constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
     // Passed by Caffe2's builders, or read by one of its engines.
     {"Add Sub", "use_grad_hack"},
+    {"BatchBoxCox", "min_block_size naive"},
     {"BatchMatMul", "use_scratch"},
     {"ChannelShuffle Int8ChannelShuffle", "kernel"},
     {"Conv ConvTranspose", "conv_algorithm training_mode"},
@@ -50,7 +51,12 @@ constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
     // Inherited from the forward operator.
     {"ConvGradient ConvTransposeGradient", "no_gradient_to_input"},
     {"HalfToFloat", "clip"},
-    {"SparseLengthsIndicesInGradientWeightedSumGradient "
+    {"LengthsTopKGradient", "k"},
+    {"SparseToDenseMaskGradient", "max_skipped_indices return_presence_mask"},
+    {"UnsortedSegmentMean UnsortedSegmentSum UnsortedSegmentWeightedSum", "num_segments"},
+    {"LengthsWeightedSumGradient LengthsWeightedSumWithMainInputGradient "
+     "SortedSegmentWeightedSumGradient UnsortedSegmentWeightedSumGradient "
+     "SparseLengthsWeightedSumGradient SparseLengthsIndicesInGradientWeightedSumGradient "
      "SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient",
      "grad_on_weights"},
     {"SparseToDense", "dense_gradient"},
@@ -72,7 +78,6 @@ constexpr auto kDefaultOnly = std::to_array<DefaultOnly>({
     {{"PadImage", "legacy_pad"}, "0"},
     {{"PadImage", "stride strides stride_h stride_w dilation dilations dilation_h dilation_w"},
      "1"},
-    {{"SparseAdam", "enableRAdam"}, "0"},
     {{"SpatialBN", "num_batches"}, "1"},
 });
 

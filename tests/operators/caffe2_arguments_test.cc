@@ -42,8 +42,7 @@ TEST(Caffe2Arguments, WhatIsNotImplementedIsRefused) {
   for (const char* line :
        {"Conv X,W -> Y activation=Relu", "Conv X,W -> Y global_pooling=1",
         "ConvGradient X,W,dY -> dW,db global_pooling=1", "PadImage X -> Y legacy_pad=2",
-        "PadImage X -> Y strides=[1,2]", "SparseAdam p,m,v,i,g,lr,n -> p,m,v enableRAdam=1",
-        "SpatialBN X,s,b,m,v -> Y,m,v,sm,sv num_batches=2"}) {
+        "PadImage X -> Y strides=[1,2]", "SpatialBN X,s,b,m,v -> Y,m,v,sm,sv num_batches=2"}) {
     EXPECT_TRUE(Throws([&] { WarningsOfCreating(line); }, {"only for its default"})) << line;
   }
 }
@@ -158,7 +157,6 @@ TEST(Caffe2Arguments, SparseToDenseTakesItsRowsFromAnArgument) {
   EXPECT_EQ(Results("SparseToDense output_first_dim=3", slice)[0],
             Floats({3, 2}, {0, 0, 0, 0, 4, 6}));
   EXPECT_TRUE(Throws([&] { Results("SparseToDense output_first_dim=2", slice); }, {"outside"}));
-  EXPECT_TRUE(Throws([&] { Results("SparseToDense", slice); }, {"output_first_dim"}));
 }
 
 }  // namespace

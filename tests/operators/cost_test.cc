@@ -54,6 +54,12 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("count", Tensor::Of<int64_t>({1}, {3}));
   workspace.FeedBlob("i3", Tensor(DType::kInt32, {3}));
   workspace.FeedBlob("lengths", Tensor::Of<int32_t>({2}, {4, 6}));
+  workspace.FeedBlob("count3", Tensor(DType::kInt64, {3}));
+  workspace.FeedBlob("doubles3", Tensor(DType::kFloat64, {3}));
+  workspace.FeedBlob("ones3", Tensor::Of<int32_t>({3}, {1, 1, 1}));
+  workspace.FeedBlob("range", Tensor::Of<int32_t>({1, 1, 2}, {0, 2}));
+  workspace.FeedBlob("i3x1", Tensor(DType::kInt32, {3, 1}));
+  workspace.FeedBlob("x3x1", Zeros({3, 1}));
   workspace.FeedBlob("i1x1x1", Tensor(DType::kInt32, {1, 1, 1}));
   workspace.FeedBlob("image_size", Tensor::Of<int32_t>({4}, {7, 1, 4, 5}));
   for (const int64_t size : {1, 3, 4})
@@ -98,6 +104,94 @@ std::vector<Count> PaddingCounts() {
           {"Perplexity x10 -> Y", 20, 11},
           {"CTCGreedyDecoder x7x2x3 -> L,Y", 42, 42 + 2},
           {"CTCBeamSearchDecoder x1x1x1 -> L,Y", 1, 2}};
+}
+
+// `labels` are 10 zeros, so as segment ids they make one segment. `lengths` are 4 and 6.
+std::vector<Count> RankingCounts() {
+  std::vector<Count> counts = {
+      {"LengthsMean x10x3,lengths -> Y", 30, 38},
+      {"LengthsMax x10x3,lengths -> Y", 30, 38},
+      {"LengthsWeightedSum x10x3,x10,lengths -> Y", 60, 48},
+      {"SparseLengthsPositionalWeightedSum x5x3,x10,labels,lengths -> Y", 60, 58},
+      {"LengthsIndicesInGradientMeanGradient x2x3,lengths,labels -> V", 30, 38},
+      {"LengthsMaxWithMainInputAndForwardOutputGradient x2x3,x2x3,lengths,x10x3 -> V", 30, 74},
+      {"LengthsWeightedSumWithMainInputGradient x10,x2x3,lengths,x10x3 -> V,dw", 90, 88},
+      {"LengthsToSegmentIds lengths -> Y", 0, 12},
+      {"LengthsRangeFill lengths -> Y", 0, 12},
+      {"LengthsToWeights lengths -> Y", 0, 12},
+      {"LengthsToRanges lengths -> Y", 0, 6},
+      {"LengthsToOffsets lengths -> Y", 0, 4},
+      {"LengthsToShape ones3 -> Y", 0, 5},
+      {"SegmentIdsToLengths labels -> Y", 0, 11},
+      {"SegmentIdsToRanges labels -> Y", 0, 12},
+      {"LengthsTile x2x3,lengths -> Y", 0, 38},
+      {"LengthsGather x10,lengths,i3 -> Y", 0, 15 + 12},
+      {"LengthsPad x10,lengths -> Y target_length=7", 0, 12 + 14},
+      {"LengthsTopK x10,lengths -> V,I k=2", 10, 12 + 8},
+      {"LengthsTopKGradient ones3,i3x1,x3x1 -> dX", 0, 12},
+      {"GatherRanges x10,range -> Y,L", 0, 15},
+      {"GatherRangesToDense x10,range -> Y lengths=[2]", 0, 14},
+      {"SparseToDenseMask i3,x3,x -> Y mask=[0,1]", 0, 9},
+      {"SparseToDenseMaskGradient i3,x3 -> Y mask=[0,1,2]", 0, 9},
+      {"BatchSparseToDense lengths,labels,x10 -> Y dense_last_dim=3", 0, 28},
+      {"BatchDenseToSparse lengths,labels,x2x3 -> Y", 0, 28},
+      {"SegmentOneHot lengths,labels,count -> Y", 0, 20},
+      {"BatchOneHot i3x1,count,i3 -> Y", 9, 8 + 9},
+      {"BatchBucketOneHot x2x3,ones3,x3 -> Y", 6, 12 + 12},
+      {"Bucketize x10 -> Y boundaries=[1.0]", 10, 20},
+      {"BatchBucketize x2x3,i3,x3,ones3 -> Y", 6, 15 + 6},
+      {"BatchBoxCox x2x3,x3,x3 -> Y", 42, 18},
+      {"Unique labels -> Y", 0, 11},
+      {"Find labels,i3 -> Y", 0, 16},
+      {"MergeIdLists lengths,labels -> L,Y", 0, 16},
+      {"IndexHash labels -> Y modulo=5", 0, 20},
+      {"Scatter x4,i3,x3 -> Y axis=0", 0, 14},
+      {"ScatterAssign x10,i3,x3 -> Y", 0, 9},
+      {"EnsureDense x10 -> Y", 0, 20},
+      {"MomentumSGD x10,x10,x -> g,m", 30, 41},
+      {"Adadelta x10,x10,x10,x10,x -> p,h,d", 150, 71},
+      {"Wngrad x10,x,x10,x -> p,b", 40, 33},
+      {"Ftrl x3,x2x3,x3 -> p,nz", 45, 21},
+      {"LearningRateAdaption x,x10,x10 -> Y", 60, 22},
+      {"ClipTensorByScaling x10,x -> Y threshold=1", 10, 21},
+      {"SparseAdadelta x10,x10,x10,i3,x3,x -> p,h,d", 45, 21 + 3 + 1},
+      {"SparseWngrad x10,x,i3,x3,x -> p,b", 12, 9 + 3 + 3},
+      {"SparseFtrl x3,x2x3,i3,x3 -> p,nz", 45, 24},
+      {"SmartDecaySparseAdam x3,x3,x3,count3,i3,x3,x,count -> p,m,v,s", 42, 30 + 9},
+      {"RowWiseSparseAdagrad x10x3,x10,labels,x10x3,x -> p,h", 120, 80 + 41},
+      {"RowWiseSparseAdam x10x3,x10x3,x10,labels,x10x3,x,count -> p,m,v", 210, 140 + 43},
+      {"RowWiseCounter count3,doubles3,i3,count -> i,c", 12, 24 + 5},
+      {"SparseNormalize x10x3,i3 -> p", 27, 21},
+      {"SparseLpRegularizer x10x3,i3 -> p", 9, 21},
+      {"EnsureClipped x10 -> p", 20, 20}};
+  const auto add = [&](const std::string& op, const char* rest, double flops, double elements) {
+    counts.push_back({op + rest, flops, elements});
+  };
+  for (const char* op : {"Lengths", "SparseLengths"}) {
+    add(op, "SumGradient x2x3,lengths -> V", 0, 38);
+    add(op, "MeanGradient x2x3,lengths -> V", 30, 38);
+    add(op, "WeightedSumGradient x10,x2x3,lengths -> V", 30, 48);
+  }
+  for (const std::string ids : {"SortedSegment", "UnsortedSegment"}) {
+    for (const std::string& op : {ids + "Sum", ids + "Mean"}) {
+      add(op, " x10x3,labels -> Y", 30, 43);
+      add("Sparse" + op, " x5x3,labels,labels -> Y", 30, 53);
+      add(op, "Gradient x1x3,labels -> V", op.ends_with("Sum") ? 0 : 30, 43);
+    }
+    add(ids, "WeightedSum x10x3,x10,labels -> Y", 60, 53);
+    add("Sparse" + ids, "WeightedSum x5x3,x10,labels,labels -> Y", 60, 63);
+    add(ids, "WeightedSumGradient x10,x1x3,labels -> V", 30, 53);
+  }
+  for (const std::string reducer : {"Sum", "Mean", "Max", "LogSumExp", "LogMeanExp"}) {
+    const bool smooth = reducer.ends_with("Exp");
+    add("SortedSegmentRange" + reducer, " x10x3,labels -> Y", smooth ? 120 : 30, 43);
+    add("SortedSegmentRange" + reducer, "Gradient x10x3,x1x3,x1x3,labels -> V",
+        smooth             ? 90
+        : reducer == "Sum" ? 0
+                           : 30,
+        smooth || reducer == "Max" ? 76 : 43);
+  }
+  return counts;
 }
 
 // qx, qw and qb have 16 bytes each. A fused table2x12 has 4 columns, or 8 with half scales.
@@ -406,6 +500,7 @@ std::vector<Count> Counts() {
       {"CreateMutex -> Y", 0, 0}};
   counts.insert(counts.end(), more.begin(), more.end());
   std::ranges::copy(PaddingCounts(), std::back_inserter(counts));
+  std::ranges::copy(RankingCounts(), std::back_inserter(counts));
   std::ranges::copy(EightBitCounts(), std::back_inserter(counts));
   return counts;
 }

@@ -94,6 +94,13 @@ bool StaysOnTheCpu(const std::string& type) {
                            "SequenceMask", "LSTMUnit", "GRUUnit", "RecurrentNetwork", "CTC", "Perplexity", "Sinusoid"}) {
     if (type.find(part) != std::string::npos) return true;
   }
+  constexpr std::array kWordsOfRanking = {
+      "BatchBoxCox",  "BatchDenseToSparse", "BatchOneHot",  "BatchSparseToDense",
+      "Bucket",       "EnsureClipped",      "Find",         "Ftrl",
+      "GatherRanges", "IndexHash",          "MergeIdLists", "RowWise",
+      "Segment",      "SmartDecay",         "Unique"};
+  const auto in_type = [&](const char* word) { return type.find(word) != std::string::npos; };
+  if (std::ranges::any_of(kWordsOfRanking, in_type) || type.starts_with("Scatter")) return true;
   return internal::Contains(kTypes, type) || type.starts_with("BooleanMask") ||
          type.starts_with("Lengths") || type.ends_with("Integer") ||
          type.find("uantize") != std::string::npos || type.starts_with("Int8") ||

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "doppio/operators/checks.h"
-#include "doppio/operators/index/rowwise_table.h"
-#include "doppio/operators/index/segment_sums.h"
+#include "doppio/operators/segment/rowwise_table.h"
+#include "doppio/operators/segment/segments.h"
 
 namespace doppio::ops {
 

@@ -1,4 +1,4 @@
-#include "doppio/operators/index/rowwise_table.h"
+#include "doppio/operators/segment/rowwise_table.h"
 
 #include <cmath>
 #include <cstring>

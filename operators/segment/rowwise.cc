@@ -1,6 +1,6 @@
-#include "doppio/operators/index/rowwise.h"
+#include "doppio/operators/segment/rowwise.h"
 
-#include "doppio/operators/index/segments.h"
+#include "doppio/operators/segment/reductions.h"
 
 namespace doppio::ops {
 namespace {
@@ -114,7 +114,19 @@ RowwiseLengths::Params RowwiseLengths::Infer(Specs& io) const {
   const auto [table, shape] = ReadTable(io, format);
   const Lookup lookup = RowwiseLookup(io.input(0), table, io.input(indices));
   if (weighted) RequireElements(io.input(1), lookup.count, "indices");
-  const Segments segments = SegmentsOf(io.input(indices + 1), lookup, mean);
+  const InputSpec lengths = io.input(indices + 1);
+  Require(lengths.shape.rank() == 1, "{} must be a vector", lengths);
+  const SegmentInputs inputs = {.groups = indices + 1,
+                                .x = 0,
+                                .indices = indices,
+                                .weights = weighted ? 1 : SegmentInputs::kAbsent,
+                                .scale_bias = indices + 2};
+  const Segments segments = {Grouping::kLengths,
+                             mean ? SegmentReducer::kMean : SegmentReducer::kSum,
+                             inputs,
+                             IndexTypeOf(lengths),
+                             lengths.shape[0],
+                             lookup};
   const TensorSpec y = {DType::kFloat32, shape.With(0, segments.count)};
   io.SetOutput(0, y.dtype, y.shape);
   size_t bytes = y.bytes();
@@ -123,15 +135,8 @@ RowwiseLengths::Params RowwiseLengths::Infer(Specs& io) const {
 }
 
 Kernel RowwiseLengths::Cpu(const Params& params, const CpuDevice&) {
-  const int indices = params.weighted ? 2 : 1;
-  const Kernel sums = PrepareRowwiseSums(params.segments, params.table);
-  Chain chain;
-  chain.Add(PrepareIndexCheck(params.segments.rows), {In(indices)}, {});
-  chain.Add(sums,
-            {In(indices + 1), In(0), In(indices), params.weighted ? In(1) : Chain::None(),
-             In(indices + 2)},
-            {Out(0)});
-  return chain.Finish(sums.name);
+  return PrepareSegmentWalk(params.segments,
+                            ChooseRowwiseSum(params.segments.reducer, params.table));
 }
 
 }  // namespace doppio::ops

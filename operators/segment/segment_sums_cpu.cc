@@ -1,12 +1,11 @@
 #include <bit>
 #include <cstring>
 
-#include "doppio/kernels/layout/extent.h"
 #include "doppio/kernels/lookup/rows.h"
-#include "doppio/operators/index/segment_sums.h"
+#include "doppio/operators/segment/segments.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "doppio/operators/index/segment_sums_cpu.cc"
+#define HWY_TARGET_INCLUDE "doppio/operators/segment/segment_sums_cpu.cc"
 #include <hwy/foreach_target.h>
 
 #include "doppio/kernels/simd/fold-inl.h"
@@ -18,40 +17,8 @@ namespace doppio::ops::HWY_NAMESPACE {
 
 namespace {
 
-// Where each segment starts, and then where the last ends.
-const int64_t* Offsets(const Segments& segments, const Buffers& io) {
-  auto* offsets = reinterpret_cast<int64_t*>(io.scratch);
-  offsets[0] = 0;
-  for (int64_t i = 0; i < segments.count; ++i) {
-    const int64_t length = segments.lengths.At(io.inputs[0], i);
-    Require(InRange(length, segments.rows.count - offsets[i] + 1),
-            "length {} at position {} does not fit the {} rows that are left", length, i,
-            segments.rows.count - offsets[i]);
-    offsets[i + 1] = offsets[i] + length;
-  }
-  Require(offsets[segments.count] == segments.rows.count,
-          "the lengths add up to {}, but there are {} rows", offsets[segments.count],
-          segments.rows.count);
-  return offsets;
-}
-
-// Calls `body(segment, its rows)`.
-template <class Body>
-Kernel ForSegments(const Segments& segments, const Body& body) {
-  const auto run = [=](const Buffers& io) HWY_ATTR {
-    const int64_t* offsets = Offsets(segments, io);
-    const int64_t rows_in_each = segments.rows.count / std::max<int64_t>(segments.count, 1) + 1;
-    ParallelForDynamic(segments.count, rows_in_each * segments.rows.inner,
-                       [&](Share share) HWY_ATTR {
-                         for (int64_t i = share.begin; i < share.end; ++i)
-                           body(io, i, Interval{offsets[i], offsets[i + 1]});
-                       });
-  };
-  return {"segments", run, (segments.count + 1) * sizeof(int64_t)};
-}
-
-float ScaleOf(const Segments& segments, Interval span) {
-  return segments.mean && span.size() > 0 ? 1 / static_cast<float>(span.size()) : 1;
+float ScaleOf(SegmentReducer reducer, const Segment& segment) {
+  return reducer == SegmentReducer::kMean ? segment.InverseLength() : 1;
 }
 
 template <class L>
@@ -108,23 +75,35 @@ HWY_INLINE void SumInBlocks(Interval span, int64_t inner, float* result, const A
 }
 
 template <class T>
-HWY_FLATTEN void SumSegment(const Segments& segments, const Buffers& io, int64_t segment,
-                            Interval span) {
+HWY_FLATTEN void SumSegment(SegmentReducer reducer, const SegmentOperands& io,
+                            const Segment& whole) {
   constexpr int64_t kFew = 32;
-  const Lookup lookup = segments.rows;
-  const auto row = [&, table = io.in<T>(1), indices = io.inputs[2]](int64_t i) {
-    return table + (indices != nullptr ? lookup.type.At(indices, i) : i) * lookup.inner;
+  const Lookup lookup = io.rows;
+  const Segment segment = whole;
+  const auto row = [&, table = static_cast<const T*>(io.x), indices = io.indices](int64_t i) {
+    const int64_t position = segment.Position(i);
+    return table +
+           (indices != nullptr ? lookup.type.At(indices, position) : position) * lookup.inner;
   };
-  const float* weights = io.in<float>(3);
-  const float scale = ScaleOf(segments, span);
+  const int64_t first_weight = reducer == SegmentReducer::kPositionalSum ? segment.span.begin : 0;
+  const auto factor = [&, weights = io.weights, scale = ScaleOf(reducer, segment)](int64_t i) {
+    return weights != nullptr ? weights[segment.Position(i) - first_weight] : scale;
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    if (lookup.inner == 1) {
+      double sum = 0;
+      for (int64_t i = segment.span.begin; i < segment.span.end; ++i) sum += *row(i) * factor(i);
+      io.result[segment.id] = static_cast<float>(sum);
+      return;
+    }
+  }
   std::array<const T*, kFew + kAhead> rows;
   std::array<float, kFew> factors;
   const auto add = [&](Interval few, Interval columns, float* y) HWY_ATTR {
     const int64_t count = few.size();
     for (int64_t k = 0; k < count + kAhead && count > 0; ++k)
       rows[k] = row(std::min(few.begin + k, lookup.count - 1)) + columns.begin;
-    for (int64_t k = 0; k < count; ++k)
-      factors[k] = weights != nullptr ? weights[few.begin + k] : scale;
+    for (int64_t k = 0; k < count; ++k) factors[k] = factor(few.begin + k);
     int64_t done = 0;
     for (; done + 4 * kLanes<float> <= columns.size(); done += 4 * kLanes<float>)
       AddRows<4>(FullLanes<float>{done}, rows.data(), factors.data(), count, y);
@@ -132,7 +111,7 @@ HWY_FLATTEN void SumSegment(const Segments& segments, const Buffers& io, int64_t
       AddRows<1>(lanes, rows.data(), factors.data(), count, y);
     });
   };
-  SumInBlocks<kFew>(span, lookup.inner, io.out<float>(0) + segment * lookup.inner, add);
+  SumInBlocks<kFew>(segment.span, lookup.inner, io.result + segment.id * lookup.inner, add);
 }
 
 // The rows that a segment reads of an 8-bit table.
@@ -184,19 +163,19 @@ struct ByteRows {
   }
 };
 
-HWY_FLATTEN void SumByteSegment(const Segments& segments, const RowwiseTable& table,
-                                const Buffers& io, int64_t segment, Interval span) {
+HWY_FLATTEN void SumByteSegment(SegmentReducer reducer, const RowwiseTable& table,
+                                const SegmentOperands& io, const Segment& segment) {
   const bool fused = table.format != RowwiseFormat::kUnfused;
-  const ByteRows rows = {.lookup = segments.rows,
-                         .indices = io.inputs[2],
-                         .weights = io.in<float>(3),
-                         .factor = ScaleOf(segments, span),
-                         .bytes = io.in<uint8_t>(1),
-                         .stride = table.stride(),
-                         .scale_biases = fused && span.size() > 0
-                                             ? io.in<uint8_t>(1) + table.columns
-                                             : io.in<uint8_t>(4),
-                         .scale_bias_stride = fused ? table.stride() : int64_t{sizeof(ScaleBias)}};
+  const auto* bytes = static_cast<const uint8_t*>(io.x);
+  const ByteRows rows = {
+      .lookup = io.rows,
+      .indices = io.indices,
+      .weights = io.weights,
+      .factor = ScaleOf(reducer, segment),
+      .bytes = bytes,
+      .stride = table.stride(),
+      .scale_biases = fused && segment.length > 0 ? bytes + table.columns : io.scale_bias,
+      .scale_bias_stride = fused ? table.stride() : int64_t{sizeof(ScaleBias)}};
   const auto add = [&](Interval few, Interval columns, float* y) HWY_ATTR {
     constexpr int64_t kVector = kLanes<float>;
     const int64_t width = columns.size();
@@ -214,25 +193,31 @@ HWY_FLATTEN void SumByteSegment(const Segments& segments, const RowwiseTable& ta
       if (vectors == 1) rows.Add<1>(few, columns.begin + first, y + first);
     }
   };
-  SumInBlocks<128>(span, table.columns, io.out<float>(0) + segment * table.columns, add);
+  SumInBlocks<128>(segment.span, table.columns, io.result + segment.id * table.columns, add);
 }
 
-HWY_FLATTEN void SpreadSegment(const Segments& segments, const Buffers& io, int64_t segment,
-                               Interval span) {
-  const Lookup lookup = segments.rows;
-  const float* dy = io.in<float>(1) + segment * lookup.inner;
-  const float* weights = io.in<float>(2);
-  for (int64_t i = span.begin; i < span.end; ++i) {
-    const Vec<float> factor = Splat(weights != nullptr ? weights[i] : ScaleOf(segments, span));
-    ForEachVector<float>(0, lookup.inner,
-                         [=, to = io.out<float>(0) + i * lookup.inner](auto lanes)
-                             HWY_ATTR { lanes.Store(lanes.Load(dy) * factor, to); });
-    if (io.out<float>(1) == nullptr) continue;
-    const auto row = [&](int64_t k) {
-      return io.in<float>(3) + lookup.Row(io.inputs[4], k) * lookup.inner;
-    };
+HWY_FLATTEN void SpreadSegment(SegmentReducer reducer, const SegmentOperands& io,
+                               const Segment& segment) {
+  const Lookup lookup = io.rows;
+  const float* dy = io.dy + segment.id * lookup.inner;
+  const float scale = ScaleOf(reducer, segment);
+  const auto row = [&](int64_t i) {
+    return static_cast<const float*>(io.x) +
+           (io.indices != nullptr ? lookup.Row(io.indices, i) : i) * lookup.inner;
+  };
+  for (int64_t i = segment.span.begin; i < segment.span.end; ++i) {
+    const float factor = io.weights != nullptr ? io.weights[i] : scale;
+    float* to = io.result + i * lookup.inner;
+    if (lookup.inner == 1) {
+      *to = *dy * factor;
+    } else {
+      ForEachVector<float>(0, lookup.inner, [=](auto lanes) HWY_ATTR {
+        lanes.Store(lanes.Load(dy) * Splat(factor), to);
+      });
+    }
+    if (io.dweights == nullptr) continue;
     if (i + kRowsAhead < lookup.count) Prefetch(row(i + kRowsAhead), lookup.inner * sizeof(float));
-    io.out<float>(1)[i] = static_cast<float>(FoldRange<SumFold<float>>(
+    io.dweights[i] = static_cast<float>(FoldRange<SumFold<float>>(
         0, lookup.inner,
         [=, x = row(i)](auto lanes) HWY_ATTR { return lanes.Load(dy) * lanes.Load(x); }));
   }
@@ -240,17 +225,16 @@ HWY_FLATTEN void SpreadSegment(const Segments& segments, const Buffers& io, int6
 
 }  // namespace
 
-Kernel SegmentSumsKernel(const Segments& segments, bool half) {
-  return ForSegments(segments,
-                     std::bind_front(half ? SumSegment<Float16> : SumSegment<float>, segments));
+SegmentFunction SegmentSumFunction(SegmentReducer reducer, bool half) {
+  return std::bind_front(half ? SumSegment<Float16> : SumSegment<float>, reducer);
 }
 
-Kernel RowwiseSumsKernel(const Segments& segments, const RowwiseTable& table) {
-  return ForSegments(segments, std::bind_front(SumByteSegment, segments, table));
+SegmentFunction RowwiseSumFunction(SegmentReducer reducer, const RowwiseTable& table) {
+  return std::bind_front(SumByteSegment, reducer, table);
 }
 
-Kernel SegmentGradientsKernel(const Segments& segments) {
-  return ForSegments(segments, std::bind_front(SpreadSegment, segments));
+SegmentFunction SegmentSumGradientFunction(SegmentReducer reducer) {
+  return std::bind_front(SpreadSegment, reducer);
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE
@@ -259,20 +243,20 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace doppio::ops {
 
-HWY_EXPORT(SegmentSumsKernel);
-HWY_EXPORT(RowwiseSumsKernel);
-HWY_EXPORT(SegmentGradientsKernel);
+HWY_EXPORT(SegmentSumFunction);
+HWY_EXPORT(RowwiseSumFunction);
+HWY_EXPORT(SegmentSumGradientFunction);
 
-Kernel PrepareSegmentSums(const Segments& segments, bool half) {
-  return HWY_DYNAMIC_DISPATCH(SegmentSumsKernel)(segments, half);
+SegmentFunction ChooseSegmentSum(SegmentReducer reducer, bool half) {
+  return HWY_DYNAMIC_DISPATCH(SegmentSumFunction)(reducer, half);
 }
 
-Kernel PrepareRowwiseSums(const Segments& segments, const RowwiseTable& table) {
-  return HWY_DYNAMIC_DISPATCH(RowwiseSumsKernel)(segments, table);
+SegmentFunction ChooseRowwiseSum(SegmentReducer reducer, const RowwiseTable& table) {
+  return HWY_DYNAMIC_DISPATCH(RowwiseSumFunction)(reducer, table);
 }
 
-Kernel PrepareSegmentGradients(const Segments& segments) {
-  return HWY_DYNAMIC_DISPATCH(SegmentGradientsKernel)(segments);
+SegmentFunction ChooseSegmentSumGradient(SegmentReducer reducer) {
+  return HWY_DYNAMIC_DISPATCH(SegmentSumGradientFunction)(reducer);
 }
 
 }  // namespace doppio::ops

@@ -1,0 +1,147 @@
+#include "doppio/operators/segment/segments.h"
+
+#include "doppio/kernels/lookup/lengths.h"
+#include "doppio/kernels/lookup/rows.h"
+
+namespace doppio::ops {
+namespace {
+
+// One run of a kernel from PrepareSegmentWalk.
+class SegmentWalk {
+ public:
+  SegmentWalk(const Segments& segments, const SegmentFunction& function, const Buffers& io)
+      : segments_(segments),
+        function_(function),
+        io_(io),
+        groups_(io.in<void>(segments.inputs.groups)),
+        count_(segments.count),
+        operands_{segments.rows,
+                  io.in<void>(segments.inputs.x),
+                  io.in<void>(segments.inputs.indices),
+                  io.in<float>(segments.inputs.weights),
+                  io.in<uint8_t>(segments.inputs.scale_bias),
+                  io.in<float>(segments.inputs.y),
+                  io.in<float>(segments.inputs.dy),
+                  io.out<float>(0),
+                  io.out<float>(1)} {}
+
+  void Run() {
+    if (operands_.indices != nullptr) RequireInRange(operands_.rows, operands_.indices);
+    if (segments_.grouping == Grouping::kLengths) return ByLengths();
+    if (segments_.inputs.dy != SegmentInputs::kAbsent) return RowByRow();
+    segments_.grouping == Grouping::kSortedIds ? BySortedIds() : ByUnsortedIds();
+  }
+
+ private:
+  int64_t Id(int64_t row) const { return segments_.type.At(groups_, row); }
+
+  void ResizeResult(int64_t rows) {
+    if (segments_.late)
+      operands_.result = static_cast<float*>(io_.late->Resize(0, segments_.late->With(0, rows)));
+  }
+
+  void RequireId(int64_t id, int64_t row, int64_t count) const {
+    if (InRange(id, count)) return;
+    Require(id >= 0, "segment id {} at position {} is negative", id, row);
+    Fail("segment id {} at position {} is outside the {} segments", id, row, count);
+  }
+
+  template <class At>
+  void ForEach(int64_t count, const At& segment_at) const {
+    if (operands_.rows.inner == 0 && operands_.dweights == nullptr) return;
+    const int64_t rows_in_each = operands_.rows.count / std::max<int64_t>(count, 1) + 1;
+    ParallelForDynamic(count, rows_in_each * operands_.rows.inner, [&](Share share) {
+      for (int64_t i = share.begin; i < share.end; ++i) function_(operands_, segment_at(i));
+    });
+  }
+
+  void ForEachSpan(int64_t count, const int64_t* offsets, const KeyedPosition* order) const {
+    ForEach(count, [=](int64_t i) {
+      const Interval span = {offsets[i], offsets[i + 1]};
+      return Segment{order != nullptr ? order[span.begin].key : i, span, span.size(), order};
+    });
+  }
+
+  void ByLengths() {
+    const SegmentLengths lengths = {count_, segments_.type};
+    if (segments_.late) ResizeResult(operands_.rows.count = lengths.Total(groups_));
+    const int64_t* offsets = lengths.Offsets(groups_, operands_.rows.count, io_.scratch);
+    for (int64_t i = 0; segments_.reducer == SegmentReducer::kPositionalSum && i < count_; ++i) {
+      Require(lengths.At(groups_, i) <= segments_.longest,
+              "length {} at position {} is above the {} weights", lengths.At(groups_, i), i,
+              segments_.longest);
+    }
+    ForEachSpan(count_, offsets, nullptr);
+  }
+
+  void BySortedIds() {
+    auto* offsets = reinterpret_cast<int64_t*>(io_.scratch);
+    int64_t count = 0;
+    for (int64_t row = 0; row < operands_.rows.count; ++row) {
+      const int64_t id = Id(row);
+      if (id != count && (id != count - 1 || row == 0))
+        Fail("segment id {} at position {} is out of turn: ids go up from 0 without gaps", id, row);
+      offsets[count] = row;  // It stays only if the segment is new. This needs no branch.
+      count = id + 1;
+    }
+    offsets[count] = operands_.rows.count;
+    ResizeResult(count);
+    ForEachSpan(count, offsets, nullptr);
+  }
+
+  // Sorting first keeps long sums accurate, and lets each thread have segments of its own.
+  void ByUnsortedIds() {
+    const int64_t rows = operands_.rows.count;
+    const auto order = SortPositions(segments_.type, groups_, rows, io_.scratch);
+    if (rows > 0) {
+      for (const KeyedPosition& end : {order.front(), order.back()})
+        RequireId(end.key, end.position, segments_.late ? INT64_MAX : count_);
+      if (segments_.late) count_ = order.back().key + 1;
+    }
+    ResizeResult(count_);
+    auto* offsets = reinterpret_cast<int64_t*>(io_.scratch + SortScratchBytes(rows));
+    int64_t filled = 0;
+    for (int64_t i = 0; i < rows; ++i) {
+      offsets[filled] = i;
+      filled += static_cast<int>(i == 0 || order[i].key != order[i - 1].key);
+    }
+    offsets[filled] = rows;
+    if (filled < count_) std::fill_n(operands_.result, count_ * operands_.rows.inner, 0.0F);
+    ForEachSpan(filled, offsets, order.data());
+  }
+
+  // A row's gradient needs no other row, only the length of its segment.
+  void RowByRow() const {
+    if (operands_.rows.count == 0) return;
+    auto* lengths = reinterpret_cast<int64_t*>(io_.scratch);
+    std::fill_n(lengths, count_, 0);
+    for (int64_t row = 0; row < operands_.rows.count; ++row) {
+      RequireId(Id(row), row, count_);
+      ++lengths[Id(row)];
+    }
+    ForEach(operands_.rows.count, [&](int64_t row) {
+      return Segment{Id(row), {row, row + 1}, lengths[Id(row)]};
+    });
+  }
+
+  const Segments& segments_;
+  const SegmentFunction& function_;
+  const Buffers& io_;
+  const void* groups_;
+  int64_t count_;
+  SegmentOperands operands_;
+};
+
+}  // namespace
+
+Kernel PrepareSegmentWalk(const Segments& segments, const SegmentFunction& function) {
+  const bool scans_ids =
+      segments.grouping != Grouping::kLengths && segments.inputs.dy == SegmentInputs::kAbsent;
+  const bool sorts = scans_ids && segments.grouping == Grouping::kUnsortedIds;
+  const TensorSpec offsets = {DType::kInt64,
+                              {(scans_ids ? segments.rows.count : segments.count) + 1}};
+  return {"segments", [=](const Buffers& io) { SegmentWalk(segments, function, io).Run(); },
+          offsets.bytes() + (sorts ? SortScratchBytes(segments.rows.count) : 0)};
+}
+
+}  // namespace doppio::ops
