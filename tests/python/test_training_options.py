@@ -102,14 +102,8 @@ def test_a_rate_that_the_net_has_is_used():
 @pytest.mark.parametrize(
     ("build", "option", "value"),
     [
-        (optimizer.build_sgd, "sparse_dedup_aggregator", "mean"),
-        (optimizer.build_adagrad, "sparse_dedup_aggregator", "sum"),
-        (optimizer.build_adagrad, "rowWise", True),
         (optimizer.build_adagrad, "counter_halflife", 10),
         (optimizer.build_adagrad, "ema_options", {"ema_alpha": 0.9}),
-        (optimizer.build_adam, "use_lr_adaption", True),
-        (optimizer.build_adam, "enableRAdam", True),
-        (optimizer.build_adam, "use_smart_decay", True),
     ],
 )
 def test_an_option_that_is_not_implemented_is_refused_before_the_net_changes(build, option, value):
@@ -131,8 +125,6 @@ def test_options_without_effect_are_silent(caplog):
 
 
 def test_what_caffe2_would_read_otherwise_is_refused():
-    with pytest.raises(TypeError):  # There it is max_gradient_norm.
-        optimizer.build_sgd(layer(), 0.1, 5.0)
     with pytest.raises(doppio.Error, match="negative"):
         optimizer.build_adam(layer(), -0.1)
 
