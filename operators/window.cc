@@ -18,6 +18,15 @@ void DescribeSize(Schema& op, std::string_view name, auto& field, int64_t min,
   op.Arg(name, field, doc).Between(min, kMaxGeometry);
 }
 
+void DescribePadSpellings(Schema& op, auto& pad, int64_t min) {
+  DescribeSize(op, "pad", pad.all, min, "Padding on every side; 0 if absent.");
+  DescribeSize(op, "pads", pad.list, min, "The leading pad of each axis, then the trailing ones.");
+  DescribeSize(op, "pad_t", pad.named[0], min, "At the top, with the next three.");
+  DescribeSize(op, "pad_l", pad.named[1], min, "On the left.");
+  DescribeSize(op, "pad_b", pad.named[2], min, "At the bottom.");
+  DescribeSize(op, "pad_r", pad.named[3], min, "On the right.");
+}
+
 }  // namespace
 
 void WindowArgs::Describe(Schema& op) {
@@ -34,7 +43,8 @@ void WindowArgs::Describe(Schema& op) {
   DescribeSize(op, "dilations", dilation_.list, 1, "The same, per axis.");
   DescribeSize(op, "dilation_h", dilation_.named[0], 1, "The step down, with `dilation_w`.");
   DescribeSize(op, "dilation_w", dilation_.named[1], 1, "The step across.");
-  DescribePads(op);
+  DescribePadSpellings(op, pad_, 0);
+  order_.Describe(op);
   op.Arg("legacy_pad", legacy_pad_,
          "0: as given. 1 (VALID): none. 2 (SAME): for ceil(size / stride) outputs. 3: as given, "
          "with the output size rounded up as in Caffe.")
@@ -51,13 +61,9 @@ void WindowArgs::DescribePooling(Schema& op) {
          "Rounds the output size up, unless the last window would start after the image.");
 }
 
+// These pads may be negative, which crops.
 void WindowArgs::DescribePads(Schema& op) {
-  DescribeSize(op, "pad", pad_.all, 0, "Padding on every side; 0 if absent.");
-  DescribeSize(op, "pads", pad_.list, 0, "The leading pad of each axis, then the trailing ones.");
-  DescribeSize(op, "pad_t", pad_.named[0], 0, "At the top, with the next three.");
-  DescribeSize(op, "pad_l", pad_.named[1], 0, "On the left.");
-  DescribeSize(op, "pad_b", pad_.named[2], 0, "At the bottom.");
-  DescribeSize(op, "pad_r", pad_.named[3], 0, "On the right.");
+  DescribePadSpellings(op, pad_, -kMaxGeometry);
   order_.Describe(op);
 }
 
@@ -184,7 +190,8 @@ void WindowArgs::SetOutputSize(Extent& e, const InputSpec& image) const {
     return;
   }
   e.out = CeilDiv(slack, e.stride) + 1;
-  if ((ceil_mode_ || e.pad_begin > 0) && (e.out - 1) * e.stride >= e.in + e.pad_begin) --e.out;
+  // Caffe2 keeps a window that starts after an image without padding, and reads past the image.
+  if ((e.out - 1) * e.stride >= e.in + e.pad_begin) --e.out;
   // Caffe2 counts what hangs over as padding, and ceil_mode does not.
   if (caffe) e.pad_end = std::max<int64_t>(0, e.reach() - e.in - e.pad_begin);
 }

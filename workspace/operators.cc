@@ -9,6 +9,7 @@
 #include "doppio/base/safepoint.h"
 #include "doppio/operators/family.h"
 #include "doppio/workspace/registry.h"
+#include "doppio/workspace/stylizer_op.h"
 
 namespace doppio {
 
@@ -20,7 +21,8 @@ internal::Registry& internal::GlobalRegistry() {
   static auto* const registry = new Registry([] {
     std::vector<OpEntry> entries;
     ops::AddBuiltinOperators(entries);
-    for (const auto family : {FileOps(), ControlOps(), LoopOps(), RecurrentOps(), CollectiveOps()})
+    for (const auto family :
+         {FileOps(), ControlOps(), LoopOps(), RecurrentOps(), CollectiveOps(), StylizerOps()})
       entries.insert(entries.end(), family.begin(), family.end());
     return entries;
   }());

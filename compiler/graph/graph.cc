@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "doppio/operators/synonyms.h"
 #include "doppio/runtime/net/dataflow.h"
 
 namespace doppio::internal {
@@ -57,6 +58,7 @@ Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Envir
   for (SourceOp& source : SourceOpsOf(net, host)) {
     host.ThrowIfCancelled();
     OperatorDef def = net.op(source.index);
+    def.set_type(std::string(ops::WithoutSynonym(def.type())));
     if (registry.Find(def.type()).cpu == nullptr) {
       source.names = ListNestedBlobs(def, [&](const std::string& name) {
         if (!latest.contains(name) && !values_.contains(name)) take_from_host(name);

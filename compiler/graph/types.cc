@@ -73,6 +73,11 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
   if (const std::optional<ValueType> type = QuantizedTypeByRule(graph, node)) return *type;
   if (node.Is<FC, FCTransposed>()) return {kFloat};
   if (IsUnaryFunction(node) || node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};
+  // A detector's heads come after the regions, whose number only a run can tell.
+  for (const char* type : {"RoIAlign", "RoIAlignRotated", "RoIPool", "ResizeNearest"}) {
+    if (node.Is(type)) return {kFloat, kImageRank};
+  }
+  if (node.Is("MaxPool") || node.Is("AveragePool")) return {kFloat, x.rank};
   if (node.Is<Add, Sub, Mul, Div, Sum>() && node.input_count() > 1) {
     const ValueType& b = graph.type(node.input(1));
     const DType dtype = x.dtype != DType::kUndefined ? x.dtype : b.dtype;

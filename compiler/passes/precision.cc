@@ -4,6 +4,7 @@
 
 #include "doppio/base/lists.h"
 #include "doppio/base/text.h"
+#include "doppio/operators/synonyms.h"
 #include "doppio/runtime/net/placement.h"
 
 namespace doppio::internal {
@@ -117,7 +118,8 @@ Names WeightsNeededInBothPrecisions(const NetDef& net, const PrecisionOptions& o
   for (const OperatorDef* op : ops) {
     // An If lists what its branches read.
     if (op->type() == "If" || op->type() == "Shape") continue;
-    const bool may_round = Contains(kMayRound, op->type()) && !IsKeptOperator(options, *op);
+    const bool may_round = Contains(kMayRound, doppio::ops::WithoutSynonym(op->type())) &&
+                           !IsKeptOperator(options, *op);
     read[may_round ? 1 : 0].insert(op->input().begin(), op->input().end());
   }
   Names both;

@@ -4,8 +4,8 @@
 #include "doppio/kernels/formula/prepare.h"
 #include "doppio/operators/movement/concat.h"
 #include "doppio/operators/movement/concat_kernels.h"
-#include "doppio/operators/movement/resamplings.h"
 #include "doppio/operators/movement/transfer.h"
+#include "doppio/operators/movement/upsamplings.h"
 #include "doppio/runtime/cuda/gpus.h"
 
 namespace doppio::ops {
@@ -78,5 +78,9 @@ Kernel Transfer<kToGpu>::Cuda(const TensorSpec& spec, const CudaDevice&) {
 }
 template Kernel Transfer<true>::Cuda(const TensorSpec&, const CudaDevice&);
 template Kernel Transfer<false>::Cuda(const TensorSpec&, const CudaDevice&);
+
+Kernel UpsampleNearestGradient::Cuda(const Resampling& resampling, const CudaDevice& gpu) {
+  return Rewired(ResamplerGradient::Cuda(resampling, gpu), {In(1)}, {Out(0)});
+}
 
 }  // namespace doppio::ops

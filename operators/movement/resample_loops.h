@@ -29,7 +29,8 @@ struct AxisMap {
       return {begin, at + 1 < in && end < out ? end : out};
     }
     const bool repeated = rule != kConstant && (at <= pad || in - 1 - at <= out - in - pad);
-    return repeated ? Interval{0, out} : Interval{at + pad, at + pad + 1};
+    if (repeated) return {0, out};
+    return InRange(at + pad, out) ? Interval{at + pad, at + pad + 1} : Interval{0, 0};
   }
 
   Rule rule;

@@ -71,10 +71,13 @@ struct PadArgs {
     const auto along = [&](int axis) -> AxisMap {
       const int64_t both = pads[axis] + pads[axis + 2];
       const int64_t in = image.size(axis) - (padded ? both : 0);
-      const int64_t least = rule == AxisMap::kConstant || both == 0 ? 0
-                            : rule == AxisMap::kEdge                ? 1
-                                                     : std::max(pads[axis], pads[axis + 2]) + 1;
-      Require(in >= least, "images of {} must have at least {} pixels along axis {} for mode {}",
+      const int64_t widest = std::max(pads[axis], pads[axis + 2]);
+      const int64_t copied = rule == AxisMap::kConstant || widest <= 0 ? 0
+                             : rule == AxisMap::kEdge                  ? 1
+                                                                       : widest + 1;
+      const int64_t least = std::max(copied, -both);
+      Require(in >= least,
+              "images of {} must have at least {} pixels along axis {} for these pads and mode {}",
               image.shape, least, image.first + axis, mode);
       return {.rule = rule, .pad = pads[axis], .in = in, .out = in + both};
     };
@@ -84,7 +87,8 @@ struct PadArgs {
 
 struct PadImage : PadArgs, Resampler {
   static constexpr std::string_view kName = "PadImage";
-  static constexpr std::string_view kDoc = "Puts a border around images.";
+  static constexpr std::string_view kDoc =
+      "Puts a border around images. A negative pad crops them.";
 
   void Describe(Schema& op) {
     op.Input("X", kFloat32, "Four axes.");
@@ -114,6 +118,16 @@ struct PadImageGradient : PadArgs, ResamplerGradient {
   }
 };
 
+inline AxisMap ScaledAxis(const Shape& images, int axis, float scale) {
+  const float size = static_cast<float>(images[axis]) * scale;
+  Require(scale > 0 && size < 0x1p62F,
+          "the scale {} must be positive, and small enough for images of {}", scale, images);
+  return {.rule = AxisMap::kScaled,
+          .scale = scale,
+          .in = images[axis],
+          .out = static_cast<int64_t>(size)};
+}
+
 struct ResizeArgs {
   float height_scale = 1;
   float width_scale = 1;
@@ -132,17 +146,8 @@ struct ResizeArgs {
                                           ? io.ReadFloats(scales_input)
                                           : std::vector{height_scale, width_scale};
     Require(scales.size() == 2, "there are {} scales, but must be 2", scales.size());
-    const auto along = [&](int axis) -> AxisMap {
-      const float size = static_cast<float>(x.size(axis)) * scales[axis];
-      Require(scales[axis] > 0 && size < 0x1p62F,
-              "the scale {} must be positive, and small enough for images of {}", scales[axis],
-              x.shape);
-      return {.rule = AxisMap::kScaled,
-              .scale = scales[axis],
-              .in = x.size(axis),
-              .out = static_cast<int64_t>(size)};
-    };
-    return x.By(along(0), along(1));
+    return x.By(ScaledAxis(x.shape, x.first, scales[0]),
+                ScaledAxis(x.shape, x.first + 1, scales[1]));
   }
 };
 

@@ -8,6 +8,7 @@
 #include "doppio/operators/movement/shapes.h"
 #include "doppio/operators/movement/strided.h"
 #include "doppio/operators/movement/transfer.h"
+#include "doppio/operators/movement/upsamplings.h"
 
 namespace doppio::ops {
 
@@ -21,6 +22,7 @@ void MovementFamily(Table& table) {
                StridedSlice, Repeat, Pad, MoveBlocks<true>, MoveBlocks<false>,
                Transpose, Reorder<true>, Reorder<false>, Shuffle<true>, Shuffle<false>,
                PadImage, PadImageGradient, ResizeNearest, ResizeNearestGradient,
+               ResizeNearest3D, ResizeNearest3DGradient, UpsampleNearest, UpsampleNearestGradient,
                Int8Reshape, Int8Flatten, Int8Concat, Int8Slice, Int8Transpose, Int8ChannelShuffle,
                Int8ResizeNearest>(table);
   // clang-format on

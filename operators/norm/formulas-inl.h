@@ -38,6 +38,15 @@ HWY_INLINE std::array<V, 2> Evaluate(formula::RunningMoments f, V old_mean, V ol
   return {MulAdd(mean, step, old_mean * F32(f.momentum)),
           MulAdd(variance * F32(f.unbias), step, old_variance * F32(f.momentum))};
 }
+HWY_INLINE std::array<V, 3> Evaluate(formula::MomentsOfSums f, V sum, V squares) {
+  const V mean = sum / F32(f.count);
+  const V variance = AtLeast(NegMulAdd(mean, mean, squares / F32(f.count)), 0);
+  return {mean, variance, Evaluate(formula::Deviations{.epsilon = f.epsilon}, variance)[0]};
+}
+HWY_INLINE std::array<V, 4> Evaluate(formula::SharesOfBatches f, V dscale, V dbias, V scale) {
+  const V share = scale / F32(f.count);
+  return {dscale / F32(f.batches), dbias / F32(f.batches), dbias * share, dscale * share};
+}
 
 HWY_INLINE std::array<V, 3> Evaluate(formula::NormShares, V dy, V centered, V residual, V inverse,
                                      V scale) {

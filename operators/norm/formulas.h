@@ -28,6 +28,17 @@ struct RunningMoments : Reads<kFull, kFull, kFull, kFull> {
   float momentum;
   float unbias;
 };
+// (sum, sum of squares) -> (mean, variance, inverse)
+struct MomentsOfSums : Reads<kFull, kFull> {
+  float count;
+  float epsilon;
+};
+// (dscale and dbias of all batches, scale) -> (those of an average batch, the two means that dX
+// needs)
+struct SharesOfBatches : Reads<kFull, kFull, kFull> {
+  float batches;
+  float count;
+};
 
 // Of a part of X that shares a mean and a scale. (sum of dY, sum of dY * (x - mean), residual,
 // inverse, scale) -> (its share of dscale, and those of the two means that dX needs)
@@ -110,9 +121,9 @@ struct LrnElement {
 struct NormFormulas {
   using Maps =
       List<Deviations, CorrectedMoments, Standardized, Normalized, FixedNormalized, RunningMoments,
-           NormShares, ElementShares, NormalizedGradient, FixedNormGradient, Inverse, SquareRoot,
-           OverLength, OverLengthGradient, L1Gradient, L2Gradient, ScaledShiftedExp, NaturalLog,
-           LogProbability, LrnRatio, LrnGradient>;
+           MomentsOfSums, SharesOfBatches, NormShares, ElementShares, NormalizedGradient,
+           FixedNormGradient, Inverse, SquareRoot, OverLength, OverLengthGradient, L1Gradient,
+           L2Gradient, ScaledShiftedExp, NaturalLog, LogProbability, LrnRatio, LrnGradient>;
   using Sums = List<SquaredDeviation, CenteredProduct, FarMean, FarDeviation, Itself, Magnitude,
                     Square, Product, ShiftedExp>;
   using Loops = List<SetOne, LrnElement>;

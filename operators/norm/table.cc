@@ -1,5 +1,6 @@
 #include "doppio/operators/family.h"
 #include "doppio/operators/norm/batch_norm.h"
+#include "doppio/operators/norm/channel_stats.h"
 #include "doppio/operators/norm/lrn.h"
 #include "doppio/operators/norm/reduce_norms.h"
 #include "doppio/operators/norm/rms_norm.h"
@@ -12,7 +13,8 @@ namespace doppio::ops {
 void NormFamily(Table& table) {
   // clang-format off
   AddOperators<formula::NormFormulas,
-               SpatialBN, SpatialBNGradient, GroupNorm, GroupNormGradient,
+               SpatialBN, SpatialBNGradient, ChannelStats, ChannelBackpropStats,
+               GroupNorm, GroupNormGradient,
                InstanceNorm, InstanceNormGradient, LayerNorm, LayerNormGradient, RMSNorm,
                LRN, LRNGradient, Normalize, NormalizeGradient, Softmax, SoftmaxGradient, LogSoftmax,
                Norm<1>, NormGradient<1>, Norm<2>, NormGradient<2>>(table);

@@ -55,6 +55,7 @@ void PoolArgs::DescribeArgs(Schema& op) {
 }
 
 Pooling PoolArgs::Resolve(const InputSpec& x) const {
+  Require(p > 0 && std::isfinite(p), "p is {}, but must be above 0 and finite", p);
   const Shape spatial = window_args.Spatial(x);
   const std::optional<Shape> kernel =
       global_pooling ? spatial : window_args.KernelSizes(spatial.rank());
@@ -68,10 +69,8 @@ Pooling PoolArgs::Resolve(const InputSpec& x) const {
     Require(e.pad_begin < e.span() && (e.pad_end < e.span() || window_args.rounds_up()),
             "the padding must be smaller than the kernel, {}", *kernel);
     // An empty window has no maximum and no mean, though Caffe2 makes one up.
-    Require(
-        e.out == 0 || (e.in > 0 && (e.out - 1) * e.stride - e.pad_begin < e.in),
-        "the last window holds no element of {}{}", x,
-        window_args.rounds_up() ? "; leave out legacy_pad=3, which rounds the output size up" : "");
+    Require(e.out == 0 || (e.in > 0 && (e.out - 1) * e.stride - e.pad_begin < e.in),
+            "the last window holds no element of {}", x);
     Require(!StepsOverImage(e), "with a dilation of {}, a window holds no element of {}",
             e.dilation, x);
   }
@@ -87,7 +86,6 @@ void Pool::Describe(Schema& op) {
 }
 
 Recipe Pool::Infer(Specs& io) const {
-  Require(p > 0 && std::isfinite(p), "p is {}, but must be above 0 and finite", p);
   const Pooling pooling = Resolve(io.input(0));
   const Window& window = pooling.window;
   const Shape y = window.OutputShape(window.channels);
@@ -110,8 +108,8 @@ Recipe Pool::Infer(Specs& io) const {
 }
 
 void PoolGradient::Describe(Schema& op) {
-  op.Input("X", kFloat32, "The forward input.").ShapeOnly(kind != kMax);
-  op.Input("Y", kFloat32, "The forward result.").ShapeOnly(kind != kMax);
+  op.Input("X", kFloat32, "The forward input.").ShapeOnly(kind == kAverage);
+  op.Input("Y", kFloat32, "The forward result.").ShapeOnly(kind == kAverage);
   op.Input("dY", kFloat32, "Its gradient.");
   op.Output("dX", "Shaped like X.");
   DescribeArgs(op);
@@ -120,11 +118,17 @@ void PoolGradient::Describe(Schema& op) {
 Recipe PoolGradient::Infer(Specs& io) const {
   const auto [x, y, dy] = io.inputs<3>();
   const Pooling pooling = Resolve(x);
-  Require(SuitsSlidingKernels(pooling),
+  Require(kind == kLp || SuitsSlidingKernels(pooling),
           "there is no gradient with a dilation, or with both ceil_mode and count_include_pad");
   RequireSpec(y, {DType::kFloat32, pooling.window.OutputShape(pooling.window.channels)});
   RequireSpec(dy, y);
   io.SetOutput(0, DType::kFloat32, x.shape);
+  if (kind == kLp) {
+    const formula::WindowNormGradient body = {
+        {pooling.window.ThreeExtents(), pooling.window.inner()}, p};
+    const Loop loop = {x.shape.elements(), 16};
+    return {3 * pooling.Flops(), [=](const Toolkit& tools) { return tools.ForEach(body, loop); }};
+  }
   return {pooling.Flops(), [=](const Toolkit& tools) {
             const std::optional<Reduction> reduction = AsReduction(pooling);
             if (!reduction) return tools.PoolGradient(pooling);

@@ -28,14 +28,9 @@ struct Pool : PoolArgs {
 
   void Describe(Schema& op);
   Recipe Infer(Specs& io) const;
-};
-
-struct DifferentiablePool : Pool {
-  using Pool::Pool;
-
   void Gradient(Backward& g) const {
-    g.Emit(kind == kMax ? "MaxPoolGradient" : "AveragePoolGradient",
-           {g.In(0), g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
+    constexpr std::array kTypes = {"MaxPoolGradient", "AveragePoolGradient", "LpPoolGradient"};
+    g.Emit(kTypes[kind], {g.In(0), g.Out(0), g.GradOut(0)}, {g.GradIn(0)});
   }
 };
 
@@ -47,9 +42,9 @@ struct PoolGradient : PoolArgs {
 };
 
 using MaxPool =
-    Named<"MaxPool", With<DifferentiablePool, Pool::kMax>,
+    Named<"MaxPool", With<Pool, Pool::kMax>,
           "The maximum of each window, over 1 to 3 spatial axes; NaN if any element is.">;
-using AveragePool = Named<"AveragePool", With<DifferentiablePool, Pool::kAverage>,
+using AveragePool = Named<"AveragePool", With<Pool, Pool::kAverage>,
                           "The mean of each window, over 1 to 3 spatial axes.">;
 using LpPool =
     Named<"LpPool", With<Pool, Pool::kLp>, "The p-norm of each window, over 1 to 3 spatial axes.">;
@@ -58,6 +53,8 @@ using MaxPoolGradient =
           "Gives all of a window's gradient to each of its elements that is the maximum.">;
 using AveragePoolGradient = Named<"AveragePoolGradient", With<PoolGradient, Pool::kAverage>,
                                   "Spreads each window's gradient over its elements.">;
+using LpPoolGradient = Named<"LpPoolGradient", With<PoolGradient, Pool::kLp>,
+                             "The gradient of LpPool. It is 0 where X is.">;
 
 struct MaxUnpool : Composed {
   static constexpr std::string_view kName = "MaxUnpool";

@@ -168,8 +168,36 @@ struct SumOverPatches {
   std::array<Extent, 3> axes;
 };
 
+// (X, Y, dY) -> (dX). Each element gathers from its windows. A norm of 0 passes nothing on.
+struct WindowNormGradient : Windows {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t position) const {
+    using Patch = SumOverPatches::Patch;
+    const int64_t pixel = position / inner;
+    const int64_t row = pixel / axes[2].in;
+    const int64_t slice = row / axes[1].in;
+    const float x = io.in(0)[position];
+    float sum = 0;
+    const auto add = [&, channel = position % inner](Patch patch) {
+      const int64_t window = patch.window * inner + channel;
+      if (x == 0 || io.in(1)[window] == 0) return;
+      const float part = std::fabs(x) / io.in(1)[window];
+      sum += io.in(2)[window] * (p == 2 ? part : std::pow(part, p - 1));
+    };
+    SumOverPatches::ForEachPatch(
+        axes[0], slice % axes[0].in, {0, slice / axes[0].in}, [&](Patch deep) {
+          SumOverPatches::ForEachPatch(axes[1], row % axes[1].in, deep, [&](Patch down) {
+            SumOverPatches::ForEachPatch(axes[2], pixel % axes[2].in, down, add);
+          });
+        });
+    io.out(0)[position] = x < 0 ? -sum : sum;
+  }
+
+  float p;
+};
+
 struct PoolFormulas : NoFormulas {
-  using Loops = List<WindowMaximum, WindowMean, WindowNorm, UnpoolPlane, SumOverPatches>;
+  using Loops =
+      List<WindowMaximum, WindowMean, WindowNorm, WindowNormGradient, UnpoolPlane, SumOverPatches>;
   static const CudaFormulas& Cuda();
 };
 

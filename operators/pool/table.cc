@@ -7,7 +7,7 @@ namespace doppio::ops {
 
 void PoolFamily(Table& table) {
   AddOperators<formula::PoolFormulas, MaxPool, MaxPoolGradient, AveragePool, AveragePoolGradient,
-               LpPool, MaxUnpool, SumPatches>(table);
+               LpPool, LpPoolGradient, MaxUnpool, SumPatches>(table);
   AddOperators<NoFormulas, Int8MaxPool, Int8MaxPoolRelu, Int8AveragePool, Int8AveragePoolRelu>(
       table);
 }

@@ -6,10 +6,6 @@ namespace {
 constexpr std::string_view kAlignCornersDoc =
     "Whether -1 and 1 are the centres of the corner pixels, and not their outer edges.";
 
-Recipe SamplingRecipe(double flops, const LoopBody& body, const Loop& loop) {
-  return {flops, [=](const Toolkit& tools) { return tools.ForEach(body, loop); }};
-}
-
 }  // namespace
 
 void GridSample::Describe(Schema& op) {
@@ -68,70 +64,9 @@ Recipe AffineGrid::Infer(Specs& io) const {
   io.SetOutput(0, DType::kFloat32, points.Append({rank}));
   const formula::AffineGridPoint body = {rank == 3 ? image[2] : 1, image[rank], image[rank + 1],
                                          rank, align_corners};
-  return SamplingRecipe(PerElement(2 * rank * rank, points), body, {points.elements(), 16});
-}
-
-void RoIAlign::Describe(Schema& op) {
-  op.Input("X", kFloat32, "[N, C, H, W], or [N, H, W, C] for NHWC.");
-  op.Input("RoIs", kFloat32,
-           "[R, 4]: left, top, right and bottom. Or [R, 5], with the image's index first.");
-  op.OptionalInput("batch_indices", kIndices,
-                   "[R]: the images of RoIs with 4 columns; 0 if absent.");
-  op.Output("Y", "R images of pooled_h by pooled_w, in X's order.");
-  DescribeArgs(op);
-}
-
-void RoIAlign::DescribeArgs(Schema& op) {
-  constexpr int64_t kMaxSamplingRatio = 1024;
-  op.Arg("pooled_h", pooled_h, "The bins down a region.").AtLeast(1);
-  op.Arg("pooled_w", pooled_w, "The bins across.").AtLeast(1);
-  op.Arg("sampling_ratio", sampling_ratio,
-         "The samples along each side of a bin. Below 1, the side's length rounded up.")
-      .Between(-1, kMaxSamplingRatio);
-  op.Arg("spatial_scale", spatial_scale, "Turns the RoIs' coordinates into those of X.");
-  op.Arg("aligned", aligned,
-         "Whether the pixels' centres are at halves, and not at whole numbers.");
-  op.Arg("mode", mode, "`max` takes the greatest weighted pixel of any sample, as ONNX does.")
-      .OneOf({"avg", "max"});
-  order.Describe(op);
-}
-
-Recipe RoIAlign::Infer(Specs& io) const {
-  const auto [x, rois, indices] = io.inputs<3>();
-  const bool last = order.channels_last();
-  const int down = last ? 1 : 2;
-  Require(x.shape.rank() == 4 && x.shape[down] > 0 && x.shape[down + 1] > 0,
-          "X {} must have 4 dimensions, and a height and a width that are not 0", x);
-  Require(
-      rois.shape.rank() == 2 && (rois.shape[1] == 4 || (rois.shape[1] == 5 && !indices.present)),
-      "RoIs {} must be a matrix of 4 columns, or of 5 without batch_indices", rois);
-  const int64_t regions = rois.shape[0];
-  if (indices.present) RequireElements(indices, regions, "RoIs");
-  const Shape y = x.shape.With(0, regions).With(down, pooled_h).With(down + 1, pooled_w);
-  io.SetOutput(0, DType::kFloat32, y);
-  if (y.elements() == 0) return {};
-  const formula::AlignRegionBin body = {.batch = x.shape[0],
-                                        .channels = x.shape[last ? 3 : 1],
-                                        .height = x.shape[down],
-                                        .width = x.shape[down + 1],
-                                        .channels_last = last,
-                                        .columns = rois.shape[1],
-                                        .batch_indices = IndexTypeOf(indices),
-                                        .pooled_h = pooled_h,
-                                        .pooled_w = pooled_w,
-                                        .sampling_ratio = std::max<int64_t>(sampling_ratio, 0),
-                                        .spatial_scale = spatial_scale,
-                                        .aligned = aligned,
-                                        .max = mode == "max"};
-  const auto report = [batch = body.batch](int64_t, int64_t region) {
-    Fail("RoI {} must be in one of the {} images, finite, and not far larger than an image", region,
-         batch);
-  };
-  // Where the values decide the number of samples, this counts one.
-  const int64_t samples = std::max<int64_t>(body.sampling_ratio * body.sampling_ratio, 1);
-  return SamplingRecipe(
-      PerElement(8 * static_cast<double>(samples), y), body,
-      {regions * body.calls_per_region(), 4 * formula::AlignRegionBin::kChannelsAtOnce, report});
+  const Loop loop = {points.elements(), 16};
+  return {PerElement(2 * rank * rank, points),
+          [=](const Toolkit& tools) { return tools.ForEach(body, loop); }};
 }
 
 }  // namespace doppio::ops

@@ -1,7 +1,6 @@
-// GridSample, AffineGrid and RoIAlign.
+// GridSample and AffineGrid.
 #pragma once
 
-#include "doppio/operators/order.h"
 #include "doppio/operators/recipe.h"
 #include "doppio/operators/sampling/sampling_loops.h"
 
@@ -30,23 +29,6 @@ struct AffineGrid : Composed {
   bool align_corners = false;
 
   void Describe(Schema& op);
-  Recipe Infer(Specs& io) const;
-};
-
-struct RoIAlign : Composed {
-  static constexpr std::string_view kName = "RoIAlign";
-  static constexpr std::string_view kDoc =
-      "Cuts regions of images into bins, and pools bilinear samples of each bin.";
-  int64_t pooled_h = 1;
-  int64_t pooled_w = 1;
-  int64_t sampling_ratio = -1;
-  float spatial_scale = 1;
-  bool aligned = false;
-  std::string mode = "avg";
-  Order order;
-
-  void Describe(Schema& op);
-  void DescribeArgs(Schema& op);
   Recipe Infer(Specs& io) const;
 };
 

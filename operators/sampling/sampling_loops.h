@@ -138,8 +138,11 @@ struct AlignRegionBin {
 
   // How a bin is sampled along one axis.
   struct Samples {
-    constexpr Neighbors At(int64_t sample) const {
-      const float at = start + (static_cast<float>(sample) + 0.5F) * length / count;
+    constexpr float Coordinate(int64_t sample) const {
+      return start + (static_cast<float>(sample) + 0.5F) * length / count;
+    }
+    constexpr Neighbors At(int64_t sample) const { return Around(Coordinate(sample)); }
+    constexpr Neighbors Around(float at) const {
       if (!(at >= -1 && at <= static_cast<float>(size))) return {};
       const auto low = static_cast<int64_t>(at > 0 ? at : 0);
       if (low >= size - 1) return {true, size - 1, size - 1, 0};

@@ -8,7 +8,7 @@ namespace doppio::internal {
 namespace {
 
 // Both lists are separated by spaces. An operator stands for its gradient too, which inherits its
-// arguments. Int8* stands for all whose names start with Int8.
+// arguments, and Conv for Conv2D. Int8* stands for all whose names start with Int8.
 struct OperatorArguments {
   std::string_view operators;
   std::string_view names;
@@ -36,14 +36,14 @@ constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
     {"RecurrentNetwork",
      "enable_rnn_executor recompute_blobs_on_backward rnn_executor.max_cuda_streams "
      "rnn_executor.num_threads"},
-    {"SoftmaxWithLoss", "only_loss"},
+    {"SoftmaxWithLoss SpatialSoftmaxWithLoss", "only_loss"},
     {"SparseAdagrad", "counter_halflife"},
     // The gradient of the step net, which is derived again here.
     {"RecurrentNetwork",
      "backward_link_external backward_link_internal backward_link_offset backward_step_net "
      "param_grads"},
     // Read by a base class in Caffe2, and then not used.
-    {"AveragePool MaxPool PadImage", "group"},
+    {"AveragePool LpPool MaxPool PadImage", "group"},
     {"PadImage", "kernel kernels kernel_h kernel_w"},
     {"AbsGradient CosGradient EluGradient ErfGradient GeluGradient HardSigmoidGradient "
      "ReciprocalGradient ReluGradient RsqrtGradient SigmoidGradient SinGradient TanhGradient",
@@ -78,7 +78,6 @@ constexpr auto kDefaultOnly = std::to_array<DefaultOnly>({
     {{"PadImage", "legacy_pad"}, "0"},
     {{"PadImage", "stride strides stride_h stride_w dilation dilations dilation_h dilation_w"},
      "1"},
-    {{"SpatialBN", "num_batches"}, "1"},
 });
 
 bool HasWord(std::string_view words, std::string_view word) {
@@ -92,9 +91,12 @@ bool HasWord(std::string_view words, std::string_view word) {
 
 bool Covers(const OperatorArguments& arguments, std::string_view type, std::string_view name) {
   constexpr std::string_view kSuffix = "Gradient";
-  const std::string_view forward =
-      type.ends_with(kSuffix) ? type.substr(0, type.size() - kSuffix.size()) : type;
-  return (HasWord(arguments.operators, type) || HasWord(arguments.operators, forward) ||
+  const bool gradient = type.ends_with(kSuffix);
+  std::string_view forward = gradient ? type.substr(0, type.size() - kSuffix.size()) : type;
+  if (forward.ends_with("1D") || forward.ends_with("2D") || forward.ends_with("3D"))
+    forward.remove_suffix(2);
+  const std::string plain = std::string(forward).append(gradient ? kSuffix : "");
+  return (HasWord(arguments.operators, plain) || HasWord(arguments.operators, forward) ||
           (arguments.operators == "Int8*" && type.starts_with("Int8"))) &&
          HasWord(arguments.names, name);
 }

@@ -42,7 +42,7 @@ TEST(Caffe2Arguments, WhatIsNotImplementedIsRefused) {
   for (const char* line :
        {"Conv X,W -> Y activation=Relu", "Conv X,W -> Y global_pooling=1",
         "ConvGradient X,W,dY -> dW,db global_pooling=1", "PadImage X -> Y legacy_pad=2",
-        "PadImage X -> Y strides=[1,2]", "SpatialBN X,s,b,m,v -> Y,m,v,sm,sv num_batches=2"}) {
+        "PadImage X -> Y strides=[1,2]", "Conv2DGradient X,W,dY -> dW,db global_pooling=1"}) {
     EXPECT_TRUE(Throws([&] { WarningsOfCreating(line); }, {"only for its default"})) << line;
   }
 }

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "doppio/operators/synonyms.h"
 #include "doppio/tests/support/nets.h"
 #include "doppio/workspace/operators.h"
 #include "doppio/workspace/predictor.h"
@@ -50,6 +51,12 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("qb", Tensor(DType::kQInt32, {4}));
   workspace.FeedBlob("table2x12", Tensor(DType::kUInt8, {2, 12}));
   workspace.FeedBlob("x2x2", Zeros({2, 2}));
+  workspace.FeedBlob("x1x5", Zeros({1, 5}));
+  workspace.FeedBlob("x1x1x1x1", Zeros({1, 1, 1, 1}));
+  workspace.FeedBlob("x1x4x1x1", Zeros({1, 4, 1, 1}));
+  workspace.FeedBlob("x1x1x1x1x1", Zeros({1, 1, 1, 1, 1}));
+  workspace.FeedBlob("i1", Tensor(DType::kInt32, {1}));
+  workspace.FeedBlob("i1x1x1x1", Tensor(DType::kInt32, {1, 1, 1, 1}));
   workspace.FeedBlob("x1x4", Zeros({1, 4}));
   workspace.FeedBlob("count", Tensor::Of<int64_t>({1}, {3}));
   workspace.FeedBlob("i3", Tensor(DType::kInt32, {3}));
@@ -293,6 +300,46 @@ std::vector<Count> Counts() {
       {"GridSample x1x3x1,x1x1x1 -> Y", 3 * 2 * 2, 3 + 1 + 3},
       {"AffineGrid x7x2x3,image_size -> Y", 7 * 20 * 8, 42 + 4 + 7 * 20 * 2},
       {"RoIAlign x1x3x4x4,x2x4 -> Y sampling_ratio=2", 6 * 4 * 8, 48 + 8 + 6},
+      {"RoIAlignGradient x1x3x3x3,x1x4,x1x3x4x4 -> dX pooled_h=4 pooled_w=4", 48 * 8, 4 + 48 + 27},
+      {"RoIAlignRotated x1x3x4x4,x2x5 -> Y", 6 * 8, 48 + 10 + 6},
+      {"RoIAlignRotatedGradient x1x4x1x1,x1x5,x1x4x1x1 -> dX", 4 * 8, 5 + 4 + 4},
+      {"RoIPool x1x3x4x4,x2x5 -> Y", 6, 48 + 10 + 6},
+      {"RoIPoolGradient x1x1x1x1,x1x5,i1x1x1x1,x1x1x1x1 -> dX", 1, 5 + 3},
+      // The image is empty, so no proposal is left.
+      {"GenerateProposals x1x1x1x1,x1x4x1x1,x1x3,x1x4 -> R,P", 0, 1 + 4 + 3 + 4},
+      {"BBoxTransform x2x5,x2x8,x1x3 -> Y", 6 * 16, 10 + 16 + 3 + 16},
+      {"BoxWithNMSLimit x2x2,x2x8 -> S,B,C", 0, 4 + 16},
+      {"CollectRpnProposals x3x5,x3 -> Y rpn_max_level=2", 0, 15 + 3 + 15},
+      {"DistributeFpnProposals x3x5 -> Y,I roi_max_level=2", 0, 15 + 15 + 3},
+      {"CollectAndDistributeFpnRpnProposals x3x5,x3 -> R,Y,I rpn_max_level=2 roi_max_level=2", 0,
+       18 + 33},
+      {"BatchPermutation x3x5,i3 -> Y", 0, 33},
+      {"BatchPermutationGradient i1,x1x3 -> dX", 0, 7},
+      {"HeatmapMaxKeypoint x1x3x4x4,x1x4 -> Y", 48, 48 + 4 + 12},
+      {"SmoothL1Loss x3,x3,x3,x3 -> Y", 24, 13},
+      {"SmoothL1LossGradient x3,x3,x3,x3,x -> dX", 24, 16},
+      {"SigmoidCrossEntropyLoss x3,i3 -> Y", 15, 7},
+      {"SigmoidCrossEntropyLossGradient x3,i3,x -> dX", 15, 10},
+      {"SigmoidFocalLoss x1x4x1x1,i1x1x1x1,x -> Y num_classes=4", 40, 7},
+      {"SigmoidFocalLossGradient x1x4x1x1,i1x1x1x1,x,x -> dX num_classes=4", 40, 11},
+      {"LpPoolGradient x1x3x4x4,x1x3x3x3,x1x3x3x3 -> dX kernel=2", 27 * 4 * 3, 48 + 27 + 27 + 48},
+      {"Im2Col x1x3x4x4 -> Y kernel=2", 0, 48 + 27 * 4},
+      {"Col2Im x1x3x4x4,x1x3x4x4 -> Y kernel=1", 48, 96},
+      {"SpaceToBatch x1x3x4x4 -> Y", 0, 96},
+      {"BatchToSpace x1x3x4x4 -> Y block_size=1", 0, 96},
+      {"SpatialNarrowAs x1x3x4x4,x1x3x3x3 -> Y", 0, 54},
+      {"SpatialNarrowAsGradient x1x3x4x4,x1x3x3x3,x1x3x3x3 -> dA", 0, 27 + 48},
+      {"SpatialSoftmaxWithLoss x1x4x1x1,i1x1x1 -> P,Y", 20 + 2, 10},
+      {"SpatialSoftmaxWithLossGradient x1x4x1x1,i1x1x1,x1x4x1x1,x -> dX", 4 + 2, 10},
+      {"BRGNCHWCToPackedInt8BGRAStylizerDeprocess x1x3x4x4,x3 -> Y", 48, 48 + 3 + 16},
+      {"UpsampleBilinear x1x3x4x4 -> Y width_scale=2.0", 96 * 3, 48 + 96},
+      {"UpsampleBilinearGradient x1x3x4x4,x1x3x4x4 -> dX", 48 * 8, 96},
+      {"UpsampleNearest x2x2 -> Y", 0, 4 + 16},
+      {"UpsampleNearestGradient x1x4,x2x8 -> dX", 16, 16 + 4},
+      {"ResizeNearest3D x1x1x1x1x1 -> Y temporal_scale=2.0", 0, 3},
+      {"ResizeNearest3DGradient x1x1x1x1x1,x1x1x1x1x1 -> dX", 1, 2},
+      {"ChannelStats x10x3 -> S,Q", 90, 36},
+      {"ChannelBackpropStats x10x3,x3,x3,x10x3 -> ds,db", 120, 72},
       {"DFT x1x4x1,i1x1x1 -> Y", 0, 4 + 1 + 8},
       {"STFT x1x4x1,count -> Y", 5 * 4 * 2, 4 + 2 + 6},
       {"QuantizeLinear x2x8,x -> Y", 2 * 16, 16 + 1 + 4},
@@ -511,6 +558,7 @@ TEST(Cost, OfEveryOperator) {
                                    "FinishAverage", "If",           "Load",    "Print",
                                    "Save",          "StartAverage", "Loop",    "Scan"};
   counted.insert({"RecurrentNetwork", "RecurrentNetworkGradient"});  // As their step nets.
+  counted.insert("PackedInt8BGRANHWCToNCHWCStylizerPreprocess");
   for (const auto& [line, flops, elements] : Counts()) {
     const OperatorProfile op = CostOf(line);
     EXPECT_EQ(op.flops, flops) << line;
@@ -518,7 +566,8 @@ TEST(Cost, OfEveryOperator) {
     counted.insert(op.type);
   }
   for (const std::string& type : ListOperators()) {
-    EXPECT_TRUE(counted.contains(type) || type.starts_with("Test"))
+    EXPECT_TRUE(counted.contains(std::string(ops::WithoutSynonym(type))) ||
+                type.starts_with("Test"))
         << type << " needs a row with its FLOPs and bytes in this test";
   }
 }

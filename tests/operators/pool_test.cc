@@ -128,22 +128,15 @@ TEST(Pool, LegacyPadding) {
     check("kernel=3 stride=2 legacy_pad=3", {false, {6, 7}, {3, 3}, {2, 2}, {0, 0}, {1, 0}});
     // Rounding up would add a window that starts in the padding.
     check("kernel=2 stride=2 pad=1 legacy_pad=3", {false, {5, 5}, {2, 2}, {2, 2}, {1, 1}, {0, 0}});
-    check("kernel=1 stride=2 legacy_pad=3", {false, {5, 5}, {1, 1}, {2, 2}});
+    check("kernel=1 stride=2 legacy_pad=3", {false, {4, 5}, {1, 1}, {2, 2}});
     check("kernel=3 stride=2 legacy_pad=2", {false, {6, 7}, {3, 3}, {2, 2}, {0, 1}, {1, 1}});
     check("kernel=1 stride=4 legacy_pad=2", {false, {8, 8}, {1, 1}, {4, 4}});
   }
 }
 
 TEST(Pool, AnEmptyWindowIsRefused) {
-  const TensorSpec x = F32({1, 1, 4, 5});
-  const TensorSpec y = F32({1, 1, 3, 3});
-  for (const std::string type : {"MaxPool", "AveragePool"}) {
-    const std::string args = " kernel=1 stride=2 legacy_pad=3";
-    EXPECT_TRUE(Rejects(fmt::format("{} X -> Y{}", type, args), {x}, {"no element", "legacy_pad"}));
-    EXPECT_TRUE(
-        Rejects(fmt::format("{}Gradient X,Y,dY -> dX{}", type, args), {x, y, y}, {"no element"}));
+  for (const std::string type : {"MaxPool", "AveragePool"})
     EXPECT_TRUE(Rejects(type + " X -> Y kernel=2 pad=1", {F32({1, 1, 0, 3})}, {"no element"}));
-  }
 }
 
 TEST(Pool, NanAndInfinityReachOnlyTheirWindows) {
