@@ -6,6 +6,8 @@ option(DOPPIO_BUILD_PROGRAMS "Build benchmark_net (needs gflags and glog)" ON)
 option(DOPPIO_BUILD_PYTHON "Build the Python package (needs nanobind)" OFF)
 set(DOPPIO_BUILD_CUDA AUTO CACHE STRING "Build the CUDA plugin: ON, OFF, or AUTO if there is a toolkit")
 set(DOPPIO_BUILD_MPI AUTO CACHE STRING "Build the MPI plugin: ON, OFF, or AUTO if there is an MPI")
+set(DOPPIO_BUILD_DATA AUTO CACHE STRING
+    "Use LMDB, LevelDB, libjpeg-turbo and libpng: ON, OFF, or AUTO for those that are there")
 option(DOPPIO_INSTALL "Let cmake --install and CPack take doppio" ${PROJECT_IS_TOP_LEVEL})
 option(DOPPIO_BUILD_FUZZERS "Build libFuzzer's programs (needs Clang)" OFF)
 option(DOPPIO_UNITY "Compile groups of files as one, which halves a build from nothing" OFF)

@@ -65,7 +65,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME doppio)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
-    "libprotobuf-dev, libfmt-dev, libhwy-dev, libdnnl-dev, ocl-icd-opencl-dev, zlib1g-dev, libcpuinfo-dev")
+    "libprotobuf-dev, libfmt-dev, libhwy-dev, libdnnl-dev, ocl-icd-opencl-dev, zlib1g-dev, libcpuinfo-dev${DOPPIO_DATA_PACKAGES}")
 set(CPACK_DEBIAN_MPI_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "doppio (= ${PROJECT_VERSION})")
 include(CPack)

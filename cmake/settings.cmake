@@ -70,5 +70,5 @@ function(doppio_configure_library target)
   target_link_libraries(${target}
     PUBLIC fmt::fmt protobuf::libprotobuf $<BUILD_INTERFACE:tsl::ordered_map>
     PRIVATE DNNL::dnnl hwy::hwy $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenMP::OpenMP_CXX
-            ZLIB::ZLIB ${DOPPIO_CPUINFO_LIBRARY} ${CMAKE_DL_LIBS})
+            ZLIB::ZLIB ${DOPPIO_CPUINFO_LIBRARY} ${DOPPIO_DATA_LIBRARIES} ${CMAKE_DL_LIBS})
 endfunction()

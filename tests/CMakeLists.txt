@@ -2,7 +2,7 @@ include(GoogleTest)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc support/*.cc)
 list(FILTER sources EXCLUDE REGEX "^simt/")
-add_executable(doppio_tests ${sources} fuzz/net_from_choices.cc fuzz/targets.cc)
+add_executable(doppio_tests ${sources} fuzz/data_targets.cc fuzz/net_from_choices.cc fuzz/targets.cc)
 target_compile_definitions(doppio_tests PRIVATE ${DOPPIO_SIMD_DEFINITION})
 # Optimising the tests' macros takes longer than it ever saves.
 target_compile_options(doppio_tests PRIVATE -Og)
@@ -16,11 +16,13 @@ gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 T
 add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
   support/array.cc support/main.cc support/nets.cc support/optimized.cc
   runtime/dag_test.cc runtime/thread_pool_test.cc workspace/alias_test.cc
-  workspace/control_test.cc workspace/late_helpers_test.cc workspace/threads_test.cc)
+  workspace/control_test.cc workspace/input_test.cc
+  workspace/late_helpers_test.cc workspace/threads_test.cc)
 target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest nlohmann_json::nlohmann_json)
 
 # scripts/fuzz builds it, with Clang.
-add_executable(doppio_fuzzer EXCLUDE_FROM_ALL fuzz/fuzzer.cc fuzz/net_from_choices.cc fuzz/targets.cc)
+add_executable(doppio_fuzzer EXCLUDE_FROM_ALL
+  fuzz/fuzzer.cc fuzz/data_targets.cc fuzz/net_from_choices.cc fuzz/targets.cc)
 target_link_libraries(doppio_fuzzer PRIVATE doppio)
 target_link_options(doppio_fuzzer PRIVATE -fsanitize=fuzzer)
 

@@ -6,7 +6,7 @@
 #include "doppio/operators/optimizer/mutex.h"
 #include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/workspace/blob_files.h"
-#include "doppio/workspace/minidb_records.h"
+#include "doppio/workspace/db/formats.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
@@ -48,12 +48,22 @@ void RestoreObject(const std::string& name, const std::string& type_name, Stored
   }
 }
 
+// Points `tensors` at copies of those that are on a GPU, and returns the copies.
+std::deque<Tensor> CopyToHost(std::map<std::string, const Tensor*>& tensors) {
+  std::deque<Tensor> copies;
+  for (auto& [name, tensor] : tensors) {
+    if (tensor->device().is_cuda()) tensor = &copies.emplace_back(tensor->To({}));
+  }
+  return copies;
+}
+
 }  // namespace
 
 StoredBlobs ReadBlobs(const std::string& path, const Wanted& wanted) {
   std::error_code error;
   Require(std::filesystem::file_size(path, error) != 0, "cannot read {}: the file is empty", path);
-  if (LooksLikeMinidb(path)) return ReadMinidb(path, wanted);
+  if (LooksLikeMinidb(path) || DbTypeAt(path).value_or(DbType::kMinidb) != DbType::kMinidb)
+    return WithDbPath(path, [&] { return ReadBlobRecords(*OpenDatabase(path), wanted); });
   Safetensors file = ReadSafetensors(path);
   StoredBlobs blobs = {.tensors = std::move(file.tensors), .metadata = std::move(file.metadata)};
   for (const auto& [key, value] : blobs.metadata) {
@@ -77,14 +87,15 @@ std::string UnsupportedMessage(const std::string& path, const std::string& name,
                      Printable(type));
 }
 
-void WriteBlobs(const std::string& path, FileFormat format,
-                std::map<std::string, const Tensor*> tensors, Metadata metadata, int64_t chunk) {
-  std::deque<Tensor> converted;
-  for (auto& [name, tensor] : tensors) {
-    if (tensor->device().is_cuda()) tensor = &converted.emplace_back(tensor->To({}));
-  }
-  if (format == FileFormat::kMinidb) return WriteMinidb(path, tensors, chunk);
+void WriteBlobsToDb(const std::string& path, DbType type,
+                    std::map<std::string, const Tensor*> tensors, int64_t chunk) {
+  const std::deque<Tensor> copies = CopyToHost(tensors);
+  WriteBlobRecords(*OpenDbWriter(type, path, WriteMode::kReplace), tensors, chunk);
+}
 
+void WriteBlobsToSafetensors(const std::string& path, std::map<std::string, const Tensor*> tensors,
+                             Metadata metadata) {
+  std::deque<Tensor> converted = CopyToHost(tensors);
   metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
   for (auto& [name, tensor] : tensors) {
     if (IsQuantized(tensor->dtype())) {

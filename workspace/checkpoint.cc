@@ -107,7 +107,7 @@ void WriteCheckpoint(const std::string& path, const Checkpoint& checkpoint, Spar
               key);
     }
   }
-  internal::WriteBlobs(path, internal::FileFormat::kSafetensors, tensors, metadata);
+  internal::WriteBlobsToSafetensors(path, tensors, metadata);
 }
 
 }  // namespace doppio

@@ -20,7 +20,7 @@ enum class SparseKeys : uint8_t {
   kWeight,  // "layer.weight.compressed", as it had before.
 };
 
-// Also reads a minidb. Throws Error, which names the file and the tensor.
+// Also reads Caffe2's databases. Throws Error, which names the file and the tensor.
 Checkpoint ReadCheckpoint(const std::string& path);
 
 // If it fails, a file that was there is left whole.

@@ -11,7 +11,8 @@ namespace {
 
 void LetRankZeroSave(NetDef& net) {
   for (OperatorDef& op : *net.mutable_op()) {
-    if (op.type() == "Save") internal::ResetArgument(op, "rank").set_i(0);
+    if (op.type() == "Save" || op.type() == "Checkpoint" || op.type() == "Snapshot")
+      internal::ResetArgument(op, "rank").set_i(0);
     for (Argument& arg : *op.mutable_arg()) {
       if (arg.has_n()) LetRankZeroSave(*arg.mutable_n());
     }

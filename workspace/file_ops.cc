@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <fstream>
 
 #include "doppio/base/log.h"
@@ -5,6 +6,7 @@
 #include "doppio/runtime/net/workspace_op.h"
 #include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/workspace/blob_files.h"
+#include "doppio/workspace/input/batch_loader.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
@@ -31,8 +33,8 @@ struct FileArgs {
   bool absolute_path = false;
 
   void DescribeFile(Schema& op, std::string_view type_doc) {
-    op.Arg("db", db, "The file, under the workspace's root folder.");
-    op.Arg("db_type", db_type, type_doc).OneOf({"minidb", "safetensors"});
+    op.Arg("db", db, "The path, under the workspace's root folder.");
+    op.Arg("db_type", db_type, type_doc).OneOf({"minidb", "lmdb", "leveldb", "safetensors"});
     op.Arg("absolute_path", absolute_path,
            "Takes the path as given, if the application allows it.");
     op.Arg("strip_prefix", strip_prefix,
@@ -48,7 +50,8 @@ struct FileArgs {
 struct Save : FileArgs {
   static constexpr std::string_view kName = "Save";
   static constexpr std::string_view kDoc =
-      "Writes blobs to a file. If that fails, a file that was there is left whole.";
+      "Writes blobs to a database or a safetensors file. If that fails, one that was there is left "
+      "whole.";
   Literal blob_name_overrides;
   int64_t chunk_size = -1;
   std::string options;
@@ -57,18 +60,30 @@ struct Save : FileArgs {
 
   void Describe(Schema& op) {
     op.AnyInputs("blobs", kAnyType, "Those to save.");
+    DescribeArguments(op);
+  }
+
+  void DescribeArguments(Schema& op) {
     DescribeFile(op, "If absent, by the file's extension, or else minidb.");
     op.Arg("blob_name_overrides", blob_name_overrides, "What the file calls them.");
     op.Arg("chunk_size", chunk_size,
-           "The elements in a record of a minidb; -1 for a million, and 0 for all.")
+           "The elements in a record of a database; -1 for a million, and 0 for all.")
         .AtLeast(-1);
     op.Arg("options", options,
            "Refused: every blob keeps all its bits, and `chunk_size` is for all.");
-    op.Arg("db_options", db_options, "Has no effect: as in Caffe2, a minidb has none.");
+    op.Arg("db_options", db_options, "Has no effect: as in Caffe2, these databases have none.");
     op.Arg("rank", rank, "In an MPI job, the only one that writes.").AtLeast(0);
   }
 
   void Run(const WorkspaceOpContext& context) const {
+    Write(context, [&](const FilePolicy& files) {
+      return files.Resolve(db, absolute_path, FilePolicy::Use::kWrite);
+    });
+  }
+
+  // Only a rank that writes asks for the path.
+  void Write(const WorkspaceOpContext& context,
+             const std::function<std::string(const FilePolicy&)>& resolve) const {
     Require(options.empty(),
             "argument 'options' is not supported: every blob keeps all its bits, and chunk_size "
             "cuts them all alike");
@@ -84,7 +99,7 @@ struct Save : FileArgs {
     keys = NamesInFile(blob_name_overrides, "blob_name_overrides", keys);
     const bool safetensors =
         db_type.empty() ? db.ends_with(".safetensors") : db_type == "safetensors";
-    const int64_t chunk = chunk_size < 0   ? kMinidbChunk
+    const int64_t chunk = chunk_size < 0   ? kChunkElements
                           : chunk_size > 0 ? chunk_size
                                            : std::numeric_limits<int64_t>::max();
     std::map<std::string, const Tensor*> tensors;
@@ -95,15 +110,81 @@ struct Save : FileArgs {
       Require(tensors.emplace(keys[i], tensor).first->second == tensor,
               "two blobs would be saved as '{}'", keys[i]);
     }
-    WriteBlobs(context.environment.files.Resolve(db, absolute_path, FilePolicy::Use::kWrite),
-               safetensors ? FileFormat::kSafetensors : FileFormat::kMinidb, tensors, {}, chunk);
+    const FilePolicy& files = context.environment.files;
+    const std::string path = resolve(files);
+    std::error_code error;
+    Require(!std::filesystem::equivalent(path, files.root, error),
+            "{} is the root folder, which cannot be replaced", path);
+    if (safetensors) return WriteBlobsToSafetensors(path, tensors);
+    WriteBlobsToDb(path, db_type.empty() ? DbType::kMinidb : ParseDbType(db_type), tensors, chunk);
   }
+};
+
+// What printf would make of `pattern`, which comes from a net and so cannot be given to it.
+std::string WithIteration(const std::string& pattern, int64_t iteration) {
+  std::string path;
+  bool has_number = false;
+  for (size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] != '%' || pattern[++at] == '%') {
+      path += pattern[at];
+      continue;
+    }
+    const bool zeros = pattern[at] == '0';
+    int width = 0;
+    for (; std::isdigit(static_cast<unsigned char>(pattern[at])) != 0 && width < 10; ++at)
+      width = 10 * width + (pattern[at] - '0');
+    while (pattern[at] == 'l') ++at;
+    Require(!has_number && std::string_view("diu").find(pattern[at]) != std::string_view::npos,
+            "db is '{}', but may only have one field such as %d or %08d", Printable(pattern));
+    has_number = true;
+    path +=
+        zeros ? fmt::format("{:0{}}", iteration, width) : fmt::format("{:{}}", iteration, width);
+  }
+  return path;
+}
+
+struct PeriodicSave : Save {
+  static constexpr std::string_view kName = "Checkpoint";
+  static constexpr std::string_view kDoc =
+      "A Save at every so many iterations. The iteration takes the place of %d or %08d in `db`.";
+  int64_t every = 1;
+
+  void Describe(Schema& op) {
+    op.Inputs("blobs", kAnyType, "Those to save. The first is the iteration, one int64.");
+    op.Arg("every", every, "Saves when the iteration is a multiple of this.").AtLeast(1);
+    DescribeArguments(op);
+  }
+
+  void Run(const WorkspaceOpContext& context) const {
+    const Tensor& counter = context.environment.device_copies.Read(*context.inputs[0], {});
+    Require(counter.dtype() == DType::kInt64 && counter.shape().elements() == 1,
+            "the iteration '{}' must be one int64", context.names.inputs[0]);
+    const int64_t iteration = counter.values<int64_t>()[0];
+    if (iteration % every != 0) return;
+    const std::filesystem::path path = WithIteration(db, iteration);
+    Write(context, [&](const FilePolicy& files) -> std::string {
+      // Allowing the pattern allows the names that it gives, in the same folder.
+      std::error_code error;
+      const bool allowed = absolute_path && files.allows_outside &&
+                           files.allows_outside(db, FilePolicy::Use::kWrite) &&
+                           path.parent_path() == std::filesystem::path(db).parent_path() &&
+                           !std::filesystem::is_symlink(path, error);
+      const std::string file =
+          files.Resolve(allowed ? db : path.string(), absolute_path, FilePolicy::Use::kWrite);
+      return allowed ? path.string() : file;
+    });
+  }
+};
+
+struct Snapshot : PeriodicSave {
+  static constexpr std::string_view kName = "Snapshot";
+  static constexpr std::string_view kDoc = "The old name of Checkpoint.";
 };
 
 struct Load : FileArgs {
   static constexpr std::string_view kName = "Load";
   static constexpr std::string_view kDoc =
-      "Reads blobs from a minidb or a safetensors file. If that fails, no blob has changed.";
+      "Reads blobs from a database or a safetensors file. If that fails, no blob has changed.";
   Literal dbs;
   Literal source_blob_names;
   std::string add_prefix;
@@ -112,6 +193,7 @@ struct Load : FileArgs {
   bool keep_device = false;
 
   void Describe(Schema& op) {
+    op.AnyInputs("readers", kAnyType, "From CreateDB, in place of `db`. All their records count.");
     op.AnyOutputs("blobs", "Those to load.");
     DescribeFile(op, "Not needed, since the content tells.");
     op.Arg("dbs", dbs, "Several files, in place of `db`.");
@@ -131,13 +213,8 @@ struct Load : FileArgs {
     const auto wanted = [&](const std::string& name) {
       return load_all || keys.contains(renamed(name));
     };
-    Names paths = StringsOf(dbs, "dbs");
-    if (paths.empty()) paths = {db};
     NamedTensors all;
-    for (const std::string& path : paths) {
-      const std::string file =
-          context.environment.files.Resolve(path, absolute_path, FilePolicy::Use::kRead);
-      StoredBlobs blobs = ReadBlobs(file, wanted);
+    const auto add = [&](const std::string& file, StoredBlobs blobs) {
       for (const auto& [name, type] : blobs.unsupported) {
         const std::string message = UnsupportedMessage(file, name, type);
         Require(allow_incomplete, "{}; allow_incomplete=1 skips it", message);
@@ -150,6 +227,20 @@ struct Load : FileArgs {
         Require(all.try_emplace(renamed(name), std::move(tensor)).second, "'{}' is there twice",
                 Printable(renamed(name)));
       }
+    };
+    const FilePolicy& files = context.environment.files;
+    for (size_t i = 0; i < context.inputs.size(); ++i) {
+      const DbReader& reader = ReaderInput(context, i);
+      const Database& database = reader.Open(files);
+      add(reader.source(),
+          WithDbPath(reader.source(), [&] { return ReadBlobRecords(database, wanted); }));
+    }
+    if (!context.inputs.empty()) return all;
+    Names paths = StringsOf(dbs, "dbs");
+    if (paths.empty()) paths = {db};
+    for (const std::string& path : paths) {
+      const std::string file = ResolveToRead(files, path, absolute_path);
+      add(file, ReadBlobs(file, wanted));
     }
     return all;
   }
@@ -165,7 +256,7 @@ struct Load : FileArgs {
     std::map<std::string, Blob*> outputs;
     for (size_t i = 0; i < keys.size(); ++i) {
       Require(allow_incomplete || loaded.contains(keys[i]), "{} has no blob '{}'",
-              db.empty() ? "each file" : db, keys[i]);
+              db.empty() ? "what was read" : db, keys[i]);
       outputs[keys[i]] = context.outputs[i];
     }
     for (auto& [key, tensor] : loaded) {
@@ -231,6 +322,8 @@ struct Print {
 
 }  // namespace
 
-std::span<const OpEntry> FileOps() { return kWorkspaceOps<Save, Load, Print>; }
+std::span<const OpEntry> FileOps() {
+  return kWorkspaceOps<Save, PeriodicSave, Snapshot, Load, Print>;
+}
 
 }  // namespace doppio::internal

@@ -21,8 +21,8 @@ internal::Registry& internal::GlobalRegistry() {
   static auto* const registry = new Registry([] {
     std::vector<OpEntry> entries;
     ops::AddBuiltinOperators(entries);
-    for (const auto family :
-         {FileOps(), ControlOps(), LoopOps(), RecurrentOps(), CollectiveOps(), StylizerOps()})
+    for (const auto family : {FileOps(), InputOps(), ControlOps(), LoopOps(), RecurrentOps(),
+                              CollectiveOps(), StylizerOps()})
       entries.insert(entries.end(), family.begin(), family.end());
     return entries;
   }());

@@ -10,6 +10,7 @@ Registry& GlobalRegistry();
 
 // The built-in workspace ops; see runtime/net/workspace_op.h.
 std::span<const OpEntry> FileOps();
+std::span<const OpEntry> InputOps();
 std::span<const OpEntry> ControlOps();
 std::span<const OpEntry> LoopOps();
 std::span<const OpEntry> RecurrentOps();

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from doppio import _native, workspace
+from doppio import _db, _native, workspace
 from doppio._graph import blobs as _names
 from doppio._graph.net import AnyNet, serialized
 from doppio._graph.plans import ExecutionStep, Plan
@@ -20,6 +20,7 @@ from doppio.proto import caffe2_pb2
 benchmark_net = workspace.BenchmarkNet
 blobs = workspace.Blobs
 create_blob = workspace.CreateBlob
+create_db = _db.create_db
 current_workspace = workspace.CurrentWorkspace
 feed_blob = workspace.FeedBlob
 fetch_blob = workspace.FetchBlob
@@ -27,6 +28,7 @@ global_init = workspace.GlobalInit
 has_blob = workspace.HasBlob
 nets = workspace.Nets
 num_cuda_devices = workspace.NumCudaDevices
+registered_dbs = _db.registered_dbs
 registered_operators = _native.list_operators
 reset_workspace = workspace.ResetWorkspace
 root_folder = workspace.RootFolder
@@ -36,6 +38,7 @@ run_operator_once = workspace.RunOperatorOnce
 run_plan = workspace.RunPlan
 switch_workspace = workspace.SwitchWorkspace
 workspaces = workspace.Workspaces
+Cursor, DB, Mode, Transaction = _db.Cursor, _db.DB, _db.Mode, _db.Transaction
 Predictor = workspace.Predictor
 has_mkldnn = use_mkldnn = is_asan = False
 

@@ -26,6 +26,10 @@ def AllowWrites(path: str | os.PathLike[str]) -> None:
 def allow_save_path(operator_type: str, arguments: Mapping[str, Any]) -> None:
     """Trusts a path that the script gives to a Save, unlike one that comes in a parsed net."""
     path = arguments.get("db")
-    if operator_type == "Save" and arguments.get("absolute_path") and path:
+    if (
+        operator_type in ("Save", "Checkpoint", "Snapshot")
+        and arguments.get("absolute_path")
+        and path
+    ):
         # A relative path stays relative, since it is resolved when the net runs.
         _allow(path if isinstance(path, bytes) else os.fsencode(str(path)))

@@ -18,6 +18,7 @@ void BindEager(nb::module_& module);
 void BindGpuArray(nb::module_& module);
 void BindProfile(nb::module_& module);
 void BindCheckpoint(nb::module_& module);
+void BindDatabases(nb::module_& module);
 
 // A net lets go of its observer without the GIL, so Python must not be what owns that.
 struct SharedSampler {

@@ -144,6 +144,7 @@ NB_MODULE(_native, module) {
   BindEager(module);
   BindGpuArray(module);
   BindCheckpoint(module);
+  BindDatabases(module);
 }
 
 }  // namespace doppio::python

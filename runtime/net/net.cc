@@ -169,7 +169,7 @@ void Net::SeedSteps(std::span<const SourceOp> sources) {
       is_gradient_.rend() - std::find(is_gradient_.rbegin(), is_gradient_.rend(), true);
   for (size_t i = 0; i < steps_.size(); ++i) {
     const ParsedOp& op = steps_[i].op();
-    if (op.pure() || op.is_workspace_op()) continue;
+    if (op.pure() || (op.is_workspace_op() && !op.instance().Draws())) continue;
     const bool draws_a_mask = op.entry().pure;  // It is only random while it trains.
     const uint64_t rank = draws_a_mask || i < backward_end ? MixBits(LaunchedRank()) : 0;
     if (sources[i].seed) {

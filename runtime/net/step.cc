@@ -47,7 +47,7 @@ void Step::RunWorkspaceOp(RunContext& context, const std::function<void()>& inpu
     const BlobNames own = {op_->inputs(), op_->outputs()};
     workspace_op_ = WorkspaceOpOf(*op_).Bind({context.environment, inputs_, outputs_, device_,
                                               original_names_ ? *original_names_ : own,
-                                              original_names_ != nullptr, nested_});
+                                              original_names_ != nullptr, nested_, random_key_});
   }
   // It has no kernel, but the profile reads the specs of its inputs and outputs here.
   if (cache_.empty()) {

@@ -5,6 +5,8 @@
 //   void Infer(Specs&) const;                        optional; the specs of its outputs
 //   SpecsByName InferNested(const InferNet&) const;  the specs of all that its nets write
 //   void Gradient(Backward&) const;                  see EmitWithBackwardNets
+//
+// One that gives other values at each run says so with `bool Draws() const`, and gets a seed.
 #pragma once
 
 #include "doppio/runtime/net/dataflow.h"
@@ -24,6 +26,7 @@ struct WorkspaceOpContext {
   bool renamed;
   // Only in a compiled net: see compiler/nested_graphs.h.
   NestedGraphs* nested;
+  uint64_t seed;  // For an operator that Draws.
 };
 
 // Returns the spec, after `net` has run, of each blob that any of the operator's nets writes. The
@@ -66,6 +69,10 @@ class WorkspaceOp final : public AnyWorkspaceOp {
   }
   void Gradient(Backward& backward) const override {
     if constexpr (Differentiable<Op>) op_.Gradient(backward);
+  }
+  bool Draws() const override {
+    if constexpr (requires { op_.Draws(); }) return op_.Draws();
+    return false;
   }
 
  private:

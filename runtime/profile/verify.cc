@@ -103,7 +103,7 @@ Verifier::Verifier(NetDef net, std::vector<std::string> outputs, Environment& ho
     for (const std::string& name : op.output()) own.blobs->Own(name);
     for (const std::string& name : NestedBlobs(op).outputs) own.blobs->Own(name);
     const ParsedOp parsed(op, 0, host.registry);
-    random_ |= !parsed.pure() && !parsed.is_workspace_op();
+    random_ |= parsed.is_workspace_op() ? parsed.instance().Draws() : !parsed.pure();
   }
   Net(net, own).Run();
   for (const std::string& name : outputs_)

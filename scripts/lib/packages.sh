@@ -6,7 +6,8 @@
   # glog's CMake file needs libunwind, and oneDNN's OpenCL.
   BUILD_PACKAGES=(g++ cmake ninja-build ccache libprotobuf-dev protobuf-compiler libgflags-dev
     libgoogle-glog-dev libunwind-dev libhwy-dev libdnnl-dev ocl-icd-opencl-dev libfmt-dev
-    nlohmann-json3-dev libtsl-ordered-map-dev zlib1g-dev libcpuinfo-dev libfp16-dev)
+    nlohmann-json3-dev libtsl-ordered-map-dev zlib1g-dev libcpuinfo-dev libfp16-dev
+    liblmdb-dev libleveldb-dev libjpeg-dev libpng-dev)
   TEST_PACKAGES=(libgtest-dev libboost-context-dev python3 python3-dev python3-venv pkgconf locales
     libopenmpi-dev openmpi-bin)
   FUZZ_PACKAGES=(clang libclang-rt-dev libomp-dev)

@@ -31,6 +31,27 @@ TEST(Fuzz, OnnxModelsSurviveAChangeOfAnyByte) {
   }
 }
 
+// The libraries behind these would crash or jump, were it not for our checks.
+TEST(Fuzz, DataSetsSurviveAChangeOfAnyByte) {
+  for (const std::string_view name : {"lmdb", "records", "image"}) {
+    const FuzzTarget& target = *std::ranges::find(FuzzTargets(), name, &FuzzTarget::name);
+    size_t refused = 0;
+    for (const std::string& seed : target.seeds()) {
+      EXPECT_TRUE(target.Accepts(seed)) << name;
+      for (size_t i = 0; i < seed.size(); ++i) {
+        // Most of an LMDB is free space, or the filling of its values.
+        const std::string_view around = std::string_view(seed).substr(i / 16 * 16, 16);
+        if (around.find_first_not_of(around[0]) == std::string_view::npos) continue;
+        std::string changed = seed;
+        changed[i] = static_cast<char>(seed[i] ^ 1 << (i + i / 8) % 8);
+        refused += target.Accepts(changed) ? 0 : 1;
+      }
+      EXPECT_FALSE(target.Accepts(seed.substr(0, seed.size() / 2))) << name;
+    }
+    EXPECT_GT(refused, 50) << name;
+  }
+}
+
 // found/<target>/ has inputs that once met a fault. Their names say what must become of them.
 TEST(Fuzz, InputsThatMattered) {
   int files = 0;

@@ -8,6 +8,7 @@
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/tensor/npy.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
+#include "doppio/tests/fuzz/data_targets.h"
 #include "doppio/tests/support/folder.h"
 #include "doppio/tests/support/onnx_models.h"
 #include "doppio/workspace/blob_files.h"
@@ -43,7 +44,8 @@ Workspace Initialised(const NetDef& init_net) {
 }
 
 bool NamesAFile(const NetDef& net) {
-  return net.SerializeAsString().find("Load") != std::string::npos;
+  const std::string bytes = net.SerializeAsString();
+  return bytes.find("Load") != std::string::npos || bytes.find("db") != std::string::npos;
 }
 
 void RunEveryWay(NetDef net) {
@@ -122,7 +124,8 @@ void ReadAsCheckpoint(std::string_view bytes) {
 }
 
 void ReadAsMinidb(std::string_view bytes) {
-  internal::ReadMinidb(AsFile(bytes), [](const std::string&) { return true; });
+  internal::ReadBlobRecords(*internal::OpenDatabase(AsFile(bytes)),
+                            [](const std::string&) { return true; });
 }
 
 void ReadAsProfile(std::string_view bytes) {
@@ -229,7 +232,7 @@ Files MinidbSeeds() {
   const std::string path = ScratchFolder() / "seed";
   Files seeds;
   for (const auto& [name, tensor] : SampleTensors()) {
-    internal::WriteMinidb(path, {{name, &tensor}}, 2);
+    internal::WriteBlobsToDb(path, internal::DbType::kMinidb, {{name, &tensor}}, 2);
     seeds.push_back(internal::ReadFile(path));
   }
   return seeds;
@@ -247,6 +250,8 @@ constexpr FuzzTarget kFuzzTargets[] = {
     {"onnx", ReadAsOnnx, OnnxSeeds},       {"tensors", ReadAsTensors, TensorSeeds},
     {"npy", ReadAsNpy, NpySeeds},          {"safetensors", ReadAsCheckpoint, SafetensorsSeeds},
     {"minidb", ReadAsMinidb, MinidbSeeds}, {"profile", ReadAsProfile, ProfileSeeds},
+    {"lmdb", ReadAsLmdb, LmdbSeeds},       {"records", ReadAsRecord, RecordSeeds},
+    {"image", ReadAsImage, ImageSeeds},
 };
 
 }  // namespace

@@ -559,6 +559,8 @@ TEST(Cost, OfEveryOperator) {
                                    "Save",          "StartAverage", "Loop",    "Scan"};
   counted.insert({"RecurrentNetwork", "RecurrentNetworkGradient"});  // As their step nets.
   counted.insert("PackedInt8BGRANHWCToNCHWCStylizerPreprocess");
+  counted.insert(
+      {"Checkpoint", "CreateDB", "DBExists", "ImageInput", "Snapshot", "TensorProtosDBInput"});
   for (const auto& [line, flops, elements] : Counts()) {
     const OperatorProfile op = CostOf(line);
     EXPECT_EQ(op.flops, flops) << line;

@@ -8,7 +8,7 @@
 #include "doppio/tests/support/folder.h"
 #include "doppio/tests/support/nets.h"
 #include "doppio/workspace/checkpoint.h"
-#include "doppio/workspace/minidb_records.h"
+#include "doppio/workspace/db/database.h"
 #include "doppio/workspace/predictor.h"
 #include "doppio/workspace/weights.h"
 
@@ -99,7 +99,7 @@ TEST_F(Checkpoints, Names) {
   EXPECT_EQ(workspace_.FetchBlob("c"), workspace_.FetchBlob("a"));
   Run("Load -> z,b db=g allow_incomplete=1");
   EXPECT_EQ(workspace_.FetchBlob("b"), Tensor::Of<int64_t>({}, {7}));
-  EXPECT_TRUE(Refuses("Save a db=f db_type=leveldb", {"leveldb", "minidb"}));
+  EXPECT_TRUE(Refuses("Save a db=f db_type=rocksdb", {"rocksdb", "minidb"}));
   EXPECT_TRUE(Refuses("Save a db=f options=x", {"'options'"}));
   EXPECT_TRUE(Refuses("Save a db=f strip_prefix=a blob_name_overrides=z", {"cannot both"}));
 }
@@ -130,17 +130,17 @@ TEST_F(Checkpoints, NoneOfCaffe2sBlobsIsDroppedUnasked) {
   BlobProto counter;
   counter.set_type("std::unique_ptr<Counter<int64_t>>");
   *counter.mutable_tensor() = internal::TensorToProto(Tensor::Of<int64_t>({1}, {5}));
-  BlobProto reader;
-  reader.set_type("DBReader");
+  BlobProto timer;
+  timer.set_type("Timer");
   WriteFile(folder_ / "f",
-            Record("text", text) + Record("steps", counter) + Record("reader", reader));
+            Record("text", text) + Record("steps", counter) + Record("timer", timer));
 
-  const std::vector<std::string> words = {"'reader'", "DBReader"};
+  const std::vector<std::string> words = {"'timer'", "Timer"};
   EXPECT_TRUE(Refuses("Load db=f load_all=1", words));
-  EXPECT_TRUE(Refuses("Load -> reader db=f", words));
+  EXPECT_TRUE(Refuses("Load -> timer db=f", words));
   EXPECT_TRUE(Throws([&] { ReadCheckpoint(folder_ / "f"); }, words));
-  EXPECT_TRUE(Throws(
-      [&] { LoadWeights(folder_ / "f", Net({"Sum steps,reader -> y"}), workspace_); }, words));
+  EXPECT_TRUE(Throws([&] { LoadWeights(folder_ / "f", Net({"Sum steps,timer -> y"}), workspace_); },
+                     words));
   EXPECT_FALSE(workspace_.HasBlob("text"));
 
   const Warnings warnings;
@@ -182,9 +182,12 @@ TEST_F(Checkpoints, AFlippedBitIsRefusedOrHarmless) {
 
 TEST_F(Checkpoints, AListOfContentsThatCaffe2SavedAgainIsNotHeeded) {
   Run("Save a,b db=ours");
-  internal::RecordReader records(folder_ / "ours");
-  const std::string key = records.NextKey().value();
-  BlobProto contents = records.ReadValue().blob;
+  const auto database = internal::OpenDatabase(folder_ / "ours");
+  const auto cursor = database->NewCursor();
+  cursor->Seek({});
+  const std::string key(cursor->key());
+  BlobProto contents;
+  ASSERT_TRUE(contents.ParseFromString(std::string(cursor->value())));
   contents.DiscardUnknownFields();
   WriteFile(folder_ / "f", Record(key, contents) + Chunk("x", 2, 0, 2));
   EXPECT_EQ(ReadCheckpoint(folder_ / "f").dense.size(), 1);

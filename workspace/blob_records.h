@@ -1,4 +1,5 @@
-// Internal: Caffe2's checkpoints. docs/checkpoints.md has the format.
+// Internal: Caffe2's checkpoints, which are databases of BlobProtos. Our records end with a
+// checksum, in a field that Caffe2 does not know and so skips. docs/checkpoints.md has the format.
 #pragma once
 
 #include <functional>
@@ -6,6 +7,7 @@
 #include <string>
 
 #include "doppio/runtime/tensor/tensor.h"
+#include "doppio/workspace/db/database.h"
 
 namespace doppio::internal {
 
@@ -20,13 +22,14 @@ struct StoredBlobs {
   std::map<std::string, std::string> metadata;
 };
 
-constexpr int64_t kMinidbChunk = 1'000'000;
+constexpr int64_t kChunkElements = 1'000'000;
 
-// Throws unless every wanted tensor is whole and undamaged, and a file of ours has all its records.
-StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted);
+// Throws unless every wanted tensor is whole and undamaged, and a database of ours has all its
+// records.
+StoredBlobs ReadBlobRecords(const Database& database, const Wanted& wanted);
 
 // Cuts the tensors, which are on the CPU, into records of `chunk` elements.
-void WriteMinidb(const std::string& path, const std::map<std::string, const Tensor*>& tensors,
-                 int64_t chunk);
+void WriteBlobRecords(DbWriter& writer, const std::map<std::string, const Tensor*>& tensors,
+                      int64_t chunk);
 
 }  // namespace doppio::internal

@@ -1,11 +1,14 @@
+#include "doppio/workspace/blob_records.h"
+
+#include <google/protobuf/unknown_field_set.h>
+
 #include <optional>
 #include <set>
 
+#include "doppio/base/checksum.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
-#include "doppio/workspace/minidb.h"
-#include "doppio/workspace/minidb_records.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
@@ -15,10 +18,54 @@ constexpr std::string_view kTensorType = "Tensor";
 constexpr std::string_view kStringType = "std::string";
 constexpr std::string_view kCounterType = "std::unique_ptr<Counter<int64_t>>";
 constexpr std::string_view kChunkMark = "#%";
-// Our first record. Its content is a TensorProto with the keys of all the others as strings.
+// The record that we write first. Its content is a TensorProto with the keys of all the others as
+// strings.
 constexpr std::string_view kContents = "doppio.contents";
 // That TensorProto's name, if the records were written with checksums.
 constexpr std::string_view kWithChecksums = "crc32";
+
+constexpr int kChecksumField = 1000;
+constexpr size_t kChecksumBytes = 6;  // The field's tag and a fixed32.
+
+// What follows `message` in the record's value.
+std::string ChecksumField(std::string_view key, std::string_view message) {
+  BlobProto field;
+  field.mutable_unknown_fields()->AddFixed32(kChecksumField, Crc32(message, Crc32(key)));
+  return field.SerializeAsString();
+}
+
+bool HasChecksum(const BlobProto& blob) {
+  const google::protobuf::UnknownFieldSet& fields = blob.unknown_fields();
+  for (int i = 0; i < fields.field_count(); ++i) {
+    if (fields.field(i).number() == kChecksumField) return true;
+  }
+  return false;
+}
+
+// Throws if the record has a checksum that does not match.
+BlobProto ParseRecord(std::string_view key, std::string_view value) {
+  BlobProto blob;
+  Require(value.size() <= std::numeric_limits<int32_t>::max() &&
+              blob.ParsePartialFromArray(value.data(), static_cast<int>(value.size())) &&
+              blob.IsInitialized(),
+          "its record is damaged, or is no BlobProto");
+  const std::string_view message = value.substr(0, value.size() - kChecksumBytes);
+  Require(!HasChecksum(blob) || value.ends_with(ChecksumField(key, message)),
+          "its record is damaged: the checksum does not match");
+  return blob;
+}
+
+void PutRecord(DbWriter& writer, std::string_view key, const BlobProto& blob) {
+  const size_t bytes = blob.ByteSizeLong() + kChecksumBytes;
+  Require(bytes <= std::numeric_limits<int32_t>::max(),
+          "a record of '{}' would take {} bytes, and the limit is 2 GiB; lower chunk_size",
+          blob.name(), bytes);
+  std::string value;
+  value.reserve(bytes);
+  blob.AppendToString(&value);
+  value += ChecksumField(key, value);
+  writer.Put(key, value);
+}
 
 std::string NameOf(const std::string& key) {
   const size_t mark = key.rfind(kChunkMark);
@@ -28,32 +75,36 @@ std::string NameOf(const std::string& key) {
   return chunk ? key.substr(0, mark) : key;
 }
 
-// The records that a file's list of contents says are still to come.
+// Compares the records of a database with its list of contents, which may come anywhere among them.
 class ExpectedRecords {
  public:
   // Caffe2 loads the list as a blob, and may save it again in a file that it does not describe.
   // There it has lost its checksum or, if it never had one, is seldom the first record.
-  void Read(const RecordReader::Value& value, bool is_first_record) {
+  void ReadList(const BlobProto& blob) {
     TensorProto list;
-    Require(list.ParsePartialFromString(value.blob.content()), "it is damaged");
-    if (!value.has_checksum && (list.name() == kWithChecksums || !is_first_record)) return;
-    for (const std::string& key : list.string_data()) has_checksum_[key] = value.has_checksum;
+    Require(list.ParsePartialFromString(blob.content()), "it is damaged");
+    const bool is_first_record = seen_.size() == 1;
+    if (!HasChecksum(blob) && (list.name() == kWithChecksums || !is_first_record)) return;
+    for (const std::string& key : list.string_data()) needs_checksum_[key] = HasChecksum(blob);
   }
 
-  // Returns whether that record must have a checksum.
-  bool MarkSeen(const std::string& key) {
-    const auto node = has_checksum_.extract(key);
-    return !node.empty() && node.mapped();
-  }
+  void MarkSeen(const std::string& key) { seen_.insert(key); }
+  void MarkUnchecked(const std::string& key) { unchecked_.insert(key); }
 
   void RequireAllSeen() const {
-    if (has_checksum_.empty()) return;
-    Fail("the file is cut short or damaged: it lacks the record '{}'",
-         Printable(has_checksum_.begin()->first));
+    Require(!seen_.empty(), "it has no records");
+    for (const auto& [key, needs_checksum] : needs_checksum_) {
+      if (!seen_.contains(key))
+        Fail("the file is cut short or damaged: it lacks the record '{}'", Printable(key));
+      if (needs_checksum && unchecked_.contains(key))
+        Fail("'{}': its record is damaged: it has no checksum", Printable(NameOf(key)));
+    }
   }
 
  private:
-  std::map<std::string, bool> has_checksum_;
+  std::map<std::string, bool> needs_checksum_;
+  std::set<std::string> seen_;
+  std::set<std::string> unchecked_;
 };
 
 // A tensor whose chunks come in any order.
@@ -120,6 +171,9 @@ BlobProto BlobOf(std::string_view name, std::string_view type) {
   return blob;
 }
 
+// What Caffe2 holds as a string, and not as a tensor.
+bool IsOneString(const Tensor& tensor) { return tensor.spec() == TensorSpec(DType::kString, {}); }
+
 BlobProto ChunkOf(const std::string& name, const Tensor& tensor, int64_t begin, int64_t chunk) {
   if (const ObjectType* type = tensor.spec().object_type) {
     BlobProto blob = BlobOf(name, type->name);
@@ -127,6 +181,11 @@ BlobProto ChunkOf(const std::string& name, const Tensor& tensor, int64_t begin, 
     return blob;
   }
   if (IsQuantized(tensor.dtype())) return QuantizedToBlob(name, tensor);
+  if (IsOneString(tensor)) {
+    BlobProto blob = BlobOf(name, kStringType);
+    blob.set_content(tensor.values<std::string>()[0]);
+    return blob;
+  }
   const int64_t count = std::min(chunk, tensor.shape().elements() - begin);
   const auto* first = static_cast<const std::byte*>(tensor.data()) + begin * SizeOf(tensor.dtype());
   BlobProto blob = BlobOf(name, kTensorType);
@@ -143,8 +202,9 @@ template <class Visit>
 void ForRecords(const std::map<std::string, const Tensor*>& tensors, int64_t chunk,
                 const Visit& visit) {
   for (const auto& [name, tensor] : tensors) {
-    // Caffe2 has one record for an object or a quantised tensor, and keys it by the name alone.
-    const bool whole = tensor->dtype() == DType::kObject || IsQuantized(tensor->dtype());
+    // Caffe2 has one record for each of these, and keys it by the name alone.
+    const bool whole =
+        tensor->dtype() == DType::kObject || IsQuantized(tensor->dtype()) || IsOneString(*tensor);
     const int64_t last = whole ? 0 : std::max<int64_t>(tensor->shape().elements() - 1, 0) / chunk;
     const bool bare = whole && !name.empty() && NameOf(name) == name && name != kContents;
     for (int64_t i = 0; i <= last; ++i)
@@ -154,29 +214,30 @@ void ForRecords(const std::map<std::string, const Tensor*>& tensors, int64_t chu
 
 }  // namespace
 
-StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted) try {
-  RecordReader records(path);
-  int64_t elements_left = records.file_size();
+StoredBlobs ReadBlobRecords(const Database& database, const Wanted& wanted) {
+  int64_t elements_left = database.max_bytes();
   ExpectedRecords contents;
   std::map<std::string, ChunkedTensor> chunked;
   StoredBlobs blobs;
   const auto add = [&](const std::string& name, Tensor tensor) {
     Require(blobs.tensors.emplace(name, std::move(tensor)).second, "it is there twice");
   };
-  for (bool first = true; const std::optional<std::string> key = records.NextKey(); first = false) {
-    const std::string name = NameOf(*key);
-    const bool needs_checksum = contents.MarkSeen(*key);
-    if (*key != kContents && !wanted(name)) continue;
+  const std::unique_ptr<Cursor> cursor = database.NewCursor();
+  for (cursor->Seek({}); cursor->valid(); cursor->Next()) {
+    const std::string key(cursor->key());
+    const std::string name = NameOf(key);
+    contents.MarkSeen(key);
+    if (key != kContents && !wanted(name)) continue;
     WithBlobName(name, [&] {
-      RecordReader::Value value = records.ReadValue();
-      Require(value.has_checksum || !needs_checksum, "its record is damaged: it has no checksum");
-      if (*key == kContents) return contents.Read(value, first);
-      const std::string type = value.blob.type();
+      BlobProto blob = ParseRecord(key, cursor->value());
+      if (key == kContents) return contents.ReadList(blob);
+      if (!HasChecksum(blob)) contents.MarkUnchecked(key);
+      const std::string type = blob.type();
       const ObjectType* object_type = GlobalRegistry().FindObjectType(type);
-      if (object_type != nullptr && value.blob.content_num_chunks() <= 1)
-        return add(name, LoadObject(object_type, value.blob.content()));
-      if (type == kInt8BlobType) return add(name, QuantizedFromProto(value.blob.qtensor()));
-      if (std::optional<TensorProto> tensor = TensorOf(std::move(value.blob)))
+      if (object_type != nullptr && blob.content_num_chunks() <= 1)
+        return add(name, LoadObject(object_type, blob.content()));
+      if (type == kInt8BlobType) return add(name, QuantizedFromProto(blob.qtensor()));
+      if (std::optional<TensorProto> tensor = TensorOf(std::move(blob)))
         return chunked[name].Add(std::move(*tensor), elements_left);
       blobs.unsupported[name] = type;
     });
@@ -185,12 +246,10 @@ StoredBlobs ReadMinidb(const std::string& path, const Wanted& wanted) try {
   for (auto& named : chunked)
     WithBlobName(named.first, [&] { add(named.first, named.second.Finish()); });
   return blobs;
-} catch (const Error& error) {
-  Fail("cannot read {}: {}", path, error.what());
 }
 
-void WriteMinidb(const std::string& path, const std::map<std::string, const Tensor*>& tensors,
-                 int64_t chunk) {
+void WriteBlobRecords(DbWriter& writer, const std::map<std::string, const Tensor*>& tensors,
+                      int64_t chunk) {
   TensorProto keys;
   keys.set_name(std::string(kWithChecksums));
   ForRecords(tensors, chunk,
@@ -198,12 +257,11 @@ void WriteMinidb(const std::string& path, const std::map<std::string, const Tens
   BlobProto contents = BlobOf(kContents, kStringType);
   contents.set_content(keys.SerializeAsString());
 
-  AtomicFileWriter file(path);
-  AppendRecord(file, kContents, contents);
+  PutRecord(writer, kContents, contents);
   ForRecords(tensors, chunk,
              [&](const std::string& key, const std::string& name, const Tensor& tensor,
-                 int64_t begin) { AppendRecord(file, key, ChunkOf(name, tensor, begin, chunk)); });
-  file.Commit();
+                 int64_t begin) { PutRecord(writer, key, ChunkOf(name, tensor, begin, chunk)); });
+  writer.Commit();
 }
 
 }  // namespace doppio::internal

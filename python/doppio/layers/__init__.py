@@ -1,0 +1,1 @@
+"""Parts of the models of layer_model_helper."""
