@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from race import dlrm
+from race import dlrm, lstm
 
 Arrays = dict[str, NDArray[np.float32]]
 Shape = tuple[int, ...]
@@ -293,6 +293,12 @@ WORKLOADS = {
         _net_files("small_cnn", f"benchmarks/{_SMALL_CNN} as written", net=_SMALL_CNN),
         _net_files(
             "small_cnn/backward", "The same, and all gradients", net=_SMALL_CNN, backward=True
+        ),
+        Workload(
+            "train_lstm",
+            "train_lstm",
+            "A training step of an LSTM: 2 layers, 256 wide, 50 steps, batch 32",
+            lstm.SHAPES,
         ),
         Workload(
             "train_cnn",

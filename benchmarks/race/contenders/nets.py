@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
 
-from race import dlrm
+from race import dlrm, lstm
 from race.models import GRAPHS
 from race.timing import Runner
 from race.workloads import Arrays, Shape
@@ -116,6 +117,14 @@ class Nets:
         else:
             text_format.Merge(data.decode(), proto)
         return self.core.Net(proto)
+
+    def train_lstm(self, inputs: Arrays) -> Runner:
+        model_helper = import_module(".model_helper", self.core.__package__)
+        rnn_cell = import_module(".rnn_cell", self.core.__package__)
+        self.workspace.ResetWorkspace()
+        net, results = lstm.training_net(model_helper, rnn_cell, self.workspace, inputs)
+        self.workspace.CreateNet(net)
+        return Runner(self.run_call(net.Name()), results=lambda: self.workspace.FetchBlobs(results))
 
     def run_net(self, inputs: Arrays) -> Runner:
         return self.ops(inputs, "Add A,B C")

@@ -10,7 +10,7 @@ from typing import Any
 import entmax
 import torch
 
-from race import dlrm
+from race import dlrm, lstm
 from race.contenders.autograd import autograd_runner, mapping_runner
 from race.contenders.transformer import training_step
 from race.timing import Runner
@@ -125,6 +125,26 @@ def conv(inputs: Arrays, stride: int = 1, pad: int = 0, dilation: int = 1) -> Ru
 def eager_add(inputs: Arrays) -> Runner:
     a, b = _tensors(inputs)
     return Runner(lambda: [torch.add(a, b)])
+
+
+def train_lstm(inputs: Arrays) -> Runner:
+    model = torch.nn.LSTM(lstm.WIDTH, lstm.WIDTH, lstm.LAYERS)
+    named = dict(zip(lstm.parameters(inputs), model.parameters()))
+    for name, array in lstm.parameters(inputs).items():
+        named[name].data.copy_(torch.tensor(lstm.swap_last_gates(array)))
+    x, dy = torch.tensor(inputs["X"], requires_grad=True), torch.tensor(inputs["dY"])
+    sgd = torch.optim.SGD(model.parameters(), lr=lstm.RATE, fused=True)
+    outputs: list[Any] = []
+
+    def run() -> None:
+        sgd.zero_grad()
+        x.grad = None
+        y, _ = model(x)
+        y.backward(dy)
+        sgd.step()
+        outputs[:] = [y.detach(), x.grad]
+
+    return Runner(run, results=lambda: [*outputs, lstm.swap_last_gates(named[lstm.CHECKED].grad)])
 
 
 def eager_reduce(inputs: Arrays) -> Runner:
