@@ -46,7 +46,7 @@ def training_net(
 
     blobs = {"X": inputs["X"], "seed": inputs["dY"], "lengths": np.full(BATCH, STEPS, np.int32)}
     blobs |= {str(state): np.zeros((1, BATCH, WIDTH), np.float32) for state in states}
-    blobs |= {"one": np.float32([1]), "rate": np.float32([-RATE])}
+    blobs |= {"one": np.ones(1, np.float32), "rate": np.full(1, -RATE, np.float32)}
     for name, array in parameters(inputs).items():
         blob = "lstm/" + name.replace("layer_0/i2h", "i2h")  # It comes before the step net.
         blobs[blob] = array

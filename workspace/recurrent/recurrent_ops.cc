@@ -2,23 +2,12 @@
 #include "doppio/base/lists.h"
 #include "doppio/compiler/nested_graphs.h"
 #include "doppio/runtime/cpu/threads.h"
-#include "doppio/workspace/recurrent/recurrent_args.h"
+#include "doppio/workspace/recurrent/bound_program.h"
 #include "doppio/workspace/recurrent/step_operators.h"
-#include "doppio/workspace/recurrent/step_runner.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
 namespace {
-
-// What a run leaves for the gradient.
-struct RecurrentRecord {
-  bool complete = false;
-  int64_t steps = 0;
-  std::vector<Tensor> states;
-  std::vector<StateAlias> outputs;
-  NameSet<> kept;
-  StepValuesByName values;
-};
 
 // The last output. Like any activation, it holds the latest run's values; a file gets none.
 struct StepWorkspaces {
@@ -33,10 +22,6 @@ InputSpec RecurrentInput(const WorkspaceOpContext& context, size_t index) {
   const InputSpec input = {context.inputs[index]->tensor().spec(), context.names.inputs[index]};
   Require(input.dtype != DType::kUndefined, "input '{}' has no value yet", input.blob);
   return input;
-}
-
-const Tensor& OnTheHost(const WorkspaceOpContext& context, const Blob& blob) {
-  return context.environment.device_copies.Read(blob, {});
 }
 
 std::span<float> RowsFrom(Tensor& state, int64_t row) {
@@ -56,42 +41,6 @@ void InStepNet(const Body& body) try {
 } catch (const OperatorError& error) {
   Fail("in step_net: {}", error.what());
 }
-
-// A program with its runner and its buffers.
-struct BoundProgram {
-  BoundProgram(StepProgram program, const WorkspaceOpContext& context, StepValuesByName& values)
-      : runner(std::move(program), context, values), buffers(runner.program().buffers.size()) {
-    for (const std::string& name :
-         std::span(runner.program().buffers).subspan(runner.program().states))
-      sequences.push_back(&OuterBlob(context, name));
-  }
-
-  // Sets the buffers of the forward program, and checks them.
-  void Lend(const WorkspaceOpContext& context, const RecurrentRecord& record) {
-    const StepProgram& program = runner.program();
-    for (size_t i = 0; i < program.buffers.size(); ++i) {
-      const Tensor& buffer = i < program.states
-                                 ? record.states[i]
-                                 : OnTheHost(context, *sequences[i - program.states]);
-      buffers[i] = Borrowed(buffer.spec(), buffer.data());
-    }
-    for (const StepLink& link : program.links) {
-      const bool is_gradient = link.buffer >= program.buffers.size();
-      if (is_gradient && link.shaped_like.empty()) continue;  // A read link covers the same rows.
-      const size_t buffer = link.buffer - (is_gradient ? program.buffers.size() : 0);
-      const InputSpec rows = {buffers[buffer].spec(), program.buffers[buffer]};
-      Require(!rows.cpu_only() && rows.shape.rank() > 0, "{} has no rows of numbers to link", rows);
-      const int64_t needed = record.steps - 1 + link.offset + link.window;
-      Require(link.use == StepLink::kWritten ? needed == rows.shape[0] : needed <= rows.shape[0],
-              "over {} steps the link '{}' reaches row {} of {}", record.steps, link.value,
-              needed - 1, rows);
-    }
-  }
-
-  StepRunner runner;
-  std::vector<Tensor> buffers;
-  std::vector<const Blob*> sequences;
-};
 
 struct RecurrentNetwork {
   static constexpr std::string_view kName = "RecurrentNetwork";

@@ -144,7 +144,7 @@ void StepRunner::Run(int64_t steps, std::span<const Tensor> buffers,
                      const StepValuesByName* forward) {
   if (steps == 0) return;
   inner_.threads = outer_.threads;
-  inner_.files = outer_.files;
+  if (std::ranges::any_of(program_.ops, &StepOp::has_effects)) inner_.files = outer_.files;
   LendOuterInputs();
   BeginValues(steps, buffers, forward);
   for (const Stage& stage : stages_) RunStage(stage, steps);
