@@ -7,18 +7,18 @@ namespace doppio::ops {
 using Family = void(Table&);
 Family AttentionFamily, BitmaskFamily, ConvFamily, DetectionFamily, ElementwiseFamily, EntmaxFamily,
     FeatureFamily, FillFamily, ImageFamily, IndexFamily, Int8Family, LanguageFamily, LinearFamily,
-    LossFamily, MovementFamily, NormFamily, OptimizerFamily, PaddingFamily, PoolFamily,
+    LossFamily, MathFamily, MovementFamily, NormFamily, OptimizerFamily, PaddingFamily, PoolFamily,
     QuantizeFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SegmentFamily, SequenceFamily,
-    SignalFamily;
+    SignalFamily, UtilityFamily;
 
 void AddBuiltinOperators(Table& table) {
   for (Family* family :
-       {AttentionFamily, BitmaskFamily,   ConvFamily,     DetectionFamily, ElementwiseFamily,
-        EntmaxFamily,    FeatureFamily,   FillFamily,     ImageFamily,     IndexFamily,
-        Int8Family,      LanguageFamily,  LinearFamily,   LossFamily,      MovementFamily,
-        NormFamily,      OptimizerFamily, PaddingFamily,  PoolFamily,      QuantizeFamily,
-        RecurrentFamily, ReduceFamily,    SamplingFamily, SegmentFamily,   SequenceFamily,
-        SignalFamily})
+       {AttentionFamily, BitmaskFamily,   ConvFamily,      DetectionFamily, ElementwiseFamily,
+        EntmaxFamily,    FeatureFamily,   FillFamily,      ImageFamily,     IndexFamily,
+        Int8Family,      LanguageFamily,  LinearFamily,    LossFamily,      MathFamily,
+        MovementFamily,  NormFamily,      OptimizerFamily, PaddingFamily,   PoolFamily,
+        QuantizeFamily,  RecurrentFamily, ReduceFamily,    SamplingFamily,  SegmentFamily,
+        SequenceFamily,  SignalFamily,    UtilityFamily})
     family(table);
   for (const Synonyms& synonyms : kSynonyms) {
     auto entry = *std::ranges::find(table, synonyms.type, &Table::value_type::name);

@@ -14,6 +14,7 @@
 #include "doppio/operators/elementwise/sum.h"
 #include "doppio/operators/elementwise/unary.h"
 #include "doppio/operators/linear/fc.h"
+#include "doppio/operators/math/functions.h"
 #include "doppio/operators/movement/identities.h"
 #include "doppio/operators/movement/shapes.h"
 #include "doppio/operators/norm/batch_norm.h"
@@ -72,7 +73,8 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
   }
   if (const std::optional<ValueType> type = QuantizedTypeByRule(graph, node)) return *type;
   if (node.Is<FC, FCTransposed>()) return {kFloat};
-  if (IsUnaryFunction(node) || node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};
+  if (node.Is<SpatialBN, AffineChannel, PRelu>()) return {kFloat, x.rank};
+  if (IsUnaryFunction(node)) return {x.dtype != DType::kUndefined ? x.dtype : kFloat, x.rank};
   // A detector's heads come after the regions, whose number only a run can tell.
   for (const char* type : {"RoIAlign", "RoIAlignRotated", "RoIPool", "ResizeNearest"}) {
     if (node.Is(type)) return {kFloat, kImageRank};
@@ -97,9 +99,8 @@ bool IsView(const ParsedOp& op) {
 }
 
 bool IsUnaryFunction(const Node& node) {
-  return [&]<class... F>(ops::List<F...>) {
-    return node.Is<ops::Unary<F>...>();
-  }(ops::formula::kFunctions);
+  const auto is_among = [&]<class... F>(ops::List<F...>) { return node.Is<ops::Unary<F>...>(); };
+  return is_among(ops::formula::kFunctions) || is_among(ops::formula::kRareFunctions);
 }
 
 bool MapsQuantizedElements(const Node& node) {

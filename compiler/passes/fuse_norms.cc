@@ -33,6 +33,10 @@ void TakeNormOperators(Graph& graph) {
   graph.Rewrite([&](const Node& node) {
     const bool centered = node.Is("LayerNorm");
     if (!(centered || node.Is("RMSNorm")) || node.def().output_size() > 1) return false;
+    const auto is_float64 = [&](const std::string& input) {
+      return graph.type(input).dtype == DType::kFloat64;
+    };
+    if (std::ranges::any_of(node.def().input(), is_float64)) return false;
     if (centered && node.input_count() != (node.Arg<bool>("elementwise_affine") ? 3 : 1))
       return false;
     OperatorDef def = MakeRowNorm(node.Arg<int64_t>("axis"),

@@ -39,6 +39,15 @@ Kernel PrepareGeneralGradient(const Params& params, const Toolkit& tools) {
       chain.Add(combine(Arithmetic::kMul, shapes[1 - side]), {dc, inputs[2 - side]}, {product});
       if (!full[side]) sum(product, side);
     }
+  } else if (params.DividesIntegers()) {
+    // Each division rounds, so the product must come before it.
+    const Kernel divide = combine(Arithmetic::kDiv, params.b);
+    const Slot quotient = chain.Temporary(TensorSpec(params.dtype, params.c).bytes());
+    chain.Add(combine(Arithmetic::kMul, params.c), {dc, inputs[3]}, {temporary});
+    chain.Add(divide, {temporary, inputs[2]}, {temporary});
+    chain.Add(divide, {dc, inputs[2]}, {quotient});
+    sum(quotient, 0);
+    sum(temporary, 1, Reducer::kNegatedSum);
   } else {
     const Slot quotient = full[0] ? Out(0) : temporary;
     chain.Add(combine(Arithmetic::kDiv, params.b), {dc, inputs[2]}, {quotient});
@@ -56,15 +65,15 @@ void BinaryGradient::Describe(Schema& op) {
     op.Input("A", kNumbers, "The left operand.").ShapeOnly(IsLinear(arithmetic_));
     op.Input("B", kNumbers, "The right operand.").ShapeOnly(IsLinear(arithmetic_));
   } else if (op.given_inputs() == 3) {
-    op.Input("B", kFloats, "");
-    op.Input("C", kFloats, "");
-    op.Input("dC", kFloats, "");
+    op.Input("B", kNumbers, "");
+    op.Input("C", kNumbers, "");
+    op.Input("dC", kNumbers, "");
     dc = 2;
   } else {
-    op.Input("dC", kFloats, "The gradient of the result.");
-    op.Input("A", kFloats, "The dividend.").ShapeOnly();
-    op.Input("B", kFloats, "The divisor.");
-    op.Input("C", kFloats, "The result.");
+    op.Input("dC", kNumbers, "The gradient of the result.");
+    op.Input("A", kNumbers, "The dividend.").ShapeOnly();
+    op.Input("B", kNumbers, "The divisor.");
+    op.Input("C", kNumbers, "The result.");
   }
   op.Output("dA", "Shaped like A.").InPlaceIfSameShape({dc});
   op.Output("dB", "Shaped like B.").InPlaceIfSameShape({dc});
@@ -98,7 +107,7 @@ double BinaryGradient::Flops(const Params& params) {
 }
 
 bool Params::Fuses() const {
-  if (IsLinear(arithmetic) || c.elements() == 0) return false;
+  if (IsLinear(arithmetic) || DividesIntegers() || c.elements() == 0) return false;
   if (IsFull(a) && IsFull(b)) return true;
   const bool floats = dtype == DType::kFloat32 || dtype == DType::kFloat64;
   return allow_fast_path && floats && (IsFull(a) || IsFull(b));

@@ -15,6 +15,9 @@ struct BinaryGradientParams : Broadcast {
   bool short_form;
 
   bool IsFull(const Shape& operand) const { return operand.elements() == c.elements(); }
+  bool DividesIntegers() const {
+    return arithmetic == Arithmetic::kDiv && (dtype == DType::kInt32 || dtype == DType::kInt64);
+  }
   // Whether one pass over memory computes both gradients: (dC, A, B, C) -> (dA, dB).
   bool Fuses() const;
 
@@ -39,7 +42,7 @@ class BinaryGradient {
   Params Infer(Specs& io) const;
   static double Flops(const Params& params);
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
-  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
+  static std::optional<Kernel> Cuda(const Params& params, const CudaDevice& gpu);
 
  protected:
   explicit BinaryGradient(Arithmetic arithmetic) : arithmetic_(arithmetic) {}

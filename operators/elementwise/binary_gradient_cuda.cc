@@ -46,7 +46,9 @@ Kernel FusedGradient(const BinaryGradientParams& params) {
 
 }  // namespace
 
-Kernel BinaryGradient::Cuda(const Params& params, const CudaDevice& gpu) {
+std::optional<Kernel> BinaryGradient::Cuda(const Params& params, const CudaDevice& gpu) {
+  // It has two divisions that check for zeros, and on a GPU only one link of a chain can report.
+  if (params.DividesIntegers()) return std::nullopt;
   if (!params.Fuses()) return PrepareGeneralGradient(params, ToolkitFor(gpu));
   return Rewired(FusedGradient(params), params.Inputs(), {Out(0), Out(1)});
 }

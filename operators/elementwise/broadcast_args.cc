@@ -18,7 +18,6 @@ Broadcast BroadcastArgs::Resolve(const InputSpec& a, const InputSpec& b) const {
   return {a.dtype, a.shape, b.shape, *c};
 }
 
-// B's shape, with 1s for the axes of A that follow its run.
 Shape BroadcastArgs::LineUp(const InputSpec& a, const InputSpec& b) const {
   const int64_t first = FirstAxis(a, b);
   if (b.shape.elements() == 1) return {};

@@ -10,9 +10,10 @@ class BroadcastArgs {
  public:
   void Describe(Schema& op);
   Broadcast Resolve(const InputSpec& a, const InputSpec& b) const;
+  // By the rule of broadcast=1: B's shape, with 1s for the axes of A that follow its run.
+  Shape LineUp(const InputSpec& a, const InputSpec& b) const;
 
  private:
-  Shape LineUp(const InputSpec& a, const InputSpec& b) const;
   int64_t FirstAxis(const InputSpec& a, const InputSpec& b) const;
 
   bool legacy_ = false;

@@ -4,7 +4,7 @@
 #include "doppio/operators/elementwise/broadcast_args.h"
 #include "doppio/operators/elementwise/formulas.h"
 #include "doppio/operators/elementwise/pairs.h"
-#include "doppio/operators/recipe.h"
+#include "doppio/operators/loop_recipe.h"
 
 namespace doppio::ops {
 
@@ -22,9 +22,10 @@ inline std::vector<GradientBlob> FollowedByInputs(std::vector<GradientBlob> firs
 
 // The base of the operators that combine their inputs from left to right.
 struct InputFold : Composed {
-  static void Describe(Schema& op) {
-    op.Input("X", kFloat32, "Any shape.");
-    op.AnyInputs("others", kFloat32, "Of the same shape.");
+  static void Describe(Schema& op) { DescribeWith(op, kFloat32); }
+  static void DescribeWith(Schema& op, auto types) {
+    op.Input("X", types, "Any shape.");
+    op.AnyInputs("others", types, "Of the same type and shape.");
     op.Output("Y", "Of that shape.").InPlace({0});
   }
   // `combine(i)` is the formula that takes in input i.
@@ -81,7 +82,19 @@ struct Extreme : InputFold {
 };
 
 struct Mean : Named<"Mean", InputFold, "The mean of its inputs at each position."> {
+  static void Describe(Schema& op) { DescribeWith(op, kFloats); }
+  static Recipe OfFloat64(const Shape& shape, int count) {
+    const auto links = [=](const Toolkit& tools, Chain& chain) {
+      const Kernel add = tools.Combine(Arithmetic::kAdd, {DType::kFloat64, shape, shape, shape});
+      for (int i = 1; i < count; ++i) chain.Add(add, {i == 1 ? In(0) : Out(0), In(i)}, {Out(0)});
+      chain.Add(tools.ForEach(formula::DividedBy{static_cast<double>(count)}, {shape.elements()}),
+                {Out(0)}, {Out(0)});
+    };
+    return ChainRecipe("elementwise", PerElement(count, shape), links);
+  }
   static Recipe Infer(Specs& io) {
+    if (io.input(0).dtype == DType::kFloat64 && io.input_count() > 1)
+      return OfFloat64(InferPointwise(io).shape, io.input_count());
     Recipe recipe = Folded(io, [count = io.input_count()](int i) {
       return formula::ScaledSum{.scale = i + 1 == count ? 1 / static_cast<float>(count) : 1};
     });
@@ -96,16 +109,20 @@ struct MeanGradient : Composed {
   static constexpr std::string_view kDoc = "Shares dY evenly among the outputs.";
 
   static void Describe(Schema& op) {
-    op.Input("dY", kFloat32, "The gradient of the result.");
+    op.Input("dY", kFloats, "The gradient of the result.");
     op.Outputs("dX", "One for each forward input.");
   }
   static Recipe Infer(Specs& io) {
     const Shape shape = io.input(0).shape;
+    const DType dtype = io.input(0).dtype;
     const int count = io.output_count();
-    for (int i = 0; i < count; ++i) io.SetOutput(i, DType::kFloat32, shape);
+    for (int i = 0; i < count; ++i) io.SetOutput(i, dtype, shape);
     const auto links = [=](const Toolkit& tools, Chain& chain) {
-      const formula::Scale share = {.scale = 1 / static_cast<float>(count)};
-      for (int i = 0; i < count; ++i) chain.Add(tools.Map(share, shape), {In(0)}, {Out(i)});
+      const Kernel share =
+          dtype == DType::kFloat32
+              ? tools.Map(formula::Scale{.scale = 1 / static_cast<float>(count)}, shape)
+              : tools.ForEach(formula::DividedBy{static_cast<double>(count)}, {shape.elements()});
+      for (int i = 0; i < count; ++i) chain.Add(share, {In(0)}, {Out(i)});
     };
     return ChainRecipe("elementwise", PerElement(count, shape), links);
   }
@@ -150,7 +167,10 @@ struct WeightedSum : Composed {
     for (int first = 0; first < (grad_on_w ? 2 : 1); ++first) {
       for (int i = first; i < g.input_count(); i += 2) gradients.push_back(g.GradIn(i));
     }
-    g.Emit("WeightedSumGradient", FollowedByInputs({g.GradOut(0)}, g), gradients);
+    std::vector<GradientBlob> inputs = FollowedByInputs({g.GradOut(0)}, g);
+    // Only the weights' gradients need X0's values. Otherwise dY stands in, so Y may overwrite X0.
+    if (!grad_on_w) inputs[1] = inputs[0];
+    g.Emit("WeightedSumGradient", inputs, gradients);
   }
 };
 
@@ -281,8 +301,7 @@ struct Sign : Named<"Sign", NumericUnary, "-1, 0 or 1. That of a NaN is 0."> {
     if (x.dtype == DType::kFloat32) return MapRecipe(1, formula::Signum(), x.shape);
     const LoopBody sign = TypeList<double, int32_t, int64_t>::Visit(
         x.dtype, []<class T>(T) -> LoopBody { return formula::SignOf<T>(); });
-    return {PerElement(1, x.shape),
-            [=](const Toolkit& tools) { return tools.ForEach(sign, {x.shape.elements()}); }};
+    return LoopRecipe(1, sign, x.shape);
   }
 };
 

@@ -69,6 +69,26 @@ struct SignOf {
   }
 };
 
+// (X) -> (X / divisor), in float64.
+struct DividedBy {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t i) const {
+    io.out<double>(0)[i] = io.in<double>(0)[i] / divisor;
+  }
+
+  double divisor;
+};
+
+// (X) -> (what is left of X / divisor)
+template <class T>
+struct ModuloConstant {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t i) const {
+    io.out<T>(0)[i] = static_cast<T>(Modulo<int64_t>(io.in<T>(0)[i], divisor, sign_of_divisor));
+  }
+
+  int64_t divisor;
+  bool sign_of_divisor;
+};
+
 // () -> (true)
 struct SetFlag {
   DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t i) const {
@@ -82,9 +102,12 @@ struct ElementwiseFormulas {
                                            RaisedToGradient, Raised, RaisedGradients, Leaked,
                                            Affine, Dropped, DroppedGradient>;
   using Sums = List<Product, LeakedProduct>;
-  using Loops = List<SignOf<double>, SignOf<int32_t>, SignOf<int64_t>, SetFlag, EvaluatePair<float>,
-                     EvaluatePair<double>, EvaluatePair<int8_t>, EvaluatePair<int32_t>,
-                     EvaluatePair<int64_t>>;
+  template <class... F>
+  using WithFloat64 = List<ScalarValue<F, double>..., ScalarSlope<F, double>...>;
+  using Loops = WithFloat64<Mish, Scale, Sqrt>::Plus<
+      DividedBy, ModuloConstant<int32_t>, ModuloConstant<int64_t>, SignOf<double>, SignOf<int32_t>,
+      SignOf<int64_t>, SetFlag, EvaluatePair<float>, EvaluatePair<double>, EvaluatePair<int8_t>,
+      EvaluatePair<int32_t>, EvaluatePair<int64_t>>;
   static const CpuFormulas& Cpu();
   static const CudaFormulas& Cuda();
 };

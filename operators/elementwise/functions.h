@@ -2,30 +2,12 @@
 // an operator and its gradient on every device.
 #pragma once
 
+#include <cmath>
 #include <limits>
 
-#include "doppio/kernels/formula/formula.h"
-#include "doppio/operators/named.h"
+#include "doppio/operators/function.h"
 
 namespace doppio::ops::formula {
-
-enum Role : uint8_t { kX, kY, kDy };
-
-// The gradient operator has these inputs, in Caffe2's order.
-template <Role... kRoles>
-struct Function : Reads<kFull> {
-  static constexpr std::array kGradientInputs = {kRoles...};
-  using GradientReads = Reads<(static_cast<void>(kRoles), kFull)...>;
-
-  static void Describe(auto&) {}
-  // Whether the derivative follows from the inputs of the gradient, with these arguments.
-  static bool HasDerivative() { return true; }
-};
-
-template <class F>
-struct GradientOf : F::GradientReads {
-  F f;
-};
 
 // These are structs and not aliases, because nvcc cannot name a kernel after a string.
 struct Abs : Named<"Abs", Function<kX, kDy>, "Y = |X|. The gradient at 0 is 0."> {};
@@ -34,7 +16,6 @@ struct Erf : Named<"Erf", Function<kX, kDy>, "The error function."> {};
 struct Exp : Named<"Exp", Function<kY, kDy>, "The exponential."> {};
 struct HardSwish : Named<"HardSwish", Function<kX, kDy>, "Y = X * clip(X / 6 + 1 / 2, 0, 1)."> {};
 struct Log : Named<"Log", Function<kX, kDy>, "The natural logarithm."> {};
-struct Mish : Named<"Mish", Function<kX, kY, kDy>, "Y = X * tanh(log(1 + exp(X)))."> {};
 struct Reciprocal : Named<"Reciprocal", Function<kY, kDy>, "Y = 1 / X."> {};
 struct Relu : Named<"Relu", Function<kY, kDy>, "Y = max(X, 0). A NaN stays."> {};
 struct Rsqrt : Named<"Rsqrt", Function<kDy, kY>, "Y = 1 / sqrt(X)."> {};
@@ -42,7 +23,6 @@ struct Sigmoid : Named<"Sigmoid", Function<kY, kDy>, "Y = 1 / (1 + exp(-X))."> {
 struct Sin : Named<"Sin", Function<kX, kDy>, "The sine."> {};
 struct Softplus : Named<"Softplus", Function<kY, kDy>, "Y = log(1 + exp(X))."> {};
 struct Sqr : Named<"Sqr", Function<kX, kDy>, "Y = X * X."> {};
-struct Sqrt : Named<"Sqrt", Function<kY, kDy>, "The square root."> {};
 struct Swish : Named<"Swish", Function<kX, kY, kDy>, "Y = X * sigmoid(X)."> {};
 struct Tanh : Named<"Tanh", Function<kY, kDy>, "The hyperbolic tangent."> {};
 
@@ -87,18 +67,37 @@ struct LeakyRelu : Named<"LeakyRelu", Function<kY, kDy>, "Y = X if X >= 0, else 
   bool HasDerivative() const { return alpha >= 0; }
 };
 
+struct Mish : Named<"Mish", Function<kX, kY, kDy>, "Y = X * tanh(log(1 + exp(X)))."> {
+  using ScalarTypes = List<double>;
+
+  DOPPIO_ANY_DEVICE static double Gate(double x) { return std::tanh(std::log1p(std::exp(x))); }
+  DOPPIO_ANY_DEVICE static double Value(double x) { return x * Gate(x); }
+  DOPPIO_ANY_DEVICE static double Slope(double x, double /*y*/, double dy) {
+    const double gate = Gate(x);
+    return dy * (gate + x * (1 - gate * gate) / (1 + std::exp(-x)));
+  }
+};
+
 struct Scale : Named<"Scale", Function<kDy>, "Y = X * scale."> {
+  using ScalarTypes = List<double>;
   float scale = 1;
 
   void Describe(auto& op) { op.Arg("scale", scale, "The factor."); }
+  DOPPIO_ANY_DEVICE double Value(double x) const { return x * scale; }
+  DOPPIO_ANY_DEVICE double Slope(double dy) const { return dy * scale; }
+};
+
+struct Sqrt : Named<"Sqrt", Function<kY, kDy>, "The square root."> {
+  using ScalarTypes = List<double>;
+
+  DOPPIO_ANY_DEVICE static double Value(double x) { return std::sqrt(x); }
+  DOPPIO_ANY_DEVICE static double Slope(double y, double dy) { return dy / (y + y); }
 };
 
 constexpr List<Abs, Clip, Cos, Elu, Erf, Exp, Gelu, HardSigmoid, HardSwish, LeakyRelu, Log, Mish,
                Reciprocal, Relu, Rsqrt, Scale, Sigmoid, Sin, Softplus, Sqr, Sqrt, Swish, Tanh>
     kFunctions;
 
-template <class... F>
-List<F..., GradientOf<F>...> WithGradients(List<F...>);
 using FunctionsAndGradients = decltype(WithGradients(kFunctions));
 
 }  // namespace doppio::ops::formula

@@ -1,4 +1,4 @@
-// The functions of one number that are too rare to deserve a vector kernel, and all of float64.
+// For ONNX: the functions of one number that have no vector kernel, and all of float64.
 #pragma once
 
 #include "doppio/operators/checks.h"

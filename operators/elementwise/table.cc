@@ -7,6 +7,7 @@
 #include "doppio/operators/elementwise/math_function.h"
 #include "doppio/operators/elementwise/pairs.h"
 #include "doppio/operators/elementwise/rounding.h"
+#include "doppio/operators/elementwise/row_arithmetic.h"
 #include "doppio/operators/elementwise/sum.h"
 #include "doppio/operators/elementwise/unary.h"
 #include "doppio/operators/family.h"
@@ -22,6 +23,7 @@ void ElementwiseFamily(Table& table) {
                Pow, PowGradient, Negative, Sign, RoundDown, RoundUp, RoundToNearest, MathFunction,
                Maximum, Minimum, Remainder, BitwiseAnd, BitwiseOr, BitwiseXor, BitShift,
                PRelu, PReluGradient, AffineChannel, AffineChannelGradient, Dropout, DropoutGrad,
+               ElementwiseLinear, ElementwiseLinearGradient, RowMul, SumReduceLike, Mod,
                EQ, NE, LT, LE, GT, GE, And, Or, Xor, Not, IsNaN, Where,
                Cast, Reinterpret, FloatToHalf, HalfToFloat>(table);
   // clang-format on

@@ -1,6 +1,6 @@
 #include <numbers>
 
-#include "doppio/operators/fill/random.h"
+#include "doppio/operators/fill/draws.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "doppio/operators/fill/random_cpu.cc"
@@ -31,6 +31,21 @@ void FillGaussian(int64_t count, float mean, float deviation, uint64_t key, floa
   });
 }
 
+// Scales 64 random bits to the range, so no number is likelier than another by more than 2^-32.
+Kernel IntegerKernel(const IntegerDraws& draws) {
+  const auto scaled = [draws](uint32_t low, uint32_t high) {
+    const uint64_t range = draws.max - draws.min + 1;
+    return static_cast<uint32_t>(draws.min + ((high * range + (low * range >> 32)) >> 32));
+  };
+  return {"threefry", [=](const Buffers& io) HWY_ATTR {
+            Map<uint32_t>(draws.count,
+                          [=, key = io.random_key, y = io.out<uint32_t>(0)](auto lanes) HWY_ATTR {
+                            const RandomBits bits = Threefry(key, lanes.index);
+                            lanes.Store(LaneByLane<uint32_t>(bits.low, bits.high, scaled), y);
+                          });
+          }};
+}
+
 Kernel RandomKernel(const RandomFill::Params& params) {
   return {"threefry", [params](const Buffers& io) HWY_ATTR {
             const bool from_inputs = io.inputs.size() == 3;
@@ -48,6 +63,11 @@ HWY_AFTER_NAMESPACE();
 namespace doppio::ops {
 
 HWY_EXPORT(RandomKernel);
+HWY_EXPORT(IntegerKernel);
+
+Kernel UniformIntFill::Cpu(const IntegerDraws& draws, const CpuDevice&) {
+  return HWY_DYNAMIC_DISPATCH(IntegerKernel)(draws);
+}
 
 Kernel RandomFill::Cpu(const Params& params, const CpuDevice&) {
   return HWY_DYNAMIC_DISPATCH(RandomKernel)(params);

@@ -35,6 +35,7 @@ struct GatherElement {
 struct PlaceElement {
   DOPPIO_ANY_DEVICE IndexCheck operator()(const Arrays& io, int64_t i) const {
     const int64_t index = type.At(io.inputs[0], i);
+    if (index == -1 && count > length) return {};  // TopK pads a short axis with these.
     if (!InRange(index, length)) return {true, index};
     const int64_t at = inner == 1 ? i / count * length + index
                                   : (i / inner / count * length + index) * inner + i % inner;

@@ -48,6 +48,7 @@ struct TopK {
   int64_t k = 0;
   int64_t axis = -1;
   bool largest = true;
+  bool pad = true;
 
   struct Params {
     RowLayout rows;
@@ -62,9 +63,11 @@ struct TopK {
     op.Output("values", "X with k along the axis.");
     op.Output("indices", "Their positions along it, as int64.");
     op.OptionalOutput("flat_indices", "Their positions in all of X, as a vector.");
-    op.Arg("k", k, "From 1 to the length of the axis.");
+    op.Arg("k", k, "At least 1.");
     op.Arg("axis", axis, "The one to search along.");
     op.Arg("largest", largest, "If 0, the least values, from the least up. A NaN then comes last.");
+    op.Arg("pad", pad,
+           "A k beyond the axis gives the value 0 and the index -1 for the rest. If 0, an error.");
   }
   Params Infer(Specs& io) const {
     const auto [x, given] = io.inputs<2>();
@@ -72,7 +75,7 @@ struct TopK {
     const int64_t count = given.present ? io.ReadIntegers(1)[0] : k;
     const int along = x.Axis(axis);
     const RowLayout rows = RowsAlong(x, along);
-    Require(count >= (given.present ? 0 : 1) && count <= rows.length,
+    Require(count >= (given.present ? 0 : 1) && (pad || count <= rows.length),
             "k is {}, but axis {} of {} has {} elements", count, along, x, rows.length);
     const Shape y = x.shape.With(along, count);
     io.SetOutput(0, x.dtype, y);
@@ -153,7 +156,7 @@ struct BooleanMaskGradient {
 
   static void Describe(Schema& op) {
     op.Input("mask", kBool, "That of the forward pass.");
-    op.Input("dY", kAnyFloat, "The gradient of the result.");
+    op.Input("dY", kFixedSize, "The gradient of the result.");
     op.Output("dX", "Shaped like the forward input.");
   }
   static Params Infer(Specs& io) {

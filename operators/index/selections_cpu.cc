@@ -38,7 +38,7 @@ void FindBest(const T* x, const RowLayout& rows, int64_t k, Ranked* room) {
 template <class T>
 Kernel TopKKernel(const TopK::Params& params, int threads) {
   const RowLayout rows = params.rows;
-  const int64_t k = params.k;
+  const int64_t k = std::min(params.k, rows.length);
   const size_t worker_bytes = internal::AlignUp(2 * k * sizeof(Ranked));
   const auto find = params.largest ? &FindBest<true, T> : &FindBest<false, T>;
   const auto run = [=](const Buffers& io) {
@@ -46,12 +46,12 @@ Kernel TopKKernel(const TopK::Params& params, int threads) {
       auto* best = reinterpret_cast<Ranked*>(io.scratch + share.worker * worker_bytes);
       for (int64_t row = share.begin; row < share.end; ++row) {
         const int64_t start = rows.Start(row);
-        find(io.in<T>(0) + start, rows, k, best);
-        int64_t at = RowLayout{rows.outer, k, rows.inner}.Start(row);
-        for (int64_t i = 0; i < k; ++i, at += rows.inner) {
-          const int64_t source = start + best[i].position * rows.inner;
-          io.out<T>(0)[at] = io.in<T>(0)[source];
-          io.out<int64_t>(1)[at] = best[i].position;
+        if (k > 0) find(io.in<T>(0) + start, rows, k, best);
+        int64_t at = RowLayout{rows.outer, params.k, rows.inner}.Start(row);
+        for (int64_t i = 0; i < params.k; ++i, at += rows.inner) {
+          const int64_t source = i < k ? start + best[i].position * rows.inner : -1;
+          io.out<T>(0)[at] = i < k ? io.in<T>(0)[source] : 0;
+          io.out<int64_t>(1)[at] = i < k ? best[i].position : -1;
           if (auto* flat = io.out<int64_t>(2)) flat[at] = source;
         }
       }

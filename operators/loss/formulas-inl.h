@@ -34,7 +34,16 @@ HWY_INLINE V Evaluate(formula::LogitLossGradient f, V x, V target, V dy) {
   const LogitWeights w = WeightsOf(f.kind, target);
   return dy * F32(f.scale) * MulAdd(w.yes + w.no, Logistic(x), Neg(w.yes + w.linear));
 }
+HWY_INLINE V Evaluate(formula::WeightedLogitTerm, V x, V target, V weight) {
+  return weight * Evaluate(formula::LogitLossTerm{.kind = formula::LogitLoss::kPlain}, x, target);
+}
+HWY_INLINE V Evaluate(formula::WeightedLogitSlope f, V dy, V x, V target, V weight) {
+  return dy * F32(f.scale) * weight * (Logistic(x) - target);
+}
 
+HWY_INLINE V Evaluate(formula::CrossEntropySlope, V p, V target, V dy) {
+  return Neg(dy) * target / AtLeast(p, formula::kLeastProbability);
+}
 HWY_INLINE V Evaluate(formula::CrossEntropyTerm, V p, V target) {
   return Neg(target) * Logarithm(AtLeast(p, formula::kLeastProbability));
 }
@@ -44,6 +53,23 @@ HWY_INLINE std::array<V, 2> Evaluate(formula::ScaledDifference, V a, V b, V fact
 }
 HWY_INLINE std::array<V, 2> Evaluate(formula::ScaledSwap, V a, V b, V factor) {
   return {b * factor, a * factor};
+}
+HWY_INLINE V Evaluate(formula::AbsoluteDifference, V a, V b) { return Abs(a - b); }
+HWY_INLINE std::array<V, 2> Evaluate(formula::ScaledSigns, V a, V b, V factor) {
+  return {TimesSignOf(a - b, factor), TimesSignOf(b - a, factor)};
+}
+
+constexpr float kLeastSquaredLength = 1e-12F;
+
+HWY_INLINE V Evaluate(formula::CosineOfSums, V aa, V bb, V ab) {
+  return ab / (Sqrt(AtLeast(aa, kLeastSquaredLength)) * Sqrt(AtLeast(bb, kLeastSquaredLength)));
+}
+HWY_INLINE std::array<V, 3> Evaluate(formula::CosineFactors, V aa, V bb, V ab, V dy) {
+  const V k = Evaluate(formula::CosineOfSums(), aa, bb, dy);
+  return {k * ab / AtLeast(aa, kLeastSquaredLength), k * ab / AtLeast(bb, kLeastSquaredLength), k};
+}
+HWY_INLINE std::array<V, 2> Evaluate(formula::CosineGradients, V a, V b, V ka, V kb, V k) {
+  return {NegMulAdd(ka, a, k * b), NegMulAdd(kb, b, k * a)};
 }
 
 }  // namespace doppio::ops::HWY_NAMESPACE

@@ -123,13 +123,13 @@ struct SliceGradient : SliceArgs {
   static constexpr std::string_view kDoc = "Puts dY in its place among zeros.";
 
   void Describe(Schema& op) {
-    op.Input("X", kAnyFloat, "The forward input.").ShapeOnly();
+    op.Input("X", kFixedSize, "The forward input.").ShapeOnly();
     if (op.given_inputs() != 2) {
       op.Input("starts", kIndices,
                "Left out, with `ends`, if the forward pass has them as arguments.");
       op.Input("ends", kIndices, "With `starts`.");
     }
-    op.Input("dY", kAnyFloat, "The gradient of the result.");
+    op.Input("dY", kFixedSize, "The gradient of the result.");
     op.Output("dX", "Shaped like X.");
     DescribeArgs(op);
   }
@@ -178,8 +178,8 @@ struct ExpandGradient : Composed {
   static constexpr std::string_view kDoc = "Sums dY to X's shape.";
 
   static void Describe(Schema& op) {
-    op.Input("dY", kFloats, "The gradient of the result.");
-    op.Input("X", kFloats, "The forward input.").ShapeOnly();
+    op.Input("dY", kNumbers, "The gradient of the result.");
+    op.Input("X", kNumbers, "The forward input.").ShapeOnly();
     op.Output("dX", "Shaped like X.");
   }
   static Recipe Infer(Specs& io) {
@@ -242,7 +242,7 @@ struct TileGradient : TileArgs {
   static constexpr std::string_view kDoc = "Sums the copies.";
 
   void Describe(Schema& op) {
-    op.Input("dY", kFloats, "The gradient of the result.");
+    op.Input("dY", kNumbers, "The gradient of the result.");
     op.Output("dX", "Shaped like the forward input.");
     DescribeArgs(op);
   }

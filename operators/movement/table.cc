@@ -9,6 +9,7 @@
 #include "doppio/operators/movement/strided.h"
 #include "doppio/operators/movement/transfer.h"
 #include "doppio/operators/movement/upsamplings.h"
+#include "doppio/operators/movement/variants.h"
 
 namespace doppio::ops {
 
@@ -17,7 +18,9 @@ void MovementFamily(Table& table) {
   AddOperators<NoFormulas,
                Copy, Alias, EnsureDense, StopGradient, Transfer<true>, Transfer<false>,
                Reshape, ResizeLike, Flatten, FlattenToVec, ExpandDims, Squeeze,
-               ShapeOf, Size, IsEmpty,
+               EnsureCPUOutput, CopyOnDeviceLike, AliasWithName, NegateGradient,
+               PrependDim, MergeDim,
+               ShapeOf, Size, IsEmpty, HasElements,
                Concat, Split, Slice, SliceGradient, Expand, ExpandGradient, Tile, TileGradient,
                StridedSlice, Repeat, Pad, MoveBlocks<true>, MoveBlocks<false>,
                Transpose, Reorder<true>, Reorder<false>, Shuffle<true>, Shuffle<false>,

@@ -79,6 +79,22 @@ HWY_INLINE V Evaluate(formula::OverLengthGradient, V x, V dy, V squares, V produ
   const V inverse = InverseLength(squares);
   return inverse * NegMulAdd(x * inverse, product * inverse, dy);
 }
+HWY_INLINE V Evaluate(formula::OverNorm, V x, V norm) {
+  return IfThenZeroElse(norm == F32(0), x / norm);
+}
+HWY_INLINE V Evaluate(formula::OverNormGradient, V x, V dy, V norm, V product) {
+  return Evaluate(formula::OverNorm(), dy - TimesSignOf(x, product / norm), norm);
+}
+HWY_INLINE V Evaluate(formula::RmsSlope, V x, V scaled, V inverse, V product) {
+  return inverse * NegMulAdd(x * inverse, product * inverse, scaled);
+}
+HWY_INLINE V Evaluate(formula::MomentsSlope f, V dmean, V dvariance, V x, V mean) {
+  return F32(f.scale) * MulAdd(dvariance + dvariance, x - mean, dmean);
+}
+HWY_INLINE V Evaluate(formula::PowerSumSlope f, V x, V dy) {
+  const V share = dy * F32(f.scale);
+  return f.squares ? (x + x) * share : TimesSignOf(x, share);
+}
 HWY_INLINE V Evaluate(formula::L1Gradient, V dy, V x) { return TimesSignOf(x, dy); }
 HWY_INLINE V Evaluate(formula::L2Gradient, V dy, V x, V y) {
   return IfThenZeroElse(y == F32(0), dy * x / y);

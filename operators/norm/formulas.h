@@ -6,6 +6,7 @@
 
 #include "doppio/kernels/cuda/indexer.h"
 #include "doppio/kernels/formula/formula.h"
+#include "doppio/operators/norm/float64_loops.h"
 
 namespace doppio::ops::formula {
 
@@ -56,6 +57,20 @@ struct SquareRoot : Reads<kFull> {};
 // (x, sum of squares) -> x / length, and (x, dY, sum of squares, sum of x * dY) -> dX.
 struct OverLength : Reads<kFull, kB> {};
 struct OverLengthGradient : Reads<kFull, kFull, kB, kB> {};
+// The same with the sum of magnitudes as the length.
+struct OverNorm : Reads<kFull, kB> {};
+struct OverNormGradient : Reads<kFull, kFull, kB, kB> {};
+// (x, dY * gamma, rrms, the mean of the first two's product) -> RMSNorm's dX
+struct RmsSlope : Reads<kFull, kFull, kB, kB> {};
+// (dmean, dvariance, x, mean) -> dX
+struct MomentsSlope : Reads<kB, kB, kFull, kB> {
+  float scale;
+};
+// (x, dY) -> dX, of a sum of squares or of magnitudes.
+struct PowerSumSlope : Reads<kFull, kScalar> {
+  bool squares;
+  float scale;
+};
 // (dY, x) -> dX, and (dY, x, y) -> dX.
 struct L1Gradient : Reads<kB, kFull> {};
 struct L2Gradient : Reads<kB, kFull, kB> {};
@@ -122,11 +137,12 @@ struct NormFormulas {
   using Maps =
       List<Deviations, CorrectedMoments, Standardized, Normalized, FixedNormalized, RunningMoments,
            MomentsOfSums, SharesOfBatches, NormShares, ElementShares, NormalizedGradient,
-           FixedNormGradient, Inverse, SquareRoot, OverLength, OverLengthGradient, L1Gradient,
-           L2Gradient, ScaledShiftedExp, NaturalLog, LogProbability, LrnRatio, LrnGradient>;
+           FixedNormGradient, Inverse, SquareRoot, OverLength, OverLengthGradient, OverNorm,
+           OverNormGradient, RmsSlope, MomentsSlope, PowerSumSlope, L1Gradient, L2Gradient,
+           ScaledShiftedExp, NaturalLog, LogProbability, LrnRatio, LrnGradient>;
   using Sums = List<SquaredDeviation, CenteredProduct, FarMean, FarDeviation, Itself, Magnitude,
                     Square, Product, ShiftedExp>;
-  using Loops = List<SetOne, LrnElement>;
+  using Loops = List<SetOne, LrnElement, NormalizeRow, NormalizeRowGradient, ColumnGradients>;
   static const CpuFormulas& Cpu();
   static const CudaFormulas& Cuda();
 };

@@ -1,6 +1,7 @@
 // GroupNorm, InstanceNorm and LayerNorm, which normalise each sample by itself.
 #pragma once
 
+#include "doppio/operators/norm/float64.h"
 #include "doppio/operators/norm/normalization.h"
 #include "doppio/operators/order.h"
 
@@ -136,6 +137,9 @@ struct LayerArgs : NormalizationArgs {
     const auto [rows, columns] = x.AsMatrix(axis);
     return Over({rows, columns}, {rows, 1}, elementwise_affine ? Shape{1, columns} : Shape{1, 1});
   }
+  static formula::Float64Rows InFloat64(const Normalization& norm) {
+    return {norm.x[0], norm.x[1], /*centered=*/true, norm.epsilon};
+  }
 };
 
 struct LayerNorm : LayerArgs {
@@ -144,10 +148,9 @@ struct LayerNorm : LayerArgs {
   bool keepdims = false;
 
   void Describe(Schema& op) {
-    op.Input("X", kFloat32, "One or more axes.");
-    op.OptionalInput("scale", kFloat32,
-                     "With elementwise_affine=1, one for each element of a row.");
-    op.OptionalInput("bias", kFloat32, "Likewise.");
+    op.Input("X", kFloats, "One or more axes.");
+    op.OptionalInput("scale", kFloats, "With elementwise_affine=1, one for each element of a row.");
+    op.OptionalInput("bias", kFloats, "Likewise.");
     op.Output("Y", "Shaped like X.").InPlace({0});
     op.OptionalOutput("mean", "The axes before `axis`, then 1. The gradient needs it.");
     op.OptionalOutput("std", "sqrt(var + epsilon), likewise.");
@@ -164,6 +167,8 @@ struct LayerNorm : LayerArgs {
     Shape per_row = x.shape.Before(x.Axis(axis)).Append({1});
     while (keepdims && per_row.rank() < x.shape.rank()) per_row = per_row.Append({1});
     for (const int i : {1, 2}) io.SetOutput(i, x.dtype, per_row);
+    if (AllAreFloat64(io))
+      return Float64NormRecipe(PerElement(7, norm.x), InFloat64(norm), {Out(0), Out(1), Out(2)});
     const auto links = [norm, affine = elementwise_affine, outputs = io.output_count()](
                            const Toolkit& tools, Chain& chain) {
       Normalization::Moments moments = {norm.MomentSlot(chain, 1, outputs),
@@ -194,12 +199,12 @@ struct LayerNormGradient : LayerArgs {
   static constexpr std::string_view kDoc = "The gradients of LayerNorm.";
 
   void Describe(Schema& op) {
-    op.Input("dY", kFloat32, "The gradient of the result.");
-    op.Input("Y", kFloat32, "The forward result.").ShapeOnly();
-    op.Input("mean", kFloat32, "That of the forward pass.");
-    op.Input("std", kFloat32, "Likewise.");
-    op.Input("X", kFloat32, "The forward input.");
-    op.OptionalInput("scale", kFloat32, "With elementwise_affine=1.");
+    op.Input("dY", kFloats, "The gradient of the result.");
+    op.Input("Y", kFloats, "The forward result.").ShapeOnly();
+    op.Input("mean", kFloats, "That of the forward pass.");
+    op.Input("std", kFloats, "Likewise.");
+    op.Input("X", kFloats, "The forward input.");
+    op.OptionalInput("scale", kFloats, "With elementwise_affine=1.");
     op.Output("dX", "Shaped like X.");
     op.OptionalOutput("dscale", "With elementwise_affine=1.");
     op.OptionalOutput("dbias", "Likewise.");
@@ -215,6 +220,10 @@ struct LayerNormGradient : LayerArgs {
     if (scale.present) RequireElements(scale, norm.x[1], "columns");
     io.SetOutput(0, x.dtype, x.shape);
     for (const int i : {1, 2}) io.SetOutput(i, x.dtype, scale.shape);
+    if (AllAreFloat64(io)) {
+      return Float64NormGradientRecipe(PerElement(11, norm.x), InFloat64(norm),
+                                       {In(0), In(4), In(5), In(2), In(3)}, elementwise_affine);
+    }
     const auto links = [norm, affine = elementwise_affine](const Toolkit& tools, Chain& chain) {
       const Normalization::Moments moments = {In(2), TemporaryFloats(chain, norm.moments)};
       chain.Add(tools.Map(formula::Inverse(), norm.moments), {In(3)}, {moments.inverse});

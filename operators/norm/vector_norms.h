@@ -50,14 +50,19 @@ struct NormalizeGradient : NormalizeArgs {
     DescribeAxis(op);
   }
   Recipe Infer(Specs& io) const {
-    const Summation sum = Resolve(io);
+    return WithSums(Resolve(io), formula::Square(), formula::OverLengthGradient());
+  }
+  // `slope` reads X, dY, and the sums of `term` and of X * dY.
+  static Recipe WithSums(const Summation& sum, const AnyFormula& term, const AnyFormula& slope) {
     return ChainRecipe("vectors", PerElement(7, sum.from), [=](const Toolkit& tools, Chain& chain) {
-      const Slot squares = TemporaryFloats(chain, sum.to);
+      // A vector of one element becomes 1 or -1. The formula would leave its rounding errors.
+      if (sum.from == sum.to)
+        return chain.Add(tools.Zeros(sum.from.elements() * sizeof(float)), {}, {Out(0)});
+      const Slot terms = TemporaryFloats(chain, sum.to);
       const Slot products = TemporaryFloats(chain, sum.to);
-      chain.Add(tools.Sum(formula::Square(), sum), {In(0)}, {squares});
+      chain.Add(tools.Sum(term, sum), {In(0)}, {terms});
       chain.Add(tools.Sum(formula::Product(), sum), {In(0), In(1)}, {products});
-      chain.Add(tools.Map(formula::OverLengthGradient(), {sum.from, sum.to}),
-                {In(0), In(1), squares, products}, {Out(0)});
+      chain.Add(tools.Map(slope, {sum.from, sum.to}), {In(0), In(1), terms, products}, {Out(0)});
     });
   }
 };

@@ -8,8 +8,9 @@ namespace doppio::ops::formula {
 
 struct ReduceFormulas : NoFormulas {
   template <class... T>
-  using WithFolds = List<MultiplyAll<T>..., AccumulateRow<T>..., SetTo<T>...>;
-  using Loops = WithFolds<float, double, int32_t, int64_t>::Plus<SumPrefix, SpreadOverPrefix>;
+  using WithFolds = List<MultiplyAll<T>..., AccumulateRow<T>..., SetTo<T>..., SumPrefix<T>...,
+                         SpreadOverPrefix<T>...>;
+  using Loops = WithFolds<float, double, int32_t, int64_t>::Plus<MaxOfPrefix, SelectInPrefix>;
   static const CudaFormulas& Cuda();
 };
 

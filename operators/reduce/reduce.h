@@ -129,6 +129,14 @@ struct ReduceAllGradient : Composed {
   }
 };
 
+struct SumElementsInt : Named<"SumElementsInt", Composed, "The sum of all elements."> {
+  static void Describe(Schema& op) {
+    op.Input("X", kIndices, "Any shape.");
+    op.Output("Y", "A scalar.");
+  }
+  static Recipe Infer(Specs& io) { return ReduceAll<false>().Infer(io); }
+};
+
 using SumElements =
     Named<"SumElements", ReduceAll<false>, "The sum, or the mean, of all elements.">;
 using AveragedLoss = Named<"AveragedLoss", ReduceAll<true>, "The mean of all elements.">;

@@ -13,9 +13,10 @@ void ReduceFamily(Table& table) {
                ReduceSum, ReduceSumGradient, ReduceMean, ReduceMeanGradient,
                ReduceMax, ReduceMaxGradient, ReduceMin, ReduceMinGradient,
                ReduceProd, CumSum, CumProd, LogCumSumExp,
-               SumElements, SumElementsGradient, AveragedLoss, AveragedLossGradient,
+               SumElements, SumElementsGradient, AveragedLoss, AveragedLossGradient, SumElementsInt,
                FrontSum, ReduceEndGradient<FrontSum>,
                FrontMean, ReduceEndGradient<FrontMean>,
+               FrontMax, EndMaxGradient<FrontMax>, BackMax, EndMaxGradient<BackMax>,
                BackSum, ReduceEndGradient<BackSum>,
                BackMean, ReduceEndGradient<BackMean>>(table);
   // clang-format on

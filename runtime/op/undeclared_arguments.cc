@@ -51,6 +51,7 @@ constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
     // Inherited from the forward operator.
     {"ConvGradient ConvTransposeGradient", "no_gradient_to_input"},
     {"HalfToFloat", "clip"},
+    {"RMSNormGradient", "eps"},
     {"LengthsTopKGradient", "k"},
     {"SparseToDenseMaskGradient", "max_skipped_indices return_presence_mask"},
     {"UnsortedSegmentMean UnsortedSegmentSum UnsortedSegmentWeightedSum", "num_segments"},
@@ -61,7 +62,7 @@ constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
      "grad_on_weights"},
     {"SparseToDense", "dense_gradient"},
     {"SpatialBNGradient", "momentum"},
-    {"TopKGradient", "k"},
+    {"TopKGradient", "k pad"},
 });
 
 // Those of which only Caffe2's default is implemented.

@@ -43,6 +43,7 @@ OperatorProfile CostOf(const std::string& line) {
   }
   workspace.FeedBlob("labels", Tensor(DType::kInt32, {10}));
   workspace.FeedBlob("flags", Tensor(DType::kBool, {4}));
+  workspace.FeedBlob("no_flags", Tensor(DType::kBool, {0}));
   workspace.FeedBlob("bytes18", Tensor(DType::kUInt8, {18}));
   workspace.FeedBlob("bytes2x2x2x2", Tensor(DType::kUInt8, {2, 2, 2, 2}));
   workspace.FeedBlob("halves", Tensor(DType::kFloat16, {4}));
@@ -198,6 +199,68 @@ std::vector<Count> RankingCounts() {
                            : 30,
         smooth || reducer == "Max" ? 76 : 43);
   }
+  return counts;
+}
+
+std::vector<Count> RareCounts() {
+  std::vector<Count> counts = {
+      {"Float16ConstantFill x4 -> Y", 0, 2},
+      {"Float16UniformFill x4 -> Y", 0, 2},
+      {"GivenTensorByteStringToUInt8Fill -> Y shape=[4] values=abcd", 0, 1},
+      {"WeightedSample x10x3 -> Y", 60, 40},
+      {"HasElements x10x3 -> Y", 0, 0.25},
+      {"CopyOnDeviceLike x10x3,x3 -> Y", 0, 60},
+      {"Glu x2x4 -> Y", 8, 12},
+      {"GluGradient x2x4,x2x2 -> dX", 20, 20},
+      {"ElementwiseLinear x10x3,x3,x3 -> Y", 60, 66},
+      {"ElementwiseLinearGradient x10x3,x10x3,x3 -> dX,dw,db", 120, 99},
+      {"RowMul x10x3,x10 -> Y", 30, 70},
+      {"SumReduceLike x10x3,x3 -> Y", 27, 33},
+      {"Mod i3 -> Y divisor=2", 3, 6},
+      {"SumElementsInt i3 -> Y", 2, 4},
+      {"CosineSimilarity x10x3,x10x3 -> Y", 180, 70},
+      {"CosineSimilarityGradient x10x3,x10x3,x10 -> dA,dB", 360, 130},
+      {"L1DistanceGradient x10x3,x10x3,x10 -> dA,dB", 60, 130},
+      {"CrossEntropyGradient x10x3,x10x3,x10 -> dX", 60, 100},
+      {"WeightedSigmoidCrossEntropyWithLogits x10x3,x10x3,x10x3 -> Y", 180, 100},
+      {"WeightedSigmoidCrossEntropyWithLogitsGradient x10,x10x3,x10x3,x10x3 -> dX", 120, 130},
+      {"MarginRankingCriterion x10,x10,labels -> Y", 40, 40},
+      {"MarginRankingCriterionGradient x10,x10,labels,x10 -> dA,dB", 60, 60},
+      {"CosineEmbeddingCriterion x10,labels -> Y", 20, 30},
+      {"CosineEmbeddingCriterionGradient x10,labels,x10 -> dS", 20, 40},
+      {"MakeTwoClass x10 -> Y", 10, 30},
+      {"MakeTwoClassGradient x2x2 -> dP", 2, 6},
+      {"Moments x10x3 -> M,V axes=[0]", 120, 36},
+      {"MomentsGradient x3,x3,x10x3,x3 -> dX axes=[0]", 120, 69},
+      {"LpNormGradient x10x3,x -> dX", 30, 61},
+      {"NormalizeL1 x10x3 -> Y", 90, 60},
+      {"NormalizeL1Gradient x10x3,x10x3 -> dX", 210, 90},
+      {"RMSNormGradient x10x3,x10x3,x3,x10 -> dX,dg,db", 330, 90 + 9 + 10},
+      {"ReduceFrontMax x10x3 -> Y", 27, 33},
+      {"ReduceBackMax x10x3 -> Y", 20, 40},
+      {"ReduceFrontMaxGradient x3,x10x3,x3 -> dX", 30, 66},
+      {"ReduceBackMaxGradient x10,x10x3,x10 -> dX", 30, 80},
+      {"EnforceFinite x10x3", 30, 30},
+      {"ZeroGradient x10x3", 0, 0},
+      {"Summarize x10x3 -> Y", 180, 34},
+      {"MultiClassAccuracy x10x3,labels -> A,N", 30, 46},
+      {"IsMemberOf labels -> Y value=[1]", 0, 12.5},
+      {"BooleanUnmask no_flags,x0 -> Y", 0, 0}};
+  const auto add = [&](std::initializer_list<const char*> types, const char* rest, double flops,
+                       double elements) {
+    for (const char* type : types) counts.push_back({std::string(type) + rest, flops, elements});
+  };
+  const auto functions = {"Acos",  "Asin",  "Atan", "Cbrt", "Cosh",     "Cube", "Log1p",
+                          "Logit", "ReluN", "Selu", "Sinh", "Softsign", "Tan",  "ThresholdedRelu"};
+  add(functions, " x10x3 -> Y", 30, 60);
+  add(functions, "Gradient x10x3,x10x3 -> dX", 30, 90);
+  add({"ReplaceNaN", "NanCheck"}, " x10x3 -> Y", 30, 60);
+  add({"RangeFill", "DiagonalFill", "UniformIntFill", "UniqueUniformFill min=0 max=99"},
+      " x10x3 -> Y", 0, 30);
+  add({"EnsureCPUOutput", "AliasWithName", "NegateGradient", "MergeDim", "PrependDim dim_size=2"},
+      " x10x3 -> Y", 0, 60);
+  add({"L1Distance", "CrossEntropy"}, " x10x3,x10x3 -> Y", 90, 70);
+  add({"SumSqrElements", "LpNorm"}, " x10x3 -> Y", 60, 31);
   return counts;
 }
 
@@ -545,6 +608,7 @@ std::vector<Count> Counts() {
       {"AtomicIter mutex,count -> Y", 1, 4},
       {"LearningRate count -> Y base_lr=1.0 policy=fixed", 1, 3},
       {"CreateMutex -> Y", 0, 0}};
+  std::ranges::copy(RareCounts(), std::back_inserter(counts));
   counts.insert(counts.end(), more.begin(), more.end());
   std::ranges::copy(PaddingCounts(), std::back_inserter(counts));
   std::ranges::copy(RankingCounts(), std::back_inserter(counts));

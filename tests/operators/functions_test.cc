@@ -16,8 +16,12 @@ double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 const std::vector<Function> kFunctions = {
     {"Abs", [](double x) { return std::abs(x); }},
+    {"Atan", [](double x) { return std::atan(x); }},
+    {"Cbrt", [](double x) { return std::cbrt(x); }},
     {"Clip min=-0.5 max=1.5", [](double x) { return std::clamp(x, -0.5, 1.5); }},
     {"Cos", [](double x) { return std::cos(x); }},
+    {"Cosh", [](double x) { return std::cosh(x); }},
+    {"Cube", [](double x) { return x * x * x; }},
     {"Elu alpha=1.5", [](double x) { return x < 0 ? 1.5 * std::expm1(x) : x; }},
     {"Erf", [](double x) { return std::erf(x); }},
     {"Exp", [](double x) { return std::exp(x); }},
@@ -31,6 +35,7 @@ const std::vector<Function> kFunctions = {
     {"HardSwish", [](double x) { return x * std::clamp((x + 3) / 6, 0.0, 1.0); }},
     {"LeakyRelu alpha=0.25", [](double x) { return x < 0 ? x / 4 : x; }},
     {"Log", [](double x) { return std::log(x); }, true},
+    {"Log1p", [](double x) { return std::log1p(x); }, true},
     {"Mish", [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }},
     {"Negative", [](double x) { return -x; }},
     {"Pow exponent=3.0", [](double x) { return x * x * x; }},
@@ -39,15 +44,21 @@ const std::vector<Function> kFunctions = {
     {"Pow exponent=0.0", [](double) { return 1.0; }},
     {"Pow exponent=1.75", [](double x) { return std::pow(x, 1.75); }, true},
     {"Reciprocal", [](double x) { return 1 / x; }},
+    {"ReluN n=1.5", [](double x) { return std::clamp(x, 0.0, 1.5); }},
     {"Rsqrt", [](double x) { return 1 / std::sqrt(x); }, true},
     {"Scale scale=2", [](double x) { return 2 * x; }},
+    {"Selu alpha=1.5 scale=1.125",
+     [](double x) { return 1.125 * (x < 0 ? 1.5 * std::expm1(x) : x); }},
     {"Sigmoid", Logistic},
     {"Sin", [](double x) { return std::sin(x); }},
+    {"Sinh", [](double x) { return std::sinh(x); }},
     {"Softplus", [](double x) { return x > 50 ? x : std::log1p(std::exp(x)); }},
+    {"Softsign", [](double x) { return x / (1 + std::abs(x)); }},
     {"Sqr", [](double x) { return x * x; }},
     {"Sqrt", [](double x) { return std::sqrt(x); }, true},
     {"Swish", [](double x) { return x * Logistic(x); }},
-    {"Tanh", [](double x) { return std::tanh(x); }}};
+    {"Tanh", [](double x) { return std::tanh(x); }},
+    {"ThresholdedRelu alpha=-0.75", [](double x) { return x > -0.75 ? x : 0; }}};
 
 OperatorCase CaseOf(const Function& f, const Array& x) {
   return {f.op, {x}, Giving([f](const Arrays& in) {
@@ -89,6 +100,25 @@ TEST(Functions, KeepTheirDigitsOverTheWholeRange) {
         ASSERT_TRUE(right) << f.op << " of " << x[i] << " is " << exact << ", not " << got;
       }
     });
+  }
+}
+
+// These have poles or ends near 1.
+TEST(Functions, OfSmallNumbers) {
+  Random random;
+  const auto logit = [](double x) {
+    const double p = std::clamp(x, 0.25, 0.75);
+    return std::log(p / (1 - p));
+  };
+  for (const Function& f : {Function{"Acos", std::acos},
+                            {"Asin", std::asin},
+                            {"Tan", std::tan},
+                            {"Log1p", std::log1p},
+                            {"Logit eps=0.25", logit}}) {
+    Array x = random.Values({5, 13});
+    for (double& value : x.values) value = static_cast<float>(value * 0.45);
+    CheckBoth(CaseOf(f, x));
+    CheckForward(CaseOf(f, Array({5}, {-1, 1, -3, 1000, NAN})));
   }
 }
 

@@ -132,7 +132,7 @@ TEST(Index, ArgMaxAndTopK) {
   EXPECT_EQ(Results("ArgMax keepdims=0", {odd})[0], Tensor::Of<int64_t>({}, {1}));
   EXPECT_EQ(Results("TopK k=3", {odd}, 2)[1], Tensor::Of<int64_t>({3}, {1, 3, 2}));
   EXPECT_EQ(Results("TopK k=3 largest=0", {odd}, 2)[1], Tensor::Of<int64_t>({3}, {0, 2, 1}));
-  EXPECT_TRUE(Rejects("TopK X -> Y,I k=4", {F32({3})}, {"k is 4"}));
+  EXPECT_TRUE(Rejects("TopK X -> Y,I k=4 pad=0", {F32({3})}, {"k is 4"}));
 }
 
 TEST(Index, BooleanMask) {

@@ -57,6 +57,11 @@ int64_t BytesOf(const Array& array) {
 
 // Those that docs/cuda.md lists.
 bool StaysOnTheCpu(const std::string& type) {
+  for (const char* part : {"RangeFill", "DiagonalFill", "UniformIntFill", "UniqueUniformFill",
+                           "WeightedSample", "Float16", "ByteString", "NanCheck", "Summarize",
+                           "MultiClassAccuracy", "IsMemberOf", "BooleanUnmask", "HasElements"}) {
+    if (type.find(part) != std::string::npos) return true;
+  }
   constexpr std::array kTypes = {"And",
                                  "AtomicIter",
                                  "BatchGatherGradient",
@@ -90,8 +95,9 @@ bool StaysOnTheCpu(const std::string& type) {
                                  "TensorScatter",
                                  "Where",
                                  "Xor"};
-  for (const char* part : {"ackSegments", "PackedSegs", "Padding", "PadEmpty", "RNNSequence",
-                           "SequenceMask", "LSTMUnit", "GRUUnit", "RecurrentNetwork", "CTC", "Perplexity", "Sinusoid"}) {
+  for (const char* part :
+       {"ackSegments", "PackedSegs", "Padding", "PadEmpty", "RNNSequence", "SequenceMask",
+        "LSTMUnit", "GRUUnit", "RecurrentNetwork", "CTC", "Perplexity", "Sinusoid"}) {
     if (type.find(part) != std::string::npos) return true;
   }
   constexpr std::array kWordsOfRanking = {

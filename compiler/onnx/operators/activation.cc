@@ -54,11 +54,11 @@ Expression SoftplusOf(Node&, const Expression& x) {
   return (-x.Abs()).Apply("Exp").Apply("Log1p") + x.AtLeast(0);
 }
 
-Expression MishOf(Node& node, const Expression& x) {
-  return x.is_float32() ? x.Emit("Mish") : x * SoftplusOf(node, x).Apply("Tanh");
-}
+Expression MishOf(Node&, const Expression& x) { return x.Emit("Mish"); }
 
-Expression SoftsignOf(Node&, const Expression& x) { return x / (x.Abs() + 1); }
+Expression SoftsignOf(Node&, const Expression& x) {
+  return x.is_float32() ? x.Emit("Softsign") : x / (x.Abs() + 1);
+}
 
 Expression HardSigmoidOf(Node& node, const Expression& x) {
   const auto alpha = node.Attribute<float>("alpha", 0.2F);
@@ -81,8 +81,10 @@ Expression EluOf(Node& node, const Expression& x) {
 }
 
 Expression SeluOf(Node& node, const Expression& x) {
-  return EluWith(x, node.Attribute<float>("alpha", 1.67326324F)) *
-         node.Attribute<float>("gamma", 1.05070099F);
+  const auto alpha = node.Attribute<float>("alpha", 1.67326324F);
+  const auto gamma = node.Attribute<float>("gamma", 1.05070099F);
+  if (x.is_float32()) return x.Emit("Selu", {{"alpha", alpha}, {"scale", gamma}});
+  return EluWith(x, alpha) * gamma;
 }
 
 Expression CeluOf(Node& node, const Expression& x) {
@@ -98,7 +100,8 @@ Expression LeakyReluOf(Node& node, const Expression& x) {
 }
 
 Expression ThresholdedReluOf(Node& node, const Expression& x) {
-  return (x > node.Attribute<float>("alpha", 1)).Select(x, 0);
+  const auto alpha = node.Attribute<float>("alpha", 1);
+  return x.is_float32() ? x.Emit("ThresholdedRelu", {{"alpha", alpha}}) : (x > alpha).Select(x, 0);
 }
 
 Values TranslateRelu(Node& node) {

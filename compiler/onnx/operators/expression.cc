@@ -57,7 +57,8 @@ Expression Expression::Reduce(std::string_view type, const Integers& axes, bool 
 
 Expression Expression::Apply(std::string_view function) const {
   constexpr auto kVectorized = std::to_array<std::string_view>(
-      {"Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Round", "Sin", "Sqrt", "Tanh"});
+      {"Abs", "Acos", "Asin", "Atan", "Ceil", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log", "Log1p",
+       "Round", "Sin", "Sinh", "Sqrt", "Tan", "Tanh"});
   if (is_float32() && std::ranges::count(kVectorized, function) > 0) return Emit(function);
   return Emit("MathFunction", {{"function", std::string(function)}});
 }

@@ -74,10 +74,12 @@ Values TopK(Node& node) {
   const Value wide = Expression(node, x).Widened();
   const Value k = node.opset() < 10 ? node.List({node.Attribute<int64_t>("k")}) : node.input(1);
   const int64_t count = SingleConstantInteger(node, k).value_or(0);
-  const Values best = node.EmitMany(
-      "TopK", {wide, count > 0 ? Value() : k},
-      {{"k", count}, IntegerAttribute(node, "axis", -1), IntegerAttribute(node, "largest", 1)},
-      {wide.dtype, DType::kInt64});
+  const Values best = node.EmitMany("TopK", {wide, count > 0 ? Value() : k},
+                                    {{"k", count},
+                                     IntegerAttribute(node, "axis", -1),
+                                     IntegerAttribute(node, "largest", 1),
+                                     {"pad", 0}},
+                                    {wide.dtype, DType::kInt64});
   return {node.Cast(best[0], x.dtype), best[1]};
 }
 

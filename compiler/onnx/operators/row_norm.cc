@@ -4,7 +4,7 @@
 namespace doppio::onnx {
 namespace {
 
-// We compute in float32, so a node that asks for more is refused.
+// We compute in X's type or in float32, so a node that asks for more is refused.
 void RequireStashOfAtMost32Bits(Node& node) {
   const DType stash = ElementType(node.Attribute<int64_t>("stash_type", 1));
   Require(Stored(stash) == DType::kFloat32, "the stash_type {} is not supported", stash);
@@ -25,7 +25,7 @@ Values LayerNormalization(Node& node) {
   const Value bias = node.optional_input(2);
   const bool affine = SpansLastAxis(node, scale, axis) && SpansLastAxis(node, bias, axis);
   std::vector<DType> types = {x.dtype};
-  if (node.has_output(1) || node.has_output(2)) types.resize(3, DType::kFloat32);
+  if (node.has_output(1) || node.has_output(2)) types.resize(3, Stored(x.dtype));
   Values outputs = node.EmitMany("LayerNorm", affine ? Values{x, scale, bias} : Values{x},
                                  {{"axis", axis},
                                   {"epsilon", node.Attribute<float>("epsilon", 1e-5F)},
@@ -34,6 +34,7 @@ Values LayerNormalization(Node& node) {
                                  types);
   if (!affine) outputs[0] = node.Emit("Mul", {outputs[0], scale});
   if (!affine && bias) outputs[0] = node.Emit("Add", {outputs[0], bias});
+  for (size_t i = 1; i < outputs.size(); ++i) outputs[i] = node.Cast(outputs[i], DType::kFloat32);
   if (node.has_output(2)) outputs[2] = node.Emit("Reciprocal", {outputs[2]});
   return outputs;
 }
