@@ -41,7 +41,12 @@ Kernel IntegerKernel(const IntegerDraws& draws) {
             Map<uint32_t>(draws.count,
                           [=, key = io.random_key, y = io.out<uint32_t>(0)](auto lanes) HWY_ATTR {
                             const RandomBits bits = Threefry(key, lanes.index);
-                            lanes.Store(LaneByLane<uint32_t>(bits.low, bits.high, scaled), y);
+                            std::array<uint32_t, kLanes<uint32_t>> low;
+                            std::array<uint32_t, kLanes<uint32_t>> high;
+                            hn::StoreU(bits.low, Tag<uint32_t>(), low.data());
+                            hn::StoreU(bits.high, Tag<uint32_t>(), high.data());
+                            for (int64_t i = 0; i < lanes.count; ++i)
+                              y[lanes.index + i] = scaled(low[i], high[i]);
                           });
           }};
 }

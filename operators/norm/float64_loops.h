@@ -8,6 +8,24 @@
 
 namespace doppio::ops::formula {
 
+// The sum of term(i) for i below `count`. Four partial sums hide the latency of an addition.
+template <class Term>
+DOPPIO_ANY_DEVICE double SumOfRowTerms(int64_t count, const Term& term) {
+  double a = 0;
+  double b = 0;
+  double c = 0;
+  double d = 0;
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    a += term(i);
+    b += term(i + 1);
+    c += term(i + 2);
+    d += term(i + 3);
+  }
+  for (; i < count; ++i) a += term(i);
+  return (a + b) + (c + d);
+}
+
 struct Float64Rows {
   int64_t rows;
   int64_t columns;
@@ -20,19 +38,20 @@ struct NormalizeRow : Float64Rows {
   DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t row) const {
     const double* x = io.in<double>(0) + row * columns;
     const auto count = static_cast<double>(columns > 0 ? columns : 1);
-    double mean = 0;
-    for (int64_t i = 0; centered && i < columns; ++i) mean += x[i];
-    mean /= count;
-    double squares = 0;
-    for (int64_t i = 0; i < columns; ++i) squares += (x[i] - mean) * (x[i] - mean);
+    const double mean =
+        centered ? SumOfRowTerms(columns, [=](int64_t i) { return x[i]; }) / count : 0;
+    const double squares =
+        SumOfRowTerms(columns, [=](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
     const double deviation = std::sqrt(squares / count + epsilon);
     const double inverse = 1 / deviation;
     if (io.out(1) != nullptr) io.out<double>(1)[row] = mean;
     if (io.out(2) != nullptr) io.out<double>(2)[row] = centered ? deviation : inverse;
+    const auto* scale = io.in<double>(1);
+    const auto* bias = io.in<double>(2);
+    double* y = io.out<double>(0) + row * columns;
     for (int64_t i = 0; i < columns; ++i) {
-      const double scale = io.in(1) != nullptr ? io.in<double>(1)[i] : 1;
-      const double bias = io.in(2) != nullptr ? io.in<double>(2)[i] : 0;
-      io.out<double>(0)[row * columns + i] = (x[i] - mean) * inverse * scale + bias;
+      const double scaled = (x[i] - mean) * (scale != nullptr ? inverse * scale[i] : inverse);
+      y[i] = bias != nullptr ? scaled + bias[i] : scaled;
     }
   }
 };

@@ -62,7 +62,12 @@ struct MaxOfPrefix : Prefixes {
     const int64_t count = CountOf(io, result);
     if (!InRange(count, length + 1)) return {true, count};
     float best = count > 0 ? Fold::kIdentity : kOfNothing;
-    for (int64_t i = 0; i < count; ++i) best = Fold::Merge(best, io.in(1)[At(result, i)]);
+    for (int64_t i = 0; i < count; ++i) {
+      const float x = io.in(1)[At(result, i)];
+      if (x <= best) continue;
+      best = x;
+      if (x != x) break;
+    }
     io.out(0)[result] = best;
     return {};
   }

@@ -17,10 +17,15 @@ template <class T>
 bool AreAllFinite(const T* x, int64_t count) {
   std::atomic<bool> all = true;
   ParallelForDynamic(count, 1, [&](Share share) {
-    T sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = share.begin; i < share.end; ++i) sum += x[i] * 0;
-    if (sum != 0) all = false;
+    constexpr int kSums = 16;
+    std::array<T, kSums> sums = {};
+    int64_t i = share.begin;
+    for (; i + kSums <= share.end; i += kSums) {
+#pragma GCC unroll 16
+      for (int k = 0; k < kSums; ++k) sums[k] += x[i + k] * 0;
+    }
+    for (; i < share.end; ++i) sums[0] += x[i] * 0;
+    if (std::ranges::count(sums, 0) < kSums) all = false;
   });
   return all;
 }
