@@ -5,20 +5,20 @@ namespace doppio::ops {
 
 // Each is defined in the table.cc of its folder.
 using Family = void(Table&);
-Family AttentionFamily, BitmaskFamily, ConvFamily, DetectionFamily, ElementwiseFamily, EntmaxFamily,
-    FeatureFamily, FillFamily, ImageFamily, IndexFamily, Int8Family, LanguageFamily, LinearFamily,
-    LossFamily, MathFamily, MovementFamily, NormFamily, OptimizerFamily, PaddingFamily, PoolFamily,
-    QuantizeFamily, RecurrentFamily, ReduceFamily, SamplingFamily, SegmentFamily, SequenceFamily,
-    SignalFamily, UtilityFamily;
+Family AttentionFamily, BitmaskFamily, ControlFamily, ConvFamily, DetectionFamily,
+    ElementwiseFamily, EntmaxFamily, FeatureFamily, FillFamily, ImageFamily, IndexFamily,
+    Int8Family, LanguageFamily, LinearFamily, LossFamily, MathFamily, MovementFamily, NormFamily,
+    OptimizerFamily, PaddingFamily, PoolFamily, QuantizeFamily, RecurrentFamily, ReduceFamily,
+    SamplingFamily, SegmentFamily, SequenceFamily, SignalFamily, UtilityFamily;
 
 void AddBuiltinOperators(Table& table) {
   for (Family* family :
-       {AttentionFamily, BitmaskFamily,   ConvFamily,      DetectionFamily, ElementwiseFamily,
-        EntmaxFamily,    FeatureFamily,   FillFamily,      ImageFamily,     IndexFamily,
-        Int8Family,      LanguageFamily,  LinearFamily,    LossFamily,      MathFamily,
-        MovementFamily,  NormFamily,      OptimizerFamily, PaddingFamily,   PoolFamily,
-        QuantizeFamily,  RecurrentFamily, ReduceFamily,    SamplingFamily,  SegmentFamily,
-        SequenceFamily,  SignalFamily,    UtilityFamily})
+       {AttentionFamily,   BitmaskFamily,  ControlFamily,   ConvFamily,      DetectionFamily,
+        ElementwiseFamily, EntmaxFamily,   FeatureFamily,   FillFamily,      ImageFamily,
+        IndexFamily,       Int8Family,     LanguageFamily,  LinearFamily,    LossFamily,
+        MathFamily,        MovementFamily, NormFamily,      OptimizerFamily, PaddingFamily,
+        PoolFamily,        QuantizeFamily, RecurrentFamily, ReduceFamily,    SamplingFamily,
+        SegmentFamily,     SequenceFamily, SignalFamily,    UtilityFamily})
     family(table);
   for (const Synonyms& synonyms : kSynonyms) {
     auto entry = *std::ranges::find(table, synonyms.type, &Table::value_type::name);

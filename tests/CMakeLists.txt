@@ -17,7 +17,7 @@ add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
   support/array.cc support/main.cc support/nets.cc support/optimized.cc
   runtime/dag_test.cc runtime/thread_pool_test.cc workspace/alias_test.cc
   workspace/control_test.cc workspace/input_test.cc
-  workspace/late_helpers_test.cc workspace/threads_test.cc)
+  workspace/late_helpers_test.cc workspace/queues_test.cc workspace/threads_test.cc)
 target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest nlohmann_json::nlohmann_json)
 
 # scripts/fuzz builds it, with Clang.

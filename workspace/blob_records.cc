@@ -9,6 +9,7 @@
 #include "doppio/base/text.h"
 #include "doppio/runtime/tensor/quantized_tensor.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
+#include "doppio/workspace/object_blobs.h"
 #include "doppio/workspace/registry.h"
 
 namespace doppio::internal {
@@ -16,7 +17,6 @@ namespace {
 
 constexpr std::string_view kTensorType = "Tensor";
 constexpr std::string_view kStringType = "std::string";
-constexpr std::string_view kCounterType = "std::unique_ptr<Counter<int64_t>>";
 constexpr std::string_view kChunkMark = "#%";
 // The record that we write first. Its content is a TensorProto with the keys of all the others as
 // strings.
@@ -149,10 +149,9 @@ class ChunkedTensor {
   std::set<std::pair<int64_t, int64_t>> chunks_;
 };
 
-// Caffe2's counters and strings load as tensors too.
+// Caffe2's strings load as tensors too.
 std::optional<TensorProto> TensorOf(BlobProto blob) {
-  if (blob.type() == kTensorType || blob.type() == kCounterType)
-    return std::move(*blob.mutable_tensor());
+  if (blob.type() == kTensorType) return std::move(*blob.mutable_tensor());
   if (blob.type() != kStringType || blob.content_num_chunks() > 1) return std::nullopt;
   return TensorToProto(Tensor::Of<std::string>({}, {blob.content()}));
 }
@@ -175,11 +174,7 @@ BlobProto BlobOf(std::string_view name, std::string_view type) {
 bool IsOneString(const Tensor& tensor) { return tensor.spec() == TensorSpec(DType::kString, {}); }
 
 BlobProto ChunkOf(const std::string& name, const Tensor& tensor, int64_t begin, int64_t chunk) {
-  if (const ObjectType* type = tensor.spec().object_type) {
-    BlobProto blob = BlobOf(name, type->name);
-    blob.set_content(SaveObject(tensor));
-    return blob;
-  }
+  if (tensor.dtype() == DType::kObject) return ObjectToBlob(name, tensor);
   if (IsQuantized(tensor.dtype())) return QuantizedToBlob(name, tensor);
   if (IsOneString(tensor)) {
     BlobProto blob = BlobOf(name, kStringType);
@@ -235,7 +230,7 @@ StoredBlobs ReadBlobRecords(const Database& database, const Wanted& wanted) {
       const std::string type = blob.type();
       const ObjectType* object_type = GlobalRegistry().FindObjectType(type);
       if (object_type != nullptr && blob.content_num_chunks() <= 1)
-        return add(name, LoadObject(object_type, blob.content()));
+        return add(name, ObjectFromBlob(object_type, blob));
       if (type == kInt8BlobType) return add(name, QuantizedFromProto(blob.qtensor()));
       if (std::optional<TensorProto> tensor = TensorOf(std::move(blob)))
         return chunked[name].Add(std::move(*tensor), elements_left);

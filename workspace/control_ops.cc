@@ -72,8 +72,27 @@ struct If {
   }
 };
 
+struct Free {
+  static constexpr std::string_view kName = "Free";
+  static constexpr std::string_view kDoc = "Frees the memory of blobs, and leaves them no value.";
+  static constexpr bool kOnlyItsBlobs = true;
+
+  static void Describe(Schema& op) {
+    op.Inputs("blobs", kAnyType, "Any values.");
+    op.Outputs("same", "The same blobs.");
+  }
+
+  static void Run(const WorkspaceOpContext& context) {
+    Require(context.names.inputs == context.names.outputs, "its outputs must be its inputs");
+    for (Blob* blob : context.outputs) {
+      blob->Clear();
+      context.environment.device_copies.Free(*blob);
+    }
+  }
+};
+
 }  // namespace
 
-std::span<const OpEntry> ControlOps() { return kWorkspaceOps<If>; }
+std::span<const OpEntry> ControlOps() { return kWorkspaceOps<If, Free>; }
 
 }  // namespace doppio::internal

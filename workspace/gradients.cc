@@ -23,6 +23,11 @@ Gradients Differentiate(NetDef& net, const std::vector<GradientSeed>& seeds, boo
   helpers.reshape_like.set_type("ResizeLike");
   helpers.densify.set_type("SparseToDense");
   helpers.join.set_type("JoinSlices");
+  helpers.flag.set_type("ConstantFill");
+  internal::ResetArgument(helpers.flag, "dtype").set_i(TensorProto::BOOL);
+  helpers.create_tape.set_type("CreateTape");
+  helpers.push.set_type("TapePush");
+  helpers.pop.set_type("TapePop");
   return internal::Differentiate(net, seeds, internal::GlobalRegistry(), helpers, sparse);
 }
 

@@ -20,7 +20,8 @@ namespace doppio {
 // An operator may get a further output that saves work for its gradient, as Attention's Support.
 //
 // An If gives zeros to a blob that only the other branch reads. A blob that only one of its
-// branches writes must keep its shape.
+// branches writes must keep its shape. The nets of a While or a Do get operators that save what the
+// backward pass needs, so they may overwrite anything.
 //
 // Throws Error, and leaves `net` as it was, if an operator on the way has no gradient or needs a
 // value that the net overwrites.

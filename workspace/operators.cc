@@ -21,8 +21,9 @@ internal::Registry& internal::GlobalRegistry() {
   static auto* const registry = new Registry([] {
     std::vector<OpEntry> entries;
     ops::AddBuiltinOperators(entries);
-    for (const auto family : {FileOps(), InputOps(), ControlOps(), LoopOps(), RecurrentOps(),
-                              CollectiveOps(), StylizerOps()})
+    for (const auto family :
+         {FileOps(), InputOps(), ControlOps(), BlockOps(), LoopOps(), TapeOps(), QueueOps(),
+          CounterOps(), IndexOps(), RecurrentOps(), CollectiveOps(), StylizerOps()})
       entries.insert(entries.end(), family.begin(), family.end());
     return entries;
   }());

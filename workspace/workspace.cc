@@ -22,7 +22,8 @@ using internal::Net;
 struct Workspace::State {
   internal::Environment environment = {internal::GlobalRegistry(), std::make_shared<BlobTable>()};
   struct CreatedNet {
-    std::unique_ptr<Net> net;
+    // Shared with each run, since another thread may replace them while that waits on a queue.
+    std::shared_ptr<Net> net;
     std::shared_ptr<Observer> observer;
   };
   std::map<std::string, CreatedNet, std::less<>> nets;
@@ -137,12 +138,12 @@ void Workspace::CreateNet(const NetDef& net, bool overwrite) {
   Require(overwrite || !state_->nets.contains(net.name()),
           "a net '{}' already exists; set `overwrite` to replace it", net.name());
   state_->nets.insert_or_assign(net.name(),
-                                State::CreatedNet{std::make_unique<Net>(net, state_->environment)});
+                                State::CreatedNet{std::make_shared<Net>(net, state_->environment)});
 }
 
 void Workspace::RunNet(std::string_view name) {
   const LibraryCall call;
-  const auto& [net, observer] = state_->FindNet(name);
+  const auto [net, observer] = state_->FindNet(name);
   observer ? internal::RunObserved(*net, *observer) : net->Run();
 }
 
@@ -162,14 +163,17 @@ void Workspace::RunPlan(const PlanDef& plan) { internal::RunPlan(plan, state_->e
 
 Profile Workspace::BenchmarkNet(std::string_view name, const BenchmarkOptions& options) {
   const LibraryCall call;
-  return internal::WithRoofline(internal::Benchmark({*state_->FindNet(name).net, options}), options);
+  const std::shared_ptr<Net> net = state_->FindNet(name).net;
+  return internal::WithRoofline(internal::Benchmark({*net, options}), options);
 }
 
 Profile Workspace::BenchmarkAgainst(std::string_view name, Workspace& other,
                                     std::string_view other_name, const BenchmarkOptions& options) {
   const LibraryCall call;
-  internal::ProfilePair profiles = internal::BenchmarkAgainst({*state_->FindNet(name).net, options},
-                                    {*other.state_->FindNet(other_name).net, options});
+  const std::shared_ptr<Net> net = state_->FindNet(name).net;
+  const std::shared_ptr<Net> other_net = other.state_->FindNet(other_name).net;
+  internal::ProfilePair profiles =
+      internal::BenchmarkAgainst({*net, options}, {*other_net, options});
   return internal::WithRoofline(std::move(profiles.target), options);
 }
 

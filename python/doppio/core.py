@@ -22,14 +22,21 @@ from doppio._graph.dataflow import (
     get_undefined_blobs,
 )
 from doppio._graph.net import Net, get_net_name
-from doppio._graph.operators import CreateOperator
-from doppio._graph.plans import ExecutionStep, Plan, execution_step, to_execution_step
+from doppio._graph.operators import CreateOperator, CreatePythonOperator
+from doppio._graph.plans import (
+    ExecutionStep,
+    Plan,
+    execution_step,
+    scoped_execution_step,
+    to_execution_step,
+)
 from doppio._graph.scopes import DeviceOption, DeviceScope, IsGPUDeviceType, NameScope
 
 __all__ = [
     "BlobReference",
     "C",
     "CreateOperator",
+    "CreatePythonOperator",
     "DataType",
     "DeviceOption",
     "DeviceScope",
@@ -51,6 +58,7 @@ __all__ = [
     "get_ssa",
     "get_undefined_blobs",
     "output_to_list",
+    "scoped_execution_step",
     "to_execution_step",
 ]
 

@@ -8,6 +8,7 @@
 
 #include "doppio/base/log.h"
 #include "doppio/python/native/arrays.h"
+#include "doppio/python/native/python_op.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/random_seed.h"
@@ -141,6 +142,7 @@ NB_MODULE(_native, module) {
   BindPredictor(module);
   BindOnnx(module);
   BindFunction(module);
+  BindPythonOperator(module);
   BindEager(module);
   BindGpuArray(module);
   BindCheckpoint(module);

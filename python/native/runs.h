@@ -6,6 +6,7 @@
 
 #include "doppio/base/error.h"
 #include "doppio/base/robust_mutex.h"
+#include "doppio/base/waiting.h"
 #include "doppio/python/native/gil.h"
 #include "doppio/python/native/signals.h"
 #include "doppio/runtime/plan/plan.h"
@@ -32,6 +33,15 @@ class ExclusiveAccess {
     } else if (!interruption->paused_plan) {
       interruption->paused_plan = internal::PausePlan();
     }
+    // A handler's waits keep the lock, since the call that it has interrupted is not done.
+    const internal::OfferedLock offered(
+        internal::OfferedLock::Outer::kKept,
+        [&lock, own = lock.owns_lock()] {
+          if (own) lock.unlock();
+        },
+        [&lock, own = lock.owns_lock()] {
+          if (own) lock.lock();
+        });
     return action();
   }
 

@@ -14,6 +14,7 @@
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/file_policy.h"
 #include "doppio/python/native/onnx.h"
+#include "doppio/python/native/python_op.h"
 #include "doppio/python/native/runs.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/tensor/quantized_tensor.h"
@@ -34,6 +35,8 @@ class SharedWorkspace {
 
   template <class Action>
   auto Use(const Action& action) {
+    Require(!on_a_plans_thread,
+            "in a concurrent step of a plan, a Python operator needs pass_workspace to use blobs");
     return access_.Run([&] {
       workspace_.SetThreads(run_threads);
       return action(workspace_);
@@ -42,7 +45,8 @@ class SharedWorkspace {
 
   // For what would free a net or an observer that the interrupted call is using.
   void RequireNotInterrupted(const char* what) const {
-    Require(!access_.held_by_this_thread(), "a signal handler cannot {} during a run", what);
+    Require(!access_.held_by_this_thread(),
+            "a signal handler cannot {} during a run, nor can a Python operator", what);
   }
 
  private:

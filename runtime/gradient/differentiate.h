@@ -18,6 +18,11 @@ struct HelperOperators {
   OperatorDef reshape_like;  // (values, a blob of the shape) -> (values), in place
   OperatorDef densify;       // (indices, values, a blob of the shape) -> (dense)
   OperatorDef join;          // (indices, values, indices, values, ...) -> (indices, values)
+  // For the nets inside While and Do. The last two take the argument `slot`.
+  OperatorDef flag;         // () -> (a bool), from the argument `value`
+  OperatorDef create_tape;  // () -> (tape)
+  OperatorDef push;         // (tape, value), or with the argument `shape_only` zeros like it
+  OperatorDef pop;          // (tape) -> (value)
 };
 
 // The contract is that of AddGradientOperators, or with `sparse` of AddSparseGradientOperators.

@@ -5,6 +5,7 @@
 
 #include "doppio/base/name_map.h"
 #include "doppio/proto/io.h"
+#include "doppio/runtime/net/control_flow.h"
 #include "doppio/runtime/op/step_net.h"
 
 namespace doppio::internal {
@@ -15,8 +16,8 @@ struct Use {
   bool written = false;
 };
 
-NameMap<Use> UsesOf(const NetDef& net) {
-  NameMap<Use> uses;
+// `uses` are those of what has run before.
+NameMap<Use> UsesOf(const NetDef& net, NameMap<Use> uses = {}) {
   for (const OperatorDef& op : net.op()) {
     const BlobNames nested = NestedBlobs(op);
     for (const std::string& name : op.input()) uses.try_emplace(name, Use{.read_first = true});
@@ -62,6 +63,21 @@ Names OuterInputsOfStepNet(const OperatorDef& op, const NetDef& step_net) {
   return read;
 }
 
+NameMap<Use> UsesOfWhile(const OperatorDef& op) {
+  NameMap<Use> uses;
+  for (const char* net : kWhileNets) uses = UsesOf(NetArgument(op, net), std::move(uses));
+  return uses;
+}
+
+// Only its outputs can be written.
+NameMap<Use> OuterUsesOfDo(const OperatorDef& op) {
+  NameMap<Use> inner = UsesOf(NetArgument(op, "net"));
+  NameMap<Use> uses;
+  for (const Binding& blob : BindingsOf(op))
+    uses[blob.outer] = {inner[blob.inner].read_first, blob.is_output};
+  return uses;
+}
+
 Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
   Names names;
   for (const auto& [name, use] : UsesOf(net)) {
@@ -75,6 +91,13 @@ Names BlobsWhere(const NetDef& net, bool (*wanted)(Use)) {
 BlobNames NestedBlobs(const OperatorDef& op) {
   RequireShallow(op);
   BlobNames nested;
+  if (IsWhile(op) || IsDo(op)) {
+    for (const auto& [name, use] : IsDo(op) ? OuterUsesOfDo(op) : UsesOfWhile(op)) {
+      if (use.read_first) nested.inputs.push_back(name);
+      if (use.written) nested.outputs.push_back(name);
+    }
+    return nested;
+  }
   std::unordered_set<std::string> read;
   std::unordered_set<std::string> written;
   for (const Argument& arg : op.arg()) {

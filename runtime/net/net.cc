@@ -203,6 +203,8 @@ int Net::workers() const {
 
 void Net::BeginRun() {
   Require(running_thread_ != ThisThreadId(), "the net '{}' is already running", name_);
+  Require(running_thread_ == 0 || WasLostInFork(running_thread_),
+          "the net '{}' is waiting on another thread; give each thread a net of its own", name_);
   // A fork has left a run behind, whose workers may have held the Dag's locks.
   if (running_thread_ != 0 && dag_) dag_.emplace(*graph_, steps_);
   if (!unseeded_.empty()) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "doppio/runtime/net/control_flow.h"
 #include "doppio/runtime/net/workspace_op.h"
 
 namespace doppio::internal {
@@ -34,9 +35,10 @@ class KnownShapes {
       const auto infer_net = [&](const NetDef& inner) {
         return InferNested(inner, written, registry);
       };
-      SpecsByName after = written.empty() || !op.is_workspace_op()
-                              ? SpecsByName()
-                              : WorkspaceOpOf(op).InferNested(infer_net);
+      SpecsByName after = written.empty() || !op.is_workspace_op() ? SpecsByName()
+                          : IsWhile(net.op(i))                     ? InferWhile(net.op(i), registry)
+                          : IsDo(net.op(i))                        ? InferDo(net.op(i), registry)
+                                            : WorkspaceOpOf(op).InferNested(infer_net);
       Apply(net.op(i), op);
       for (const std::string& name : written) specs_[name] = after[name];
     }
@@ -65,15 +67,50 @@ class KnownShapes {
       try {
     KnownShapes inner;
     for (const Names& names : {FreeInputs(net), written}) {
-      for (const std::string& name : names) {
-        if (specs_.contains(name)) inner.specs_[name] = specs_.at(name);
-        if (values_.contains(name)) inner.values_[name] = values_.at(name);
-      }
+      for (const std::string& name : names) Pass(name, inner, name);
     }
     inner.Apply(net, registry);
     return inner.Finish();
   } catch (const OperatorError&) {
     return {};
+  }
+
+  SpecsByName InferDo(const OperatorDef& def, const Registry& registry) const try {
+    const std::vector<Binding> bindings = BindingsOf(def);
+    KnownShapes inner;
+    for (const Binding& blob : bindings) Pass(blob.outer, inner, blob.inner);
+    inner.Apply(NetArgument(def, "net"), registry);
+    SpecsByName after;
+    for (const Binding& blob : bindings) after[blob.outer] = inner.specs_[blob.inner];
+    return after;
+  } catch (const OperatorError&) {
+    return {};
+  }
+
+  // If one iteration leaves all that is known as it was, so does any number of them.
+  SpecsByName InferWhile(const OperatorDef& def, const Registry& registry) const try {
+    const auto [read, written] = NestedBlobs(def);
+    KnownShapes inner;
+    for (const Names* names : {&read, &written}) {
+      for (const std::string& name : *names) Pass(name, inner, name);
+    }
+    inner.Apply(NetArgument(def, "init_net"), registry);
+    for (const std::string& name : written) inner.values_[name] = nullptr;
+    const SpecsByName before = inner.specs_;
+    inner.Apply(NetArgument(def, "cond_net"), registry);
+    SpecsByName at_exit = inner.specs_;
+    inner.Apply(NetArgument(def, "loop_net"), registry);
+    for (const auto& [name, spec] : before) {
+      if (spec.dtype != DType::kUndefined && spec != inner.specs_[name]) return {};
+    }
+    return at_exit;
+  } catch (const OperatorError&) {
+    return {};
+  }
+
+  void Pass(const std::string& name, KnownShapes& inner, const std::string& inner_name) const {
+    if (specs_.contains(name)) inner.specs_[inner_name] = specs_.at(name);
+    if (values_.contains(name)) inner.values_[inner_name] = values_.at(name);
   }
 
   // Empty if the outputs depend on something unknown.

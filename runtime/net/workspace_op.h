@@ -38,6 +38,9 @@ class AnyWorkspaceOp : public AnyOperator {
   // Returns what a step calls at each run. It has a copy of the operator, and so its own state.
   virtual std::function<void()> Bind(const WorkspaceOpContext& context) const = 0;
   virtual SpecsByName InferNested(const InferNet& infer) const = 0;
+  // Whether it uses only its inputs and outputs, so that a plan can run other nets beside it. Such
+  // an operator says `static constexpr bool kOnlyItsBlobs = true`.
+  virtual bool UsesOnlyItsBlobs() const = 0;
 };
 
 inline const AnyWorkspaceOp& WorkspaceOpOf(const ParsedOp& op) {
@@ -66,6 +69,9 @@ class WorkspaceOp final : public AnyWorkspaceOp {
   SpecsByName InferNested(const InferNet& infer) const override {
     if constexpr (requires { op_.InferNested(infer); }) return op_.InferNested(infer);
     return {};
+  }
+  bool UsesOnlyItsBlobs() const override {
+    return requires { Op::kOnlyItsBlobs; };
   }
   void Gradient(Backward& backward) const override {
     if constexpr (Differentiable<Op>) op_.Gradient(backward);

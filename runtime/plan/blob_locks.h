@@ -12,7 +12,7 @@ namespace doppio::internal {
 
 // The blobs that a net uses.
 struct BlobAccess {
-  // Conflicts with every other: for a net with a workspace op, and for creating blobs.
+  // Conflicts with every other: for a net that may use any blob, and for creating blobs.
   bool exclusive = false;
   std::set<std::string> reads;
   std::set<std::string> writes;

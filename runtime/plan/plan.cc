@@ -1,10 +1,12 @@
 #include "doppio/runtime/plan/plan.h"
 #include "doppio/base/stopwatch.h"
 #include "doppio/base/text.h"
+#include "doppio/base/waiting.h"
 #include "doppio/proto/io.h"
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/random_seed.h"
+#include "doppio/runtime/net/workspace_op.h"
 #include "doppio/runtime/plan/blob_locks.h"
 #include "doppio/runtime/plan/thread_group.h"
 
@@ -12,6 +14,10 @@ namespace doppio::internal {
 namespace {
 
 constexpr int64_t kMaxPlanThreads = 1024;
+
+bool MayUseAnyBlob(const OpEntry& entry) {
+  return entry.cpu == nullptr && !static_cast<AnyWorkspaceOp&>(*entry.create()).UsesOnlyItsBlobs();
+}
 
 // What all the threads of a plan share.
 class PlanState {
@@ -35,7 +41,7 @@ class PlanState {
       for (const OperatorDef& op : net.op()) {
         access.reads.insert(op.input().begin(), op.input().end());
         access.writes.insert(op.output().begin(), op.output().end());
-        access.exclusive |= environment.registry.Find(op.type()).cpu == nullptr;
+        access.exclusive |= MayUseAnyBlob(environment.registry.Find(op.type()));
       }
     }
     for (const ExecutionStep& step : plan.execution_step()) {
@@ -107,12 +113,45 @@ class ScopedPausableLocks {
 class CriticalGuard {
  public:
   CriticalGuard(BlobLocks& locks, const BlobAccess& access, const std::function<void()>& poll)
-      : guard_(locks, access, poll) {}
+      : locks_(locks), access_(access), poll_(poll) {
+    Lock();
+  }
+
+  void Lock() {
+    unpausable_.emplace(nullptr);
+    guard_.emplace(locks_, access_, poll_);
+  }
+  void Unlock() {
+    guard_.reset();
+    unpausable_.reset();
+  }
 
  private:
+  BlobLocks& locks_;
+  const BlobAccess& access_;
+  std::function<void()> poll_;
   CriticalRegion region_;
-  ScopedPausableLocks unpausable_{nullptr};
-  BlobLocks::Guard guard_;
+  std::optional<ScopedPausableLocks> unpausable_;
+  std::optional<BlobLocks::Guard> guard_;
+};
+
+// For a thread that has reporters beside it. Their failure cancels it, and its waits do not let the
+// application into the workspace, which they may be using.
+class BesideReporters {
+ public:
+  BesideReporters(Environment& environment, const ThreadGroup& reporters)
+      : environment_(environment), outer_(environment.cancelled) {
+    environment.cancelled = [this, &reporters] {
+      return reporters.stopped() || (outer_ && outer_());
+    };
+  }
+  BesideReporters(const BesideReporters&) = delete;
+  ~BesideReporters() { environment_.cancelled = std::move(outer_); }
+
+ private:
+  Environment& environment_;
+  std::function<bool()> outer_;
+  OfferedLock keeps_outer_{OfferedLock::Outer::kKept};
 };
 
 // Runs execution steps on one thread. It has its own instance of each net, and its own scratch
@@ -162,17 +201,27 @@ class PlanThread {
       if (substep.has_run_every_ms())
         report(substep.run_every_ms(), [&](PlanThread& thread) { thread.Run(substep); });
     }
+    if (count == 0) return RunPasses(step);
+    try {
+      const BesideReporters beside(environment_, reporters);
+      RunPasses(step);
+    } catch (const Cancelled&) {
+      if (!reporters.stopped()) throw;  // Otherwise Join has the cause.
+    }
+    reporters.Join(poll_);
+  }
+
+  void RunPasses(const ExecutionStep& step) {
     const int64_t passes = !step.has_should_stop_blob()
                                ? (step.has_num_iter() ? step.num_iter() : 1)
                            : step.only_once() ? 1
                                               : std::numeric_limits<int64_t>::max();
-    for (int64_t pass = 0; pass < passes && !reporters.stopped(); ++pass) {
+    for (int64_t pass = 0; pass < passes; ++pass) {
       environment_.ThrowIfCancelled();
       const bool concurrent = step.num_concurrent_instances() > 1 ||
                               (step.concurrent_substeps() && step.substep_size() > 1);
       if (concurrent ? RunConcurrently(step) : RunInSequence(step)) break;
     }
-    if (count != 0) reporters.Join(poll_);
   }
 
   // Both return whether the execution step is to stop.
@@ -222,7 +271,9 @@ class PlanThread {
       const CriticalGuard guard(state_.locks, making_blobs, poll_);
       net.emplace(*entry.def, environment_);
     }
-    const CriticalGuard guard(state_.locks, entry.access, poll_);
+    CriticalGuard guard(state_.locks, entry.access, poll_);
+    const OfferedLock offered(
+        OfferedLock::Outer::kReleased, [&] { guard.Unlock(); }, [&] { guard.Lock(); });
     const Stopwatch stopwatch;
     net->Run();
     entry.ms += stopwatch.Elapsed();

@@ -5,6 +5,7 @@
 
 #include "doppio/base/files.h"
 #include "doppio/base/log.h"
+#include "doppio/base/stopwatch.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/tensor/npy.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
@@ -35,10 +36,16 @@ void Attempt(const Action& action) {
   }
 }
 
+// A While may never end, and nobody may fill a queue.
+std::function<bool()> AfterASecond() {
+  return [watch = internal::Stopwatch()] { return watch.Elapsed() > 1000; };
+}
+
 Workspace Initialised(const NetDef& init_net) {
   Workspace workspace;
   workspace.SetThreads(1);
   workspace.SetRootFolder(ScratchFolder().path());
+  workspace.SetCancelCallback(AfterASecond());
   workspace.RunNetOnce(init_net);
   return workspace;
 }
@@ -60,6 +67,7 @@ void RunEveryWay(NetDef net) {
     Attempt([&] {
       Predictor predictor(init_net, net);
       predictor.SetThreads(1);
+      predictor.SetCancelCallback(AfterASecond());
       predictor.RunByName({{"x", workspace.FetchBlob("x")}});
     });
   }

@@ -86,6 +86,9 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("x2x4", Zeros({2, 4}));
   workspace.RunOperatorOnce(Op("BitmaskCompress pruned -> values,mask,offsets,shape"));
   workspace.RunOperatorOnce(Op("CreateMutex -> mutex"));
+  workspace.RunNetOnce(
+      Net({"CreateCounter -> counter", "CreateAtomicBool -> atomic_bool",
+           "CheckAtomicBool atomic_bool -> one_flag", "LongIndexCreate -> key_index"}));
   workspace.RunOperatorOnce(Op("SequenceConstruct x3,x3,x3,x3 -> sequence"));
   workspace.CreateNet(Net({line}));
   return workspace.BenchmarkNet("net", {.warmup = 0, .iterations = 1, .roofline = false})
@@ -607,6 +610,20 @@ std::vector<Count> Counts() {
       {"Iter count -> Y", 1, 4},
       {"AtomicIter mutex,count -> Y", 1, 4},
       {"LearningRate count -> Y base_lr=1.0 policy=fixed", 1, 3},
+      {"AtomicFetchAdd mutex,i1x1x1,i1x1x1 -> Y,Z", 1, 4},
+      {"AtomicFetchAdd64 mutex,count,count -> Y,Z", 1, 8},
+      {"CreateCounter -> Y", 0, 0},
+      {"CountUp counter -> Y", 0, 2},
+      {"CountDown counter -> Y", 0, 0.25},
+      {"CheckCounterDone counter -> Y", 0, 0.25},
+      {"RetrieveCount counter -> Y", 0, 2},
+      {"ResetCounter counter -> Y", 0, 2},
+      {"CreateAtomicBool -> Y", 0, 0},
+      {"ConditionalSetAtomicBool atomic_bool,one_flag", 0, 0.25},
+      {"CheckAtomicBool atomic_bool -> Y", 0, 0.25},
+      {"IndexGet key_index,count -> Y", 0, 4},
+      {"Assert count", 0, 2},
+      {"Conditional flags,x4,x4 -> Y", 0, 9},
       {"CreateMutex -> Y", 0, 0}};
   std::ranges::copy(RareCounts(), std::back_inserter(counts));
   counts.insert(counts.end(), more.begin(), more.end());
@@ -621,6 +638,28 @@ TEST(Cost, OfEveryOperator) {
   std::set<std::string> counted = {"Allgather",     "Allreduce",    "Barrier", "Broadcast",
                                    "FinishAverage", "If",           "Load",    "Print",
                                    "Save",          "StartAverage", "Loop",    "Scan"};
+  counted.insert({"While",
+                  "Do",
+                  "CreateScope",
+                  "HasScope",
+                  "CreateTape",
+                  "TapePush",
+                  "TapePop",
+                  "Free",
+                  "CreateBlobsQueue",
+                  "CloseBlobsQueue",
+                  "EnqueueBlobs",
+                  "DequeueBlobs",
+                  "SafeEnqueueBlobs",
+                  "SafeDequeueBlobs",
+                  "IntIndexCreate",
+                  "LongIndexCreate",
+                  "StringIndexCreate",
+                  "IndexLoad",
+                  "IndexStore",
+                  "IndexFreeze",
+                  "IndexSize"});
+  counted.insert({"Fail", "ThrowException"});                        // No run of theirs ends.
   counted.insert({"RecurrentNetwork", "RecurrentNetworkGradient"});  // As their step nets.
   counted.insert("PackedInt8BGRANHWCToNCHWCStylizerPreprocess");
   counted.insert(

@@ -66,6 +66,7 @@ bool StaysOnTheCpu(const std::string& type) {
                                  "AtomicIter",
                                  "BatchGatherGradient",
                                  "Cast",
+                                 "Conditional",
                                  "Det",
                                  "EQ",
                                  "FloatToHalf",

@@ -145,7 +145,8 @@ TEST_F(Checkpoints, NoneOfCaffe2sBlobsIsDroppedUnasked) {
 
   const Warnings warnings;
   Run("Load -> steps db=f");
-  EXPECT_EQ(workspace_.FetchBlob("steps"), Tensor::Of<int64_t>({1}, {5}));
+  Run("RetrieveCount steps -> count");
+  EXPECT_EQ(workspace_.FetchBlob("count"), Tensor::Of<int64_t>({}, {5}));
   EXPECT_TRUE(warnings.all.empty());
   Run("Load db=f load_all=1 allow_incomplete=1");
   EXPECT_EQ(workspace_.FetchBlob("text"), Tensor::Of<std::string>({}, {"note"}));

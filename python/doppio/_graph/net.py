@@ -24,6 +24,7 @@ from doppio._graph.blobs import (
     scoped_list,
 )
 from doppio._graph.dataflow import free_inputs, operators_between, unread_outputs
+from doppio._graph.functions import python_arguments
 from doppio._graph.operators import CreateOperator, MakeArgument, given_tensor_fill
 from doppio._graph.rewriting import nested_operators, rename_blobs
 from doppio.proto import caffe2_pb2
@@ -167,6 +168,10 @@ class Net:
         """Prints these texts and BlobReferences at each run."""
         for item in msg_or_blobs:
             self.Print(item if isinstance(item, BlobReference) else self.Const(item), [])
+
+    def Python(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+        """`net.Python(f, grad_f)(inputs, outputs)` adds an operator that calls `f`."""
+        return partial(self._add_operator, "Python", **python_arguments(*args, **kwargs))
 
     def extend_ops(self, new_ops: Iterable[caffe2_pb2.OperatorDef]) -> None:
         self._append(*new_ops)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from doppio import _native
 from doppio._file_policy import allow_save_path
 from doppio._graph.blobs import BlobReference, Blobs, scoped_list
+from doppio._graph.functions import python_arguments
 from doppio._graph.scopes import CurrentDeviceScope
 from doppio.proto import caffe2_pb2
 
@@ -97,3 +98,17 @@ def CreateOperator(
         op.device_option.random_seed = random_seed
     op.arg.extend(MakeArgument(key, value) for key, value in kwargs.items() if value is not None)
     return op
+
+
+def CreatePythonOperator(
+    f: Any,
+    inputs: Blobs,
+    outputs: Blobs,
+    grad_f: Any = None,
+    pass_workspace: bool = False,
+    python_func_type: Any = None,
+    **kwargs: Any,
+) -> caffe2_pb2.OperatorDef:
+    """The operator that `net.Python` adds."""
+    token = python_arguments(f, grad_f, python_func_type, pass_workspace)["token"]
+    return CreateOperator("Python", inputs, outputs, token=token, **kwargs)

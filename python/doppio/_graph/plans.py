@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Union
 
 from doppio import _native
-from doppio._graph.blobs import Blob, name_of
+from doppio._graph.blobs import Blob, ScopedName, name_of
 from doppio._graph.net import Net
 from doppio.proto import caffe2_pb2
 
@@ -74,9 +75,19 @@ class ExecutionStep:
         self._proto.report_interval = report_interval
 
 
+class StepBuilder(ABC):
+    """What can stand for a step, as a NetBuilder does."""
+
+    @abstractmethod
+    def to_step(self, name: str | None = None) -> ExecutionStep: ...
+
+
+_Part = Union[Net, ExecutionStep, StepBuilder]
+
+
 def execution_step(
     default_name: str,
-    steps_or_nets: Net | ExecutionStep | Sequence[Net | ExecutionStep],
+    steps_or_nets: _Part | Sequence[_Part],
     num_iter: int | None = None,
     report_net: Net | None = None,
     report_interval: int | None = None,
@@ -99,7 +110,7 @@ def execution_step(
     step.Proto().MergeFrom(caffe2_pb2.ExecutionStep(**fields))
     if report_net is not None:
         step.SetReportNet(report_net, report_interval or 0)
-    parts = [steps_or_nets] if isinstance(steps_or_nets, (Net, ExecutionStep)) else steps_or_nets
+    parts = steps_or_nets if isinstance(steps_or_nets, Sequence) else [steps_or_nets]
     only_nets = all(isinstance(part, Net) for part in parts) and not concurrent_substeps
     for part in parts:
         if only_nets and isinstance(part, Net):
@@ -109,12 +120,18 @@ def execution_step(
     return step
 
 
+def scoped_execution_step(name: str, *args: Any, **kwargs: Any) -> ExecutionStep:
+    return execution_step(ScopedName(name), *args, **kwargs)
+
+
 def to_execution_step(
-    step_or_nets: Net | ExecutionStep | Sequence[Net | ExecutionStep],
+    step_or_nets: _Part | Sequence[_Part],
     default_name: str | None = None,
 ) -> ExecutionStep:
     if isinstance(step_or_nets, ExecutionStep):
         return step_or_nets
+    if isinstance(step_or_nets, StepBuilder):
+        return step_or_nets.to_step(default_name)
     own_name = step_or_nets.Name() if isinstance(step_or_nets, Net) else "step"
     return execution_step(default_name or own_name, step_or_nets)
 
@@ -148,7 +165,7 @@ class Plan:
             if self._nets.setdefault(net.Name(), net) is not net:
                 raise _native.Error(f"the plan already has another net named '{net}'")
 
-    def AddStep(self, step: ExecutionStep | Net) -> None:
+    def AddStep(self, step: _Part) -> None:
         step = to_execution_step(step)
         self.AddNets(step.Nets())
         self._proto.execution_step.append(step.Proto())

@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from doppio.brew._control import cond, loop
 from doppio.brew._defaults import arg_scope
 from doppio.brew._defaults import layer as _layer
 from doppio.brew._inputs import db_input, image_input
@@ -55,6 +56,7 @@ __all__ = [
     "average_pool",
     "batch_mat_mul",
     "concat",
+    "cond",
     "conv",
     "conv_nd",
     "conv_transpose",
@@ -70,6 +72,7 @@ __all__ = [
     "instance_norm",
     "iter",
     "layer_norm",
+    "loop",
     "lrn",
     "mat_mul",
     "max_pool",
