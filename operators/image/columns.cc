@@ -35,6 +35,7 @@ class ImageColumns {
           const int64_t first = (plane * down_.in + row) * across_.in * inner_;
           const auto copy = [&](int64_t to, int64_t from, int64_t step, int64_t count) {
             if (step == 1) return void(std::copy_n(image + first + from, count, columns + to));
+#pragma GCC unroll 4
             for (int64_t i = 0; i < count; ++i) columns[to + i] = image[first + from + i * step];
           };
           ForEachRun(plane, window, tap, real, copy,
@@ -75,6 +76,7 @@ class ImageColumns {
 
   // Of the positions `start + i * step` for i below `count`, those that are in a row.
   Interval WithinRow(int64_t start, int64_t step, int64_t count) const {
+    if (start >= 0 && start + (count - 1) * step < across_.in) return {0, count};
     const auto before = [&](int64_t column) {
       const int64_t distance = std::max<int64_t>(column - start, 0);
       return std::min(step == 1 ? distance : internal::CeilDiv(distance, step), count);
@@ -89,8 +91,9 @@ class ImageColumns {
                   const auto& padding) const {
     const auto run = [&](int64_t offset, int64_t start, int64_t step, int64_t count) {
       const Interval inside = real ? WithinRow(start, step, count) : Interval{0, 0};
-      padding(offset * inner_, inside.begin * inner_);
-      padding((offset + inside.end) * inner_, (count - inside.end) * inner_);
+      if (inside.begin > 0) padding(offset * inner_, inside.begin * inner_);
+      if (inside.end < count)
+        padding((offset + inside.end) * inner_, (count - inside.end) * inner_);
       // With several channels, a step leaves gaps between whole pixels.
       const bool together = inner_ == 1 || step == 1;
       const int64_t length = together ? inside.size() : 1;

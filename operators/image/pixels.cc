@@ -1,6 +1,8 @@
 #include "doppio/operators/image/pixels.h"
 
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "doppio/runtime/cpu/threads.h"
@@ -124,6 +126,29 @@ class LabelledPixels {
   int64_t area_;
 };
 
+// Positive floats have the order of their bits. Compilers vectorise a clamp of those, and not one
+// of floats, which might trap.
+inline uint32_t ClampedToByte(float value) {
+  const int32_t bits =
+      std::min(std::max(std::bit_cast<int32_t>(value), 0), std::bit_cast<int32_t>(255.0F));
+  return static_cast<int32_t>(std::bit_cast<float>(bits));
+}
+
+// From 3 planes that are `area` apart.
+void PackPixels(const float* from, int64_t area, const float* mean, int64_t count, uint8_t* to) {
+  static_assert(std::endian::native == std::endian::little);
+  const float blue = mean[0];
+  const float green = mean[1];
+  const float red = mean[2];
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const uint32_t pixel = ClampedToByte(from[i] + blue) |
+                           ClampedToByte(from[area + i] + green) << 8 |
+                           ClampedToByte(from[2 * area + i] + red) << 16 | 0xFF000000;
+    std::memcpy(to + 4 * i, &pixel, sizeof(pixel));
+  }
+}
+
 }  // namespace
 
 void SpatialSoftmaxArgs::DescribeInputs(Schema& op, bool shape_only) {
@@ -191,15 +216,8 @@ CpuRecipe StylizerDeprocess::Infer(Specs& io) {
     ParallelForDynamic(shape[0] * height, 3 * width, [&](Share share) {
       for (int64_t row = share.begin; row < share.end; ++row) {
         const float* from = buffers.in<float>(0) + (row / height * 2 * height + row) * width;
-        uint8_t* to = buffers.out<uint8_t>(0) + 4 * row * width;
-        std::fill_n(to, 4 * width, UINT8_MAX);
-        for (int channel = 0; channel < 3; ++channel, from += height * width) {
-          const float shift = buffers.in<float>(1)[channel];
-          // In this order, the comparisons turn a NaN into 0.
-          for (int64_t i = 0; i < width; ++i)
-            to[4 * i + channel] =
-                static_cast<uint8_t>(std::min(std::max(0.0F, from[i] + shift), 255.0F));
-        }
+        PackPixels(from, height * width, buffers.in<float>(1), width,
+                   buffers.out<uint8_t>(0) + 4 * row * width);
       }
     });
   };

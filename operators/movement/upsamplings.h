@@ -66,7 +66,7 @@ struct UpsampleNearestGradient : UpsampleNearestArgs, ResamplerGradient {
   static Kernel Cuda(const Resampling& resampling, const CudaDevice& gpu);
 };
 
-// A video is resized in two passes: each frame, and then the frames as the rows of an image.
+// Resizing a video has two parts: each frame as an image, and the frames as the rows of one.
 struct ResizeNearest3DArgs : CpuOnly {
   std::array<float, 3> scales = {1, 1, 1};
   std::string order = "NCHW";
@@ -108,14 +108,9 @@ struct ResizeNearest3D : ResizeNearest3DArgs {
   CpuRecipe Infer(Specs& io) const {
     const Passes passes = Resolve(io.input(0));
     io.SetOutput(0, DType::kFloat32, passes.y);
-    return {0, [=](const CpuDevice& cpu) {
-              Chain chain;
-              const Slot frames = TemporaryFloats(chain, passes.between);
-              chain.Add(Resampler::Cpu(passes.frames, cpu), {In(0)}, {frames});
-              chain.Add(Resampler::Cpu(passes.time, cpu), {frames}, {Out(0)});
-              return chain.Finish("rows");
-            }};
+    return {0, [=](const CpuDevice& cpu) { return PrepareFrames(passes, cpu); }};
   }
+  static Kernel PrepareFrames(const Passes& passes, const CpuDevice& cpu);
   static void Gradient(Backward& g) {
     g.Emit("ResizeNearest3DGradient", {g.GradOut(0), g.In(0)}, {g.GradIn(0)});
   }

@@ -1,34 +1,21 @@
-// The mean of a bin's samples is a weighted sum of pixels, its *taps*. They are the same for all
-// channels, so they are found once for each region and then applied to one channel after another.
+// A bin's taps are the same for all channels, so they are found once for each region.
 #include <numbers>
 
 #include "doppio/kernels/formula/prepare.h"
 #include "doppio/operators/sampling/roi_align.h"
+#include "doppio/operators/sampling/taps.h"
 
 namespace doppio::ops {
 namespace {
-
-struct BinTap {
-  int64_t offset;
-  float weight;
-};
 
 // As many of a region's taps as fit. The values decide how many there are, so a bin's may be spread
 // over several batches.
 struct TapBatch {
   static constexpr int kCapacity = 1024;
 
-  // Consecutive taps that belong to one bin.
-  struct Run {
-    int64_t bin;
-    const BinTap* begin;
-    const BinTap* end;
-  };
-
   std::array<BinTap, kCapacity> taps;
-  std::array<Run, kCapacity> runs;
+  std::array<TapRun, kCapacity> runs;
 };
-using TapRuns = std::span<const TapBatch::Run>;
 
 // Finds the taps of regions, in memory of its own thread.
 class TapFinder {
@@ -66,7 +53,7 @@ class TapFinder {
   // Calls `apply(TapRuns)` on each batch.
   void ForEachBatch(int64_t region, const auto& apply) {
     BinTap* tap = batch_.taps.data();
-    TapBatch::Run* run = batch_.runs.data();
+    TapRun* run = batch_.runs.data();
     const auto add = [&](int64_t bin, int64_t row, int64_t column, float weight) {
       if (tap == batch_.taps.data() + TapBatch::kCapacity) {
         apply(TapRuns(batch_.runs.data(), run));
@@ -102,10 +89,11 @@ class TapFinder {
   // The pixels along one axis that a bin's samples blend, each once. The offsets count pixels.
   static std::span<const BinTap> TapsAlong(const Samples& samples, BinTap* taps) {
     const auto count = static_cast<int64_t>(samples.count);
+    const float share = 1 / std::max(samples.count, 1.0F);
     BinTap* end = taps;
     const auto add = [&](int64_t pixel, float weight) {
       if (end == taps || pixel > end[-1].offset) *end++ = {pixel, 0};
-      end[pixel < end[-1].offset && end - taps > 1 ? -2 : -1].weight += weight / samples.count;
+      end[pixel < end[-1].offset && end - taps > 1 ? -2 : -1].weight += weight * share;
     };
     for (int64_t i = 0; i < count; ++i) {
       const auto pixels = samples.At(samples.length < 0 ? count - 1 - i : i);  // In rising order.
@@ -172,30 +160,25 @@ void ForEachChannelBlock(int64_t begin, int64_t end, const auto& block) {
   if constexpr (kCount > 1) ForEachChannelBlock<kCount / 4>(begin, end, block);
 }
 
-// Adds the taps of an image to the bins of a region. A block of channels keeps its sums in
-// registers, and with channels last those are vectors.
-template <bool kChannelsLast>
-void PoolTaps(const RegionAlignment& align, TapRuns runs, Share channels, const float* x,
-              float* y) {
-  const int64_t x_step = kChannelsLast ? 1 : align.x_step();
-  const int64_t y_step = kChannelsLast ? 1 : align.y_step();
-  ForEachChannelBlock<kChannelsLast ? 16 : 4>(
-      channels.begin, channels.end, [&](int64_t first, auto count) {
-        for (const TapBatch::Run& run : runs) {
-          float* bin = y + run.bin * align.pixel_step() + first * y_step;
-          std::array<float, count> sums = {};
-          for (const BinTap tap : std::span(run.begin, run.end)) {
-            const float* pixel = x + tap.offset + first * x_step;
-#pragma GCC unroll 16
-            for (size_t c = 0; c < sums.size(); ++c) sums[c] += tap.weight * pixel[c * x_step];
-          }
-#pragma GCC unroll 16
-          for (size_t c = 0; c < sums.size(); ++c) bin[c * y_step] += sums[c];
-        }
-      });
+// As a PixelPooler, with channels first. A few channels at once share the loads of each tap.
+void PoolPlanes(const RegionAlignment& align, TapRuns runs, const float* x, float* y) {
+  const int64_t area = align.height * align.width;
+  const int64_t bins = align.bins();
+  ForEachChannelBlock<4>(0, align.channels, [&](int64_t first, auto count) {
+    for (const TapRun& run : runs) {
+      std::array<float, count> sums = {};
+      for (const BinTap tap : std::span(run.begin, run.end)) {
+#pragma GCC unroll 4
+        for (size_t c = 0; c < sums.size(); ++c)
+          sums[c] += tap.weight * x[(first + c) * area + tap.offset];
+      }
+#pragma GCC unroll 4
+      for (size_t c = 0; c < sums.size(); ++c) y[(first + c) * bins + run.bin] += sums[c];
+    }
+  });
 }
 
-// The other way.
+// Adds the gradients of a region's bins to their taps, in some of the channels.
 template <bool kChannelsLast>
 void SpreadTaps(const RegionAlignment& align, TapRuns runs, Share channels, const float* dy,
                 float* dx) {
@@ -203,7 +186,7 @@ void SpreadTaps(const RegionAlignment& align, TapRuns runs, Share channels, cons
   const int64_t y_step = kChannelsLast ? 1 : align.y_step();
   ForEachChannelBlock<kChannelsLast ? 16 : 4>(
       channels.begin, channels.end, [&](int64_t first, auto count) {
-        for (const TapBatch::Run& run : runs) {
+        for (const TapRun& run : runs) {
           const float* bin = dy + run.bin * align.pixel_step() + first * y_step;
           std::array<float, count> terms;
 #pragma GCC unroll 16
@@ -231,7 +214,7 @@ void ZeroChannels(const RegionAlignment& align, Share channels, int64_t area, fl
 Kernel AlignRegions::Cpu(const RegionAlignment& align, const CpuDevice& cpu) {
   if (align.max)
     return PrepareLoop(static_cast<const formula::AlignRegionBin&>(align), align.loop());
-  const auto pool = align.channels_last ? PoolTaps<true> : PoolTaps<false>;
+  const PixelPooler pool_pixels = ChoosePixelPooler();
   const auto run = [=](const Buffers& io) {
     constexpr int kIndicesInput = 2;
     TapFinder(align, io, kIndicesInput, 0).CheckRegions();
@@ -244,7 +227,8 @@ Kernel AlignRegions::Cpu(const RegionAlignment& align, const CpuDevice& cpu) {
         float* y = io.out<float>(0) + region * region_size;
         std::fill_n(y, region_size, 0.0F);
         finder.ForEachBatch(region, [&](TapRuns runs) {
-          pool(align, runs, {0, align.channels}, x, y);
+          align.channels_last ? pool_pixels(runs, align.channels, x, y)
+                              : PoolPlanes(align, runs, x, y);
         });
       }
     });

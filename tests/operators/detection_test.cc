@@ -76,6 +76,7 @@ TEST(Detection, RoIAlignUprightAndRotated) {
     for (const bool last : {false, true}) {
       const Array x = random.Values(last ? Shape{2, 6, 7, 21} : Shape{2, 5, 6, 7});
       for (const int ratio : {0, 2}) CheckBoth(AlignmentCase(x, rois, rotated, last, ratio));
+      if (last) CheckForward(AlignmentCase(random.Values({2, 6, 7, 139}), rois, rotated, last, 1));
       CheckBoth(AlignmentCase(x, Array({0, 6}), rotated, last, 0));
     }
     // More taps than one batch holds.
