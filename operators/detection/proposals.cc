@@ -181,12 +181,12 @@ CpuRecipe GenerateProposals::Infer(Specs& io) const {
   RequireSpec(deltas, {DType::kFloat32, grid.With(1, anchors.shape.elements())});
   RequireSpec(info, {DType::kFloat32, {grid[0], 3}});
   Require(spatial_scale > 0, "spatial_scale is {}, but must be above 0", spatial_scale);
-  ScoreKey::RequireRoom(grid);
+  ScoreKey::RequireRoom(grid.With(0, std::max<int64_t>(grid[0], 1)));
   ProposalKernel kernel = {*this, grid[0], grid[1], grid[2], grid[3]};
   kernel.op.decoder.rotated = anchors.shape[1] == 5;
   kernel.op.decoder.CheckAngleBounds();
   for (const int i : {0, 1}) io.SetLateOutput(i, DType::kFloat32);
-  return KernelRecipe(0, {"sort", kernel, grid[0] > 0 ? kernel.scratch_bytes() : 0});
+  return KernelRecipe(0, {"sort", kernel, kernel.scratch_bytes()});
 }
 
 void BBoxTransform::Describe(Schema& op) {

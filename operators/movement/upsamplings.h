@@ -2,6 +2,7 @@
 #pragma once
 
 #include "doppio/kernels/chain/chain.h"
+#include "doppio/kernels/copy/bytes.h"
 #include "doppio/operators/cpu_recipe.h"
 #include "doppio/operators/movement/resamplings.h"
 
@@ -130,7 +131,8 @@ struct ResizeNearest3DGradient : ResizeNearest3DArgs {
     const Passes passes = Resolve(io.input(1));
     RequireSpec(io.input(0), {DType::kFloat32, passes.y});
     io.SetOutput(0, DType::kFloat32, io.input(1).shape);
-    return {PerElement(1, passes.y), [=](const CpuDevice& cpu) {
+    return {PerElement(1, passes.y), [=, bytes = io.input(1).bytes()](const CpuDevice& cpu) {
+              if (passes.y.elements() == 0) return PrepareZeros(bytes, cpu);
               Chain chain;
               const Slot frames = TemporaryFloats(chain, passes.between);
               chain.Add(ResamplerGradient::Cpu(passes.time, cpu), {In(0)}, {frames});
