@@ -80,6 +80,10 @@ Footprint FootprintOf(Net& net) {
       const Tensor& tensor = net.environment().blobs->Find(name)->tensor();
       memory.activations += tensor.capacity();
       if (tensor.capacity() > 0 || tensor.data() == nullptr || tensor.spec().cpu_only()) continue;
+      if (step.op().is_workspace_op()) {  // The result of a nested net lies in that net's arena.
+        memory.activations += tensor.spec().bytes();
+        continue;
+      }
       const auto address = reinterpret_cast<uintptr_t>(tensor.data());
       arena_begin = std::min(arena_begin, address);
       arena_end = std::max(arena_end, address + tensor.spec().bytes());
