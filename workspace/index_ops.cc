@@ -5,6 +5,7 @@
 #include "doppio/operators/named.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 #include "doppio/workspace/blob_values.h"
+#include "doppio/workspace/key_ids.h"
 #include "doppio/workspace/object_blobs.h"
 #include "doppio/workspace/registry.h"
 
@@ -21,10 +22,12 @@ class KeyIndex {
   void Get(const Tensor& keys, int64_t* ids) {
     const std::scoped_lock lock(mutex_);
     WithKeys(keys, [&](auto given, auto& known) {
-      for (const auto& key : given) {
-        auto found = known.find(key);
-        if (found == known.end() && !frozen_) found = Add(key, known);
-        *ids++ = found == known.end() ? 0 : found - known.begin() + 1;
+      constexpr size_t kLookahead = 16;
+      const bool frozen = frozen_;
+      for (size_t i = 0; i < given.size(); ++i) {
+        if (i + kLookahead < given.size()) known.Prefetch(given[i + kLookahead]);
+        const int64_t id = known.Find(given[i]);
+        ids[i] = id != 0 || frozen ? id : Add(given[i], known);
       }
     });
   }
@@ -37,7 +40,7 @@ class KeyIndex {
     WithKeys(keys, [&](auto given, auto& known) {
       std::remove_reference_t<decltype(known)> fresh;
       for (const auto& key : given.subspan(skipped)) {
-        Require(!fresh.contains(key), "key {} repeats an earlier one", &key - given.data());
+        Require(fresh.Find(key) == 0, "key {} repeats an earlier one", &key - given.data());
         Add(key, fresh);
       }
       known = std::move(fresh);
@@ -48,7 +51,7 @@ class KeyIndex {
     const std::scoped_lock lock(mutex_);
     Tensor keys(dtype_, {KeyCount()});
     kKeyTypes.Visit(dtype_, [&]<class T>(T) {
-      std::copy(Known<T>().begin(), Known<T>().end(), keys.values<T>().begin());
+      std::copy(Known<T>().keys().begin(), Known<T>().keys().end(), keys.values<T>().begin());
     });
     return keys;
   }
@@ -64,16 +67,10 @@ class KeyIndex {
   int64_t max_elements() const { return max_elements_; }
 
  private:
-  // Ids are often multiples of a power of two, which would all meet in one bucket.
-  struct Mixed {
-    size_t operator()(int64_t key) const { return MixBits(key); }
-  };
-  using Numbers = tsl::ordered_set<int64_t, Mixed>;
-
-  int64_t KeyCount() const { return std::ssize(numbers_) + std::ssize(strings_); }
+  int64_t KeyCount() const { return std::ssize(numbers_.keys()) + std::ssize(strings_.keys()); }
 
   template <class T>
-  std::conditional_t<std::is_integral_v<T>, Numbers, NameSet<>>& Known() {
+  std::conditional_t<std::is_integral_v<T>, NumberIds, StringIds>& Known() {
     if constexpr (std::is_integral_v<T>) {
       return numbers_;
     } else {
@@ -87,20 +84,19 @@ class KeyIndex {
     kKeyTypes.Visit(dtype_, [&]<class T>(T) { action(keys.values<T>(), Known<T>()); });
   }
 
-  template <class Key, class Set>
-  typename Set::iterator Add(const Key& key, Set& known) const {
-    Require(std::ssize(known) + 1 < max_elements_, "the index is full: max_elements is {}",
+  template <class Key, class Ids>
+  int64_t Add(const Key& key, Ids& known) const {
+    Require(std::ssize(known.keys()) + 1 < max_elements_, "the index is full: max_elements is {}",
             max_elements_);
-    RequireWithinMemoryCap(known.size() * 4 * sizeof(Key));
-    return known.insert(key).first;
+    return known.Add(key);
   }
 
   const DType dtype_;
   const int64_t max_elements_;
   std::atomic<bool> frozen_ = false;
   std::mutex mutex_;
-  Numbers numbers_;
-  NameSet<> strings_;
+  NumberIds numbers_;
+  StringIds strings_;
 };
 
 struct IndexHandle {

@@ -24,7 +24,8 @@ def in_two_threads(net):
 
 def test_the_ways_to_write_a_tensor():
     def write(inputs, outputs):
-        assert inputs[0] is outputs[0] and inputs[0].shape == [2, 2]
+        assert inputs[0] is outputs[0]
+        assert inputs[0].shape == [2, 2]
         inputs[0].data[0] += 1
         outputs[0].reshape([4])
         outputs[1].reshape([2])

@@ -44,7 +44,8 @@ def test_python_threads_share_a_queue():
     producer.start()
     for i in range(100):
         workspace.RunNet(net)
-        assert not workspace.FetchBlob(closed) and set(workspace.FetchBlob(value)) == {2 * i}
+        assert not workspace.FetchBlob(closed)
+        assert set(workspace.FetchBlob(value)) == {2 * i}
     workspace.RunNet(net)
     producer.join()
     assert workspace.FetchBlob(closed)
@@ -101,7 +102,8 @@ for action in lambda: workspace.RunNetOnce(net), lambda: workspace.RunPlan(plan)
                 if expected == b"waiting\n":
                     time.sleep(0.1)
                     process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=30)[0] == b"True\n" and process.returncode == 0
+            assert process.communicate(timeout=30)[0] == b"True\n"
+            assert process.returncode == 0
         finally:
             process.kill()
 
@@ -141,12 +143,14 @@ def test_an_index(kind, keys):
         return run("IndexGet", ["index", "keys"], "y")[0]
 
     run(f"{kind}IndexCreate", [], "index", max_elements=4)
-    assert get([1, 0], [1, 2]) == [[1, 2], [1, 3]] and get() == []
+    assert get([1, 0], [1, 2]) == [[1, 2], [1, 3]]
+    assert get() == []
     with pytest.raises(doppio.Error, match="full"):
         get(3)
     run("IndexFreeze", "index", "index")
     workspace.FeedBlob("index", workspace.FetchBlob("index"))
-    assert get(3, 0) == [0, 2] and run("IndexSize", "index", "y") == [4]
+    assert get(3, 0) == [0, 2]
+    assert run("IndexSize", "index", "y") == [4]
     assert run("IndexStore", "index", "y") == [keys[[1, 0, 2]].tolist()]
     workspace.FeedBlob("all", keys)
     run("IndexLoad", ["index", "all"], "index", skip_first_entry=1)
@@ -155,6 +159,15 @@ def test_an_index(kind, keys):
         with pytest.raises(doppio.Error, match=words):
             run("IndexLoad", ["index", "all"], "index")
     assert get(0, 1, 3) == [0, 1, 3]
+
+
+def test_a_large_index_numbers_keys_as_they_first_come():
+    keys = np.random.default_rng(0).integers(-3000, 3000, 20001) << 32
+    workspace.FeedBlob("keys", keys)
+    run("LongIndexCreate", [], "index")
+    ids = {}
+    expected = [ids.setdefault(key, len(ids) + 1) for key in keys.tolist()]
+    assert run("IndexGet", ["index", "keys"], "y") == [expected]
 
 
 def read_minidb(path):
