@@ -97,6 +97,7 @@ struct TensorProtosDbInput {
         .Between(0, kMaxBatchSize);
   }
 
+  static constexpr bool kOnlyItsBlobs = true;
   static bool Draws() { return true; }
   static void Gradient(Backward&) {}
 

@@ -63,6 +63,7 @@ struct ImageInput : ImageInputArgs {
 
   void Describe(Schema& op);
   void Infer(Specs& io) const;
+  static constexpr bool kOnlyItsBlobs = true;
   static bool Draws() { return true; }
   static void Gradient(Backward&) {}
   void Run(const WorkspaceOpContext& context);
