@@ -9,7 +9,7 @@
 namespace doppio::internal {
 namespace {
 
-using NameSet = std::set<std::string>;
+using SortedNames = std::set<std::string>;
 
 // One past the last gradient operator.
 int EndOfBackwardPass(const NetDef& net) {
@@ -18,13 +18,13 @@ int EndOfBackwardPass(const NetDef& net) {
   return end;
 }
 
-bool HasAny(const NameSet& set, const google::protobuf::RepeatedPtrField<std::string>& names) {
+bool HasAny(const SortedNames& set, const google::protobuf::RepeatedPtrField<std::string>& names) {
   return std::ranges::any_of(names, [&](const auto& name) { return set.contains(name); });
 }
 
 // The blobs that hold a gradient, or something made from one, when the backward pass ends.
-NameSet GradientsAtTheEnd(const NetDef& net, int end, const NameSet& parameters) {
-  NameSet gradients;
+SortedNames GradientsAtTheEnd(const NetDef& net, int end, const SortedNames& parameters) {
+  SortedNames gradients;
   for (int i = 0; i < end; ++i) {
     const OperatorDef& op = net.op(i);
     const bool derived = IsGradientOperator(op) || HasAny(gradients, op.input());
@@ -41,13 +41,13 @@ NameSet GradientsAtTheEnd(const NetDef& net, int end, const NameSet& parameters)
 
 // What the updates need from before them.
 struct Needs {
-  NameSet all;
-  NameSet ever_read;  // All that they read, also what is made after the backward pass.
-  NameSet rows;       // Those that are the values of a sparse gradient.
+  SortedNames all;
+  SortedNames ever_read;  // All that they read, also what is made after the backward pass.
+  SortedNames rows;       // Those that are the values of a sparse gradient.
   std::vector<std::pair<int, int>> index_inputs;  // Operator and input.
 };
 
-Needs NeedsOfUpdates(const NetDef& net, int end, const NameSet& parameters) {
+Needs NeedsOfUpdates(const NetDef& net, int end, const SortedNames& parameters) {
   Needs needs;
   for (int i = net.op_size() - 1; i >= end; --i) {
     const OperatorDef& op = net.op(i);
@@ -87,7 +87,7 @@ class Rewriter {
 
   // A gradient is sent as soon as it is final. The means replace the gradients only after the
   // backward pass, which may need this rank's own.
-  void Average(const NameSet& gradients) {
+  void Average(const SortedNames& gradients) {
     OperatorDef finish = MakeOperator("FinishAverage");
     for (int i = 0; i < end_; ++i) {
       for (const std::string& name : net_.op(i).output()) {
@@ -115,7 +115,7 @@ class Rewriter {
   }
 
   // Noise that goes into the updates must be the same on all ranks, or their weights drift apart.
-  void ShareNoise(const NameSet& needed) {
+  void ShareNoise(const SortedNames& needed) {
     for (int i = end_; i < net_.op_size(); ++i) {
       const ParsedOp op(net_.op(i), i, GlobalRegistry());
       if (op.pure() || op.is_workspace_op()) continue;
@@ -155,24 +155,24 @@ class Rewriter {
 
   NetDef& net_;
   const int end_;
-  NameSet taken_;
+  SortedNames taken_;
   std::map<std::string, int> writers_;  // The last, up to the end of the backward pass.
   std::map<int, std::vector<OperatorDef>> inserted_;  // By the operator that they come before.
 };
 
 }  // namespace
 
-bool ExchangeBeforeUpdates(NetDef& net, const NameSet& parameters) {
+bool ExchangeBeforeUpdates(NetDef& net, const SortedNames& parameters) {
   for (const OperatorDef& op : net.op())
     Require(op.type() != "FinishAverage" && !(op.type() == "Allgather" && op.output_size() == 1 &&
                                               op.output(0).ends_with("_gathered")),
             "the net is data-parallel already");
   const int end = EndOfBackwardPass(net);
   const Needs needs = NeedsOfUpdates(net, end, parameters);
-  NameSet dense = GradientsAtTheEnd(net, end, parameters);
+  SortedNames dense = GradientsAtTheEnd(net, end, parameters);
   std::erase_if(dense, [&](const std::string& name) { return !needs.all.contains(name); });
   if (dense.empty()) return false;
-  const NameSet gradients = dense;
+  const SortedNames gradients = dense;
   std::erase_if(dense, [&](const std::string& name) { return needs.rows.contains(name); });
   for (const auto& [op, input] : needs.index_inputs) dense.erase(net.op(op).input(input));
 
@@ -187,11 +187,11 @@ bool ExchangeBeforeUpdates(NetDef& net, const NameSet& parameters) {
   return true;
 }
 
-NameSet TrainedInputs(const NetDef& net) {
+SortedNames TrainedInputs(const NetDef& net) {
   const Names overwritten = OverwrittenInputs(net);
   const int end = EndOfBackwardPass(net);
-  NameSet derived = GradientsAtTheEnd(net, end, {});
-  NameSet trained;
+  SortedNames derived = GradientsAtTheEnd(net, end, {});
+  SortedNames trained;
   for (int i = end; i < net.op_size(); ++i) {
     const OperatorDef& op = net.op(i);
     if (!HasAny(derived, op.input())) continue;
@@ -202,7 +202,7 @@ NameSet TrainedInputs(const NetDef& net) {
   return trained;
 }
 
-void AverageGradients(NetDef& net, const NameSet& gradients) {
+void AverageGradients(NetDef& net, const SortedNames& gradients) {
   Rewriter rewriter(net);
   rewriter.Average(gradients);
   rewriter.Finish();
