@@ -39,20 +39,30 @@ FeatureOperator::Params InferFromSortedIds(Specs& io, bool ranges) {
   given ? io.SetOutput(0, DType::kInt32, Shape{*given}.Append(row))
         : io.SetLateOutput(0, DType::kInt32);
   return {[=, type = IndexTypeOf(ids)](const Buffers& io) {
-    int64_t last = -1;
-    for (int64_t i = 0; i < rows; ++i) {
-      const int64_t id = type.At(io.inputs[0], i);
-      if (!InRange(id, given.value_or(INT64_MAX)) || id < last)
-        Fail("segment id {} at position {} is {}", id, i,
-             id >= 0 && id < last ? "below the one before" : "out of range");
-      last = id;
-    }
+    const void* const all = io.inputs[0];
+    const int64_t last = rows > 0 ? type.At(all, rows - 1) : -1;
+    Require(rows == 0 || InRange(last, given.value_or(INT64_MAX)),
+            "the last segment id, {}, is out of range", last);
     const Shape shape = Shape{given.value_or(last + 1)}.Append(row);
     int32_t* y = given ? io.out<int32_t>(0) : ResizedFeature<int32_t>(io, 0, shape);
     std::fill_n(y, shape.elements(), 0);
+    // First each segment that has rows gets its end, in place of its length.
     const int64_t step = row.elements();
-    for (int64_t i = 0; i < rows; ++i) ++y[type.At(io.inputs[0], i) * step + step - 1];
-    for (int64_t id = 1; ranges && id <= last; ++id) y[2 * id] = y[2 * id - 2] + y[2 * id - 1];
+    for (int64_t i = 0, before = 0; i < rows; ++i) {
+      const int64_t id = type.At(all, i);
+      if (id < before || id > last)
+        Fail("segment id {} at position {} is negative or out of order", type.At(all, i),
+             int64_t{i});
+      y[id * step + step - 1] = static_cast<int32_t>(i + 1);
+      before = id;
+    }
+    int32_t start = 0;
+    for (int64_t id = 0; id <= last; ++id) {
+      int32_t& length = y[id * step + step - 1];
+      if (ranges) y[id * step] = start;
+      length = std::max(length - start, 0);
+      start += length;
+    }
   }};
 }
 
@@ -65,7 +75,7 @@ void LengthsToSegmentIds::Describe(Schema& op) {
 
 FeatureOperator::Params LengthsToSegmentIds::Infer(Specs& io) {
   return InferPerRow<int32_t>(io, [](int64_t segment, std::span<int32_t> y) {
-    std::ranges::fill(y, static_cast<int32_t>(segment));
+    FillFeature(y.data(), std::ssize(y), static_cast<int32_t>(segment));
   });
 }
 

@@ -94,7 +94,7 @@ FeatureOperator::Params InferFilledRows(Specs& io, int64_t columns, float backgr
   return {[=](const Buffers& io) {
     auto* y = io.out<float>(0);
     ForEachColumn(
-        keys, columns, io, [=](int64_t row) { std::fill_n(y + row, columns, background); },
+        keys, columns, io, [=](int64_t row) { FillFeature(y + row, columns, background); },
         [=, values = io.in<float>(2)](int64_t i, int64_t element) {
           y[element] = ones ? 1 : values[i];
         });

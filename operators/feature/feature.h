@@ -41,6 +41,14 @@ T* ResizedFeature(const Buffers& io, int output, const Shape& shape) {
   return static_cast<T*>(io.late->Resize(output, shape));
 }
 
+// As std::fill_n, which g++ does not vectorise at -O2.
+template <class T>
+T* FillFeature(T* first, int64_t count, T value) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) first[i] = value;
+  return first + count;
+}
+
 // The rows of a tensor of any type.
 class FeatureRows {
  public:

@@ -146,7 +146,7 @@ FeatureOperator::Params LengthsPad::Infer(Specs& io) const {
         if (length > target)
           Fail("length {} at position {} is above target_length, {}", length, i, target);
         y = std::copy_n(x, length * rows.inner(), y);
-        y = std::fill_n(y, (target - length) * rows.inner(), padding);
+        y = FillFeature(y, (target - length) * rows.inner(), padding);
         x += length * rows.inner();
       }
     }};

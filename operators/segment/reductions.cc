@@ -55,10 +55,10 @@ double SegmentOperator::Flops(const Params& params) {
 Kernel SegmentOperator::Cpu(const Params& params, const CpuDevice&) {
   const SegmentReducer reducer = params.segments.reducer;
   const bool gradient = params.segments.inputs.dy != SegmentInputs::kAbsent;
-  return PrepareSegmentWalk(params.segments, IsMaximum(reducer)
-                                                 ? ChooseSegmentMax(reducer, gradient)
-                                             : gradient ? ChooseSegmentSumGradient(reducer)
-                                                        : ChooseSegmentSum(reducer, params.half));
+  return PrepareSegmentWalk(params.segments,
+                            IsMaximum(reducer) ? ChooseSegmentMax(reducer, gradient)
+                            : gradient         ? ChooseSegmentSumGradient(reducer)
+                                               : ChooseSegmentSum(reducer, params.segments.half));
 }
 
 void SegmentReduction::Describe(Schema& op) {
@@ -113,7 +113,8 @@ SegmentOperator::Params SegmentReduction::Infer(Specs& io) const {
   const TensorSpec y = {DType::kFloat32, x.shape.With(0, segments.count)};
   segments.late ? io.SetLateOutput(0, y.dtype) : io.SetOutput(0, y.dtype, y.shape);
   const double flops = reducer > SegmentReducer::kMax ? 4 : HasWeights(reducer) ? 2 : 1;
-  return {segments, flops, BytesWithLookups(io, segments, y.bytes()), x.dtype == DType::kFloat16};
+  segments.half = x.dtype == DType::kFloat16;
+  return {segments, flops, BytesWithLookups(io, segments, y.bytes())};
 }
 
 void SegmentReduction::Emit(Backward& g, std::string_view name,

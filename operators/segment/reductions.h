@@ -15,7 +15,6 @@ struct SegmentOperator {
     Segments segments;
     double flops;  // For each element of each row.
     std::optional<double> bytes;
-    bool half = false;
   };
 
   static double Flops(const Params& params);

@@ -66,16 +66,20 @@ HWY_FLATTEN void SpreadMaximum(bool mean, const SegmentOperands& io, const Segme
   const float* y = io.y + segment.id * inner;
   const float* dy = io.dy + segment.id * inner;
   const float scale = mean ? segment.InverseLength() : 1;
+  const auto gradient = [scale](V x, V result, V given) HWY_ATTR {
+    return kSmooth ? Exponential(x - result) * F32(scale) * given
+                   : IfThenElseZero(x == result, given);
+  };
+  if (inner == 1) {
+    return ForEachVector<float>(segment.span.begin, segment.span.end, [&](auto lanes) HWY_ATTR {
+      lanes.Store(gradient(lanes.Load(RowOfX(io, 0)), F32(*y), F32(*dy)), io.result);
+    });
+  }
   for (int64_t i = segment.span.begin; i < segment.span.end; ++i) {
-    ForEachVector<float>(
-        0, inner, [=, x = RowOfX(io, i), dx = io.result + i * inner](auto lanes) HWY_ATTR {
-          if constexpr (kSmooth) {
-            const V share = Exponential(lanes.Load(x) - lanes.Load(y)) * F32(scale);
-            lanes.Store(share * lanes.Load(dy), dx);
-          } else {
-            lanes.Store(IfThenElseZero(lanes.Load(x) == lanes.Load(y), lanes.Load(dy)), dx);
-          }
-        });
+    ForEachVector<float>(0, inner,
+                         [=, x = RowOfX(io, i), dx = io.result + i * inner](auto lanes) HWY_ATTR {
+                           lanes.Store(gradient(lanes.Load(x), lanes.Load(y), lanes.Load(dy)), dx);
+                         });
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "doppio/kernels/simd/fold-inl.h"
 #include "doppio/kernels/simd/half-inl.h"
+#include "doppio/kernels/simd/stream-inl.h"
 #include "doppio/kernels/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -205,11 +206,20 @@ HWY_FLATTEN void SpreadSegment(SegmentReducer reducer, const SegmentOperands& io
     return static_cast<const float*>(io.x) +
            (io.indices != nullptr ? lookup.Row(io.indices, i) : i) * lookup.inner;
   };
+  // Streaming needs whole cache lines, and enough of them to pay for the flush.
+  const bool streams = lookup.count * lookup.inner * sizeof(float) >= kStreamingBytes &&
+                       (lookup.inner * sizeof(float) | reinterpret_cast<uintptr_t>(io.result)) %
+                               internal::kAlignment ==
+                           0 &&
+                       segment.span.size() * lookup.inner >= 2048;
   for (int64_t i = segment.span.begin; i < segment.span.end; ++i) {
     const float factor = io.weights != nullptr ? io.weights[i] : scale;
     float* to = io.result + i * lookup.inner;
     if (lookup.inner == 1) {
       *to = *dy * factor;
+    } else if (streams) {
+      for (int64_t k = 0; k < lookup.inner; k += kLanes<float>)
+        Stream(LoadU(Tag<float>(), dy + k) * Splat(factor), Tag<float>(), to + k);
     } else {
       ForEachVector<float>(0, lookup.inner, [=](auto lanes) HWY_ATTR {
         lanes.Store(lanes.Load(dy) * Splat(factor), to);
@@ -221,6 +231,7 @@ HWY_FLATTEN void SpreadSegment(SegmentReducer reducer, const SegmentOperands& io
         0, lookup.inner,
         [=, x = row(i)](auto lanes) HWY_ATTR { return lanes.Load(dy) * lanes.Load(x); }));
   }
+  if (streams) hwy::FlushStream();
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ class SegmentWalk {
   void Run() {
     if (operands_.indices != nullptr) RequireInRange(operands_.rows, operands_.indices);
     if (segments_.grouping == Grouping::kLengths) return ByLengths();
-    if (segments_.inputs.dy != SegmentInputs::kAbsent) return RowByRow();
+    if (segments_.inputs.dy != SegmentInputs::kAbsent) return GradientByIds();
     segments_.grouping == Grouping::kSortedIds ? BySortedIds() : ByUnsortedIds();
   }
 
@@ -40,25 +40,32 @@ class SegmentWalk {
       operands_.result = static_cast<float*>(io_.late->Resize(0, segments_.late->With(0, rows)));
   }
 
-  void RequireId(int64_t id, int64_t row, int64_t count) const {
-    if (InRange(id, count)) return;
-    Require(id >= 0, "segment id {} at position {} is negative", id, row);
-    Fail("segment id {} at position {} is outside the {} segments", id, row, count);
+  // One more than the greatest id. Throws unless all are from 0 to below `limit`.
+  int64_t CheckedCount(int64_t limit) const {
+    const IndexType type = segments_.type;
+    int64_t greatest = -1;
+    for (int64_t row = 0; row < operands_.rows.count; ++row) {
+      const int64_t id = type.At(groups_, row);
+      if (!InRange(id, limit)) RefuseId(row, limit);
+      greatest = std::max(greatest, id);
+    }
+    return greatest + 1;
   }
 
-  template <class At>
-  void ForEach(int64_t count, const At& segment_at) const {
-    if (operands_.rows.inner == 0 && operands_.dweights == nullptr) return;
-    const int64_t rows_in_each = operands_.rows.count / std::max<int64_t>(count, 1) + 1;
-    ParallelForDynamic(count, rows_in_each * operands_.rows.inner, [&](Share share) {
-      for (int64_t i = share.begin; i < share.end; ++i) function_(operands_, segment_at(i));
-    });
+  [[noreturn]] void RefuseId(int64_t row, int64_t limit) const {
+    Require(Id(row) >= 0, "segment id {} at position {} is negative", Id(row), row);
+    Fail("segment id {} at position {} is outside the {} segments", Id(row), row, limit);
   }
 
   void ForEachSpan(int64_t count, const int64_t* offsets, const KeyedPosition* order) const {
-    ForEach(count, [=](int64_t i) {
-      const Interval span = {offsets[i], offsets[i + 1]};
-      return Segment{order != nullptr ? order[span.begin].key : i, span, span.size(), order};
+    if (operands_.rows.inner == 0 && operands_.dweights == nullptr) return;
+    const int64_t rows_in_each = operands_.rows.count / std::max<int64_t>(count, 1) + 1;
+    ParallelForDynamic(count, rows_in_each * operands_.rows.inner, [&](Share share) {
+      for (int64_t i = share.begin; i < share.end; ++i) {
+        const Interval span = {offsets[i], offsets[i + 1]};
+        function_(operands_,
+                  {order != nullptr ? order[span.begin].key : i, span, span.size(), order});
+      }
     });
   }
 
@@ -92,13 +99,11 @@ class SegmentWalk {
   // Sorting first keeps long sums accurate, and lets each thread have segments of its own.
   void ByUnsortedIds() {
     const int64_t rows = operands_.rows.count;
-    const auto order = SortPositions(segments_.type, groups_, rows, io_.scratch);
-    if (rows > 0) {
-      for (const KeyedPosition& end : {order.front(), order.back()})
-        RequireId(end.key, end.position, segments_.late ? INT64_MAX : count_);
-      if (segments_.late) count_ = order.back().key + 1;
-    }
+    const int64_t needed = CheckedCount(segments_.late ? INT64_MAX : count_);
+    if (segments_.late) count_ = needed;
     ResizeResult(count_);
+    if (operands_.rows.inner == 1 && !segments_.half && count_ <= 2 * rows) return AddUpNumbers();
+    const auto order = SortPositions(segments_.type, groups_, rows, io_.scratch);
     auto* offsets = reinterpret_cast<int64_t*>(io_.scratch + SortScratchBytes(rows));
     int64_t filled = 0;
     for (int64_t i = 0; i < rows; ++i) {
@@ -110,17 +115,54 @@ class SegmentWalk {
     ForEachSpan(filled, offsets, order.data());
   }
 
-  // A row's gradient needs no other row, only the length of its segment.
-  void RowByRow() const {
-    if (operands_.rows.count == 0) return;
-    auto* lengths = reinterpret_cast<int64_t*>(io_.scratch);
-    std::fill_n(lengths, count_, 0);
-    for (int64_t row = 0; row < operands_.rows.count; ++row) {
-      RequireId(Id(row), row, count_);
-      ++lengths[Id(row)];
+  // Rows of one number are not worth sorting. Their sums take the memory that the sort would.
+  void AddUpNumbers() const {
+    struct Total {
+      double sum;
+      int64_t length;
+    };
+    const SegmentOperands io = operands_;
+    const std::span totals(reinterpret_cast<Total*>(io_.scratch), count_);
+    std::ranges::fill(totals, Total{0, 0});
+    for (int64_t i = 0; i < io.rows.count; ++i) {
+      const float x = static_cast<const float*>(
+          io.x)[io.indices != nullptr ? io.rows.type.At(io.indices, i) : i];
+      Total& total = totals[Id(i)];
+      total.sum += io.weights != nullptr ? x * io.weights[i] : x;
+      ++total.length;
     }
-    ForEach(operands_.rows.count, [&](int64_t row) {
-      return Segment{Id(row), {row, row + 1}, lengths[Id(row)]};
+    const bool mean = segments_.reducer == SegmentReducer::kMean;
+    std::ranges::transform(totals, io.result, [mean](Total total) {
+      return static_cast<float>(
+          mean && total.length > 0 ? total.sum / static_cast<double>(total.length) : total.sum);
+    });
+  }
+
+  // A row's gradient needs no other row, at most the length of its segment.
+  void GradientByIds() const {
+    const int64_t rows = operands_.rows.count;
+    const int64_t inner = operands_.rows.inner;
+    const int64_t count = CheckedCount(count_);
+    if (segments_.reducer == SegmentReducer::kSum) {
+      return ParallelForDynamic(
+          rows, inner, [&, dy = operands_.dy, dx = operands_.result](Share share) {
+            WithTypedRows({.type = segments_.type}, groups_, [&](const auto id) {
+              for (int64_t row = share.begin; inner == 1 && row < share.end; ++row)
+                dx[row] = dy[id(row)];
+              for (int64_t row = share.begin; inner > 1 && row < share.end; ++row)
+                std::copy_n(dy + id(row) * inner, inner, dx + row * inner);
+            });
+          });
+    }
+    auto* lengths = reinterpret_cast<int64_t*>(io_.scratch);
+    std::fill_n(lengths, count, 0);
+    for (int64_t row = 0; row < rows; ++row) ++lengths[Id(row)];
+    ParallelForDynamic(rows, inner, [&](Share share) {
+      for (Interval run = {share.begin, share.begin}; run.begin < share.end; run.begin = run.end) {
+        const int64_t id = Id(run.begin);
+        while (run.end < share.end && Id(run.end) == id) ++run.end;
+        function_(operands_, {id, run, lengths[id]});
+      }
     });
   }
 

@@ -50,6 +50,7 @@ struct Segments {
   int64_t longest = 0;  // With kPositionalSum: the number of weights.
   // The result's shape, if only a run can tell its first axis: `count`, or a gradient's rows.
   std::optional<Shape> late;
+  bool half = false;  // X is of float16.
 };
 
 // What the functions below get. Absent operands are null.

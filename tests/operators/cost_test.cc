@@ -180,7 +180,7 @@ std::vector<Count> RankingCounts() {
   };
   for (const char* op : {"Lengths", "SparseLengths"}) {
     add(op, "SumGradient x2x3,lengths -> V", 0, 38);
-    add(op, "MeanGradient x2x3,lengths -> V", 30, 38);
+    add(op, "MeanGradient x2x3,lengths -> V", 0, 38);  // Only a run tells how many rows it has.
     add(op, "WeightedSumGradient x10,x2x3,lengths -> V", 30, 48);
   }
   for (const std::string ids : {"SortedSegment", "UnsortedSegment"}) {

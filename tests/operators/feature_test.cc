@@ -17,7 +17,10 @@ Array IntMatrix(int64_t rows, const std::vector<double>& values) {
 }
 
 void ExpectFeatures(const std::string& op, const Arrays& inputs, const Arrays& outputs) {
-  CheckForward({op, inputs, [&](const Arrays&) { return outputs; }});
+  CheckForward({.op = op,
+                .inputs = inputs,
+                .reference = [&](const Arrays&) { return outputs; },
+                .late_outputs = true});
 }
 
 // For an operator that moves the elements of one input. `sources` says where each of the result
@@ -29,7 +32,7 @@ void ExpectMoves(const std::string& op, const Arrays& inputs, size_t moved, cons
       return sources[i] < 0 ? other : in[moved].values[static_cast<size_t>(sources[i])];
     });
   });
-  CheckBoth({op, inputs, reference, 1e-6, constants});
+  CheckBoth({op, inputs, reference, 1e-6, constants, std::nullopt, /*late_outputs=*/true});
 }
 
 TEST(Feature, Conversions) {

@@ -47,7 +47,8 @@ void CheckSegments(const std::string& op, const std::vector<double>& lengths, in
                     [&](const Index& i) { return PlainReduction(op, terms[i[0] * width + i[1]]); });
   });
   const bool learns_weights = has("Weighted") && !has("Positional");
-  const OperatorCase test = {op + (learns_weights ? " grad_on_weights=1" : ""), inputs, reference};
+  OperatorCase test = {op + (learns_weights ? " grad_on_weights=1" : ""), inputs, reference};
+  test.late_outputs = !has("Lengths");
   CheckForward(test);
   if (!has("Positional") && rows < 100) CheckGradient(test);
 }
@@ -70,6 +71,19 @@ TEST(Segment, EveryGroupingAndReducer) {
   }
   for (const char* op : {"SparseUnsortedSegmentWeightedSum", "SortedSegmentRangeLogSumExp"})
     CheckSegments(op, std::vector<double>(15, 41), 67);
+}
+
+TEST(Segment, AGradientLargerThanTheCaches) {
+  constexpr int64_t kRows = 1 << 16;
+  const Tensor dy = Random().Values({2, 64}).ToTensor();
+  const Tensor lengths = Tensor::Of<int32_t>({2}, {3, kRows - 3});
+  ForEachSimdTarget([&] {
+    const Tensor dx = Results("LengthsSumGradient", {dy, lengths})[0];
+    for (int64_t row = 0; row < kRows; ++row) {
+      ASSERT_TRUE(std::ranges::equal(dx.values<float>().subspan(row * 64, 64),
+                                     dy.values<float>().subspan(row < 3 ? 0 : 64, 64)));
+    }
+  });
 }
 
 TEST(Segment, MaximaOfExtremeValues) {

@@ -149,7 +149,9 @@ void RunGuarded(const OperatorCase& test, const Arrays& expected, int threads) {
     SCOPED_TRACE(op.output(i));
     const Tensor& result = workspace.PeekBlob(op.output(i));
     ASSERT_NO_FATAL_FAILURE(ExpectNear(result, expected[i], test.tolerance));
-    EXPECT_TRUE(inferred.at(op.output(i)) == result.spec());
+    if (!test.late_outputs || inferred.contains(op.output(i))) {
+      EXPECT_TRUE(inferred.at(op.output(i)) == result.spec());
+    }
     if (workspace.DeviceOf(op.output(i)) != TestDevice()) continue;
     EXPECT_TRUE(GuardAfter(workspace.PeekBlob(op.output(i), TestDevice())) == Dirt(kGuardBytes))
         << "wrote past the end";

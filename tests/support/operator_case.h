@@ -17,6 +17,8 @@ struct OperatorCase {
   std::vector<size_t> constant_inputs;
   // The one to differentiate, if not all of floats.
   std::optional<int> seeded_output;
+  // The operator may size outputs while it runs, so that shape inference cannot know them.
+  bool late_outputs = false;
 };
 
 // Calls `test` once for each SIMD target that both the build and the machine have. A GPU is one.
