@@ -53,7 +53,7 @@ class Optimizer:
         """`param` is a blob, or without `grad` a ParameterInfo that has the gradient."""
         if grad is None:
             param, grad = param.blob, param.grad
-        unknown = {"param_to_grad": {}, "param_shapes": {}, "biases": []}
+        unknown: dict[str, Any] = {"param_to_grad": {}, "param_shapes": {}, "biases": []}
         model = SimpleNamespace(net=net, param_init_net=param_init_net, **unknown)
         self.update(model, BlobReference(param), grad)
 
