@@ -7,7 +7,7 @@
 namespace doppio::ops {
 namespace {
 
-Shape::Matrix SamplesOf(const InputSpec& x) {
+Shape::Matrix FeatureMatrixOf(const InputSpec& x) {
   return {x.shape[x.Axis(0)], x.shape.From(1).elements()};
 }
 
@@ -52,7 +52,7 @@ void BatchOneHot::Describe(Schema& op) {
 
 FeatureOperator::Params BatchOneHot::Infer(Specs& io) {
   const auto [x, given, values] = io.inputs<3>();
-  const Shape::Matrix size = SamplesOf(x);
+  const Shape::Matrix size = FeatureMatrixOf(x);
   const int64_t width = values.shape.elements();
   const SegmentLengths lengths = {size.columns, IndexTypeOf(given)};
   RequireElements(given, size.columns, "columns");
@@ -84,7 +84,7 @@ void BatchBucketOneHot::Describe(Schema& op) {
 
 FeatureOperator::Params BatchBucketOneHot::Infer(Specs& io) {
   const auto [x, given, boundaries] = io.inputs<3>();
-  const Shape::Matrix size = SamplesOf(x);
+  const Shape::Matrix size = FeatureMatrixOf(x);
   const int64_t count = boundaries.shape.elements();
   const int64_t width = count + size.columns;
   const SegmentLengths lengths = {size.columns, IndexTypeOf(given)};
@@ -144,7 +144,7 @@ void BatchBucketize::Describe(Schema& op) {
 
 FeatureOperator::Params BatchBucketize::Infer(Specs& io) {
   const auto [x, indices, boundaries, given] = io.inputs<4>();
-  const Shape::Matrix size = SamplesOf(x);
+  const Shape::Matrix size = FeatureMatrixOf(x);
   const SegmentLengths lengths = FeatureLengths(given);
   RequireElements(indices, lengths.count, "lengths");
   const Lookup taken = {1, size.columns, 1, lengths.count, IndexTypeOf(indices)};
@@ -171,7 +171,7 @@ void BatchBoxCox::Describe(Schema& op) {
 
 FeatureOperator::Params BatchBoxCox::Infer(Specs& io) {
   const InputSpec x = io.input(0);
-  const Shape::Matrix size = SamplesOf(x);
+  const Shape::Matrix size = FeatureMatrixOf(x);
   for (const int i : {1, 2}) {
     RequireSpec(io.input(i), {x.dtype, io.input(i).shape});
     RequireElements(io.input(i), size.columns, "columns");
