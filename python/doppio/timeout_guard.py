@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import faulthandler
 import logging
-import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -20,7 +19,8 @@ def _interrupt(timeout_secs: float) -> None:
     logging.getLogger("doppio").error("not finished after %s s; ending the process", timeout_secs)
     faulthandler.dump_traceback(_STDERR)
     faulthandler.dump_traceback_later(_GRACE_SECONDS, file=_STDERR, exit=True)
-    os.kill(os.getpid(), signal.SIGINT)
+    # Only a signal to the main thread itself ends a sleep there.
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
 def _start_timer(timeout_secs: float) -> threading.Timer:

@@ -196,8 +196,9 @@ def test_a_training_log_has_a_header_and_rows(tmp_path, monkeypatch):
 
 def test_a_block_that_takes_too_long_ends_the_process():
     script = """
-import time
+import signal, time
 from doppio.timeout_guard import CompleteInTimeOrDie
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
 with CompleteInTimeOrDie(60):
     print("in time", flush=True)
 with CompleteInTimeOrDie(0.01):
