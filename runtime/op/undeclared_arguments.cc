@@ -35,7 +35,7 @@ constexpr auto kWithoutEffect = std::to_array<OperatorArguments>({
     {"Int8*", "followed_by measure_quantization_error"},
     {"RecurrentNetwork",
      "enable_rnn_executor recompute_blobs_on_backward rnn_executor.max_cuda_streams "
-     "rnn_executor.num_threads"},
+     "rnn_executor.num_threads rnn_executor_debug"},
     {"SoftmaxWithLoss SpatialSoftmaxWithLoss", "only_loss"},
     {"SparseAdagrad", "counter_halflife"},
     // The gradient of the step net, which is derived again here.
