@@ -1,5 +1,7 @@
 #include "doppio/operators/int8_layer.h"
 
+#include <cmath>
+
 #include "doppio/operators/checks.h"
 
 namespace doppio::ops {
@@ -45,6 +47,8 @@ Int8Layer Int8LayerArgs::Infer(Specs& io, const Shape& y) const {
                                    .c = result.Stated(),
                                    .clamp = ClampFor(relu)};
   requantization.a.scale *= weights.scale;
+  Require(std::isfinite(requantization.a.scale * (1 / requantization.c.scale)),
+          "the scales of X and W are too large for Y_scale");
   io.SetOutput(0, DType::kQUInt8, y, requantization.c);
   return {y, requantization, weights.zero_point, b.present};
 }

@@ -44,7 +44,7 @@ bool BlobsQueue::Await(const Attempt& attempt, const WaitLimits& limits, std::st
 
 bool BlobsQueue::Push(Record record, const WaitLimits& limits) {
   const auto push = [&] {
-    if (records_.size() == capacity_) return false;
+    if (records_.size() >= capacity_) return false;
     records_.push_back(std::move(record));
     return true;
   };
@@ -61,6 +61,12 @@ BlobsQueue::Record BlobsQueue::Pop(const WaitLimits& limits) {
   };
   Await(pop, limits, "empty");
   return record;
+}
+
+void BlobsQueue::PutBack(std::vector<Record> records) {
+  const std::scoped_lock lock(mutex_);
+  std::move(records.rbegin(), records.rend(), std::front_inserter(records_));
+  changes_.Advance();
 }
 
 void BlobsQueue::Close() {

@@ -32,6 +32,8 @@ class BlobsQueue {
   bool Push(Record record, const WaitLimits& limits);
   // Waits for a record. Null if the queue is closed and empty.
   Record Pop(const WaitLimits& limits);
+  // Puts popped records back at the front, even past the capacity.
+  void PutBack(std::vector<Record> records);
   void Close();
 
  private:

@@ -214,7 +214,7 @@ struct Load : FileArgs {
       return load_all || keys.contains(renamed(name));
     };
     NamedTensors all;
-    const auto add = [&](const std::string& file, StoredBlobs blobs) {
+    const auto add = [&](const std::string& file, StoredBlobs&& blobs) {
       for (const auto& [name, type] : blobs.unsupported) {
         const std::string message = UnsupportedMessage(file, name, type);
         Require(allow_incomplete, "{}; allow_incomplete=1 skips it", message);

@@ -293,7 +293,8 @@ Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
   const InputViews views = ViewsOf(inputs);
   state_->CheckInputs(views);
   const CompiledNetPool::Lease lease = state_->pool.Acquire(views, state_->CurrentSettings());
-  return internal::WithRoofline(internal::Benchmark(lease->net->ToBenchmarkTarget(options)), options);
+  return internal::WithRoofline(internal::Benchmark(lease->net->ToBenchmarkTarget(options)),
+                                options);
 }
 
 Profile Predictor::ComparePrecision(const std::map<std::string, Tensor>& inputs,

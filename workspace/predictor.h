@@ -72,9 +72,9 @@ class Predictor {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
 
-  // Profiles the net in a lower precision, and sets Profile::precision_comparison: each layer's time
-  // won and error caused, and which to keep in float32. It compiles the net once for each layer.
-  // The Predictor must be in float32, and stays so.
+  // Profiles the net in a lower precision, and sets Profile::precision_comparison: each layer's
+  // time won and error caused, and which to keep in float32. It compiles the net once for each
+  // layer. The Predictor must be in float32, and stays so.
   Profile ComparePrecision(const std::map<std::string, Tensor>& inputs,
                            const PrecisionComparisonOptions& options = {});
 

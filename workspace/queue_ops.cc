@@ -157,10 +157,15 @@ struct Dequeue : QueueTransfer {
     const std::shared_ptr<BlobsQueue> queue = QueueOf(context);
     RequireOutputs(context, *queue);
     std::vector<BlobsQueue::Record> records;
-    while (std::ssize(records) < num_records) {
-      BlobsQueue::Record record = queue->Pop({context.environment, timeout_secs});
-      if (!record) break;
-      records.push_back(std::move(record));
+    try {
+      while (std::ssize(records) < num_records) {
+        BlobsQueue::Record record = queue->Pop({context.environment, timeout_secs});
+        if (!record) break;
+        records.push_back(std::move(record));
+      }
+    } catch (...) {
+      queue->PutBack(std::move(records));
+      throw;
     }
     for (size_t i = 0; i < queue->blob_count() && !records.empty(); ++i) {
       num_records == 1 ? CopyBlob((*records[0])[i], *context.outputs[i])

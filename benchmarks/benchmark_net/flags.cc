@@ -59,7 +59,8 @@ DEFINE_string(sweep_threads, "", "Also time the net with these numbers of thread
 DEFINE_string(sweep_batch, "", "Also time it with these sizes of each input's first axis: 1,8,64");
 
 DEFINE_string(baseline, "", "Compare with the JSON of an earlier run.");
-DEFINE_bool(force_compare, false, "Accept a baseline with other shapes, precision, threads or machine.");
+DEFINE_bool(force_compare, false,
+            "Accept a baseline with other shapes, precision, threads or machine.");
 DEFINE_string(vs, "", "Compare, in turns, with another net's file or other flags: '--opt=0'.");
 DEFINE_string(fail_if_slower, "",
               "Exit with 2 if the net is slower by more than this, as in 5%, with 95% confidence.");
@@ -272,7 +273,8 @@ PrecisionOptions ChosenPrecision() {
 }
 
 void CheckPrecisionComparison(const Settings& settings) {
-  Require(settings.compare_precision || !settings.max_error, "--max_error needs --compare_precision");
+  Require(settings.compare_precision || !settings.max_error,
+          "--max_error needs --compare_precision");
   if (!settings.compare_precision) return;
   const bool lowers = settings.precision.precision != Precision::kFloat32;
   Require(lowers != (settings.vs_settings != nullptr),
@@ -286,12 +288,12 @@ void CheckPrecisionComparison(const Settings& settings) {
 
 Settings CurrentSettings() {
   if (!FLAGS_plan.empty()) {
-    for (const char* flag : {"net",           "opt",         "backward", "compress_weights",
-                             "print_net",     "iter",        "warmup",   "wipe_cache",
-                             "sweep_threads", "sweep_batch", "baseline", "vs",
-                             "verify",        "json",        "csv",      "trace",
-                             "html",          "dim",         "save_net", "save_weights",
-                             "save_inputs", "precision", "keep_float32", "compare_precision"})
+    for (const char* flag : {"net",           "opt",         "backward",     "compress_weights",
+                             "print_net",     "iter",        "warmup",       "wipe_cache",
+                             "sweep_threads", "sweep_batch", "baseline",     "vs",
+                             "verify",        "json",        "csv",          "trace",
+                             "html",          "dim",         "save_net",     "save_weights",
+                             "save_inputs",   "precision",   "keep_float32", "compare_precision"})
       Require(!IsGiven(flag), "--{} is for a net, and does not go with --plan", flag);
   }
   for (const char* flag : {"plan", "opt", "sweep_threads", "sweep_batch", "vs", "verify"})

@@ -36,8 +36,7 @@ auto Model::Advised(const Action& action) const {
   try {
     return action();
   } catch (const internal::OperatorError& error) {
-    std::string advice =
-        InputAdvice(source(), error.index(), settings_, workspace_);
+    std::string advice = InputAdvice(source(), error.index(), settings_, workspace_);
     if (!free_dimensions_.empty())
       advice =
           fmt::format("The sizes were {}; --dim sets them.", internal::SizesText(free_dimensions_));
@@ -115,7 +114,8 @@ void Model::Prepare() {
     load_ms_ -= not_loading.Elapsed();
   }
   if (!settings_.optimize.value_or(false)) {
-    Require(settings_.precision.precision == Precision::kFloat32 && settings_.precision.keep_float32.empty(),
+    Require(settings_.precision.precision == Precision::kFloat32 &&
+                settings_.precision.keep_float32.empty(),
             "--precision and --keep_float32 are for an optimised net; add --opt=1");
     return;
   }
@@ -128,10 +128,9 @@ void Model::Prepare() {
   }
   plain_.reset();
   InlineBranches();
-  optimized_.emplace(
-      std::make_shared<internal::CompiledGraph>(source(), settings_.inputs,
-                                                outputs_, environment, weights_),
-      environment);
+  optimized_.emplace(std::make_shared<internal::CompiledGraph>(source(), settings_.inputs, outputs_,
+                                                               environment, weights_),
+                     environment);
   optimized_->Prepare();
 }
 
@@ -166,13 +165,12 @@ void Model::FeedInputs() {
 }
 
 BenchmarkOptions Model::ToBenchmarkOptions() {
-  return {
-      .warmup = settings_.warmup,
-      .iterations = settings_.iterations,
-      .per_operator = settings_.per_operator,
-      .before_run = [this](BenchmarkOptions::Phase phase,
-                           int64_t run) { between_.BeforeRun(phase, run); },
-      .roofline = false};  // Measure adds it.
+  return {.warmup = settings_.warmup,
+          .iterations = settings_.iterations,
+          .per_operator = settings_.per_operator,
+          .before_run = [this](BenchmarkOptions::Phase phase,
+                               int64_t run) { between_.BeforeRun(phase, run); },
+          .roofline = false};  // Measure adds it.
 }
 
 internal::BenchmarkTarget Model::ToBenchmarkTarget() {
@@ -200,9 +198,8 @@ Profile Model::Time(Model* other) {
 }
 
 PrecisionComparisonOptions Model::ComparisonOptions() {
-  return {
-      settings_.precision, settings_.max_error, ToBenchmarkOptions(),
-      [this](size_t done, size_t layers) { between_.ShowLayer(done, layers); }};
+  return {settings_.precision, settings_.max_error, ToBenchmarkOptions(),
+          [this](size_t done, size_t layers) { between_.ShowLayer(done, layers); }};
 }
 
 PrecisionComparison Model::CompareWithFloat32() {
@@ -223,9 +220,10 @@ PrecisionComparison Model::CompareWithFloatModel(Model& original,
   optimized_->net().Run();
   std::vector<Tensor> results(outputs_.size());
   for (size_t i = 0; i < results.size(); ++i) results[i] = Output(i).To({});
-  return CompareQuantizedLayers({source(), EnvironmentOf(workspace_), profiles.target},
-                                {original.source(), EnvironmentOf(original.workspace_), profiles.other},
-                                outputs_, results, ComparisonOptions());
+  return CompareQuantizedLayers(
+      {source(), EnvironmentOf(workspace_), profiles.target},
+      {original.source(), EnvironmentOf(original.workspace_), profiles.other}, outputs_, results,
+      ComparisonOptions());
 }
 
 Profile Model::Measure(Model* other) {

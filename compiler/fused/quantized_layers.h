@@ -50,7 +50,9 @@ struct QuantizedConv : QuantizedLayer {
 
   void Describe(Schema& op);
   Params Infer(Specs& io) const;
-  static double Flops(const Params& params) { return Conv::Flops({params.conv, /*bias=*/true}) + params.surroundings.Flops(); }
+  static double Flops(const Params& params) {
+    return Conv::Flops({params.conv, /*bias=*/true}) + params.surroundings.Flops();
+  }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
 };
 
@@ -66,7 +68,9 @@ struct QuantizedFC : QuantizedLayer {
 
   void Describe(Schema& op);
   Params Infer(Specs& io) const;
-  static double Flops(const Params& params) { return params.gemm.Flops() + params.surroundings.Flops(); }
+  static double Flops(const Params& params) {
+    return params.gemm.Flops() + params.surroundings.Flops();
+  }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
 };
 

@@ -37,8 +37,8 @@ bool HasFiniteScales(const Graph& graph, const Node& layer) {
   const auto* conv = layer.As<QuantizedConv>();
   const auto x = (conv != nullptr ? conv->x : layer.As<QuantizedFC>()->x).get();
   const auto finite = [&](float scale) { return std::isfinite(scale * x->scale); };
-  return x && std::ranges::all_of(
-                  graph.constant(layer.input(PackedLayer::kScale))->values<float>(), finite);
+  return x && std::ranges::all_of(graph.constant(layer.input(PackedLayer::kScale))->values<float>(),
+                                  finite);
 }
 
 void WriteQuantizedResults(Graph& graph) {
@@ -89,7 +89,8 @@ void FuseRoundedResiduals(Graph& graph) {
   const NodePattern rounded = Op<DequantizeTensor>(bytes).As(dequantize);
   Rewrite(graph, AdditionOf(graph, rounded, Any(residual)).InEitherOrder(), [&](const Node& add) {
     const Quantization grid = quantize->As<QuantizeTensor>()->y.value();
-    if (grid != dequantize->As<DequantizeTensor>()->x.value() || !HasFiniteScales(graph, *layer)) return false;
+    if (grid != dequantize->As<DequantizeTensor>()->x.value() || !HasFiniteScales(graph, *layer))
+      return false;
     OperatorDef def = layer->def();
     def.add_input(residual);
     internal::ResetArgument(def, "broadcast_residual").set_i(1);

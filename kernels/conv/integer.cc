@@ -81,7 +81,7 @@ Kernel PrepareDirectInteger(const Convolution& conv, const Requantization& how,
   const auto is_pointwise = [](const Extent& e) {
     return e.kernel == 1 && e.stride == 1 && e.pad_begin == 0 && e.out == e.in;
   };
-  if (!std::ranges::all_of(conv.window.extents, is_pointwise))
+  if (layout.depth() > 0 && !std::ranges::all_of(conv.window.extents, is_pointwise))
     products.gather = WindowGatherer(conv);
   return PrepareIntegerProducts(products, how, cpu, config);
 }

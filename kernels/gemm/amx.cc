@@ -222,8 +222,12 @@ bool CanUseAmxForIntegers() {
   if (!CanUseAmx()) return false;
   const std::array<std::byte, amx::kRowBytes> word = {std::byte{0xff}};  // 255 in A, and -1 in B.
   std::array<int32_t, kPanelWidth> sums = {};
-  MultiplyIntegersOnAmx(
-      {.a = word.data(), .rows = 1, .words = 1, .b = word.data(), .panels = 1, .sums = sums.data()});
+  MultiplyIntegersOnAmx({.a = word.data(),
+                         .rows = 1,
+                         .words = 1,
+                         .b = word.data(),
+                         .panels = 1,
+                         .sums = sums.data()});
   return sums[0] == -255;
 }
 

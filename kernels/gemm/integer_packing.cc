@@ -17,6 +17,7 @@ struct PanelOfFilters {
   template <class Visit>
   void ForEachWeight(const Visit& visit) const {
     const FilterLayout w = layout;
+    if (w.channels == 0) return;
     const int64_t start =
         w.first + first / w.filters * w.filters * w.depth() + first % w.filters * w.filter_stride;
     for (int64_t tap = 0, k = 0; tap < w.taps; ++tap) {

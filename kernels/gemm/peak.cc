@@ -56,8 +56,8 @@ double MeasureGemmPeak(DType operand_type, int threads) {
   constexpr double kBudgetMs = 30;
   const internal::ScopedThreads scoped(threads);
   double peak = 0;
-  // All are whole tiles on every processor. A larger product spreads the cost of its epilogue and of
-  // rounding A, and a smaller one stays in a nearer cache.
+  // All are whole tiles on every processor. A larger product spreads the cost of its epilogue and
+  // of rounding A, and a smaller one stays in a nearer cache.
   for (const GemmParams& gemm : {GemmParams::Dense(96, 512, 64), GemmParams::Dense(96, 1024, 192),
                                  GemmParams::Dense(96, 1024, 768)}) {
     std::vector<ProbedProduct> products;

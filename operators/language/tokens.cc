@@ -25,6 +25,7 @@ inline float SineOfTurns(double turns) {
 
 Kernel SinusoidPositionEncoding::Cpu(const Params& params, const CpuDevice&) {
   const int64_t size = params.size;
+  internal::RequireWithinMemoryCap(2 * size * sizeof(double));
   // In turns. A cosine is a quarter of a turn ahead.
   std::vector<double> frequencies(size);
   std::vector<double> phases(size);
@@ -33,7 +34,8 @@ Kernel SinusoidPositionEncoding::Cpu(const Params& params, const CpuDevice&) {
     frequencies[k] = std::pow(double{params.alpha}, exponent) / (2 * std::numbers::pi);
     phases[k] = k % 2 == 0 ? 0 : 0.25;
   }
-  const auto encode = [=](int64_t position, float* y) {
+  auto encode = [=, frequencies = std::move(frequencies), phases = std::move(phases)](
+                    int64_t position, float* y) {
     const double* frequency = frequencies.data();
     const double* phase = phases.data();
     const float amplitude = params.amplitude;
@@ -42,7 +44,7 @@ Kernel SinusoidPositionEncoding::Cpu(const Params& params, const CpuDevice&) {
     for (int64_t k = 0; k < count; ++k)
       y[k] = amplitude * SineOfTurns(static_cast<double>(position) * frequency[k] + phase[k]);
   };
-  return {"rows", [=](const Buffers& io) {
+  return {"rows", [=, encode = std::move(encode)](const Buffers& io) {
             ParallelForDynamic(params.positions, size, [&](Share share) {
               for (int64_t i = share.begin; i < share.end; ++i) {
                 const int64_t position = params.type.At(io.inputs[0], i);

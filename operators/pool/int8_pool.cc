@@ -26,7 +26,8 @@ Int8Pooling::Params Int8Pooling::Infer(Specs& io) const {
   PoolArgs resolved = args;
   resolved.count_include_pad =
       !max && (count_include_pad ? *count_include_pad == 1 : !result.is_dnnlowp());
-  const Pooling pooling = resolved.Resolve(x);
+  Pooling pooling = resolved.Resolve(x);
+  pooling.count_include_pad = resolved.count_include_pad;  // Also what legacy_pad adds.
   for (const Extent& e : pooling.window.extents)
     Require(e.dilation == 1, "the dilation is {}, but must be 1", e.dilation);
   const Quantization y = max ? result.Kept(x) : result.Stated();

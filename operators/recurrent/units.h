@@ -44,6 +44,7 @@ struct UnitForward : RecurrentUnit {
   void Gradient(Backward& g) const {
     std::vector<GradientBlob> inputs;
     std::vector<GradientBlob> outputs;
+    inputs.reserve(g.input_count() + 2 * step.states());
     for (int i = 0; i < g.input_count(); ++i) inputs.push_back(Backward::In(i));
     for (int i = 0; i < step.states(); ++i) inputs.push_back(Backward::Out(i));
     for (int i = 0; i < step.states(); ++i) inputs.push_back(Backward::GradOut(i));

@@ -110,9 +110,9 @@ class Prober {
     const double amount = probe(reinterpret_cast<float*>(block_.data()), kPage / sizeof(float)) *
                           static_cast<double>(count * sizeof(float) * threads_) / kPage;
     return amount * BestRepeatsPerSecond(threads_, budget_ms, [&](int64_t part, int64_t repeats) {
-      float* const data = DataOf(part);
-      for (int64_t i = 0; i < repeats; ++i) probe(data, count);
-    });
+             float* const data = DataOf(part);
+             for (int64_t i = 0; i < repeats; ++i) probe(data, count);
+           });
   }
 
  private:

@@ -14,8 +14,8 @@ Change PairedChange(std::span<const double> after, std::span<const double> befor
 // differed.
 Change UnpairedChange(const Timing& after, const Timing& before, double drift);
 
-// The first difference in machine, thread count, precision or shapes, such as "the thread count is 2 here and
-// 1 there". Empty if there is none.
+// The first difference in machine, thread count, precision or shapes, such as "the thread count is
+// 2 here and 1 there". Empty if there is none.
 std::string Mismatch(const Profile& profile, const Profile& baseline);
 
 Comparison CompareInterleaved(const Profile& profile, const Profile& other);

@@ -25,7 +25,8 @@ DType PrecisionOfTensors(const OperatorProfile& op);
 
 // Whether it did arithmetic in a precision that has a ceiling of its own.
 inline bool IsLowered(const OperatorProfile& op) {
-  return op.flops > 0 && !op.device.is_cuda() && (op.precision == DType::kBFloat16 || op.precision == DType::kInt8);
+  return op.flops > 0 && !op.device.is_cuda() &&
+         (op.precision == DType::kBFloat16 || op.precision == DType::kInt8);
 }
 
 inline double MsWon(const Change& change) { return change.before_ms - change.after_ms; }

@@ -44,11 +44,10 @@ std::string LayersTable(const PrecisionComparison& comparison, const std::string
 
 std::string OutcomeLine(const std::string& title, const PrecisionComparison::Outcome& outcome) {
   const Change& time = outcome.time;
-  return fmt::format("{}: {} ms against {}, {:+.1f}%{}, with an error of {}.\n", title,
-                     MillisecondsText(time.after_ms), MillisecondsText(time.before_ms),
-                     100 * (time.ratio - 1),
-                     time.low <= 1 && time.high >= 1 ? " (within noise)" : "",
-                     ErrorText(outcome.error));
+  return fmt::format(
+      "{}: {} ms against {}, {:+.1f}%{}, with an error of {}.\n", title,
+      MillisecondsText(time.after_ms), MillisecondsText(time.before_ms), 100 * (time.ratio - 1),
+      time.low <= 1 && time.high >= 1 ? " (within noise)" : "", ErrorText(outcome.error));
 }
 
 std::string AdviceText(const PrecisionComparison& comparison) {

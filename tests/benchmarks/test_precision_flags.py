@@ -106,7 +106,9 @@ def test_the_errors_are_those_of_real_runs(program):
     exact = output(program, "--net=float")
 
     def error(kept):
-        return pytest.approx(distance(output(program, *LOWERED, "--keep_float32", kept), exact), 1e-3)
+        return pytest.approx(
+            distance(output(program, *LOWERED, "--keep_float32", kept), exact), 1e-3
+        )
 
     errors = {layer["name"]: layer["error"] for layer in found["layers"]}
     assert errors == {"loud": error("quiet*"), "quiet, too": error("loud")}

@@ -124,9 +124,9 @@ class Amx : public testing::Test {
 template <class Types>
 void ExpectExactAtTheEdgesOfTiles() {
   // The last is large enough for A to be streamed.
-  constexpr int64_t kSizes[][3] = {{1, 1, 1},   {5, 15, 2},  {16, 16, 3}, {17, 17, 4}, {31, 31, 1},
-                                   {32, 32, 2}, {33, 7, 3},  {49, 18, 2}, {65, 2, 1},  {83, 33, 1},
-                                   {96, 3, 4},  {17, 259, 1}};
+  constexpr int64_t kSizes[][3] = {{1, 1, 1},   {5, 15, 2},  {16, 16, 3}, {17, 17, 4},
+                                   {31, 31, 1}, {32, 32, 2}, {33, 7, 3},  {49, 18, 2},
+                                   {65, 2, 1},  {83, 33, 1}, {96, 3, 4},  {17, 259, 1}};
   for (const auto& [rows, words, panels] : kSizes) {
     EXPECT_EQ(AmxProduct<Types>(rows, words, panels).WrongSums(), 0)
         << rows << " rows, " << words << " words, " << panels << " panels";

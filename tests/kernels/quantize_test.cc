@@ -23,6 +23,7 @@ void CheckByteKernel(const PrepareOnCpu& prepare, const Arrays& inputs, const Ar
       for (const Array& x : inputs) tensors.push_back(x.ToTensor());
       if (in_place) tensors[0] = inputs[0].ToTensor();
       std::vector<void*> buffers;
+      buffers.reserve(tensors.size());
       for (Tensor& tensor : tensors) buffers.push_back(tensor.data());
       if (in_place) buffers[expected.size()] = buffers[0];
       kernel.run({std::span(buffers).subspan(expected.size()),

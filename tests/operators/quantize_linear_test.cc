@@ -138,10 +138,12 @@ TEST(MatMulInteger, IsExactForAllSignsAndZeroPoints) {
 }
 
 Array PlainIntegerConv(const Arrays& in, const Windows& w, int64_t groups, int64_t channels) {
-  const auto [batch, filters] = std::pair(in[0].shape[0], in[1].shape[0]);
+  const int64_t batch = in[0].shape[0];
+  const int64_t filters = in[1].shape[0];
   Array y(w.ImageShape(batch, filters, w.Out()), DType::kInt32);
-  const auto [area, taps, out] =
-      std::tuple(Shape(w.in).elements(), Shape(w.kernel).elements(), Shape(w.Out()).elements());
+  const int64_t area = Shape(w.in).elements();
+  const int64_t taps = Shape(w.kernel).elements();
+  const int64_t out = Shape(w.Out()).elements();
   for (const Windows::Tap& tap : w.Taps()) {
     ForEachIndex({batch, filters, channels}, [&](const Index& i) {
       const int64_t channel = i[1] / (filters / groups) * channels + i[2];

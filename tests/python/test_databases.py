@@ -193,8 +193,8 @@ workspace.RunOperatorOnce(core.CreateOperator("CreateDB", [], "reader", db="db")
 net = core.Net("input")
 net.TensorProtosDBInput("reader", "x", batch_size=100)
 workspace.CreateNet(net)
-threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
     workspace.RunNet(net, 10**12)
 except KeyboardInterrupt:
     workspace.RunNet(net, 3)
@@ -258,6 +258,37 @@ def test_a_damaged_checkpoint_is_refused(db_type, tmp_path):
         file.write_bytes(damaged)
         with pytest.raises(doppio.Error, match=r"cannot read .*saved"):
             run("Load", db="saved", load_all=1)
+
+
+def test_leveldb_is_not_led_outside_its_files(tmp_path):
+    workspace.FeedBlob("a", np.float32([1]))
+    run("Save", ["a"], db="saved", db_type="leveldb")
+    (tmp_path / "saved/CURRENT").write_text("../other/MANIFEST-000002\n")
+    with pytest.raises(doppio.Error, match="CURRENT does not name a manifest"):
+        run("Load", db="saved", load_all=1)
+
+
+def test_a_leveldb_table_with_a_huge_index_is_refused(tmp_path):
+    workspace.FeedBlob("a", np.float32([1]))
+    run("Save", ["a"], db="saved", db_type="leveldb")
+    C.create_db("leveldb", "saved", C.Mode.write).close()  # Turns the log into a table.
+    for table in (tmp_path / "saved").glob("*.ldb"):
+        whole = table.read_bytes()
+        handles = bytes(3) + b"\xfb" + b"\xff" * 8 + b"\x01"  # The last size is 2^64 - 5.
+        table.write_bytes(whole[:-48] + handles.ljust(40, b"\0") + whole[-8:])
+    with pytest.raises(doppio.Error, match="outside its table"):
+        run("Load", db="saved", load_all=1)
+
+
+def test_a_dequeue_that_times_out_loses_no_record():
+    run("CreateBlobsQueue", [], ["queue"], capacity=2)
+    for value in (1, 2):
+        workspace.FeedBlob("x", np.float32([value]))
+        run("EnqueueBlobs", ["queue", "x"], ["x"])
+    with pytest.raises(doppio.Error, match="still empty"):
+        run("SafeDequeueBlobs", ["queue"], ["y", "closed"], num_records=3, timeout_secs=0.01)
+    run("SafeDequeueBlobs", ["queue"], ["y", "closed"], num_records=2, timeout_secs=0.01)
+    assert workspace.FetchBlob("y").tolist() == [1, 2]
 
 
 def test_checkpoint_saves_every_so_often(tmp_path):

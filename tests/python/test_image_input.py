@@ -289,6 +289,4 @@ def test_a_net_trains_from_an_lmdb_of_jpegs():
     assert workspace.FetchBlob("loss") > 0.7
     workspace.RunNet(model.net, 60)
     assert workspace.FetchBlob("loss") < 0.1
-    assert "ImageInput" in str(
-        workspace.ProfileNet(model.net, warmup=0, runs=2)
-    )
+    assert "ImageInput" in str(workspace.ProfileNet(model.net, warmup=0, runs=2))

@@ -135,6 +135,12 @@ def test_defaults_follow_the_engine(engine, counted, axis):
     assert F.Int8Concat(IMAGE, IMAGE, **Y, engine=engine).data.shape[axis] == (4, 14)[axis]
 
 
+def test_an_average_counts_what_legacy_pad_adds():
+    x = F.Int8Quantize(np.full((1, 4, 4, 1), 90, np.float32), Y_scale=1.0, Y_zero_point=0)
+    y = F.Int8AveragePool(x, **NHWC, kernel=3, stride=2, legacy_pad=3, Y_scale=1.0, Y_zero_point=0)
+    assert y.data.ravel().tolist() == [90, 60, 60, 40]
+
+
 @pytest.mark.parametrize(
     ("op", "inputs", "args", "message"),
     [

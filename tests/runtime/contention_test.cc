@@ -96,11 +96,13 @@ TEST(Contention, ARunWithMoreThreadsThanCoresSaysSoFirstAndHasNoRoofline) {
 TEST(Contention, LimitsFromABusyMachineAreNeitherUsedNorKept) {
   bool busy = true;
   int probes = 0;
-  internal::LimitsCache cache([&](Device device, int) -> std::optional<Limits> {
-    ++probes;
-    if (busy) return std::nullopt;
-    return Limits{device, 1e9, {{"DRAM", 0, 1e9}}};
-  }, nullptr);
+  internal::LimitsCache cache(
+      [&](Device device, int) -> std::optional<Limits> {
+        ++probes;
+        if (busy) return std::nullopt;
+        return Limits{device, 1e9, {{"DRAM", 0, 1e9}}};
+      },
+      nullptr);
   Profile profile = {.operators = {{.flops = 1e6, .time = internal::Summarize({2})}}};
   internal::AddRoofline(profile, cache);
   EXPECT_TRUE(profile.limits.empty() && !profile.operators[0].roofline);

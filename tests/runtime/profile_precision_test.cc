@@ -89,9 +89,11 @@ TEST(PrecisionLayers, StepsAreGroupedWhereTheTwoNetsFuseDifferently) {
 
 TEST(PrecisionLayers, TheWorstBargainsAreKept) {
   const auto ranking = [](std::optional<double> max_error) {
-    std::vector<PrecisionComparison::Layer> layers = {
-        {"", "fair", {2, 1}, 3},   {"", "large", {20, 10}, 4},         {"", "slower", {1, 2}, 0.1},
-        {"", "costly", {2, 1}, 9}, {"", "overflows", {9, 1}, HUGE_VAL}};
+    std::vector<PrecisionComparison::Layer> layers = {{"", "fair", {2, 1}, 3},
+                                                      {"", "large", {20, 10}, 4},
+                                                      {"", "slower", {1, 2}, 0.1},
+                                                      {"", "costly", {2, 1}, 9},
+                                                      {"", "overflows", {9, 1}, HUGE_VAL}};
     internal::RankLayers(layers, max_error);
     std::vector<std::string> names;
     names.reserve(layers.size());

@@ -101,7 +101,8 @@ TEST(Report, Text) {
   for (const char* part :
        {"demo on Some CPU, AVX2, 2 threads\n",
         "median 9.00 ms   quartiles 8.50 to 9.50   p90 9.80   p99 9.98   (3 runs)",
-        "2.0000  25.0%      2.0   4.0      -  f32  elementwise\n", "a\\x1b", "nnnnnnnn..nnnnnnnnnnn",
+        "2.0000  25.0%      2.0   4.0      -  f32  elementwise\n", "a\\x1b",
+        "nnnnnnnn..nnnnnnnnnnn",
         "Sum        2  6.0000   75.0%        -   0.7\n"
         "Relu       1  2.0000   25.0%      2.0   4.0\n"
         "total      3  8.0000  100.0%      0.5   1.5\n",

@@ -67,6 +67,7 @@ TEST_P(Readers, PrefetchingChangesNoResult) {
 TEST_P(Readers, ThreadsThatShareOneGetEachRecordOnce) {
   std::array<std::atomic<int>, kRecords> times = {};
   std::vector<std::jthread> threads;
+  threads.reserve(3);
   for (int i = 0; i < 3; ++i) {
     threads.emplace_back([&, reader = workspace_.FetchBlob("reader")] {
       Workspace own;
@@ -98,8 +99,11 @@ TEST_P(Readers, ASavedOneResumesAfterTheLastBatchThatWasUsed) {
 
 TEST_P(Readers, ARunThatIsCancelledWhileItReadsLosesNoRecord) {
   workspace_.CreateNet(Net({"TensorProtosDBInput reader -> x,y batch_size=40"}));
-  workspace_.SetCancelCallback([calls = 0]() mutable { return ++calls == 2; });
-  EXPECT_THROW(workspace_.RunNet("net"), Cancelled);
+  // While it reads, and while it decodes.
+  for (const int last : {2, 4}) {
+    workspace_.SetCancelCallback([last, calls = 0]() mutable { return ++calls == last; });
+    EXPECT_THROW(workspace_.RunNet("net"), Cancelled);
+  }
   workspace_.RunNet("net");
   EXPECT_EQ(FirstLabel(workspace_), 0);
 }

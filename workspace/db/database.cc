@@ -40,8 +40,8 @@ bool IsDatabaseFile(const fs::path& file) {
   for (const char* known : {"data.mdb", "lock.mdb", "CURRENT", "LOCK", "LOG", "LOG.old"}) {
     if (name == known) return true;
   }
-  const std::string_view rest = std::string_view(name).substr(
-      std::min(name.find_first_not_of("0123456789"), name.size()));
+  const std::string_view rest =
+      std::string_view(name).substr(std::min(name.find_first_not_of("0123456789"), name.size()));
   return name.starts_with("MANIFEST-") || rest == ".ldb" || rest == ".sst" || rest == ".log";
 }
 

@@ -1,5 +1,5 @@
-// Internal: what each type of database provides to database.cc. Where the build lacks a library, its
-// functions throw.
+// Internal: what each type of database provides to database.cc. Where the build lacks a library,
+// its functions throw.
 #pragma once
 
 #include "doppio/workspace/db/database.h"

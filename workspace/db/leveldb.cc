@@ -8,6 +8,7 @@
 #include <leveldb/write_batch.h>
 
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <utility>
@@ -72,8 +73,38 @@ class MemoryFileReader final : public leveldb::RandomAccessFile {
   std::string_view content_;
 };
 
-// LevelDB has no mode for reading: opening locks the folder and turns the log into a table. Here what
-// it writes stays in memory, so any number of processes can read a folder that none may write.
+// LevelDB trusts a table's footer, which has no checksum. A huge size there wraps around when the
+// five bytes of a block's trailer are added.
+class BoundedFileReader final : public leveldb::RandomAccessFile {
+ public:
+  BoundedFileReader(leveldb::RandomAccessFile* file, uint64_t size) : file_(file), size_(size) {}
+
+  Status Read(uint64_t offset, size_t bytes, Slice* result, char* scratch) const override {
+    constexpr size_t kTrailerBytes = 5;
+    if (bytes < kTrailerBytes || offset > size_ || bytes > size_ - offset)
+      return Status::Corruption("a block lies outside its table");
+    return file_->Read(offset, bytes, result, scratch);
+  }
+
+ private:
+  std::unique_ptr<leveldb::RandomAccessFile> file_;
+  uint64_t size_;
+};
+
+// LevelDB opens whatever CURRENT names, even outside the folder.
+void CheckCurrent(const std::string& folder) {
+  std::ifstream file(folder + "/CURRENT");
+  if (!file) return;
+  std::string text(64, 0);
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  constexpr std::string_view kPrefix = "MANIFEST-";
+  Require(text.starts_with(kPrefix) && text.ends_with('\n') && file.eof() &&
+              text.find_first_not_of("0123456789", kPrefix.size()) == text.size() - 1,
+          "its file CURRENT does not name a manifest");
+}
+
+// LevelDB has no mode for reading: opening locks the folder and turns the log into a table. Here
+// what it writes stays in memory, so any number of processes can read a folder that none may write.
 class ReadOnlyEnv final : public ThreadlessEnv {
  public:
   // From now on a compaction fails at once, after which LevelDB tries no other.
@@ -85,9 +116,15 @@ class ReadOnlyEnv final : public ThreadlessEnv {
   }
   Status NewRandomAccessFile(const std::string& name, leveldb::RandomAccessFile** file) override {
     const auto found = files_.find(name);
-    if (found == files_.end()) return target()->NewRandomAccessFile(name, file);
-    *file = new MemoryFileReader(found->second);
-    return {};
+    if (found != files_.end()) {
+      *file = new MemoryFileReader(found->second);
+      return {};
+    }
+    uint64_t size = 0;
+    Status status = GetFileSize(name, &size);
+    if (status.ok()) status = target()->NewRandomAccessFile(name, file);
+    if (status.ok()) *file = new BoundedFileReader(*file, size);
+    return status;
   }
   Status NewLogger(const std::string& name, leveldb::Logger**) override {
     return Status::NotSupported(name);
@@ -108,6 +145,7 @@ class ReadOnlyEnv final : public ThreadlessEnv {
 template <class Env>
 struct LeveldbHandle {
   LeveldbHandle(const std::string& folder, bool create) {
+    CheckCurrent(folder);
     leveldb::Options options;
     options.env = &env;
     options.create_if_missing = create;

@@ -156,6 +156,11 @@ bool DbReader::Take(const Range& range) const {
   return true;
 }
 
+void DbReader::PutBack(const Range& range) const {
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->position.count == range.end.count) state_->position = range.begin;
+}
+
 void DbReader::Rewind(Cursor& cursor) const {
   cursor.Seek({});
   Require(cursor.valid(), "it has no records");

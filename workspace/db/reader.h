@@ -55,6 +55,8 @@ class DbReader {
   void Peek(Cursor& cursor, uint64_t skip, int64_t count, Range& range, const Poll& poll) const;
   // Hands out what was peeked at, if those are the next records.
   bool Take(const Range& range) const;
+  // Takes back what was handed out, unless later records have been too.
+  void PutBack(const Range& range) const;
 
   bool operator==(const DbReader&) const = default;
 

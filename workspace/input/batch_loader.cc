@@ -72,7 +72,12 @@ class BatchLoader::Prefetcher : public std::enable_shared_from_this<Prefetcher> 
   void Load(const Poll& poll) {
     const Stopwatch stopwatch;
     reader_.Read(*cursor_, options_.records, batch_, poll);
-    WithDbPath(reader_.source(), [&] { Decode(poll); });
+    try {
+      WithDbPath(reader_.source(), [&] { Decode(poll); });
+    } catch (const Cancelled&) {
+      reader_.PutBack(batch_);
+      throw;
+    }
     load_ms_ = stopwatch.Elapsed();
   }
 

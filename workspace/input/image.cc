@@ -64,7 +64,8 @@ Image Upright(Image image, std::string_view exif) {
   // What each does to the stored rows and columns.
   const bool transposed = orientation >= 5;
   const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool from_bottom =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const int64_t height = image.height();
   const int64_t width = image.width();
   const int64_t channels = image.channels();

@@ -7,8 +7,8 @@
 
 namespace doppio::internal {
 
-// A uint8 tensor of [height, width, channels]. A pixel is grey, or blue, green and red: the order of
-// OpenCV, and so of all that was trained with Caffe2.
+// A uint8 tensor of [height, width, channels]. A pixel is grey, or blue, green and red: the order
+// of OpenCV, and so of all that was trained with Caffe2.
 class Image {
  public:
   static constexpr int64_t kMaxPixels = int64_t{1} << 27;
@@ -21,7 +21,9 @@ class Image {
   int64_t channels() const { return pixels_.shape()[2]; }
 
   std::span<uint8_t> bytes() { return pixels_.values<uint8_t>(); }
-  uint8_t* row(int64_t y) { return static_cast<uint8_t*>(pixels_.data()) + y * width() * channels(); }
+  uint8_t* row(int64_t y) {
+    return static_cast<uint8_t*>(pixels_.data()) + y * width() * channels();
+  }
   const uint8_t* row(int64_t y) const { return const_cast<Image&>(*this).row(y); }
 
  private:

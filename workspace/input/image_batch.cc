@@ -42,7 +42,8 @@ class ImageBatchFiller {
     batch.outputs[0].Resize(images_);
     std::vector<Decoded> decoded(count);
     constexpr int64_t kElementsPerImage = 1 << 18;
-    batch.ForRecords(0, count, kElementsPerImage, [&](int64_t i) { decoded[i] = Decode(batch, i); });
+    batch.ForRecords(0, count, kElementsPerImage,
+                     [&](int64_t i) { decoded[i] = Decode(batch, i); });
 
     for (size_t k = 1; k < outputs_; ++k) {
       const Tensor& first = decoded[0].fields[k - 1];

@@ -23,7 +23,8 @@ std::array<float, 3> PerChannel(const Literal& list, float otherwise, std::strin
 DType ImageType(const Literal& type) {
   const auto is = [&](DType dtype, std::string_view name) {
     if (type->shape().elements() != 1) return false;
-    if (type->dtype() == DType::kString) return EqualIgnoringCase(type->values<std::string>()[0], name);
+    if (type->dtype() == DType::kString)
+      return EqualIgnoringCase(type->values<std::string>()[0], name);
     return type->dtype() == DType::kInt64 && type->values<int64_t>()[0] == static_cast<int>(dtype);
   };
   if (!type || is(DType::kFloat32, "float")) return DType::kFloat32;
@@ -41,17 +42,16 @@ ImageTransform ImageInputArgs::Transform() const {
   Require((scale > 0) != (minsize > 0 || has_range),
           "needs either scale, or else minsize or random_scale");
   const int64_t side = std::max(scale, minsize);
-  ImageTransform transform = {
-      .random_area = scale_jitter_type == 1 && !is_test,
-      .min_side = has_range ? random_scale[0] : side,
-      .max_side = has_range ? random_scale[1] : side,
-      .warp = warp,
-      .only_enlarge = scale <= 0,
-      .crop = crop,
-      .random_crop = !is_test,
-      .random_mirror = mirror && !is_test,
-      .mean = PerChannel(mean_per_channel, mean, "mean_per_channel"),
-      .std = PerChannel(std_per_channel, std, "std_per_channel")};
+  ImageTransform transform = {.random_area = scale_jitter_type == 1 && !is_test,
+                              .min_side = has_range ? random_scale[0] : side,
+                              .max_side = has_range ? random_scale[1] : side,
+                              .warp = warp,
+                              .only_enlarge = scale <= 0,
+                              .crop = crop,
+                              .random_crop = !is_test,
+                              .random_mirror = mirror && !is_test,
+                              .mean = PerChannel(mean_per_channel, mean, "mean_per_channel"),
+                              .std = PerChannel(std_per_channel, std, "std_per_channel")};
   Require(crop <= transform.min_side, "crop is {}, but images are scaled to only {}", crop,
           transform.min_side);
   for (const float divisor : transform.std) Require(divisor != 0, "std must not be 0");
@@ -98,7 +98,8 @@ void ImageInput::Describe(Schema& op) {
   op.Arg("bounding_xmin", bounding_xmin, "Its left edge.");
   op.Arg("bounding_height", bounding_height, "Its height.");
   op.Arg("bounding_width", bounding_width, "Its width.");
-  op.Arg("scale", scale, "The length that the shorter side is scaled to.").Between(-1, kMaxImageSide);
+  op.Arg("scale", scale, "The length that the shorter side is scaled to.")
+      .Between(-1, kMaxImageSide);
   op.Arg("minsize", minsize, "In place of `scale`: only smaller images are scaled.")
       .Between(-1, kMaxImageSide);
   op.Arg("random_scale", random_scale, "A range, from which each image draws its `minsize`.")

@@ -131,7 +131,9 @@ float Luma(const float* pixel) {
 // black. None changes the grey that another uses other than in proportion, so they commute.
 void JitterColors(const std::array<float, 3>& ranges, RandomChoices& random,
                   std::span<float> pixels) {
-  const auto factor = [&](float range) { return 1 + static_cast<float>(random.Uniform(-range, range)); };
+  const auto factor = [&](float range) {
+    return 1 + static_cast<float>(random.Uniform(-range, range));
+  };
   const float saturation = factor(ranges[0]);
   const float brightness = factor(ranges[1]);
   const float contrast = factor(ranges[2]);

@@ -16,8 +16,8 @@ struct PixelBox {
 
 // The steps come in the order of the members.
 struct ImageTransform {
-  // A random part of 8% to all of the area becomes the square, as in the Inception paper. If none is
-  // found in ten tries, the image is scaled and cropped as usual.
+  // A random part of 8% to all of the area becomes the square, as in the Inception paper. If none
+  // is found in ten tries, the image is scaled and cropped as usual.
   bool random_area = false;
 
   // The shorter side gets a length from this range, or with `warp` both sides do.

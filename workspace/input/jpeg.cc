@@ -79,7 +79,9 @@ class JpegDecoder {
     calls();
   }
 
-  static JpegDecoder& Of(j_common_ptr info) { return *static_cast<JpegDecoder*>(info->client_data); }
+  static JpegDecoder& Of(j_common_ptr info) {
+    return *static_cast<JpegDecoder*>(info->client_data);
+  }
 
   [[noreturn]] static void OnError(j_common_ptr info) {
     info->err->format_message(info, Of(info).message_.data());

@@ -166,7 +166,9 @@ def train_dlrm(inputs: Arrays) -> Runner:
         for names in dlrm.LAYERS.values()
         for name in names
     }
-    tables = [(torch.tensor(t, requires_grad=True), torch.tensor(i)) for t, i in dlrm.tables(inputs)]
+    tables = [
+        (torch.tensor(t, requires_grad=True), torch.tensor(i)) for t, i in dlrm.tables(inputs)
+    ]
     dense, target = torch.tensor(inputs["dense"]), torch.tensor(inputs["target"] > 0).float()
     offsets = torch.arange(dlrm.BATCH) * dlrm.LOOKUPS
     later, earlier = map(torch.tensor, dlrm.PAIRS)
