@@ -7,6 +7,7 @@
 
 #include "doppio/kernels/simd/fold-inl.h"
 #include "doppio/operators/optimizer/formulas-inl.h"
+#include "doppio/operators/optimizer/row-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -20,10 +21,11 @@ struct RuleRow {
 
   template <class Body>
   HWY_INLINE void ForEach(const Body& body) const {
-    ForEachVector<float>(0, width, body);
+    ForEachVectorOfRow(width, body);
   }
   template <class Value>
   HWY_INLINE float SumOfSquares(const Value& value) const {
+    if (width == 1) return GetLane(value(SingleElement()) * value(SingleElement()));
     return static_cast<float>(FoldRange<SumFold<float>>(0, width, [&](auto lanes) HWY_ATTR {
       const V x = value(lanes);
       return x * x;

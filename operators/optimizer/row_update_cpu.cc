@@ -7,6 +7,7 @@
 #include "doppio/operators/optimizer/formulas-inl.h"
 
 #include "doppio/kernels/formula/compute-inl.h"
+#include "doppio/operators/optimizer/row-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace doppio::ops::HWY_NAMESPACE {
@@ -36,7 +37,7 @@ HWY_NOINLINE HWY_FLATTEN void UpdateRow(const F f, const Arrays& all, const RowC
   DOPPIO_UNROLL
   for (int i = 0; i < kMostResults; ++i)
     io.outputs[i] = all.out(i) != nullptr ? all.out(i) + offset(choices.outputs[i]) : nullptr;
-  ForEachVector<float>(0, width, [&]<class L>(L lanes) HWY_ATTR {
+  ForEachVectorOfRow(width, [&]<class L>(L lanes) HWY_ATTR {
     Compute(f, BroadcastLanes<L, false, false>{lanes, 0, 0, 0}, io, 0, typename F::Indices());
   });
 }

@@ -56,6 +56,10 @@ std::string PrecisionNameOf(Net& net) {
 int64_t BatchOf(const std::vector<OperatorProfile>& operators) {
   for (const OperatorProfile& op : operators) {
     if (op.inputs.empty()) continue;
+    // After the table comes a length for each sample, as the last vector.
+    for (size_t i = op.inputs.size(); op.type.starts_with("SparseLengths") && i-- > 1;) {
+      if (op.inputs[i].spec.shape.rank() == 1) return op.inputs[i].spec.shape[0];
+    }
     const bool starts_with_table = op.type.starts_with("Gather") && op.inputs.size() > 1;
     const Shape& shape = op.inputs[starts_with_table ? 1 : 0].spec.shape;
     return shape.rank() > 1 ? shape[0] : 1;

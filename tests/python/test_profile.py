@@ -100,3 +100,12 @@ def test_what_a_comparison_of_precisions_refuses():
     noisy.UniformFill("x", "y")
     with pytest.raises(doppio.Error, match="differ from run to run"):
         workspace.Predictor(b"", noisy).compare_precision(inputs, **brief)
+
+
+def test_the_batch_of_an_embedding_bag_is_its_number_of_lengths():
+    workspace.FeedBlob("table", np.ones((50, 4), np.float32))
+    workspace.FeedBlob("ids", np.arange(7))
+    workspace.FeedBlob("lengths", np.int32([3, 0, 4]))
+    net = core.Net("bags")
+    net.SparseLengthsSum(["table", "ids", "lengths"], "y")
+    assert "at a batch of 3" in str(workspace.ProfileNet(net, warmup=0, runs=2))
