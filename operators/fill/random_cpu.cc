@@ -33,24 +33,21 @@ void FillGaussian(int64_t count, float mean, float deviation, uint64_t key, floa
 
 // Scales 64 random bits to the range, so no number is likelier than another by more than 2^-32.
 Kernel IntegerKernel(const IntegerDraws& draws) {
-  return {"threefry", [draws](const Buffers& io) HWY_ATTR {
-            Map<uint32_t>(draws.count, [min = static_cast<uint32_t>(draws.min),
-                                        span = static_cast<uint32_t>(draws.max - draws.min),
-                                        key = io.random_key,
-                                        y = io.out<uint32_t>(0)](auto lanes) HWY_ATTR {
-              const RandomBits bits = Threefry(key, lanes.index);
-              std::array<uint32_t, kLanes<uint32_t>> low;
-              std::array<uint32_t, kLanes<uint32_t>> high;
-              hn::StoreU(bits.low, Tag<uint32_t>(), low.data());
-              hn::StoreU(bits.high, Tag<uint32_t>(), high.data());
-              // The range is span + 1, which may not fit into 32 bits.
-              const auto scaled = [span](uint32_t x) { return uint64_t{x} * span + x; };
-#pragma omp simd
-              for (int64_t i = 0; i < kLanes<uint32_t>; ++i)
-                high[i] =
-                    min + static_cast<uint32_t>((scaled(high[i]) + (scaled(low[i]) >> 32)) >> 32);
-              lanes.Store(LoadU(Tag<uint32_t>(), high.data()), y);
-            });
+  const auto scaled = [draws](uint32_t low, uint32_t high) {
+    const uint64_t range = draws.max - draws.min + 1;
+    return static_cast<uint32_t>(draws.min + ((high * range + (low * range >> 32)) >> 32));
+  };
+  return {"threefry", [=](const Buffers& io) HWY_ATTR {
+            Map<uint32_t>(draws.count,
+                          [=, key = io.random_key, y = io.out<uint32_t>(0)](auto lanes) HWY_ATTR {
+                            const RandomBits bits = Threefry(key, lanes.index);
+                            std::array<uint32_t, kLanes<uint32_t>> low;
+                            std::array<uint32_t, kLanes<uint32_t>> high;
+                            hn::StoreU(bits.low, Tag<uint32_t>(), low.data());
+                            hn::StoreU(bits.high, Tag<uint32_t>(), high.data());
+                            for (int64_t i = 0; i < lanes.count; ++i)
+                              y[lanes.index + i] = scaled(low[i], high[i]);
+                          });
           }};
 }
 
