@@ -108,4 +108,5 @@ def test_the_batch_of_an_embedding_bag_is_its_number_of_lengths():
     workspace.FeedBlob("lengths", np.int32([3, 0, 4]))
     net = core.Net("bags")
     net.SparseLengthsSum(["table", "ids", "lengths"], "y")
+    workspace.CreateNet(net)
     assert "at a batch of 3" in str(workspace.ProfileNet(net, warmup=0, runs=2))
