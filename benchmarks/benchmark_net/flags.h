@@ -1,4 +1,4 @@
-// The command line. docs/benchmark-net.md and --help describe the flags.
+// What the command line asks for. The folder flags/ defines the flags, and fills this in.
 #pragma once
 
 #include <cstdint>

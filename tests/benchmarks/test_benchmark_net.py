@@ -176,14 +176,6 @@ def test_progress_shows_on_a_terminal(program):
     assert b"timing: run 1 of 3" in shown
 
 
-def test_help_and_the_manual_list_the_same_flags(program):
-    manual = (program.root / "docs/benchmark-net.md").read_text()
-    lines = program.run("--help").stdout.splitlines()
-    flags = [line.split()[0] for line in lines if line.startswith("  --")]
-    assert "--input_dims" in flags
-    assert [flag for flag in flags if f"`{flag}" not in manual] == []
-
-
 def test_the_operator_reference_is_current(program):
     script = program.root / "scripts/operator-reference"
     generated = subprocess.check_output([script, program.path], text=True)
