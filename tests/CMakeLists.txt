@@ -15,8 +15,8 @@ gtest_discover_tests(doppio_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 T
 # Only what has threads, so that TSan's build is short.
 add_executable(doppio_thread_tests EXCLUDE_FROM_ALL
   support/array.cc support/main.cc support/nets.cc support/optimized.cc
-  runtime/dag_test.cc runtime/thread_pool_test.cc workspace/alias_test.cc
-  workspace/control_test.cc workspace/input_test.cc
+  runtime/dag_test.cc runtime/load_generator_test.cc runtime/thread_pool_test.cc
+  workspace/alias_test.cc workspace/control_test.cc workspace/input_test.cc
   workspace/late_helpers_test.cc workspace/queues_test.cc workspace/threads_test.cc)
 target_link_libraries(doppio_thread_tests PRIVATE doppio GTest::gtest nlohmann_json::nlohmann_json)
 

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdio>
 #include <thread>
 
 #include "doppio/runtime/cpu/threads.h"
@@ -11,8 +10,6 @@ namespace doppio::benchmark_net {
 namespace {
 
 using Phase = BenchmarkOptions::Phase;
-
-constexpr const char* kClearLine = "\r\x1b[K";
 
 void Pause(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
 
@@ -26,15 +23,11 @@ BetweenRuns::BetweenRuns(const Settings& settings, const std::vector<Input>& inp
     : settings_(settings),
       inputs_(inputs),
       workspace_(workspace),
-      on_terminal_(isatty(STDERR_FILENO) == 1),
       wipe_buffer_(settings.wipe_cache ? WipeBytes() / sizeof(uint64_t) : 0) {}
 
-void BetweenRuns::HideProgress() {
-  if (std::exchange(progress_shown_, false)) std::fputs(kClearLine, stderr);
-}
-
 void BetweenRuns::BeforeRun(Phase phase, int64_t run) {
-  if (on_terminal_ && phase != Phase::kOperators) ShowProgress(phase, run);
+  // A sweep shows its own progress.
+  if (!settings_.is_sweep_point && phase != Phase::kOperators) ShowProgress(phase, run);
   for (const Input& input : inputs_) {
     if (input.tensors.size() > 1)
       workspace_.FeedBlob(input.name, input.tensors[run % input.tensors.size()]);
@@ -50,20 +43,21 @@ void BetweenRuns::BeforeRun(Phase phase, int64_t run) {
 
 // A phase is announced as it starts, because its first run may be a long one.
 void BetweenRuns::ShowProgress(Phase phase, int64_t run) {
-  constexpr double kIntervalMs = 250;
-  if (run > 0 && since_progress_.Elapsed() < kIntervalMs) return;
-  since_progress_.Lap();
-  progress_shown_ = true;
+  if (run == 0) in_phase_.Lap();
+  if (!progress_.IsDue(/*new_stage=*/run == 0)) return;
   const bool warmup = phase == Phase::kWarmup;
-  const std::optional<int64_t> total = warmup ? settings_.warmup : settings_.iterations;
-  fmt::print(stderr, "{}{}: run {}{}", kClearLine, warmup ? "warming up" : "timing", run + 1,
-             total > 0 ? fmt::format(" of {}", *total) : "");
+  std::string text = fmt::format("{}: run {}", warmup ? "warming up" : "timing", run + 1);
+  if (const auto total = warmup ? settings_.warmup : settings_.iterations; total > 0) {
+    text += fmt::format(" of {}", *total);
+  } else if (!warmup && settings_.seconds) {
+    text += fmt::format(", {:.0f} of {:g} s", in_phase_.Elapsed() / 1e3, *settings_.seconds);
+  }
+  progress_.Show(text);
 }
 
 void BetweenRuns::ShowLayer(size_t done, size_t layers) {
-  if (!on_terminal_) return;
-  progress_shown_ = true;
-  fmt::print(stderr, "{}measuring the error of layer {} of {}", kClearLine, done + 1, layers);
+  if (progress_.IsDue(/*new_stage=*/true))
+    progress_.Show(fmt::format("measuring the error of layer {} of {}", done + 1, layers));
 }
 
 // On every thread, since each core has caches of its own.

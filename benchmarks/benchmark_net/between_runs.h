@@ -2,6 +2,7 @@
 #pragma once
 
 #include "doppio/benchmarks/benchmark_net/inputs.h"
+#include "doppio/benchmarks/benchmark_net/progress.h"
 #include "doppio/runtime/profile/timing.h"
 #include "doppio/workspace/workspace.h"
 
@@ -12,11 +13,10 @@ class BetweenRuns {
   BetweenRuns(const Settings& settings, const std::vector<Input>& inputs, Workspace& workspace);
   BetweenRuns(const BetweenRuns&) = delete;
   BetweenRuns& operator=(const BetweenRuns&) = delete;
-  ~BetweenRuns() { HideProgress(); }
 
   void BeforeRun(BenchmarkOptions::Phase phase, int64_t run);
   void ShowLayer(size_t done, size_t layers);
-  void HideProgress();
+  void HideProgress() { progress_.Hide(); }
 
  private:
   void ShowProgress(BenchmarkOptions::Phase phase, int64_t run);
@@ -25,9 +25,8 @@ class BetweenRuns {
   const Settings& settings_;
   const std::vector<Input>& inputs_;
   Workspace& workspace_;
-  const bool on_terminal_;
-  internal::Stopwatch since_progress_;
-  bool progress_shown_ = false;
+  Progress progress_;
+  internal::Stopwatch in_phase_;
   std::vector<uint64_t> wipe_buffer_;
 };
 

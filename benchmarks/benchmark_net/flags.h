@@ -22,6 +22,34 @@ struct Pauses {
   double before_operators;
 };
 
+struct SweptDimension {
+  std::string name;
+  std::vector<int64_t> sizes;
+  // The inputs and axes where --input_dims has the name. With none, it is an ONNX model's own.
+  std::vector<std::pair<size_t, size_t>> places;
+
+  bool operator==(const SweptDimension& other) const {
+    return name == other.name && sizes == other.sizes;
+  }
+};
+
+// Each combination of the lists' values is a setting. With callers, a Predictor serves it.
+struct SweepSettings {
+  std::vector<SweptDimension> dimensions;
+  std::vector<int64_t> batches;
+  std::vector<int64_t> threads;
+  std::vector<int64_t> callers;
+  std::vector<double> rates;
+  bool poisson;
+  std::optional<double> seconds;
+  std::optional<double> max_p99_ms;
+
+  bool empty() const {
+    return dimensions.empty() && batches.empty() && threads.empty() && callers.empty();
+  }
+  bool operator==(const SweepSettings&) const = default;
+};
+
 struct Settings {
   bool list_ops;
   std::optional<std::string> describe;
@@ -65,8 +93,12 @@ struct Settings {
   bool wipe_cache;
   Pauses pauses;
   bool roofline;
-  std::vector<int64_t> sweep_threads;
-  std::vector<int64_t> sweep_batch;
+  std::optional<double> seconds;
+
+  SweepSettings sweep;
+  // Whether these are the settings of one point of that sweep, and its batch if that is swept.
+  bool is_sweep_point;
+  int64_t batch;
 
   std::string baseline;
   bool force_compare;
@@ -92,6 +124,9 @@ struct Settings {
   std::string vs;
   std::shared_ptr<const Settings> vs_settings;
 };
+
+// Gives one of the sweep's dimensions this size.
+void SetSweptSize(const std::string& name, int64_t size, Settings& settings);
 
 // Throws Error for a bad flag. Returns nothing once it has answered --help or --version.
 std::optional<Settings> ParseFlags(int argc, char** argv);

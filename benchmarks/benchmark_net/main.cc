@@ -12,6 +12,7 @@
 #include "doppio/benchmarks/benchmark_net/model.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/plan.h"
+#include "doppio/benchmarks/benchmark_net/sweep.h"
 #include "doppio/runtime/profile/compare.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
@@ -92,6 +93,7 @@ int Benchmark(const Settings& settings) {
   const auto report_files = ReportFiles(settings);
   std::optional<Profile> baseline;
   if (!settings.baseline.empty()) baseline = ReadBaseline(settings.baseline);
+  Sweep sweep = RunSweep(settings);
   Model model(settings);
   if (settings.print_net) {
     fmt::print("{}", ToText(model.def()));
@@ -107,7 +109,8 @@ int Benchmark(const Settings& settings) {
   if (baseline) profile.comparison = CompareWithBaseline(profile, *baseline, settings);
   if (profile.comparison) profile.comparison->against = baseline ? settings.baseline : settings.vs;
   blob_files.Write(model.workspace());
-  profile.sweep = model.Sweep();
+  profile.sweep = std::move(sweep.points);
+  profile.sweep_summary = std::move(sweep.summary);
   Print(profile, model, settings);
   for (const auto& [path, writer] : report_files) internal::WriteFile(path, writer(profile));
   return settings.margin ? StatusFor(profile, *settings.margin) : 0;

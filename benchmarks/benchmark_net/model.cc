@@ -23,14 +23,6 @@ namespace doppio::benchmark_net {
 using internal::Contains;
 using internal::EnvironmentOf;
 
-namespace {
-
-bool HasFreeBatch(const ValueInfo& input) {
-  return !input.shape || (!input.shape->empty() && !input.shape->front().size);
-}
-
-}  // namespace
-
 template <class Action>
 auto Model::Advised(const Action& action) const {
   try {
@@ -44,11 +36,13 @@ auto Model::Advised(const Action& action) const {
   }
 }
 
-Model::Model(Settings settings)
+Model::Model(Settings settings, Unloaded)
     : settings_(std::move(settings)),
       random_(settings_.seed + (settings_.data_parallel ? Rank() : 0)),
       weights_(*EnvironmentOf(workspace_).blobs),
-      between_(settings_, inputs_, workspace_) {
+      between_(settings_, inputs_, workspace_) {}
+
+Model::Model(Settings settings) : Model(std::move(settings), Unloaded()) {
   const internal::Stopwatch stopwatch;
   Load();
   const internal::Stopwatch not_loading;
@@ -72,9 +66,11 @@ void Model::Load() {
   RunInitNet(std::exchange(nets.init, {}), workspace_);
   ApplyWeights(settings_, net_, workspace_);
   FeedInputs();
+  if (settings_.is_sweep_point) ApplySweepPoint();
   if (settings_.compress_weights) {
     const Compression compression = CompressPrunedLayers(net_, workspace_, settings_.inputs);
-    fmt::print(settings_.json == "-" ? stderr : stdout, "{}\n", ToString(compression));
+    if (!settings_.is_sweep_point)
+      fmt::print(settings_.json == "-" ? stderr : stdout, "{}\n", ToString(compression));
   }
   loaded_ = internal::CurrentMemoryUse();
 }
@@ -89,8 +85,6 @@ void Model::AdoptOnnx(OnnxModel model) {
   declared_ = std::move(model.inputs);
   settings_.inputs.clear();
   for (const Input& input : inputs_) settings_.inputs.push_back(input.name);
-  Require(settings_.sweep_batch.empty() || std::ranges::any_of(declared_, HasFreeBatch),
-          "--sweep_batch needs an input whose first dimension is free");
   // With no input, optimising would compute everything beforehand.
   const bool suits = !settings_.backward && !settings_.data_parallel && !inputs_.empty();
   if (!settings_.optimize) settings_.optimize = suits;
@@ -139,8 +133,7 @@ void Model::InlineBranches() {
   internal::Environment& environment = EnvironmentOf(workspace_);
   internal::Names steady;
   for (const Input& input : inputs_) {
-    const bool redrawn = declared_.empty() && !settings_.sweep_batch.empty();
-    if (input.tensors.size() == 1 && !redrawn) steady.push_back(input.name);
+    if (input.tensors.size() == 1) steady.push_back(input.name);
   }
   const auto flag = internal::FindBranchFlag(net_, steady, *environment.blobs);
   inlined_ = internal::InlineBranches(net_, settings_.inputs, flag, environment);
@@ -170,7 +163,8 @@ BenchmarkOptions Model::ToBenchmarkOptions() {
           .per_operator = settings_.per_operator,
           .before_run = [this](BenchmarkOptions::Phase phase,
                                int64_t run) { between_.BeforeRun(phase, run); },
-          .roofline = false};  // Measure adds it.
+          .roofline = false,  // Measure adds it.
+          .seconds = settings_.seconds};
 }
 
 internal::BenchmarkTarget Model::ToBenchmarkTarget() {
@@ -234,10 +228,7 @@ Profile Model::Measure(Model* other) {
   between_.HideProgress();
   profile.load_ms = load_ms_;
   profile.free_dimensions = free_dimensions_;
-  if (!declared_.empty()) {
-    const Shape& first = inputs_[0].tensors[0].shape();
-    profile.batch = first.rank() > 1 ? first[0] : 1;
-  }
+  if (!declared_.empty()) profile.batch = Batch();
   if (verifier_) {
     FeedInputs();
     if (optimized_) optimized_->Prepare();
@@ -253,40 +244,16 @@ Profile Model::Measure(Model* other) {
   return profile;
 }
 
-// An ONNX model's inputs are repeated, since random integers would not be valid.
-void Model::SetBatch(int64_t batch) {
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    const Tensor& old = inputs_[i].tensors[0];
-    if (old.shape().rank() == 0) continue;
-    if (declared_.empty()) {
-      inputs_[i].tensors = {RandomTensor({old.dtype(), old.shape().With(0, batch)}, random_)};
-    } else if (i < declared_.size() && HasFreeBatch(declared_[i])) {
-      inputs_[i].tensors = {WithRows(old, batch)};
-    }
-  }
-}
-
-std::vector<SweepPoint> Model::Sweep() {
-  if (settings_.sweep_threads.empty() && settings_.sweep_batch.empty()) return {};
-  const auto or_else = [](const std::vector<int64_t>& given, int64_t usual) {
-    return given.empty() ? std::vector{usual} : given;
+Profile Model::TimeWholeNet(const std::function<void()>& after_warmup) {
+  internal::BenchmarkTarget target = ToBenchmarkTarget();
+  target.options.per_operator = false;
+  target.options.before_run = [&](BenchmarkOptions::Phase phase, int64_t run) {
+    if (phase == BenchmarkOptions::Phase::kNet && run == 0) after_warmup();
+    between_.BeforeRun(phase, run);
   };
-  std::vector<SweepPoint> sweep;
-  for (const int64_t batch : or_else(settings_.sweep_batch, 0)) {
-    if (batch > 0) SetBatch(batch);
-    FeedInputs();
-    if (batch > 0 && settings_.backward) FeedGradients(forward_, seeds_, workspace_, random_);
-    for (const int64_t threads : or_else(settings_.sweep_threads, settings_.threads)) {
-      workspace_.SetThreads(static_cast<int>(threads));
-      internal::BenchmarkTarget target = ToBenchmarkTarget();
-      target.options.per_operator = false;
-      const Profile profile = Advised([&] { return internal::Benchmark(target); });
-      sweep.push_back({profile.threads, batch > 0 ? batch : profile.batch, profile.latency.median,
-                       profile.contended});
-    }
-  }
-  between_.HideProgress();
-  return sweep;
+  Profile profile = Advised([&] { return internal::Benchmark(target); });
+  if (!declared_.empty()) profile.batch = Batch();
+  return profile;
 }
 
 std::string Model::Advice() const {

@@ -5,6 +5,7 @@
 #include "doppio/compiler/compiled_net.h"
 #include "doppio/compiler/onnx/model.h"
 #include "doppio/runtime/profile/verify.h"
+#include "doppio/workspace/predictor.h"
 #include "doppio/workspace/workspace.h"
 
 namespace doppio::benchmark_net {
@@ -23,20 +24,33 @@ class Model {
   // Alternates with `other`, unless that is null. Leaves the outputs in the workspace.
   Profile Measure(Model* other);
 
-  // Changes the inputs and the thread count.
-  std::vector<SweepPoint> Sweep();
+  // For a point of a sweep.
+  Profile TimeWholeNet(const std::function<void()>& after_warmup);
+
+  // The model as a server holds it, and the inputs of requests, which take turns.
+  struct Deployment {
+    Predictor predictor;
+    std::vector<std::map<std::string, Tensor>> requests;
+    int64_t batch;
+  };
+  static Deployment Deploy(Settings settings);
 
   // A line for the report, or nothing.
   std::string Advice() const;
 
  private:
+  struct Unloaded {};
+  Model(Settings settings, Unloaded);
+
   void Load();
   void AdoptOnnx(OnnxModel model);
   void Prepare();
   void InlineBranches();
   void ExchangeGradients();
   void FeedInputs();
+  void ApplySweepPoint();
   void SetBatch(int64_t batch);
+  int64_t Batch() const;
   Profile Time(Model* other);
   PrecisionComparison CompareWithFloat32();
   PrecisionComparison CompareWithFloatModel(Model& original, const internal::ProfilePair& profiles);

@@ -36,11 +36,17 @@ void RequireInputsAreRead(const Settings& settings, const NetDef& net) {
 }
 
 void RequireFlagsSuitCaffe2(const Settings& settings, const NetDef& net) {
+  for (const SweptDimension& swept : settings.sweep.dimensions) {
+    Require(
+        !swept.places.empty(),
+        "a Caffe2 net names no dimensions; put '{0}' into its shapes, as in --input_dims 1,{0},64",
+        swept.name);
+  }
   Require(settings.dimensions.empty(),
           "--dim is for an ONNX model; give a Caffe2 net's shapes with --input_dims");
   Require(!settings.optimize.value_or(false) || !settings.inputs.empty(),
           "--opt needs --input: all else counts as a weight, and would be computed beforehand");
-  Require(settings.sweep_batch.empty() || !settings.input_dims.empty(),
+  Require(settings.sweep.batches.empty() || !settings.input_dims.empty(),
           "--sweep_batch needs --input and --input_dims");
   RequireInputsAreRead(settings, net);
 }

@@ -16,6 +16,10 @@ constexpr double kMeasureMs = 1000;
 // Bounds the memory that the operators' samples take.
 constexpr size_t kMaxSamples = 4 << 20;
 
+double MeasureMs(const BenchmarkOptions& options, int nets) {
+  return options.seconds ? 1e3 * *options.seconds : nets * kMeasureMs;
+}
+
 // While it lives, each step's kernel adds to its element of `stats`.
 class ScopedSparsityStats {
  public:
@@ -43,7 +47,7 @@ class Measurement {
     if (options_.per_operator) sparsity_.resize(net_.steps().size());
   }
 
-  int64_t runs() const { return std::ssize(latencies_); }
+  int64_t runs() const { return runs_; }
 
   // Returns the time of the last run.
   double WarmUp() {
@@ -66,7 +70,7 @@ class Measurement {
 
   // One run without clocks and one with, so that the machine's drift is the same in both.
   void Measure() {
-    latencies_.push_back(Run(Phase::kNet, runs(), [&] { net_.Run(); }));
+    Keep(Run(Phase::kNet, runs(), [&] { net_.Run(); }));
     const size_t steps = net_.steps().size();
     if (!options_.per_operator || steps == 0 ||
         (!times_.empty() && times_.size() + steps > kMaxSamples))
@@ -90,6 +94,15 @@ class Measurement {
   }
 
  private:
+  // A time does not bound the number of runs. So whenever the list is full, every other one goes.
+  void Keep(double ms) {
+    if (runs_++ % stride_ == 0) latencies_.push_back(ms);
+    if (options_.iterations || latencies_.size() < kMaxSamples) return;
+    for (size_t i = 0; i < kMaxSamples / 2; ++i) latencies_[i] = latencies_[2 * i];
+    latencies_.resize(kMaxSamples / 2);
+    stride_ *= 2;
+  }
+
   void AddSparsity(const SparsityStats& stats, OperatorProfile& op) const {
     if (stats.rows == 0) return;
     op.mean_support = static_cast<double>(stats.support) / static_cast<double>(stats.rows);
@@ -121,6 +134,8 @@ class Measurement {
   std::vector<Tensor> originals_;
   bool trains_ = false;
   int64_t warmups_ = 0;
+  int64_t runs_ = 0;
+  int64_t stride_ = 1;
   std::optional<double> first_run_ms_;
   std::vector<double> latencies_;
   std::vector<double> profiled_;
@@ -138,7 +153,8 @@ Profile Benchmark(const BenchmarkTarget& target) {
   const Stopwatch stopwatch;
   do {
     measurement.Measure();
-  } while (count ? measurement.runs() < *count : stopwatch.Elapsed() < kMeasureMs);
+  } while (count ? measurement.runs() < *count
+                 : stopwatch.Elapsed() < MeasureMs(target.options, 1));
   return measurement.Finish(monitor.Stats());
 }
 
@@ -154,8 +170,9 @@ ProfilePair BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarge
 
   const ContentionMonitor monitor;
   const Stopwatch stopwatch;
-  for (int round = 0; count ? sides[0].runs() < *count
-                            : sides[0].runs() < kFewestRuns || stopwatch.Elapsed() < 2 * kMeasureMs;
+  for (int round = 0;
+       count ? sides[0].runs() < *count
+             : sides[0].runs() < kFewestRuns || stopwatch.Elapsed() < MeasureMs(target.options, 2);
        ++round) {
     const int64_t runs = count ? std::min(turn, *count - sides[0].runs()) : turn;
     for (const int i : {round % 2, 1 - round % 2}) {

@@ -126,12 +126,54 @@ struct Schedule {
   double critical_path_ms = 0;
 };
 
-struct SweepPoint {
+// What was measured with one setting of a sweep. A request is one run of the net.
+struct SweepMeasurement {
   int threads = 0;
   int64_t batch = 0;
   double median_ms = 0;
   // Whether other work competed for the CPU.
   bool contended = false;
+
+  // With callers, a latency counts from when its request was due.
+  double p90_ms = 0;
+  // Absent if there were too few requests.
+  std::optional<double> p99_ms = {};
+  double max_ms = 0;
+  double mean_ms = 0;
+  // All that fell due, and those still queued at the end, which count with their wait so far.
+  int64_t requests = 0;
+  int64_t unserved = 0;
+  double requests_per_second = 0;
+  // Whether requests came faster than they could be served.
+  bool overloaded = false;
+
+  // The resident memory of a process that ran only this setting: while timed, and before that.
+  size_t peak_bytes = 0;
+  size_t loading_peak_bytes = 0;
+  size_t gpu_bytes = 0;
+
+  double items_per_second() const { return requests_per_second * static_cast<double>(batch); }
+};
+
+struct SweepPoint : SweepMeasurement {
+  // The names and sizes of the dimensions that were swept.
+  std::vector<std::pair<std::string, int64_t>> dimensions = {};
+  // The threads that called one Predictor, or 0 if the net was timed as for a profile.
+  int callers = 0;
+  // The requests that fell due in a second. Absent if each caller called again at once.
+  std::optional<double> rate = {};
+  // Whether it has the most throughput within the limit on p99, of those with its dimensions.
+  bool best = false;
+};
+
+struct SweepSummary {
+  // With callers, "closed", "even" or "poisson".
+  std::string arrivals;
+  // For each setting.
+  std::optional<double> seconds;
+  std::optional<double> max_p99_ms;
+  // Sentences that name the best settings, or say why there is none.
+  std::vector<std::string> conclusions;
 };
 
 }  // namespace doppio

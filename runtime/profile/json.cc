@@ -39,7 +39,32 @@ DOPPIO_JSON_FIELDS(PrecisionComparison, random_inputs, lowered, mixed, keep_floa
 DOPPIO_JSON_FIELDS(Accuracy::Output, name, max_error, relative_l2_error)
 DOPPIO_JSON_FIELDS(Accuracy::Culprit, position, type, name)
 DOPPIO_JSON_FIELDS(Profile::Dimension, name, size)
-DOPPIO_JSON_FIELDS(SweepPoint, threads, batch, median_ms, contended)
+DOPPIO_JSON_FIELDS(SweepSummary, arrivals, seconds, max_p99_ms, conclusions)
+
+void Fields(auto& io, Is<std::pair<std::string, int64_t>> auto& dimension) {
+  io("name", dimension.first)("size", dimension.second);
+}
+
+// Older files have only the first four keys.
+void Fields(auto& io, Is<SweepPoint> auto& p) {
+  io("threads", p.threads)("batch", p.batch)("median_ms", p.median_ms)("contended", p.contended);
+  io.Optional("dimensions", p.dimensions);
+  io.Optional("callers", p.callers, p.callers > 0);
+  io("rate", p.rate);
+  io.Optional("p90_ms", p.p90_ms);
+  io("p99_ms", p.p99_ms);
+  io.Optional("max_ms", p.max_ms);
+  io.Optional("mean_ms", p.mean_ms);
+  io.Optional("requests", p.requests);
+  io.Optional("unserved", p.unserved);
+  io.Optional("requests_per_second", p.requests_per_second);
+  io.Output("items_per_second", p.items_per_second());
+  io.Optional("overloaded", p.overloaded);
+  io.Optional("peak_bytes", p.peak_bytes);
+  io.Optional("loading_peak_bytes", p.loading_peak_bytes);
+  io.Optional("gpu_bytes", p.gpu_bytes, p.gpu_bytes > 0);
+  io.Optional("best", p.best);
+}
 
 void Fields(auto& io, Is<OperatorProfile::Blob> auto& blob) {
   io("name", blob.name)("dtype", blob.spec.dtype)("shape", blob.spec.shape);
@@ -107,7 +132,8 @@ void Fields(auto& io, Is<Profile> auto& p) {
   io.Output("comparison", p.comparison);
   io.Output("precision_comparison", p.precision_comparison);
   io.Output("accuracy", p.accuracy);
-  if (!p.sweep.empty()) io.Output("sweep", p.sweep);
+  io.Optional("sweep", p.sweep, !p.sweep.empty());
+  io("sweep_summary", p.sweep_summary);
   io("schedule", p.schedule);
   io.Optional("ranks", p.ranks, !p.ranks.empty());
   io("operators", p.operators)("samples_ms", p.samples);
@@ -213,6 +239,10 @@ Profile ReadProfile(const Json& json) {
     Require(limits.flops_per_second > 0 && !limits.levels.empty(), "its limits are empty");
   for (const Ceiling& ceiling : profile.ceilings)
     Require(ceiling.flops_per_second > 0, "its limits are empty");
+  for (SweepPoint& point : profile.sweep) {
+    if (point.requests == 0)
+      point.requests_per_second = internal::ItemsPerSecond(1, point.median_ms);
+  }
   if (!json.contains("precision")) {
     for (OperatorProfile& op : profile.operators) op.precision = internal::PrecisionOfTensors(op);
   }

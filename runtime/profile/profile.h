@@ -29,6 +29,8 @@ struct BenchmarkOptions {
 
   // Whether to call AddRoofline.
   bool roofline = true;
+  // Without `iterations`, how long to time. Of millions of runs, evenly spaced ones are kept.
+  std::optional<double> seconds = {};
 };
 
 // For Predictor::ComparePrecision.
@@ -159,6 +161,7 @@ struct Profile {
   std::string why_no_roofline = {};
   // The sizes that benchmark_net gave to the free dimensions of an ONNX model.
   std::vector<Dimension> free_dimensions = {};
+  std::optional<SweepSummary> sweep_summary = {};
 
   // "float32", or what products take instead: "bfloat16", "int8" or "bfloat16+int8".
   std::string precision = "float32";

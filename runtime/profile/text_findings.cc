@@ -3,6 +3,7 @@
 #include "doppio/base/text.h"
 #include "doppio/runtime/profile/report.h"
 #include "doppio/runtime/profile/step_names.h"
+#include "doppio/runtime/profile/sweep.h"
 #include "doppio/runtime/profile/text_table.h"
 
 namespace doppio::internal {
@@ -66,18 +67,6 @@ std::string AccuracyText(const Accuracy& accuracy) {
              : "No operator makes a NaN or an infinity.\n");
 }
 
-std::string SweepText(const std::vector<SweepPoint>& sweep) {
-  TextTable table({{"threads"}, {"batch"}, {"ms"}, {"items/s"}, {"times the first"}, {"", kLeft}});
-  for (const auto& [threads, batch, ms, contended] : sweep) {
-    const double rate = ItemsPerSecond(batch, ms);
-    table.AddRow({std::to_string(threads), std::to_string(batch), MillisecondsText(ms),
-                  fmt::format("{:.1f}", rate),
-                  fmt::format("{:.2f}", rate / ItemsPerSecond(sweep[0].batch, sweep[0].median_ms)),
-                  contended ? "shared its cores" : ""});
-  }
-  return "\n" + table.ToString();
-}
-
 std::string RanksText(const std::vector<RankTime>& ranks) {
   TextTable table({{"rank"}, {"computation"}, {"communication"}, {"waiting"}, {"hidden"}, {"MiB"}});
   int number = 0;
@@ -93,8 +82,7 @@ std::string RanksText(const std::vector<RankTime>& ranks) {
 }  // namespace
 
 std::string FindingsText(const Profile& profile) {
-  return (profile.ranks.empty() ? "" : RanksText(profile.ranks)) +
-         (profile.sweep.empty() ? "" : SweepText(profile.sweep)) +
+  return (profile.ranks.empty() ? "" : RanksText(profile.ranks)) + SweepText(profile) +
          (profile.accuracy ? AccuracyText(*profile.accuracy) : "") +
          (profile.comparison ? ComparisonText(*profile.comparison) : "");
 }

@@ -34,14 +34,15 @@ std::vector<std::string> JoinedArguments(const std::vector<std::string>& given) 
   return arguments;
 }
 
-// Each --dim adds to those before it, where gflags would keep only the last. An empty one clears.
-void AccumulateDims(std::vector<std::string>& arguments) {
-  std::string all = gflags::GetCommandLineFlagInfoOrDie("dim").current_value;
+// Each use of `flag` adds to those before it, where gflags would keep only the last. An empty one
+// clears.
+void Accumulate(const std::string& flag, std::vector<std::string>& arguments) {
+  std::string all = gflags::GetCommandLineFlagInfoOrDie(flag.c_str()).current_value;
   for (std::string& word : arguments) {
-    if (!word.starts_with("--dim=") && !word.starts_with("-dim=")) continue;
+    if (!word.starts_with("--" + flag + "=") && !word.starts_with("-" + flag + "=")) continue;
     const std::string more = word.substr(word.find('=') + 1);
     all = all.empty() || more.empty() ? more : fmt::format("{},{}", all, more);
-    word = "--dim=" + all;
+    word = fmt::format("--{}={}", flag, all);
   }
 }
 
@@ -49,7 +50,8 @@ void AccumulateDims(std::vector<std::string>& arguments) {
 
 void ReadCommandLine(const std::vector<std::string>& words) {
   std::vector<std::string> arguments = JoinedArguments(words);
-  AccumulateDims(arguments);
+  Accumulate("dim", arguments);
+  Accumulate("sweep_dim", arguments);
   std::vector<char*> pointers;
   pointers.reserve(arguments.size());
   for (std::string& argument : arguments) pointers.push_back(argument.data());
