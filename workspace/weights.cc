@@ -86,6 +86,10 @@ class WeightSource {
   std::set<std::string> unused_;
 };
 
+bool LooksUpRows(const OperatorDef& op) {
+  return op.type().ends_with("Gather") || op.type().starts_with("SparseLengths");
+}
+
 // For each blob, whether its first reader takes it where data goes. Operators take their data first
 // and their weights after it, but a lookup starts with its table. One that only rearranges its
 // input leaves the question to its own reader.
@@ -96,11 +100,10 @@ void FindDataOperands(const NetDef& net, std::map<std::string, bool>& is_data) {
   for (int index = net.op_size(); index-- > 0;) {
     const OperatorDef& op = net.op(index);
     for (const Argument& arg : op.arg()) FindDataOperands(arg.n(), is_data);
-    const bool looks_up = op.type().ends_with("Gather") || op.type().starts_with("SparseLengths");
     const auto reader = op.output_size() > 0 && internal::Contains(kRearranging, op.type())
                             ? is_data.find(op.output(0))
                             : is_data.end();
-    const bool first_is_data = reader != is_data.end() ? reader->second : !looks_up;
+    const bool first_is_data = reader != is_data.end() ? reader->second : !LooksUpRows(op);
     for (int i = op.input_size(); i-- > 0;) is_data[op.input(i)] = i == 0 && first_is_data;
   }
 }
@@ -147,6 +150,18 @@ void RequireNoStaleWeights(const std::vector<std::string>& lacking, const std::s
 }
 
 }  // namespace
+
+std::vector<std::string> internal::DataInputs(const NetDef& net) {
+  std::map<std::string, bool> is_data;
+  FindDataOperands(net, is_data);
+  std::vector<std::string> inputs = FreeInputs(net);
+  for (const OperatorDef& op : net.op()) {
+    if (!LooksUpRows(op) || op.input_size() == 0 || !Contains(inputs, op.input(0))) continue;
+    for (int i = 1; i < op.input_size(); ++i) is_data[op.input(i)] = true;
+  }
+  std::erase_if(inputs, [&](const std::string& name) { return !is_data[name]; });
+  return inputs;
+}
 
 std::vector<std::string> LoadWeights(const std::string& path, const NetDef& net,
                                      Workspace& workspace, const LoadOptions& options) {

@@ -42,4 +42,9 @@ std::string ToString(const Compression& compression);
 Compression CompressPrunedLayers(NetDef& net, Workspace& workspace,
                                  const std::vector<std::string>& keep = {});
 
+namespace internal {
+// The blobs from outside that `net` first reads where data goes, with the indices into its tables.
+std::vector<std::string> DataInputs(const NetDef& net);
+}  // namespace internal
+
 }  // namespace doppio

@@ -85,6 +85,7 @@ struct Settings {
   // The sizes of --dim, by name.
   std::map<std::string, int64_t> dimensions;
   uint64_t seed;
+  bool DescribesInputs() const { return !input_dims.empty() || !input_files.empty(); }
 
   std::optional<int64_t> warmup;
   std::optional<int64_t> iterations;

@@ -125,7 +125,7 @@ std::vector<InputFlags> ParseInputFlags(const Settings& settings,
 }
 
 std::vector<Input> LoadInputs(const Settings& settings, std::mt19937_64& random) {
-  const bool described = !settings.input_files.empty() || !settings.input_dims.empty();
+  const bool described = settings.DescribesInputs();
   Require(described || settings.inputs.empty(), "--input needs --input_dims or --input_file");
   Require(!described || !settings.inputs.empty(),
           "--input_dims and --input_file need --input, to name the blobs");

@@ -3,10 +3,12 @@
 #include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 #include "doppio/benchmarks/benchmark_net/advised_error.h"
+#include "doppio/benchmarks/benchmark_net/find_inputs.h"
 #include "doppio/benchmarks/benchmark_net/nets.h"
 #include "doppio/benchmarks/benchmark_net/onnx_inputs.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/quantized_layers.h"
+#include "doppio/benchmarks/benchmark_net/random_weights.h"
 #include "doppio/benchmarks/benchmark_net/ranks.h"
 #include "doppio/compiler/inline_branches.h"
 #include "doppio/compiler/passes/precision.h"
@@ -28,7 +30,9 @@ auto Model::Advised(const Action& action) const {
   try {
     return action();
   } catch (const internal::OperatorError& error) {
-    std::string advice = InputAdvice(source(), error.index(), settings_, workspace_);
+    const bool fed = settings_.DescribesInputs() || !declared_.empty();
+    std::string advice = InputAdvice(source(), error.index(),
+                                     fed ? settings_.inputs : internal::Names(), workspace_);
     if (!free_dimensions_.empty())
       advice =
           fmt::format("The sizes were {}; --dim sets them.", internal::SizesText(free_dimensions_));
@@ -56,16 +60,28 @@ void Model::Load() {
   Configure(settings_, workspace_);
   Nets nets = LoadNets(settings_);
   net_ = std::move(nets.main);
+  const bool may_make_up = !nets.onnx && AllowsRandomWeights(settings_, nets.init);
+  const bool assumes_input = !nets.onnx && FindInputs(settings_, net_, nets.init);
   if (nets.onnx) {
     AdoptOnnx(std::move(*nets.onnx));
-  } else {
+  } else if (settings_.DescribesInputs()) {
     inputs_ = LoadInputs(settings_, random_);
   }
   // Fed before the init net, which may take a shape from them, and after, over its placeholders.
   FeedInputs();
   RunInitNet(std::exchange(nets.init, {}), workspace_);
   ApplyWeights(settings_, net_, workspace_);
+  if (inputs_.empty()) inputs_ = InputsAsLoaded(settings_, workspace_);
   FeedInputs();
+  if (may_make_up) random_weights_ = FeedRandomWeights(settings_, net_, workspace_);
+  if (assumes_input) {
+    const Input& image = inputs_[0];
+    Require(random_weights_.has_value(), "give the shape of '{}' with --input_dims", image.name);
+    random_weights_->assumed_inputs = {{image.name, image.tensors[0].spec()}};
+  }
+  Require(nets.onnx || random_weights_ || settings_.dimensions.empty(),
+          "--dim is for an ONNX model or for missing weights; give a Caffe2 net's shapes with "
+          "--input_dims");
   if (settings_.is_sweep_point) ApplySweepPoint();
   if (settings_.compress_weights) {
     const Compression compression = CompressPrunedLayers(net_, workspace_, settings_.inputs);
@@ -228,6 +244,7 @@ Profile Model::Measure(Model* other) {
   between_.HideProgress();
   profile.load_ms = load_ms_;
   profile.free_dimensions = free_dimensions_;
+  profile.random_weights = random_weights_;
   if (!declared_.empty()) profile.batch = Batch();
   if (verifier_) {
     FeedInputs();

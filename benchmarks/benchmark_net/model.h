@@ -78,6 +78,7 @@ class Model {
   // What an ONNX model declares of its inputs, and the sizes that were chosen for them.
   std::vector<ValueInfo> declared_;
   std::vector<Profile::Dimension> free_dimensions_;
+  std::optional<Profile::RandomWeights> random_weights_;
   std::vector<std::string> outputs_;
   BetweenRuns between_;
   internal::MemoryUse loaded_ = {};

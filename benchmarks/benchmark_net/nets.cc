@@ -42,12 +42,8 @@ void RequireFlagsSuitCaffe2(const Settings& settings, const NetDef& net) {
         "a Caffe2 net names no dimensions; put '{0}' into its shapes, as in --input_dims 1,{0},64",
         swept.name);
   }
-  Require(settings.dimensions.empty(),
-          "--dim is for an ONNX model; give a Caffe2 net's shapes with --input_dims");
-  Require(!settings.optimize.value_or(false) || !settings.inputs.empty(),
-          "--opt needs --input: all else counts as a weight, and would be computed beforehand");
   Require(settings.sweep.batches.empty() || !settings.input_dims.empty(),
-          "--sweep_batch needs --input and --input_dims");
+          "--sweep_batch needs --input_dims");
   RequireInputsAreRead(settings, net);
 }
 
@@ -183,12 +179,12 @@ std::vector<GradientSeed> AddBackwardPass(NetDef& net, const Settings& settings,
   return seeds;
 }
 
-std::string InputAdvice(const NetDef& net, int op, const Settings& settings,
+std::string InputAdvice(const NetDef& net, int op, const std::vector<std::string>& fed,
                         const Workspace& workspace) {
   if (op >= net.op_size()) return "";
   const std::vector<std::string> free = internal::FreeInputs(net);
   for (const std::string& blob : net.op(op).input()) {
-    if (!Contains(free, blob) || Contains(settings.inputs, blob)) continue;
+    if (!Contains(free, blob) || Contains(fed, blob)) continue;
     const bool missing = !workspace.HasBlob(blob);
     // Exporters fill the data with a single zero, so that the net can be created.
     if (!missing &&
@@ -198,7 +194,9 @@ std::string InputAdvice(const NetDef& net, int op, const Settings& settings,
         "'{0}' {1}. Give its shape with --input {0} --input_dims N,C,H,W, or its values with "
         "--input_file{2}.",
         blob, missing ? "has to come from outside the net" : "is only a placeholder",
-        missing && settings.init_net.empty() ? "; weights come from --init_net or --weights" : "");
+        missing && blob != net.op(op).input(0) ? "; weights come from --init_net or --weights, and "
+                                                 "--allow_incomplete makes up a layer's"
+                                               : "");
   }
   return "";
 }

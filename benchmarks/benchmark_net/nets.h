@@ -41,7 +41,7 @@ void FeedGradients(const NetDef& forward, const std::vector<GradientSeed>& seeds
                    Workspace& workspace, std::mt19937_64& random);
 
 // Advice for an operator that failed, if it reads a blob that was most likely meant to be fed.
-std::string InputAdvice(const NetDef& net, int op, const Settings& settings,
+std::string InputAdvice(const NetDef& net, int op, const std::vector<std::string>& fed,
                         const Workspace& workspace);
 
 }  // namespace doppio::benchmark_net

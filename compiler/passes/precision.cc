@@ -10,17 +10,6 @@
 namespace doppio::internal {
 namespace {
 
-// Only `*` is special. ONNX's names may have brackets.
-bool MatchesWildcards(const std::string& pattern, const std::string& name) {
-  if (pattern.find('*') == std::string::npos) return !name.empty() && pattern == name;
-  std::string escaped;
-  for (const char c : pattern) {
-    if (c == '[' || c == '?' || c == '\\') escaped += '\\';
-    escaped += c;
-  }
-  return fnmatch(escaped.c_str(), name.c_str(), 0) == 0;
-}
-
 bool NamesOperator(const std::string& entry, const OperatorDef& op) {
   return MatchesWildcards(entry, op.name()) || MatchesWildcards(entry, op.type()) ||
          (op.output_size() > 0 && MatchesWildcards(entry, op.output(0)));
@@ -72,6 +61,16 @@ void RequireNamesAnOperator(const std::string& entry, const OperatorList& ops) {
 }
 
 }  // namespace
+
+bool MatchesWildcards(const std::string& pattern, const std::string& name) {
+  if (pattern.find('*') == std::string::npos) return !name.empty() && pattern == name;
+  std::string escaped;
+  for (const char c : pattern) {
+    if (c == '[' || c == '?' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return fnmatch(escaped.c_str(), name.c_str(), 0) == 0;
+}
 
 Precision ParsePrecision(std::string_view name) {
   if (name == "float32") return Precision::kFloat32;

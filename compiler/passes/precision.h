@@ -25,4 +25,7 @@ inline bool WantsBFloat16(const Graph& graph, const Node& node) {
 // the two may be in branches that are compiled apart.
 Names WeightsNeededInBothPrecisions(const NetDef& net, const PrecisionOptions& options);
 
+// Only `*` is special. ONNX's names may have brackets.
+bool MatchesWildcards(const std::string& pattern, const std::string& name);
+
 }  // namespace doppio::internal

@@ -70,6 +70,12 @@ void Fields(auto& io, Is<OperatorProfile::Blob> auto& blob) {
   io("name", blob.name)("dtype", blob.spec.dtype)("shape", blob.spec.shape);
 }
 
+void Fields(auto& io, Is<Profile::RandomWeights> auto& weights) {
+  io("tensors", weights.tensors)("elements", weights.elements);
+  io("assumed_sizes", weights.assumed_sizes)("assumed_inputs", weights.assumed_inputs);
+  io.Output("notice", internal::RandomWeightsNotice(weights));
+}
+
 void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io("type", op.type)("name", op.name)("kernel", op.kernel)("device", op.device);
   io.Optional("precision", op.precision);
@@ -126,6 +132,7 @@ void Fields(auto& io, Is<Profile> auto& p) {
   io("memory_bytes", p.memory);
   io.Optional("inputs", p.inputs);
   io.Optional("free_dimensions", p.free_dimensions, !p.free_dimensions.empty());
+  io("random_weights", p.random_weights);
   io.Optional("why_no_roofline", p.why_no_roofline);
   io("limits", p.limits);
   io.Optional("ceilings", p.ceilings, !p.ceilings.empty());

@@ -114,6 +114,14 @@ struct Profile {
     int64_t size = 0;
   };
 
+  // Weights that benchmark_net made up, and the shapes that did not follow from the net.
+  struct RandomWeights {
+    int64_t tensors = 0;
+    int64_t elements = 0;
+    std::vector<Dimension> assumed_sizes = {};
+    std::vector<OperatorProfile::Blob> assumed_inputs = {};
+  };
+
   std::string net;
   std::string cpu;
   std::string simd;
@@ -161,6 +169,7 @@ struct Profile {
   std::string why_no_roofline = {};
   // The sizes that benchmark_net gave to the free dimensions of an ONNX model.
   std::vector<Dimension> free_dimensions = {};
+  std::optional<RandomWeights> random_weights = {};
   std::optional<SweepSummary> sweep_summary = {};
 
   // "float32", or what products take instead: "bfloat16", "int8" or "bfloat16+int8".

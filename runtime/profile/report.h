@@ -40,6 +40,10 @@ std::string ShapesText(const std::vector<OperatorProfile::Blob>& blobs, size_t a
 // "batch=1, length=128"
 std::string SizesText(const std::vector<Profile::Dimension>& dimensions);
 
+// What was made up and assumed, in sentences. The second is for the text report, and may be empty.
+std::string RandomWeightsNotice(const Profile::RandomWeights& weights);
+std::string RandomWeightsText(const Profile& profile);
+
 // With at least three significant digits.
 std::string MillisecondsText(double ms);
 

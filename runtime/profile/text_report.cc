@@ -368,6 +368,7 @@ std::string ToText(const Profile& profile, size_t operators) {
   // Contention makes every figure unreliable, so that warning comes first.
   std::string text = profile.contended ? WarningLine(profile) : "";
   text += internal::Shortened(name + machine, internal::kLineWidth) + "\n";
+  text += internal::RandomWeightsText(profile);
   if (!profile.free_dimensions.empty()) {
     text += fmt::format("--dim     {}\n",
                         internal::Printable(internal::SizesText(profile.free_dimensions)));

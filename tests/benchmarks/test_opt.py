@@ -44,7 +44,8 @@ def test_the_report_mentions_the_flag_where_it_would_help(program, cnn, flag, me
 
 
 def test_what_would_be_timed_wrongly_is_refused(program, cnn):
-    assert "--opt needs --input" in program.error(*cnn, "--opt=1")
+    fill = program.net('op { type: "ConstantFill" output: "y" }')
+    assert "--opt needs --input" in program.error("--net", fill, "--opt=1")
     assert "--backward" in program.error(*cnn, *FEED, "--opt=1", "--backward")
     net = program.net(
         'op { type: "Add" input: ["w", "data"] output: "w" }'

@@ -100,7 +100,7 @@ def test_weights_come_from_safetensors_and_can_be_compressed(program):
     np.save(program.folder / "x.npy", np.ones((1, 64), "f4"))
     net = program.net('op { type: "FC" input: ["x", "fc.weight"] output: "y" }')
     flags = [f"--net={net}", "--input=x", "--input_file=x.npy", "--output_format=npy"]
-    assert "--weights" in program.error(*flags)
+    assert "The weights are random" in program.run(*flags, "--iter=1").stdout
     assert "x.npy: it is not a safetensors file" in program.error(*flags, "--weights=x.npy")
 
     flags.append("--weights=model.safetensors")

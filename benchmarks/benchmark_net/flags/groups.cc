@@ -32,7 +32,7 @@ Time a model, and write a page with charts:
   benchmark_net --net model.onnx --html profile.html
 Time a Caffe2 model, optimised as a Predictor runs it:
   benchmark_net --net predict_net.pb --init_net init_net.pb \
-    --input data --input_dims 1,3,224,224 --opt=1
+    --input_dims 1,3,224,224 --opt=1
 Fail if a model has become slower than a stored run of --json before.json:
   benchmark_net --net model.onnx --baseline before.json --fail_if_slower 5%
 )";

@@ -3,8 +3,11 @@
 
 #include "doppio/benchmarks/benchmark_net/flags/flag.h"
 
-FLAG(string, dim, "", "Sizes for an ONNX model's free dimensions: batch=8,length=64");
-FLAG(string, input, "", "The blobs to feed, between commas.");
+FLAG(string, dim, "",
+     "Sizes that the model leaves open: an ONNX model's, as in batch=8,length=64, or the widths of "
+     "missing weights, as in 'conv1_w=96,fc*=512'.");
+FLAG(string, input, "",
+     "The blobs to feed, between commas. Without it, those that are plainly data.");
 FLAG(string, input_dims, "", "Their shapes, to be filled at random: 1,3,224,224;1,3");
 FLAG(string, input_type, "",
      "Their types: float, int, uint8_t, ...; one, or one each between semicolons.");

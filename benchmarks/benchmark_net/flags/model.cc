@@ -2,9 +2,13 @@
 #include "doppio/benchmarks/benchmark_net/flags/flag.h"
 
 FLAG(string, net, "", "The net to time: an ONNX model, or Caffe2's text or binary.");
-FLAG(string, init_net, "", "A net to run once beforehand, which makes the weights.");
+FLAG(string, init_net, "",
+     "A net to run once beforehand, which makes the weights. With neither this nor --weights, they "
+     "are random.");
 FLAG(string, weights, "", "A file of weights: a minidb, or safetensors, dense or sparse-bitmask.");
-FLAG(bool, allow_incomplete, false, "Let weights that this file lacks keep the init net's values.");
+FLAG(bool, allow_incomplete, false,
+     "Let weights that this file lacks keep the init net's values, and make up those that have "
+     "none.");
 FLAG(string, plan, "", "Or a plan to run once, with the time of each of its nets.");
 FLAG(string, allow_writes, "",
      "Files or folders outside the current one that the nets may write, between commas.");
