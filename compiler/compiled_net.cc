@@ -116,7 +116,7 @@ BenchmarkTarget CompiledNet::ToBenchmarkTarget(BenchmarkOptions options) {
     if (given) given(phase, run);
     Prepare();
   };
-  return {*net_, std::move(options)};
+  return {*net_, std::move(options), graph_->outputs};
 }
 
 }  // namespace doppio::internal

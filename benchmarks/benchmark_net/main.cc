@@ -71,7 +71,7 @@ std::string MemoryReport(const internal::MemoryUse& loaded) {
 void Print(const Profile& profile, const Model& model, const Settings& settings) {
   const bool json_only = settings.json == "-";
   const auto text = [&] { return settings.top ? ToText(profile, *settings.top) : ToText(profile); };
-  fmt::print("{}", json_only ? ToJson(profile) : text() + model.Advice());
+  fmt::print("{}", json_only ? ToJson(profile) : text());
   if (settings.measure_memory)
     fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(model.memory_after_loading()));
   Require(std::fflush(stdout) == 0, "cannot write the report to standard output");

@@ -186,7 +186,7 @@ BenchmarkOptions Model::ToBenchmarkOptions() {
 internal::BenchmarkTarget Model::ToBenchmarkTarget() {
   const BenchmarkOptions options = ToBenchmarkOptions();
   return optimized_ ? optimized_->ToBenchmarkTarget(options)
-                    : internal::BenchmarkTarget{*plain_, options};
+                    : internal::BenchmarkTarget{*plain_, options, outputs_};
 }
 
 const Tensor& Model::Output(size_t index) const {
@@ -242,6 +242,7 @@ Profile Model::Measure(Model* other) {
   if (profile.precision_comparison)
     profile.precision_comparison->random_inputs = settings_.input_files.size() < inputs_.size();
   between_.HideProgress();
+  profile.hints = Hints();
   profile.load_ms = load_ms_;
   profile.free_dimensions = free_dimensions_;
   profile.random_weights = random_weights_;
@@ -273,7 +274,7 @@ Profile Model::TimeWholeNet(const std::function<void()>& after_warmup) {
   return profile;
 }
 
-std::string Model::Advice() const {
+std::vector<std::string> Model::Hints() const {
   const auto any_op = [&](const auto& test) {
     return std::any_of(net_.op().begin(), net_.op().end(), test);
   };
@@ -286,10 +287,10 @@ std::string Model::Advice() const {
       any_op(internal::IsGradientOperator) ||
       std::any_of(overwritten.begin(), overwritten.end(),
                   [&](const std::string& name) { return !Contains(settings_.inputs, name); });
-  if (optimized_ || !has_layers || trains) return "";
-  return fmt::format(
-      "\nThis is the net as written. --opt=1{} times it optimised, as a Predictor runs it.\n",
-      settings_.inputs.empty() ? ", with --input," : "");
+  if (optimized_ || !has_layers || trains) return {};
+  return {fmt::format(
+      "Optimise the net. This is the net as written; --opt=1{} times it as a Predictor runs it.",
+      settings_.inputs.empty() ? ", with --input," : "")};
 }
 
 }  // namespace doppio::benchmark_net

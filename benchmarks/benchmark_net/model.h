@@ -35,9 +35,6 @@ class Model {
   };
   static Deployment Deploy(Settings settings);
 
-  // A line for the report, or nothing.
-  std::string Advice() const;
-
  private:
   struct Unloaded {};
   Model(Settings settings, Unloaded);
@@ -51,6 +48,7 @@ class Model {
   void ApplySweepPoint();
   void SetBatch(int64_t batch);
   int64_t Batch() const;
+  std::vector<std::string> Hints() const;
   Profile Time(Model* other);
   PrecisionComparison CompareWithFloat32();
   PrecisionComparison CompareWithFloatModel(Model& original, const internal::ProfilePair& profiles);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import json
 from typing import Any
 
@@ -9,7 +10,7 @@ from doppio import _native
 
 
 class Profile:
-    """Where a net's time goes. It prints as benchmark_net's report."""
+    """Where a net's time goes. It prints as benchmark_net's report; a notebook shows its page."""
 
     def __init__(self, native: _native.Profile) -> None:
         self._native = native
@@ -47,6 +48,14 @@ class Profile:
 
     def to_html(self) -> str:
         return self._native.html().decode()
+
+    def _repr_html_(self) -> str:
+        """For notebooks. The sandbox keeps the page apart from the notebook and other profiles."""
+        return (
+            '<iframe title="doppio profile" sandbox="allow-scripts" '
+            'style="width: 100%; height: 720px; border: 0" '
+            f'srcdoc="{html.escape(self.to_html())}"></iframe>'
+        )
 
     def __str__(self) -> str:
         return self._native.text().decode(errors="replace")

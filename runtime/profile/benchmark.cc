@@ -3,6 +3,7 @@
 #include "doppio/runtime/profile/compare.h"
 #include "doppio/runtime/profile/contention.h"
 #include "doppio/runtime/profile/describe.h"
+#include "doppio/runtime/profile/live_bytes.h"
 #include "doppio/runtime/profile/nested_profile.h"
 #include "doppio/runtime/profile/timing.h"
 
@@ -39,7 +40,8 @@ class ScopedSparsityStats {
 // Repeats runs of a net, each from the same inputs.
 class Measurement {
  public:
-  explicit Measurement(const BenchmarkTarget& target) : net_(target.net), options_(target.options) {
+  explicit Measurement(const BenchmarkTarget& target)
+      : net_(target.net), options_(target.options), outputs_(target.outputs) {
     Require(options_.warmup.value_or(0) >= 0, "the number of warm-up runs must not be negative");
     Require(options_.iterations.value_or(1) >= 1, "the number of iterations must be at least 1");
     for (const Blob* blob : net_.overwritten_inputs()) originals_.push_back(blob->tensor());
@@ -83,8 +85,11 @@ class Measurement {
   Profile Finish(const SchedulerStats& stats, int other_threads = 0) {
     Profile profile = Describe(net_, std::move(latencies_), times_);
     profile.first_run_ms = first_run_ms_;
-    for (size_t i = 0; i < profile.operators.size(); ++i)
+    const std::vector<size_t> live_bytes = LiveBytes(net_, outputs_);
+    for (size_t i = 0; i < profile.operators.size(); ++i) {
       AddSparsity(sparsity_[i], profile.operators[i]);
+      profile.operators[i].live_bytes = live_bytes[i];
+    }
     nested_.AddTo(profile);
     if (!profiled_.empty()) profile.profiled_latency = Summarize(std::move(profiled_));
     const auto warning = ContentionWarning(stats, std::max(profile.threads, other_threads));
@@ -130,6 +135,7 @@ class Measurement {
 
   Net& net_;
   const BenchmarkOptions& options_;
+  std::span<const std::string> outputs_;
   NestedProfile nested_{net_};
   std::vector<Tensor> originals_;
   bool trains_ = false;

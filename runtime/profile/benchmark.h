@@ -10,6 +10,8 @@ namespace doppio::internal {
 struct BenchmarkTarget {
   Net& net;
   BenchmarkOptions options;
+  // The blobs that are needed after a run, if that is known.
+  std::span<const std::string> outputs = {};
 };
 
 Profile Benchmark(const BenchmarkTarget& target);

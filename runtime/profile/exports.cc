@@ -22,6 +22,21 @@ std::string CsvText(const std::string& text) {
   return cell + '"';
 }
 
+// An operator of a nested net has no `position`, but that of its `holder`.
+std::string CsvRow(const OperatorProfile& op, const std::string& position,
+                   const std::string& holder) {
+  const auto if_any = [](const auto& number) { return number ? fmt::to_string(*number) : ""; };
+  const std::optional<Roofline>& r = op.roofline;
+  return fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position,
+                     CsvText(op.type), CsvText(op.name), CsvText(op.kernel), op.device,
+                     op.time.median, op.time.p25, op.time.p75, op.flops, op.bytes,
+                     r ? fmt::format("{},{},{}", CsvText(r->limit), r->share, r->gain_ms) : ",,",
+                     CsvText(internal::ShapesText(op.inputs, SIZE_MAX)),
+                     CsvText(internal::ShapesText(op.outputs, SIZE_MAX)), if_any(op.mean_support),
+                     CsvText(internal::Join(op.nodes, ", ")), op.precision, if_any(op.live_bytes),
+                     holder, op.calls);
+}
+
 Json Event(const std::string& name, const std::string& category, double start_ms, double ms,
            int worker = 0) {
   return {{"name", name},      {"cat", category},      {"ph", "X"},      {"pid", 1},
@@ -33,18 +48,11 @@ Json Event(const std::string& name, const std::string& category, double start_ms
 std::string ToCsv(const Profile& profile) {
   std::string csv =
       "position,type,name,kernel,device,median_ms,p25_ms,p75_ms,flops,bytes,limit,share_of_limit,"
-      "gain_ms,inputs,outputs,mean_support,nodes,precision\r\n";
-  int position = 0;
-  for (const OperatorProfile& op : profile.operators) {
-    const std::optional<Roofline>& r = op.roofline;
-    csv += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position++,
-                       CsvText(op.type), CsvText(op.name), CsvText(op.kernel), op.device,
-                       op.time.median, op.time.p25, op.time.p75, op.flops, op.bytes,
-                       r ? fmt::format("{},{},{}", CsvText(r->limit), r->share, r->gain_ms) : ",,",
-                       CsvText(internal::ShapesText(op.inputs, SIZE_MAX)),
-                       CsvText(internal::ShapesText(op.outputs, SIZE_MAX)),
-                       op.mean_support ? fmt::format("{}", *op.mean_support) : "",
-                       CsvText(internal::Join(op.nodes, ", ")), op.precision);
+      "gain_ms,inputs,outputs,mean_support,nodes,precision,live_bytes,nested_in,calls\r\n";
+  for (int number = 0; const OperatorProfile& op : profile.operators) {
+    const std::string position = std::to_string(number++);
+    csv += CsvRow(op, position, "");
+    for (const OperatorProfile& inner : op.nested) csv += CsvRow(inner, "", position);
   }
   return csv;
 }
@@ -105,7 +113,11 @@ std::string ToHtml(const Profile& profile) {
   constexpr std::string_view kPlace = "PROFILE_JSON";
   const size_t place = kPage.find(kPlace);
   std::string html(kPage.substr(0, place));
-  for (const char c : ToJson(profile)) c == '<' ? html += "\\u003c" : html += c;
+  bool in_indent = false;  // It would be half of the page.
+  for (const char c : ToJson(profile)) {
+    in_indent = c == '\n' || (in_indent && c == ' ');
+    if (!in_indent) c == '<' ? html += "\\u003c" : html += c;
+  }
   return html.append(kPage.substr(place + kPlace.size()));
 }
 

@@ -2,7 +2,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "doppio/runtime/profile/advice.h"
 #include "doppio/runtime/profile/report.h"
+#include "doppio/runtime/profile/step_names.h"
 
 namespace doppio {
 namespace {
@@ -32,6 +34,7 @@ DOPPIO_JSON_FIELDS(Limits::Level, name, capacity_bytes, bytes_per_second)
 DOPPIO_JSON_FIELDS(Limits, device, flops_per_second, levels)
 DOPPIO_JSON_FIELDS(Ceiling, precision, flops_per_second)
 DOPPIO_JSON_FIELDS(Footprint, weights, activations, scratch, process_peak)
+DOPPIO_JSON_FIELDS(internal::Advice, text, gain_ms, operators)
 DOPPIO_JSON_FIELDS(Schedule, workers, critical_path, critical_path_ms)
 DOPPIO_JSON_FIELDS(RankTime, computation_ms, communication_ms, waiting_ms, hidden_ms, bytes)
 DOPPIO_JSON_FIELDS(Comparison, against, interleaved, latency, operators)
@@ -78,6 +81,8 @@ void Fields(auto& io, Is<Profile::RandomWeights> auto& weights) {
 
 void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io("type", op.type)("name", op.name)("kernel", op.kernel)("device", op.device);
+  if (op.type.size() > internal::kShortTypeWidth)
+    io.Output("short_type", internal::ShortenedType(op.type, internal::kShortTypeWidth));
   io.Optional("precision", op.precision);
   io("fell_back", op.fell_back)("is_gradient", op.is_gradient);
   io.Output("median_ms", op.time.median);
@@ -85,7 +90,7 @@ void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io("inputs", op.inputs)("outputs", op.outputs)("copy_ms", op.copy_time)("holds", op.holds);
   io.Optional("nodes", op.nodes, !op.nodes.empty());
   io.Optional("saved_flops", op.saved_flops, op.saved_flops != 0);
-  io("mean_support", op.mean_support)("roofline", op.roofline);
+  io("mean_support", op.mean_support)("roofline", op.roofline)("live_bytes", op.live_bytes);
   io.Optional("calls", op.calls, op.calls != 1);
   io.Optional("nested", op.nested, !op.nested.empty());
 }
@@ -130,6 +135,8 @@ void Fields(auto& io, Is<Profile> auto& p) {
   io("load_ms", p.load_ms)("first_run_ms", p.first_run_ms)("batch", p.batch);
   io.Output("items_per_second", internal::ItemsPerSecond(p.batch, p.latency.median));
   io("memory_bytes", p.memory);
+  io.Output("advice", internal::TopAdvice(p));
+  io.Optional("hints", p.hints, !p.hints.empty());
   io.Optional("inputs", p.inputs);
   io.Optional("free_dimensions", p.free_dimensions, !p.free_dimensions.empty());
   io("random_weights", p.random_weights);

@@ -106,6 +106,8 @@ struct OperatorProfile {
   std::vector<OperatorProfile> nested = {};
   // How often a run calls it. Its time, FLOPs and bytes are those of all these calls.
   int64_t calls = 1;
+  // The memory of the activations that are needed while it runs. A Sampler leaves this out.
+  std::optional<size_t> live_bytes = {};
 };
 
 struct Profile {
@@ -179,6 +181,8 @@ struct Profile {
   // Beside `limits`, for each lower precision that an operator ran in.
   std::vector<Ceiling> ceilings = {};
   std::optional<PrecisionComparison> precision_comparison = {};
+  // Advice from the program that took the profile, in whole sentences. The reports open with it.
+  std::vector<std::string> hints = {};
 };
 
 // For profiles that were taken at different times. Workspace::BenchmarkAgainst is much more
@@ -196,7 +200,7 @@ std::string ToJson(const Profile& profile);
 // Reads the measurements of any release, though not a comparison, accuracy or sweep. Throws Error.
 Profile ProfileFromJson(std::string_view json);
 
-// A row for each operator.
+// A row for each operator, followed by those of the nets that it holds.
 std::string ToCsv(const Profile& profile);
 
 // The first runs in Chrome's trace format, for Perfetto.

@@ -6,6 +6,9 @@
 
 namespace doppio::internal {
 
+// The room for a type in a sentence or a chart.
+constexpr size_t kShortTypeWidth = 24;
+
 // A type such as "MatMul+Add+Div+Erf+Add+Mul+Mul", in at most `max_width` characters. It keeps the
 // parts that tell most, and counts the rest: "MatMul+Erf+5".
 std::string ShortenedType(const std::string& type, size_t max_width);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "doppio/base/text.h"
+#include "doppio/runtime/profile/advice.h"
 #include "doppio/runtime/profile/report.h"
 #include "doppio/runtime/profile/step_names.h"
 #include "doppio/runtime/profile/text_table.h"
@@ -378,6 +379,7 @@ std::string ToText(const Profile& profile, size_t operators) {
   if (profile.backward) text += TimingLine("backward", *profile.backward);
   if (!profile.contended) text += WarningLine(profile);
 
+  text += internal::AdviceSection(profile);
   if (!profile.operators.empty()) text += Tables(profile, operators);
   return text + SummaryLines(profile) + Notes(profile) + internal::FindingsText(profile) +
          internal::PrecisionText(profile, operators);

@@ -49,7 +49,7 @@ TEST(Ceilings, EachRowIsHeldToItsOwn) {
   EXPECT_DOUBLE_EQ(read.operators[2].roofline->share, 0.25);  // Never below float32's peak.
   for (const char* part : {"cpu in int8: 4 GFLOP/s", "FLOP  int8", "FLOP  bf16", "FLOP  f32"})
     EXPECT_NE(ToText(read).find(part), std::string::npos) << part << "\n" << ToText(read);
-  EXPECT_TRUE(ToCsv(read).ends_with(",bfloat16\r\n"));
+  EXPECT_TRUE(ToCsv(read).ends_with(",bfloat16,,,1\r\n"));
 }
 
 TEST(Ceilings, AreMeasuredForBothTypes) {

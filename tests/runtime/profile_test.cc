@@ -90,7 +90,7 @@ TEST(Report, ShowsTheSupport) {
   profile.operators[2].mean_support = 19.5;
   EXPECT_NE(ToText(profile).find("mean support\n2  Sum   c             19.5\n"), std::string::npos)
       << ToText(profile);
-  EXPECT_TRUE(ToCsv(profile).ends_with(",19.5,\"\",float32\r\n"));
+  EXPECT_TRUE(ToCsv(profile).ends_with(",19.5,\"\",float32,,,1\r\n"));
   const Profile read = ProfileFromJson(ToJson(profile));
   EXPECT_FALSE(read.operators[0].mean_support);
   EXPECT_EQ(read.operators[2].mean_support, 19.5);
