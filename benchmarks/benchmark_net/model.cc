@@ -288,9 +288,7 @@ std::vector<std::string> Model::Hints() const {
       std::any_of(overwritten.begin(), overwritten.end(),
                   [&](const std::string& name) { return !Contains(settings_.inputs, name); });
   if (optimized_ || !has_layers || trains) return {};
-  return {fmt::format(
-      "Optimise the net. This is the net as written; --opt=1{} times it as a Predictor runs it.",
-      settings_.inputs.empty() ? ", with --input," : "")};
+  return {"Optimise the net. This is the net as written; --opt=1 times it as a Predictor runs it."};
 }
 
 }  // namespace doppio::benchmark_net

@@ -55,8 +55,12 @@ std::string OperatorsAndTime(const std::string& type, const TypeTotal& total) {
 
 const char* RemedyFor(const TypeTotal& total) {
   constexpr double kShortCallMs = 0.002;
+  // The share of the time that could be won.
   constexpr double kNearLimit = 0.2;
+  constexpr double kFarFromLimit = 0.9;
   if (total.ms < kShortCallMs * total.calls) return "Calls this short gain from a larger batch.";
+  if (total.gain_ms > kFarFromLimit * total.ms)
+    return "So wide a gap may be work that the limit hardly counts, such as exponentials.";
   if (total.arithmetic_ms < total.ms / 2)
     return "The limit is memory traffic, which fusing or a narrower type cuts.";
   return total.gain_ms < kNearLimit * total.ms

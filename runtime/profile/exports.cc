@@ -25,7 +25,7 @@ std::string CsvText(const std::string& text) {
 // An operator of a nested net has no `position`, but that of its `holder`.
 std::string CsvRow(const OperatorProfile& op, const std::string& position,
                    const std::string& holder) {
-  const auto if_any = [](const auto& number) { return number ? fmt::to_string(*number) : ""; };
+  const auto if_any = [](const auto& number) { return number ? fmt::format("{}", *number) : ""; };
   const std::optional<Roofline>& r = op.roofline;
   return fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", position,
                      CsvText(op.type), CsvText(op.name), CsvText(op.kernel), op.device,

@@ -5,9 +5,10 @@ import json
 
 import numpy as np
 import pytest
+from browser import inspected
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
-from test_profiler import NAMES, rendered
+from test_profiler import NAMES
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 
@@ -150,9 +151,9 @@ def test_the_names_of_nodes_stay_text(program):
     assert json.loads((program.folder / "p.json").read_text())["operators"][0]["nodes"] == names
     with (program.folder / "p.csv").open(newline="") as file:
         assert next(csv.DictReader(file))["nodes"] == "'" + ", ".join(names)
-    page = rendered(program.folder)
-    assert page.texts("operators", "td", "text")[-1].startswith(", ".join(names))
-    assert f"{NAMES[0]} = 1" in page.texts("", "p")
+    held, header = inspected(program.folder, ["#operators .held", "header p"])
+    assert held == names
+    assert f"{NAMES[0]} = 1" in header
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,11 @@
 """benchmark_net in bfloat16 and int8. No test here depends on a time."""
 
 import csv
-import json
 
 import numpy as np
 import pytest
+from browser import LIMITS, inspected
 from onnx import TensorProto, helper, numpy_helper
-from test_profiler import rendered
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((8, 64), np.float32)
@@ -124,18 +123,15 @@ def test_the_report_ends_with_a_flag(program):
     assert flag in ["--keep_float32 'loud,quiet**too'", "--keep_float32 'quiet**too,loud'"]
     assert any(line.startswith("The inputs are random") for line in report)
     assert max(map(len, report)) <= 100
-    # A busy machine would measure no limits, so the page is given some.
-    level = {"name": "DRAM", "capacity_bytes": 0, "bytes_per_second": 1e10}
-    limits = {
-        "limits": [{"device": "cpu", "flops_per_second": 1e11, "levels": [level]}],
-        "ceilings": [{"precision": "bfloat16", "flops_per_second": 8e11}],
-    }
-    html = program.folder / "p.html"
-    html.write_text(html.read_text().replace('"limits": []', json.dumps(limits)[1:-1]))
-    page = rendered(program.folder)
-    assert page.texts("precision", "code") == [flag]
-    assert page.texts("precision", "td", "text").count("keep in float32") == 2
-    assert "bfloat16 800 GFLOP/s" in page.texts("roofline-cpu", "text")
+    code, cells, labels = inspected(
+        program.folder,
+        ["#precision code", "#precision td", "#roofline-cpu .label"],
+        limits=[LIMITS],
+        ceilings=[{"precision": "bfloat16", "flops_per_second": 8e11}],
+    )
+    assert code == [flag]
+    assert cells.count("keep in float32") == 2
+    assert "bfloat16 800 GFLOP/s" in labels
 
 
 def test_a_quantised_model_against_its_float_one(program):

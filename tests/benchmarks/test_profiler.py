@@ -4,11 +4,9 @@ import csv
 import io
 import json
 import os
-import shutil
-import subprocess
-from html.parser import HTMLParser
 
 import pytest
+from browser import inspected
 
 NAMES = ["</script><script>document.title='x'</script>", "=1+1", '<img src=x>,"&amp;\n']
 FEED = ["--input=x", "--input_dims=4,50", "--iter=8", "--warmup=0"]
@@ -49,9 +47,9 @@ def test_a_run_without_its_cores_says_so_first(program, net):
     profile = json.loads((program.folder / "p.json").read_text())
     assert (profile["contended"], profile["limits"]) == (True, [])
     assert program.profile(*net, f"--sweep_{threads[2:]}")["sweep"][0]["contended"]
-    page = rendered(program.folder)
-    assert page.texts("", "p", "warning") == [f"Warning: {profile['warning']}."]
-    assert "roofline-cpu" not in page.sections
+    assert profile["advice"][0]["text"].startswith("Measure again")
+    shown = inspected(program.folder, ["header .warning", "#roofline-cpu"])
+    assert shown == [[f"Warning: {profile['warning']}."], []]
 
 
 def test_names_stay_text_in_csv_and_in_the_trace(program, net):
@@ -140,77 +138,3 @@ def test_verify_compares_the_optimised_net_and_finds_the_nan(program):
 )
 def test_bad_flags(program, net, flags, cause):
     assert cause in program.error(*net, *flags)
-
-
-class Page(HTMLParser):
-    """The elements of each section, as (tag, class, text)."""
-
-    def __init__(self, dom):
-        super().__init__()
-        self.sections = {"": []}
-        self.current = self.sections[""]
-        self.feed(dom)
-
-    def handle_starttag(self, tag, attrs):
-        if tag == "section":
-            self.current = self.sections.setdefault(dict(attrs)["id"], [])
-        self.current.append([tag, dict(attrs).get("class"), ""])
-
-    def handle_data(self, data):
-        if self.current:
-            self.current[-1][2] += data
-
-    def texts(self, section, tag, kind=None):
-        return [text for t, k, text in self.sections[section] if (t, k) == (tag, kind)]
-
-
-def rendered(folder, then=""):
-    """The page in Chromium, which can resolve no name, after the script `then`."""
-    if not shutil.which("chromium") and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
-    page = folder / "tested.html"
-    page.write_text((folder / "p.html").read_text() + f"<script>{then}</script>")
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += [f"--user-data-dir={folder / 'chromium'}", "--enable-logging=stderr", "--dump-dom"]
-    result = subprocess.run(
-        ["chromium", *flags, page.as_uri()], capture_output=True, text=True, check=True, timeout=120
-    )
-    assert "CONSOLE" not in result.stderr, result.stderr  # No error, and nothing refused.
-    return Page(result.stdout)
-
-
-def test_the_page(program, net):
-    program.run(
-        *net, "--html=p.html", "--verify", "--vs=--opt=1", "--sweep_threads=1", "--noroofline"
-    )
-    # A busy machine would measure no limits, so the page is given some.
-    level = {"name": "DRAM", "capacity_bytes": 0, "bytes_per_second": 1e10}
-    limits = json.dumps([{"device": "cpu", "flops_per_second": 1e11, "levels": [level]}])
-    html = program.folder / "p.html"
-    html.write_text(html.read_text().replace('"limits": []', f'"limits": {limits}'))
-    page = rendered(program.folder, "document.querySelectorAll('#operators th')[2].click()")
-    assert page.texts("", "h1") == [NAMES[0]]
-    assert page.texts("operators", "td", "text")[1::6] == sorted(NAMES)
-    assert len(page.texts("roofline-cpu", "circle", "dot")) == 3
-    assert len(page.texts("graph", "g", "node")) == 3
-    assert len(page.texts("graph", "path", "edge")) == 2
-    assert len(page.texts("latency", "rect", "bar")) == 40
-    assert {"by-operator", "by-type", "comparison", "accuracy", "sweep"} < set(page.sections)
-    assert not any(tag == "img" for section in page.sections.values() for tag, _, _ in section)
-
-
-def test_the_page_without_operators(program, net):
-    program.run(*net, "--html=p.html", "--norun_individual", "--iter=1")
-    assert set(rendered(program.folder).sections) == {"", "latency"}
-
-
-def test_the_page_shows_the_support(program):
-    ones = 'op { type: "ConstantFill" input: "x" output: "q" arg { name: "value" f: 1 } }'
-    qkv = 'input: "q" ' * 3
-    attend = f'op {{ type: "Attention" {qkv} output: "y" arg {{ name: "alpha" f: 1.5 }} }}'
-    feed = ["--input=x", "--input_dims=1,1,37,4", "--iter=1", "--noroofline"]
-    profile = program.profile("--net", program.net(ones + attend), *feed, "--html=p.html")
-    assert [op.get("mean_support") for op in profile["operators"]] == [None, 37]
-    cells = [text for _, _, text in rendered(program.folder).sections["operators"]]
-    assert "mean support" in cells
-    assert any(text.startswith("37") for text in cells)

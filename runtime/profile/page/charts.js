@@ -1,108 +1,92 @@
-const WIDTH = 640;
-const chart = (height, ...children) => svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img" }, children);
-const label = (x, y, text, anchor = "middle") => svg("text", { x, y, "text-anchor": anchor }, text);
+// Where the time and the memory go.
+const SLOWEST_SHOWN = 8;
 
-// A logarithmic scale over the whole powers of ten that cover `values`.
-function logScale(values, from, to) {
-  const low = Math.floor(Math.log10(smallest(values)));
-  const high = Math.max(Math.ceil(Math.log10(largest(values))), low + 1);
-  const scale = (value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from);
-  scale.ticks = Array.from({ length: high - low + 1 }, (_, i) => Number(`1e${low + i}`));
-  return scale;
+// An operator that holds nets gives way to theirs.
+const innermost = () => operators.flatMap((op) => op.nested ?? [op]);
+
+function showTimeByType() {
+  const types = highestFirst(groupBy(innermost(), (op) => op.type), timeOf);
+  const row = (title, ops) => ({ title, detail: `× ${ops.length}`, value: timeAndShare(ops), bars: [timeBar(ops)] });
+  const others = types.length > SLOWEST_SHOWN ? types.splice(SLOWEST_SHOWN - 1) : [];
+  const rows = types.map((ops) => row(typeOf(ops[0]), ops));
+  if (others.length > 0) rows.push(row(`${others.length} more types`, others.flat()));
+  panel("by-type", "Time by type", null, [timeLegend(), barChart(rows)]);
+}
+
+function showSlowestOperators() {
+  const slowest = highestFirst(operators, (op) => op.median_ms).slice(0, SLOWEST_SHOWN);
+  const row = (op) => ({ title: typeOf(op), detail: `#${op.position} ${op.name}`, value: timeAndShare([op]), bars: [timeBar([op])] });
+  panel("by-operator", "Slowest operators", null, [timeLegend(), barChart(slowest.map(row))]);
 }
 
 // An operator is placed by the FLOPs that it really does, so Winograd stays under the roof.
-// Each of `ceilings` is a further roof, for the operators that ran in its precision.
-function rooflineChart(limits, ceilings, operators) {
-  const [top, bottom, left, right] = [16, 320, 48, WIDTH - 16];
-  const roofs = [{ precision: "float32", flops_per_second: limits.flops_per_second }, ...ceilings];
-  const peak = largest(roofs.map((roof) => roof.flops_per_second)) / 1e9;
-  const points = operators
-    .filter((op) => op.flops > 0 && op.bytes > 0)
-    .map((op) => {
-      const flops = op.flops - (op.saved_flops ?? 0);
-      return { op, intensity: flops / op.bytes, rate: flops / op.median_ms / 1e6 };
-    });
-  const ridge = (level, rate = peak) => (rate * 1e9) / level.bytes_per_second;
-  const x = logScale([0.1, ...points.map((p) => p.intensity), ...limits.levels.map((level) => ridge(level))], left, right);
-  const y = logScale([peak * 1.2, limits.flops_per_second / 2e10, ...points.map((p) => p.rate)], bottom, top);
-  const slowest = largest(operators.map((op) => op.median_ms));
-  const roof = (level, i) => {
-    const rate = level.bytes_per_second / 1e9;
-    const start = Math.max(x.ticks[0], y.ticks[0] / rate);
-    const path = `M${x(start)},${y(start * rate)}L${x(ridge(level))},${y(peak)}`;
-    const name = `${level.name} ${figure(rate)} GB/s`;
-    return [
-      svg("path", { class: "roof", d: path }, svg("title", {}, name)),
-      label(right - 8, bottom - 14 * (limits.levels.length - i) + 6, name, "end"),
-    ];
-  };
-  // Ceilings may coincide, so each name has a place of its own along its line.
-  const ceiling = ({ precision, flops_per_second }, i) => {
-    const rate = flops_per_second / 1e9;
-    const start = Math.max(left, x(ridge(limits.levels[0], rate)));
-    return [
-      svg("path", { class: "roof", d: `M${start},${y(rate)}H${right}` }),
-      label(right - 140 * i, y(rate) - 5, `${precision} ${figure(rate)} GFLOP/s`, "end"),
-    ];
-  };
-  const dot = ({ op, intensity, rate }) => {
-    const weight = op.median_ms / slowest;
-    const place = { cx: x(intensity), cy: y(rate), r: 3 + 6 * Math.sqrt(weight) };
-    return svg("circle", { class: "dot", fill: heat(0.35 + 0.65 * weight), ...place }, tooltip(op));
-  };
-  return chart(
-    bottom + 36,
-    x.ticks.map((t) => [svg("path", { class: "grid", d: `M${x(t)},${top}V${bottom}` }), label(x(t), bottom + 14, t)]),
-    y.ticks.map((t) => [svg("path", { class: "grid", d: `M${left},${y(t)}H${right}` }), label(left - 6, y(t) + 4, t, "end")]),
-    limits.levels.map(roof),
-    roofs.map(ceiling),
-    label((left + right) / 2, bottom + 32, "FLOPs for each byte; GFLOP/s upward"),
-    points.map(dot),
-  );
+// The shortest would only stretch the axes.
+function rooflinePoints(all) {
+  const slowest = largest(all.map((op) => op.median_ms));
+  const ops = all.filter((op) => op.median_ms > slowest / 500);
+  const types = highestFirst(groupBy(highestFirst(ops, (op) => op.median_ms), (op) => op.type), timeOf);
+  const labelled = types.slice(0, 7).map(([op]) => op);
+  return [...new Set([...labelled, ...ops])].map((op) => {
+    const flops = op.flops - (op.saved_flops ?? 0);
+    return {
+      x: flops / op.bytes,
+      y: flops / op.median_ms / 1e6,
+      radius: 2 + 5 * Math.sqrt(op.median_ms / slowest),
+      kind: passOf(op),
+      tip: describe(op),
+      label: labelled.includes(op) && typeOf(op),
+    };
+  });
 }
 
-// A row is {name, ms, gain, tip}. The pale part of a bar is what could be won.
-function barChart(rows) {
-  const [left, room, step] = [250, WIDTH - 320, 22];
-  const longest = largest(rows.map((row) => row.ms));
-  const bar = (i, ms, opacity) =>
-    svg("rect", { class: "bar", x: left, y: i * step + 3, width: (ms / longest) * room, height: step - 6, opacity });
-  return chart(
-    rows.length * step,
-    rows.map((row, i) =>
-      svg(
-        "g",
-        {},
-        row.tip ?? svg("title", {}, row.name),
-        label(left - 8, i * step + 15, shortened(row.name, 39), "end"),
-        bar(i, row.ms, 0.35),
-        bar(i, row.ms - row.gain, 1),
-        label(left + (row.ms / longest) * room + 6, i * step + 15, `${figure(row.ms)} ms`, "start"),
-      ),
-    ),
-  );
+function showRoofline(limits) {
+  const points = rooflinePoints(innermost().filter((op) => op.device === limits.device && op.flops > (op.saved_flops ?? 0) && op.bytes > 0));
+  const lower = limits.device === "cpu" ? (profile.ceilings ?? []) : [];
+  const peaks = [{ precision: "float32", ...limits }, ...lower].map((peak) => [peak.precision, peak.flops_per_second / 1e9]);
+  const levels = limits.levels.map((level) => [level.name, level.bytes_per_second / 1e9]);
+  const [top, widest] = [peaks, levels].map((rates) => largest(rates.map(([, rate]) => rate)));
+  const xs = [...points.map((point) => point.x), ...levels.map(([, rate]) => top / rate)];
+  const [left, right] = [smallest([...xs, top / widest / 16]), largest([...xs, (32 * top) / widest])];
+  const lines = [
+    ...peaks.map(([name, rate]) => ({ points: [[Math.max(rate / widest, left), rate], [right, rate]], label: `${name} ${figure(rate)} GFLOP/s`, kind: "ink" })),
+    ...levels.map(([name, rate], i) => ({ points: [[left, left * rate], [top / rate, top]], label: `${name} ${figure(rate)} GB/s`, kind: `series-${2 + (i % 4)}` })),
+  ];
+  const axes = { x: { title: "FLOPs for each byte", log: true }, y: { title: "GFLOP/s", log: true, covers: [1.6 * top] } };
+  const note = "A dot is an operator, sized by its time; the shortest are left out. The further below the lines, the more it could win.";
+  const title = profile.limits.length > 1 || limits.device !== "cpu" ? `Roofline of ${limits.device}` : "Roofline";
+  panel(`roofline-${limits.device}`, title, note, [legend(passEntries()), plot({ ...axes, points, lines, height: 380 })]);
 }
 
-// The last bin also takes the runs beyond the 99th percentile.
-function histogram(samples, latency) {
-  const [bins, bottom, left, right] = [40, 150, 24, WIDTH - 24];
-  const low = latency.min;
-  const range = Math.max(latency.p99 - low, low * 1e-3);
-  const counts = new Array(bins).fill(0);
-  for (const ms of samples) counts[Math.min(Math.floor(((ms - low) / range) * bins), bins - 1)] += 1;
-  const x = (ms) => left + ((ms - low) / range) * (right - left);
-  const bar = (count, i) => {
-    const height = (count / largest(counts)) * (bottom - 20);
-    const place = { x: x(low + (i * range) / bins), y: bottom - height, width: (right - left) / bins - 1, height };
-    return svg("rect", { class: "bar", ...place }, svg("title", {}, `${count} runs`));
-  };
-  return chart(
-    bottom + 20,
-    counts.map(bar),
-    svg("path", { class: "roof", d: `M${x(latency.median)},14V${bottom}M${left},${bottom}H${right}` }),
-    label(x(latency.median), 10, "median"),
-    label(left, bottom + 15, `${figure(low)} ms`, "start"),
-    label(right, bottom + 15, `${figure(low + range)} ms or more`, "end"),
-  );
+function showMemory() {
+  const held = profile.memory_bytes.activations;
+  const [peak] = highestFirst(operators, (op) => op.live_bytes);
+  const [unit, unitBytes] = held < 2 ** 17 ? ["KiB", 2 ** 10] : ["MiB", 2 ** 20];
+  const steps = (op) => [[op.position, op.live_bytes / unitBytes], [op.position + 1, op.live_bytes / unitBytes]];
+  const compiled = operators.some((op) => op.holds);
+  const note =
+    `The activations that are still needed at each operator: at most ${mebibytes(peak.live_bytes)}. ` +
+    (compiled ? "They take turns in one arena." : "A workspace frees none of them, so that every blob can be fetched.");
+  const chart = plot({
+    x: { title: "operator", whole: true, margin: 0 },
+    y: { title: unit, margin: 0.15, log: held > 10 * peak.live_bytes, covers: [peak.live_bytes / unitBytes / 2] },
+    lines: runsOf(operators, passOf).map((run) => ({ points: run.flatMap(steps), kind: passOf(run[0]), filled: true })),
+    rules: [{ y: held / unitBytes, label: `${compiled ? "the arena" : "the workspace"} holds ${mebibytes(held)}` }],
+    points: [{ x: peak.position + 0.5, y: peak.live_bytes / unitBytes, kind: passOf(peak), label: `peak at #${peak.position} ${typeOf(peak)}`, tip: describe(peak) }],
+    height: 380,
+  });
+  panel("memory", "Memory over the run", note, [legend(passEntries()), chart]);
+}
+
+function showLatency() {
+  const { latency_ms: latency, samples_ms: samples, overhead_ms: overhead } = profile;
+  const every = latency.runs / samples.length;
+  const chart = plot({
+    x: { title: "run", whole: true, margin: 0.02 },
+    y: { title: "ms", log: latency.max > 4 * latency.median, margin: 0.2 },
+    points: samples.map((ms, i) => ({ x: 1 + i * every, y: ms, radius: samples.length > 100 ? 2 : 3.5, tip: milliseconds(ms) })),
+    rules: ["median", "p99"].map((name) => ({ y: latency[name], label: `${name} ${milliseconds(latency[name])}` })),
+    height: 200,
+  });
+  const note = `${counted(latency.runs, "whole run")}, with no clock between the operators.`;
+  panel("latency", "Latency", overhead == null ? note : `${note} The operators' medians add up to ${milliseconds(latency.median - overhead)}.`, chart);
 }

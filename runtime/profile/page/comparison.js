@@ -1,0 +1,110 @@
+// Two nets, or two precisions, side by side. A change is {before_ms, after_ms, ratio, low, high}.
+const changeText = (ratio) => `${ratio >= 1 ? "+" : "−"}${(100 * Math.abs(ratio - 1)).toFixed(1)}%`;
+
+// JSON has null for a bound that is infinite.
+function verdictOf({ ratio, low, high, before_ms: before }) {
+  if (ratio == null) return { word: before > 0 ? "gone" : "new", kind: "forward" };
+  if (high == null) return { word: "too few runs", kind: "forward" };
+  if (low > 1) return { word: "slower", kind: "bad" };
+  return high < 1 ? { word: "faster", kind: "good" } : { word: "within noise", kind: "forward" };
+}
+
+function changeRow(title, detail, change, { word, kind } = verdictOf(change)) {
+  const times = `${figure(change.before_ms)} → ${figure(change.after_ms)} ms`;
+  const verdict = [change.ratio && changeText(change.ratio), word].filter(Boolean).join(" ");
+  return {
+    title,
+    detail,
+    value: [times, verdict && [" ", html("b", { class: kind === "forward" ? null : kind }, verdict)]],
+    bars: [[{ kind: "muted", size: change.before_ms }], [{ kind, size: change.after_ms }]],
+  };
+}
+
+function headlineOf(change) {
+  const { word, kind } = verdictOf(change);
+  const interval = change.high != null && ` With 95% confidence, the change is between ${changeText(change.low)} and ${changeText(change.high)}.`;
+  const headline = kind === "forward" ? `No clear change: ${word}.` : `${percent(Math.abs(change.ratio - 1))} ${kind === "good" ? "less" : "more"} time.`;
+  return html("p", { class: "headline" }, html("b", { class: kind === "forward" ? null : kind }, headline), interval);
+}
+
+function showComparison({ against, interleaved, drift, doubt, latency, operators: rows }) {
+  const changedMost = (changes) => highestFirst(changes, (change) => Math.abs(change.after_ms - change.before_ms)).slice(0, 6);
+  const firstType = (row) => row.type.split("+")[0];
+  const total = (group, side) => sum(group.map((row) => row[side]));
+  const types = groupBy(rows, firstType).map((group) => ({ type: firstType(group[0]), before_ms: total(group, "before_ms"), after_ms: total(group, "after_ms") }));
+  const shortTypes = new Map(operators.map((op) => [op.type, typeOf(op)]));
+  const half = (title, bars) => html("div", {}, html("h3", {}, title), barChart(bars));
+  const columns = [
+    text("type", (row) => row.type),
+    text("name", (row) => row.name),
+    number("other, ms", (row) => row.before_ms || null),
+    number("this, ms", (row) => row.after_ms || null),
+    number("change", (row) => row.ratio, changeText),
+    number("at least", (row) => row.low || null, changeText),
+    number("at most", (row) => row.high, changeText),
+    text("verdict", (row) => verdictOf(row).word),
+  ];
+  const note = [
+    interleaved ? "The two were timed in turns." : "The other was timed earlier.",
+    drift && `The machine itself took ${figure(drift)} times as long as then. The percentages allow for that, and the times do not.`,
+  ];
+  const content = [
+    headlineOf(latency),
+    doubt && html("p", { class: "warning" }, doubt),
+    legend([["muted", "the other"], ["forward", "this"], ["good", "this, faster"], ["bad", "this, slower"]]),
+    barChart([changeRow("whole net", null, latency)]),
+    rows.length > 0 && [
+      html(
+        "div",
+        { class: "halves" },
+        half("Types that changed most", changedMost(types).map((change) => changeRow(change.type, null, change, { kind: "forward" }))),
+        half("Operators that changed most", changedMost(rows).map((row) => changeRow(shortTypes.get(row.type) ?? row.type, row.name, row))),
+      ),
+      rows.some((row) => row.type.includes("+")) && html("p", {}, "A fused step counts as its first operator."),
+      foldedTable("All operators", columns, rows),
+    ],
+  ];
+  panel("comparison", `Against ${against}`, note.filter(Boolean).join(" "), content, "wide");
+}
+
+function showPrecisionComparison({ lowered, mixed, layers, rest, keep_float32: kept, random_inputs: random }) {
+  // JSON has null for an infinite error, and nothing for one that is not known.
+  const error = (value) => (value ?? Infinity).toExponential(1);
+  const won = (layer) => layer.before_ms - layer.after_ms;
+  const outcome = (title, change) => changeRow(title, `error ${error(change.error)}`, change);
+  const advised = mixed && kept.length > 0;
+  const columns = [
+    text("advice", (row) => (row.keep ? "keep in float32" : "")),
+    text("type", (row) => row.type),
+    text("name", (row) => row.name),
+    number("float32, ms", (row) => row.before_ms),
+    number(`${profile.precision}, ms`, (row) => row.after_ms),
+    number("ms won", won),
+    number("error", (row) => (row.error === null ? Infinity : row.error), error),
+  ];
+  const points = layers.filter((layer) => layer.error > 0).map((layer, i) => ({
+    x: won(layer),
+    y: layer.error,
+    kind: layer.keep ? "bad" : "good",
+    label: i < 5 && layer.name,
+    tip: `${layer.type} ${layer.name}`,
+  }));
+  const outcomes = [
+    legend([["muted", "float32"]]),
+    barChart([outcome(`All in ${profile.precision}`, lowered), ...(advised ? [outcome("With the flag below", mixed)] : [])]),
+    advised && html("code", {}, `--keep_float32 '${kept.join(",")}'`),
+  ];
+  const scatter = points.length > 0 && html(
+    "div",
+    {},
+    legend([["bad", "keep in float32"], ["good", "lower"]]),
+    plot({ x: { title: "ms won by a layer" }, y: { title: "its error", log: true }, points, height: 260 }),
+  );
+  const content = [
+    random && html("p", { class: "warning" }, "The inputs are random, and real ones may give other errors."),
+    html("div", { class: "halves" }, html("div", {}, outcomes), scatter),
+    foldedTable("All layers, with the most error for the time won first", columns, [...layers, { type: "other steps", ...rest }]),
+  ];
+  const note = "An error is the relative L2 error of the worst output. A layer's is with only that layer lowered.";
+  panel("precision", `${profile.precision} against float32`, note, content, "wide");
+}
