@@ -110,8 +110,7 @@ void Model::Prepare() {
   internal::Environment& environment = EnvironmentOf(workspace_);
   outputs_ = OutputsOf(net_, settings_);
   if (settings_.backward) {
-    forward_ = net_;
-    seeds_ = AddBackwardPass(net_, settings_, workspace_, random_);
+    AddBackwardPass(net_, settings_, workspace_, random_);
     for (const std::string& gradient : internal::UnreadOutputs(net_)) {
       if (settings_.verify && !Contains(outputs_, gradient)) outputs_.push_back(gradient);
     }

@@ -69,9 +69,6 @@ class Model {
   NetDef net_;
   // What is compiled in its place, if it has an If that always takes the same branch.
   std::optional<NetDef> inlined_;
-  // With --backward, the forward net and the gradients that the backward pass starts from.
-  NetDef forward_;
-  std::vector<GradientSeed> seeds_;
   std::vector<Input> inputs_;
   // What an ONNX model declares of its inputs, and the sizes that were chosen for them.
   std::vector<ValueInfo> declared_;

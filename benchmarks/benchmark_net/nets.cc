@@ -146,15 +146,8 @@ std::vector<std::string> OutputsOf(const NetDef& net, const Settings& settings) 
   return outputs.empty() ? internal::UnreadOutputs(net) : outputs;
 }
 
-void FeedGradients(const NetDef& forward, const std::vector<GradientSeed>& seeds,
-                   Workspace& workspace, std::mt19937_64& random) {
-  const std::map<std::string, TensorSpec> specs = workspace.InferShapes(forward);
-  for (const GradientSeed& seed : seeds)
-    workspace.FeedBlob(*seed.gradient, RandomTensor(specs.at(seed.blob), random));
-}
-
-std::vector<GradientSeed> AddBackwardPass(NetDef& net, const Settings& settings,
-                                          Workspace& workspace, std::mt19937_64& random) {
+void AddBackwardPass(NetDef& net, const Settings& settings, Workspace& workspace,
+                     std::mt19937_64& random) {
   workspace.CreateNet(net, /*overwrite=*/true);  // Reports a missing input, as inference would not.
   const std::map<std::string, TensorSpec> specs = workspace.InferShapes(net);
 
@@ -170,13 +163,11 @@ std::vector<GradientSeed> AddBackwardPass(NetDef& net, const Settings& settings,
     if (spec->second.dtype != DType::kFloat32 && spec->second.dtype != DType::kFloat64) continue;
     std::string gradient = output + "_grad";
     while (workspace.HasBlob(gradient)) gradient += "_seed";
-    workspace.CreateBlob(gradient);
+    workspace.FeedBlob(gradient, RandomTensor(spec->second, random));
     seeds.emplace_back(output, gradient);
   }
   Require(!seeds.empty(), "--backward found no float output to start from");
-  FeedGradients(net, seeds, workspace, random);
   AddGradientOperators(net, seeds);
-  return seeds;
 }
 
 std::string InputAdvice(const NetDef& net, int op, const std::vector<std::string>& fed,

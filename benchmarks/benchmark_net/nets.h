@@ -33,12 +33,8 @@ Nets LoadNets(const Settings& settings);
 std::vector<std::string> OutputsOf(const NetDef& net, const Settings& settings);
 
 // Appends the backward pass, and feeds a random gradient for each float output.
-std::vector<GradientSeed> AddBackwardPass(NetDef& net, const Settings& settings,
-                                          Workspace& workspace, std::mt19937_64& random);
-
-// Feeds each seed a random gradient, of the shape that `forward` now gives its output.
-void FeedGradients(const NetDef& forward, const std::vector<GradientSeed>& seeds,
-                   Workspace& workspace, std::mt19937_64& random);
+void AddBackwardPass(NetDef& net, const Settings& settings, Workspace& workspace,
+                     std::mt19937_64& random);
 
 // Advice for an operator that failed, if it reads a blob that was most likely meant to be fed.
 std::string InputAdvice(const NetDef& net, int op, const std::vector<std::string>& fed,

@@ -148,7 +148,7 @@ std::vector<std::string> ChooseBest(std::vector<SweepPoint>& sweep,
   note(&SweepPoint::overloaded,
        "could not keep up with the rate. Overloaded, latency grows with the run's length.");
   note([](const SweepPoint& point) { return point.unserved > 0; },
-       "left requests unserved. They count with their wait so far, so > marks a lower bound.");
+       "left requests unserved. They count with their wait so far, so latencies are lower bounds.");
   note([](const SweepPoint& point) { return !point.p99_ms; },
        fmt::format("had too few requests for a p99, which takes {}. Raise --duration.",
                    kFewestRequestsForP99));

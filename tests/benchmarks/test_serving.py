@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import pytest
+from browser import inspected
 from test_onnx_models import FLOAT, save
 
 MIB = 2**20
@@ -79,6 +80,18 @@ def test_the_profile_takes_the_first_of_the_named_sizes(program, relu):
     profile = program.profile(*relu, *flags)
     assert profile["inputs"][0]["shape"] == [1, 3, 5]
     assert [[d["size"] for d in p["dimensions"]] for p in profile["sweep"]] == [[3, 5], [4, 5]]
+
+
+def test_the_page_plots_every_setting_and_names_the_best(program):
+    name = "<b>&length"
+    model = save(program, [("Relu", "x", "y", "")], [("x", FLOAT, ["n", name])])
+    flags = [f"--sweep_dim={name}=2,5", "--callers=1,2", "--html=p.html"]
+    profile = program.profile(*model, *flags, BRIEFLY)
+    selectors = [f"#sweep {part}" for part in ("strong", ".dot", "tbody tr", "th", ".legend li")]
+    conclusions, dots, rows, titles, legend = inspected(program.folder, selectors)
+    assert conclusions == profile["sweep_summary"]["conclusions"]
+    assert (len(dots), len(rows), titles[0]) == (4, 4, name)
+    assert legend[:2] == [f"{name}=2", f"{name}=5"]
 
 
 def test_duration_alone_times_the_net(program, relu):

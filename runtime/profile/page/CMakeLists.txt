@@ -3,7 +3,7 @@
 set(scripts
     drawing.js table.js bars.js labels.js plot.js
     scopes.js layout.js
-    summary.js comparison.js charts.js blocks.js graph.js operators.js findings.js
+    summary.js comparison.js charts.js blocks.js graph.js operators.js findings.js sweep.js
     page.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html page.css ${scripts})
 file(READ page.html page_html)

@@ -33,14 +33,3 @@ function showDevices() {
   if (copies > 0) rows.push(row("copies", "between devices", copies, [{ kind: "muted", size: copies }]));
   panel("devices", "Time by device", null, [timeLegend(), barChart(rows)]);
 }
-
-function showSweep(points) {
-  const columns = [
-    number("threads", (point) => point.threads, String),
-    number("batch", (point) => point.batch, String),
-    number("ms", (point) => point.median_ms),
-    number("items/s", (point) => (1e3 * point.batch) / point.median_ms),
-    text("warning", (point) => (point.contended ? "did not have the cores to itself" : "")),
-  ];
-  panel("sweep", "Sweep", "Medians of whole runs.", sortableTable(columns, points));
-}

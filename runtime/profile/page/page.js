@@ -9,7 +9,7 @@ addEventListener("resize", drawCharts);
 showSummary();
 if (profile.precision_comparison) showPrecisionComparison(profile.precision_comparison);
 if (profile.comparison) showComparison(profile.comparison);
-if (profile.sweep) showSweep(profile.sweep);
+if (profile.sweep) showSweep(profile.sweep, profile.sweep_summary);
 if (operators.length > 0) {
   showTimeByType();
   showSlowestOperators();
