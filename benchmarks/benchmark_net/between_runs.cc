@@ -46,6 +46,7 @@ void BetweenRuns::ShowProgress(Phase phase, int64_t run) {
   if (run == 0) in_phase_.Lap();
   if (!progress_.IsDue(/*new_stage=*/run == 0)) return;
   const bool warmup = phase == Phase::kWarmup;
+  if (phase == Phase::kCalibration) return progress_.Show("calibrating");
   std::string text = fmt::format("{}: run {}", warmup ? "warming up" : "timing", run + 1);
   if (const auto total = warmup ? settings_.warmup : settings_.iterations; total > 0) {
     text += fmt::format(" of {}", *total);

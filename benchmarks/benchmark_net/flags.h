@@ -58,6 +58,8 @@ struct Settings {
 
   std::string net;
   std::string plan;
+  // A stored profile, in place of a net.
+  std::string report;
   std::string init_net;
   std::string weights;
   bool allow_incomplete;
@@ -103,6 +105,9 @@ struct Settings {
 
   std::string baseline;
   bool force_compare;
+  bool fail_if_unsure;
+  // Absent: as in BenchmarkOptions.
+  std::optional<bool> calibrate;
   bool verify;
   bool compare_precision;
   std::optional<double> max_error;

@@ -1,7 +1,6 @@
 // benchmark_net: runs a net and shows where the time goes.
 #include <glog/logging.h>
 
-#include <cmath>
 #include <cstdio>
 #include <filesystem>
 
@@ -9,18 +8,16 @@
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
 #include "doppio/benchmarks/benchmark_net/advised_error.h"
+#include "doppio/benchmarks/benchmark_net/baseline.h"
 #include "doppio/benchmarks/benchmark_net/model.h"
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/plan.h"
 #include "doppio/benchmarks/benchmark_net/sweep.h"
-#include "doppio/runtime/profile/compare.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
 
 namespace doppio::benchmark_net {
 namespace {
-
-constexpr int kSlower = 2;
 
 using Writer = std::string (*)(const Profile&);
 
@@ -39,24 +36,6 @@ std::vector<std::pair<std::string, Writer>> ReportFiles(const Settings& settings
   return files;
 }
 
-Profile ReadBaseline(const std::string& path) {
-  const std::string json = internal::ReadFile(path);
-  try {
-    return ProfileFromJson(json);
-  } catch (const Error& error) {
-    Fail("{}: {}", path, error.what());
-  }
-}
-
-Comparison CompareWithBaseline(const Profile& profile, const Profile& baseline,
-                               const Settings& settings) {
-  const std::string mismatch = internal::Mismatch(profile, baseline);
-  Require(settings.force_compare || mismatch.empty(),
-          "cannot compare with {}: {}; --force_compare does so anyway", settings.baseline,
-          mismatch);
-  return Compare(profile, baseline, /*force=*/true);
-}
-
 std::string MemoryReport(const internal::MemoryUse& loaded) {
   const auto growth = [](size_t before, size_t after) {
     return fmt::format("{:.1f} MiB after loading, {:.1f} MiB after running.\n",
@@ -68,32 +47,31 @@ std::string MemoryReport(const internal::MemoryUse& loaded) {
          (now.gpu_bytes > 0 ? "On GPUs: " + growth(loaded.gpu_bytes, now.gpu_bytes) : "");
 }
 
-void Print(const Profile& profile, const Model& model, const Settings& settings) {
-  const bool json_only = settings.json == "-";
+void Print(const Profile& profile, const Settings& settings) {
   const auto text = [&] { return settings.top ? ToText(profile, *settings.top) : ToText(profile); };
-  fmt::print("{}", json_only ? ToJson(profile) : text());
-  if (settings.measure_memory)
-    fmt::print(json_only ? stderr : stdout, "{}", MemoryReport(model.memory_after_loading()));
+  fmt::print("{}", settings.json == "-" ? ToJson(profile) : text());
   Require(std::fflush(stdout) == 0, "cannot write the report to standard output");
 }
 
-int StatusFor(const Profile& profile, double margin) {
-  const Change& change = profile.comparison->latency;
-  Require(std::isfinite(change.high),
-          "--fail_if_slower needs at least 6 runs of each side; raise --iter");
-  if (!change.IsSlowerBy(margin)) return 0;
-  fmt::print(stderr, "slower by {:.1f}%, and with 95% confidence by more than {:g}%\n",
-             100 * (change.ratio - 1), 100 * margin);
-  if (profile.contended && !profile.comparison->interleaved)
-    fmt::print(stderr, "but {}; --vs is fair on a busy machine\n", profile.warning);
-  return kSlower;
+int ShowStoredProfile(const Settings& settings) {
+  const auto report_files = ReportFiles(settings);
+  Profile profile = ReadStoredProfile(settings.report);
+  if (!settings.baseline.empty())
+    profile.comparison =
+        CompareWithBaseline(profile, ReadStoredProfile(settings.baseline), settings);
+  Print(profile, settings);
+  for (const auto& [path, writer] : report_files) internal::WriteFile(path, writer(profile));
+  return ExitStatus(profile, settings);
 }
 
-int Benchmark(const Settings& settings) {
+int Benchmark(Settings settings) {
   const auto report_files = ReportFiles(settings);
   std::optional<Profile> baseline;
-  if (!settings.baseline.empty()) baseline = ReadBaseline(settings.baseline);
+  if (!settings.baseline.empty()) baseline = ReadStoredProfile(settings.baseline);
   Sweep sweep = RunSweep(settings);
+  // A calibration is of use only beside another one, now or later.
+  if (baseline && baseline->calibration) settings.calibrate = settings.calibrate.value_or(true);
+  if (settings.json.empty()) settings.calibrate = settings.calibrate.value_or(false);
   Model model(settings);
   if (settings.print_net) {
     fmt::print("{}", ToText(model.def()));
@@ -107,13 +85,16 @@ int Benchmark(const Settings& settings) {
   other.reset();
   if (settings.data_parallel && Rank() != 0) return 0;
   if (baseline) profile.comparison = CompareWithBaseline(profile, *baseline, settings);
-  if (profile.comparison) profile.comparison->against = baseline ? settings.baseline : settings.vs;
+  if (profile.comparison && !baseline) profile.comparison->against = settings.vs;
   blob_files.Write(model.workspace());
   profile.sweep = std::move(sweep.points);
   profile.sweep_summary = std::move(sweep.summary);
-  Print(profile, model, settings);
+  Print(profile, settings);
+  if (settings.measure_memory)
+    fmt::print(settings.json == "-" ? stderr : stdout, "{}",
+               MemoryReport(model.memory_after_loading()));
   for (const auto& [path, writer] : report_files) internal::WriteFile(path, writer(profile));
-  return settings.margin ? StatusFor(profile, *settings.margin) : 0;
+  return ExitStatus(profile, settings);
 }
 
 int Main(int argc, char** argv) {
@@ -130,6 +111,8 @@ int Main(int argc, char** argv) {
     for (const std::string& name : ListOperators()) fmt::print("{}\n", name);
   } else if (settings->describe) {
     fmt::print("{}", DescribeOperator(*settings->describe));
+  } else if (!settings->report.empty()) {
+    return ShowStoredProfile(*settings);
   } else if (!settings->plan.empty()) {
     TimePlan(*settings);
   } else {

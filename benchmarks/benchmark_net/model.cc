@@ -179,7 +179,8 @@ BenchmarkOptions Model::ToBenchmarkOptions() {
           .before_run = [this](BenchmarkOptions::Phase phase,
                                int64_t run) { between_.BeforeRun(phase, run); },
           .roofline = false,  // Measure adds it.
-          .seconds = settings_.seconds};
+          .seconds = settings_.seconds,
+          .calibrate = false};
 }
 
 internal::BenchmarkTarget Model::ToBenchmarkTarget() {
@@ -195,7 +196,9 @@ const Tensor& Model::Output(size_t index) const {
 Profile Model::Time(Model* other) {
   if (settings_.data_parallel) return BenchmarkRanks(ToBenchmarkTarget());
   if (other == nullptr) {
-    Profile profile = internal::Benchmark(ToBenchmarkTarget());
+    internal::BenchmarkTarget target = ToBenchmarkTarget();
+    target.options.calibrate = settings_.calibrate;
+    Profile profile = internal::Benchmark(target);
     if (settings_.compare_precision) profile.precision_comparison = CompareWithFloat32();
     return profile;
   }

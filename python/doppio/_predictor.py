@@ -103,11 +103,18 @@ class Predictor:
         return self._native.run(list(inputs))
 
     def profile(
-        self, inputs: Mapping[Any, Any], *, warmup: int | None = None, runs: int | None = None
+        self,
+        inputs: Mapping[Any, Any],
+        *,
+        warmup: int | None = None,
+        runs: int | None = None,
+        calibrate: bool | None = None,
     ) -> Profile:
-        """Times the optimised net, by default for a second."""
+        """Times the optimised net, by default for a second. See ProfileNet for `calibrate`."""
         return Profile(
-            self._native.profile({name_of(k): v for k, v in inputs.items()}, warmup, runs)
+            self._native.profile(
+                {name_of(k): v for k, v in inputs.items()}, warmup, runs, calibrate
+            )
         )
 
     def compare_precision(

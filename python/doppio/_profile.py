@@ -26,6 +26,13 @@ class Profile:
         """
         return Profile(self._native.compared_with(baseline._native, force))
 
+    def is_slower(self, margin: float) -> bool | None:
+        """Whether its comparison shows it slower by more than `margin`, such as 0.05.
+
+        None if the runs were too noisy to tell.
+        """
+        return self._native.is_slower(margin)
+
     @property
     def keep_float32(self) -> list[str]:
         """What Predictor.compare_precision advises, or else what the net was run with."""

@@ -294,16 +294,23 @@ def ProfileNet(
     runs: int | None = None,
     against: _NetName | None = None,
     verify: bool = False,
+    calibrate: bool | None = None,
 ) -> Profile:
     """Times a created net, by default for a second, in turns with `against` if that is given.
 
     `verify` also checks its outputs against a plain run on the CPU, and needs a Net or a NetDef.
+    `calibrate` adds the runs by which `compared_with` allows for a drifting machine. It is the
+    default unless `runs` or `against` is given.
     """
+    if calibrate and against is not None:
+        raise ValueError("calibrate does not go with against")
     if verify and isinstance(net, str):
         raise TypeError("verify needs the Net or NetDef, not its name")
     verified = serialized(net) if verify and not isinstance(net, str) else None
     other = None if against is None else get_net_name(against)
-    return Profile(_current.profile_net(get_net_name(net), warmup, runs, other, verified))
+    return Profile(
+        _current.profile_net(get_net_name(net), warmup, runs, other, verified, calibrate)
+    )
 
 
 def Observe(net: _NetName, sampler: Sampler | None) -> None:

@@ -13,6 +13,14 @@ void BindProfile(nb::module_& module) {
       .def("csv", [](const Profile& self) { return BytesOf(ToCsv(self)); })
       .def("trace", [](const Profile& self) { return BytesOf(ToTrace(self)); })
       .def("html", [](const Profile& self) { return BytesOf(ToHtml(self)); })
+      .def("is_slower",
+           [](const Profile& self, double margin) -> std::optional<bool> {
+             Require(self.comparison.has_value(),
+                     "this profile has not been compared with another");
+             Require(margin >= 0, "the margin is {}, but must be at least 0", margin);
+             if (self.comparison->latency.IsSlowerBy(margin)) return true;
+             return self.comparison->IsWithin(margin) ? std::optional(false) : std::nullopt;
+           })
       .def("compared_with", [](Profile self, const Profile& baseline, bool force) {
         self.comparison = Compare(self, baseline, force);
         return self;

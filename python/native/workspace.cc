@@ -106,12 +106,13 @@ std::pair<nb::bytes, std::vector<double>> Benchmark(SharedWorkspace& self, std::
 
 Profile ProfileNet(SharedWorkspace& self, std::string_view name, std::optional<int64_t> warmup,
                    std::optional<int64_t> runs, const std::optional<std::string>& against,
-                   const std::optional<nb::bytes>& verified) {
+                   const std::optional<nb::bytes>& verified, std::optional<bool> calibrate) {
   const std::optional<NetDef> net = verified ? std::optional(NetFrom(*verified)) : std::nullopt;
   return self.Use([&](Workspace& workspace) {
-    Profile profile = against
-                          ? workspace.BenchmarkAgainst(name, workspace, *against, {warmup, runs})
-                          : workspace.BenchmarkNet(name, {warmup, runs});
+    Profile profile =
+        against ? workspace.BenchmarkAgainst(name, workspace, *against, {warmup, runs})
+                : workspace.BenchmarkNet(
+                      name, {.warmup = warmup, .iterations = runs, .calibrate = calibrate});
     if (net) profile.accuracy = workspace.VerifyNet(*net);
     return profile;
   });
@@ -226,7 +227,7 @@ void BindWorkspace(nb::module_& module) {
       .def("run_plan", RunPlan)
       .def("benchmark_net", Benchmark)
       .def("profile_net", ProfileNet, nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg().none(), nb::arg().none())
+           nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def(
           "observe",
           [](SharedWorkspace& self, std::string_view name, const SharedSampler* sampler) {
@@ -298,14 +299,15 @@ void BindPredictor(nb::module_& module) {
       .def(
           "profile",
           [](SharedPredictor& self, const nb::dict& arrays, std::optional<int64_t> warmup,
-             std::optional<int64_t> runs) {
+             std::optional<int64_t> runs, std::optional<bool> calibrate) {
             std::forward_list<BorrowedArray> borrowed;
             std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
             return self.Use([&](Predictor& predictor) {
-              return predictor.Benchmark(inputs, {warmup, runs});
+              return predictor.Benchmark(
+                  inputs, {.warmup = warmup, .iterations = runs, .calibrate = calibrate});
             });
           },
-          nb::arg(), nb::arg().none(), nb::arg().none())
+          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("compare_precision", &ComparePrecisionOf, nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def(

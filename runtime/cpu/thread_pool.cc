@@ -19,6 +19,7 @@
 #include <span>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "doppio/base/spin.h"
 #include "doppio/runtime/cpu/cores.h"
@@ -38,6 +39,7 @@ constexpr std::chrono::microseconds kYieldInterval(400);
 constexpr size_t kCacheLine = 64;
 
 std::atomic<std::chrono::microseconds> helper_delay;
+thread_local bool no_helpers = false;
 
 // One worker's tasks, and whether that worker is at work. It is all in one word, so that taking a
 // task and being waited for begin at the same instant.
@@ -239,6 +241,7 @@ constinit ThreadPool pool;
 }  // namespace
 
 void RunTasks(int tasks, int threads, TaskFunction function, const void* context) noexcept {
+  if (no_helpers) threads = 1;
   Worker caller;
   std::array<Worker*, kMaxThreads> workers;
   workers[0] = &caller;
@@ -260,6 +263,10 @@ void RunTasks(int tasks, int threads, TaskFunction function, const void* context
   for (Worker* helper : helpers) helper->queue.WaitUntilWorkStops();
   pool.Release(helpers);
 }
+
+ScopedNoHelpers::ScopedNoHelpers() : previous_(std::exchange(no_helpers, true)) {}
+
+ScopedNoHelpers::~ScopedNoHelpers() { no_helpers = previous_; }
 
 void DelayHelpers(std::chrono::microseconds delay) { helper_delay = delay; }
 

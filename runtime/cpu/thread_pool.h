@@ -21,6 +21,19 @@ void RunTasks(int tasks, int threads, const Run& run) {
   RunTasks(tasks, threads, function, &run);
 }
 
+// Until the end of the scope, the calling thread runs all of its tasks itself. They stay the same
+// tasks, which they would not with a thread count of 1.
+class ScopedNoHelpers {
+ public:
+  ScopedNoHelpers();
+  ScopedNoHelpers(const ScopedNoHelpers&) = delete;
+  ScopedNoHelpers& operator=(const ScopedNoHelpers&) = delete;
+  ~ScopedNoHelpers();
+
+ private:
+  bool previous_;
+};
+
 // For tests: each helper sleeps this long between being offered tasks and taking one.
 void DelayHelpers(std::chrono::microseconds delay);
 

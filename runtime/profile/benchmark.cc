@@ -1,5 +1,6 @@
 #include "doppio/runtime/profile/benchmark.h"
 
+#include "doppio/runtime/profile/calibration.h"
 #include "doppio/runtime/profile/compare.h"
 #include "doppio/runtime/profile/contention.h"
 #include "doppio/runtime/profile/describe.h"
@@ -98,6 +99,22 @@ class Measurement {
     return profile;
   }
 
+  // It comes after the timed runs, so that the probes do not disturb them.
+  Calibration MeasureCalibration(const Footprint& memory) {
+    int64_t number = 0;
+    const double ms = 0.8 * MeasureMs(options_, 1);
+    Calibration calibration = Calibrate(memory.weights + memory.activations, ms, [&] {
+      BeforeRun(Phase::kCalibration, number++);
+      return SingleThreadMs([&] { net_.Run(); });
+    });
+    for (size_t i = 0; i < net_.steps().size(); ++i) {
+      const OperatorProfile op = DescribeStep(net_, i, {});
+      calibration.net_flops += op.flops - op.saved_flops;
+      calibration.net_bytes += op.bytes;
+    }
+    return calibration;
+  }
+
  private:
   // A time does not bound the number of runs. So whenever the list is full, every other one goes.
   void Keep(double ms) {
@@ -114,8 +131,7 @@ class Measurement {
     op.flops += stats.flops / static_cast<double>(warmups_);
   }
 
-  template <class Action>
-  double Run(Phase phase, int64_t number, const Action& action) {
+  void BeforeRun(Phase phase, int64_t number) {
     // Inputs that are overwritten again and again decay into denormals, which are slow.
     for (size_t i = 0; i < originals_.size(); ++i) {
       Blob& blob = *net_.overwritten_inputs()[i];
@@ -128,6 +144,11 @@ class Measurement {
       for (Step& step : net_.steps()) step.ForgetPacked();
     }
     if (options_.before_run) options_.before_run(phase, number);
+  }
+
+  template <class Action>
+  double Run(Phase phase, int64_t number, const Action& action) {
+    BeforeRun(phase, number);
     const Stopwatch stopwatch;
     action();
     return stopwatch.Elapsed();
@@ -161,7 +182,11 @@ Profile Benchmark(const BenchmarkTarget& target) {
     measurement.Measure();
   } while (count ? measurement.runs() < *count
                  : stopwatch.Elapsed() < MeasureMs(target.options, 1));
-  return measurement.Finish(monitor.Stats());
+  Profile profile = measurement.Finish(monitor.Stats());
+  if (profile.gpus.empty() &&
+      target.options.calibrate.value_or(!count && IsQuickToCalibrate(profile)))
+    profile.calibration = measurement.MeasureCalibration(profile.memory);
+  return profile;
 }
 
 ProfilePair BenchmarkAgainst(const BenchmarkTarget& target, const BenchmarkTarget& other) {

@@ -7,6 +7,8 @@
 
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
+#include "doppio/runtime/profile/calibration.h"
+#include "doppio/runtime/profile/report.h"
 #include "doppio/runtime/profile/timing.h"
 
 namespace doppio {
@@ -114,6 +116,45 @@ std::map<std::string, TensorSpec> SpecsByName(const Profile& profile) {
   return specs;
 }
 
+// Someone who forces a comparison across machines or thread counts wants to see their effect.
+bool HaveLikeCalibrations(const Profile& a, const Profile& b) {
+  return a.calibration && b.calibration && a.calibration->version == b.calibration->version &&
+         a.cpu == b.cpu && a.simd == b.simd && a.threads == b.threads;
+}
+
+Change WithoutDrift(Change change, double drift) {
+  for (double* ratio : {&change.ratio, &change.low, &change.high}) *ratio /= drift;
+  return change;
+}
+
+Comparison CompareCalibrated(const Profile& profile, const Profile& baseline) {
+  const auto [alone, drift] = CompareCalibrations(*profile.calibration, *baseline.calibration);
+  Comparison comparison = {.against = baseline.net, .latency = alone, .one_thread = true};
+  // One thread shows nothing of how well the work is shared out. The clock does, if both sides had
+  // their cores, but the probes have seen only one of those cores.
+  if (profile.threads > 1 && !profile.contended && !baseline.contended) {
+    constexpr double kOtherCores = 0.1;
+    const Change together = WithoutDrift(
+        UnpairedChange(profile.latency, baseline.latency, DriftMargin(drift) + kOtherCores), drift);
+    comparison.one_thread = together.low <= alone.high && alone.low <= together.high;
+    if (!comparison.one_thread) comparison.latency = together;
+  }
+  Change& whole = comparison.latency;
+  whole.before_ms = baseline.latency.median;
+  whole.after_ms = profile.latency.median;
+  comparison.drift = whole.after_ms / whole.before_ms / whole.ratio;
+
+  // Short operators escape the interruptions that a whole run meets, so they drift by less.
+  const double sums = OperatorsMs(profile) / OperatorsMs(baseline);
+  const double of_operators = std::isnormal(sums) && sums > 0 ? sums / whole.ratio : 1;
+  comparison.operators =
+      MatchOperators(profile, baseline, [&](const auto& after, const auto& before) {
+        return WithoutDrift(UnpairedChange(after.time, before.time, DriftMargin(of_operators)),
+                            of_operators);
+      });
+  return comparison;
+}
+
 }  // namespace
 
 std::string Mismatch(const Profile& profile, const Profile& baseline) {
@@ -192,14 +233,22 @@ Comparison Compare(const Profile& profile, const Profile& baseline, bool force) 
   const std::string mismatch = Mismatch(profile, baseline);
   Require(force || mismatch.empty(), "cannot compare with the baseline unless forced: {}",
           mismatch);
+  if (HaveLikeCalibrations(profile, baseline)) return CompareCalibrated(profile, baseline);
   if (baseline.contended)
     Warn("the baseline did not have the cores to itself, so its times may hide a slowdown");
   const double drift = DriftBetween(profile, baseline);
   const auto change_of = [&](const OperatorProfile& after, const OperatorProfile& before) {
     return UnpairedChange(after.time, before.time, drift);
   };
-  return {baseline.net, false, UnpairedChange(profile.latency, baseline.latency, drift),
-          MatchOperators(profile, baseline, change_of)};
+  Comparison comparison = {baseline.net, false,
+                           UnpairedChange(profile.latency, baseline.latency, drift),
+                           MatchOperators(profile, baseline, change_of)};
+  if (profile.contended || baseline.contended) {
+    comparison.doubt = fmt::format(
+        "{} did not have the cores to itself, and the two have no calibration in common",
+        baseline.contended ? "The baseline" : "This run");
+  }
+  return comparison;
 }
 
 }  // namespace doppio

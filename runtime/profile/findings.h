@@ -62,6 +62,40 @@ struct Comparison {
   bool interleaved = false;
   Change latency;
   std::vector<Operator> operators;
+  // If both sides have a calibration: how many times as long the machine itself made the runs. The
+  // ratios are without that, and the times are as measured.
+  std::optional<double> drift = {};
+  // Whether the ratio is that of the calibrations' runs on one thread.
+  bool one_thread = false;
+  // Why the intervals cannot be trusted, if so.
+  std::string doubt = {};
+
+  // Whether it passes a guard: it is not shown to be slower by `margin`, and is shown not to be
+  // slower by ten points more. If neither this nor latency.IsSlowerBy holds, one cannot tell.
+  bool IsWithin(double margin) const {
+    return doubt.empty() && !latency.IsSlowerBy(margin) && latency.high <= 1.1 + margin;
+  }
+};
+
+// The net on one thread, timed in rounds with probes: fixed loops that show how fast the machine
+// was. Each list has one time for each round.
+struct Calibration {
+  struct MemoryProbe {
+    size_t bytes = 0;
+    std::vector<double> ms;
+  };
+
+  // Of the probes. Times of different versions cannot be compared.
+  int version = 0;
+  // What the net computes and moves in a run, and the memory that it uses.
+  double net_flops = 0;
+  double net_bytes = 0;
+  size_t footprint = 0;
+  std::vector<double> net_ms = {};
+  std::vector<double> scalar_ms = {};
+  double arithmetic_flops = 0;
+  std::vector<double> arithmetic_ms = {};
+  std::vector<MemoryProbe> memory = {};
 };
 
 // What a lower precision wins in time and costs in accuracy. Each Change is from float32, and was

@@ -1,4 +1,5 @@
 // A profile as JSON. Each struct's keys are listed once, in a Fields that both writes and reads.
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -37,7 +38,9 @@ DOPPIO_JSON_FIELDS(Footprint, weights, activations, scratch, process_peak)
 DOPPIO_JSON_FIELDS(internal::Advice, text, gain_ms, operators)
 DOPPIO_JSON_FIELDS(Schedule, workers, critical_path, critical_path_ms)
 DOPPIO_JSON_FIELDS(RankTime, computation_ms, communication_ms, waiting_ms, hidden_ms, bytes)
-DOPPIO_JSON_FIELDS(Comparison, against, interleaved, latency, operators)
+DOPPIO_JSON_FIELDS(Calibration::MemoryProbe, bytes, ms)
+DOPPIO_JSON_FIELDS(Calibration, version, net_flops, net_bytes, footprint, net_ms, scalar_ms,
+                   arithmetic_flops, arithmetic_ms, memory)
 DOPPIO_JSON_FIELDS(PrecisionComparison, random_inputs, lowered, mixed, keep_float32, layers, rest)
 DOPPIO_JSON_FIELDS(Accuracy::Output, name, max_error, relative_l2_error)
 DOPPIO_JSON_FIELDS(Accuracy::Culprit, position, type, name)
@@ -48,9 +51,10 @@ void Fields(auto& io, Is<std::pair<std::string, int64_t>> auto& dimension) {
   io("name", dimension.first)("size", dimension.second);
 }
 
-// Older files have only the first four keys.
+// Release 0.1.0 wrote only the first three keys.
 void Fields(auto& io, Is<SweepPoint> auto& p) {
-  io("threads", p.threads)("batch", p.batch)("median_ms", p.median_ms)("contended", p.contended);
+  io("threads", p.threads)("batch", p.batch)("median_ms", p.median_ms);
+  io.Optional("contended", p.contended);
   io.Optional("dimensions", p.dimensions);
   io.Optional("callers", p.callers, p.callers > 0);
   io("rate", p.rate);
@@ -95,26 +99,37 @@ void Fields(auto& io, Is<OperatorProfile> auto& op) {
   io.Optional("nested", op.nested, !op.nested.empty());
 }
 
-void Fields(auto& io, const Change& change) {
+void Fields(auto& io, Is<Change> auto& change) {
   io("before_ms", change.before_ms)("after_ms", change.after_ms);
-  if (change.ratio > 0) io("ratio", change.ratio)("low", change.low)("high", change.high);
+  const bool on_both_sides = change.ratio > 0;
+  io.Optional("ratio", change.ratio, on_both_sides);
+  io.Optional("low", change.low, on_both_sides);
+  io.Optional("high", change.high, on_both_sides);
 }
 
-void Fields(auto& io, const Comparison::Operator& op) {
+void Fields(auto& io, Is<Comparison> auto& comparison) {
+  io("against", comparison.against)("interleaved", comparison.interleaved);
+  io("drift", comparison.drift);
+  io.Optional("one_thread", comparison.one_thread, comparison.one_thread);
+  io.Optional("doubt", comparison.doubt, !comparison.doubt.empty());
+  io("latency", comparison.latency)("operators", comparison.operators);
+}
+
+void Fields(auto& io, Is<Comparison::Operator> auto& op) {
   Fields(io("type", op.type)("name", op.name), op.change);
 }
 
-void Fields(auto& io, const PrecisionComparison::Outcome& outcome) {
+void Fields(auto& io, Is<PrecisionComparison::Outcome> auto& outcome) {
   Fields(io, outcome.time);
   io("error", outcome.error);
 }
 
-void Fields(auto& io, const PrecisionComparison::Layer& layer) {
+void Fields(auto& io, Is<PrecisionComparison::Layer> auto& layer) {
   Fields(io("type", layer.type)("name", layer.name), layer.time);
   io("error", layer.error)("keep", layer.keep);
 }
 
-void Fields(auto& io, const Accuracy& accuracy) {
+void Fields(auto& io, Is<Accuracy> auto& accuracy) {
   io("outputs", accuracy.outputs)("random", accuracy.random);
   io.Optional("first_non_finite", accuracy.first_non_finite, /*present=*/true);  // Perhaps as null.
 }
@@ -143,14 +158,14 @@ void Fields(auto& io, Is<Profile> auto& p) {
   io.Optional("why_no_roofline", p.why_no_roofline);
   io("limits", p.limits);
   io.Optional("ceilings", p.ceilings, !p.ceilings.empty());
-  io.Output("comparison", p.comparison);
-  io.Output("precision_comparison", p.precision_comparison);
-  io.Output("accuracy", p.accuracy);
+  io("comparison", p.comparison);
+  io("precision_comparison", p.precision_comparison);
+  io("accuracy", p.accuracy);
   io.Optional("sweep", p.sweep, !p.sweep.empty());
   io("sweep_summary", p.sweep_summary);
   io("schedule", p.schedule);
   io.Optional("ranks", p.ranks, !p.ranks.empty());
-  io("operators", p.operators)("samples_ms", p.samples);
+  io("operators", p.operators)("samples_ms", p.samples)("calibration", p.calibration);
 }
 
 template <class T>
@@ -208,7 +223,9 @@ struct Reader {
       Require(fits, "it has {} where a count belongs",
               json.is_number() ? json.dump() : json.type_name());
     }
-    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return json.is_null() ? std::numeric_limits<T>::infinity() : json.get<T>();
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
       return json.get<T>();
     } else if constexpr (std::is_same_v<T, DType>) {
       return DTypeNamed(json);
@@ -218,6 +235,7 @@ struct Reader {
     } else if constexpr (std::is_same_v<T, Shape>) {
       return Shape(Read<std::vector<int64_t>>(json));
     } else if constexpr (kIsOptional<T>) {
+      if (json.is_null() && !std::is_floating_point_v<typename T::value_type>) return std::nullopt;
       return Read<typename T::value_type>(json);
     } else if constexpr (std::ranges::range<T>) {
       T list;
@@ -249,6 +267,7 @@ Profile ReadProfile(const Json& json) {
   const int version = Reader::Read<int>(json["format_version"]);
   Require(version <= kFormatVersion, "its format, {}, is that of a later release", version);
   auto profile = Reader::Read<Profile>(json);
+  Require(std::isfinite(profile.latency.median), "it has no median time");
   for (const Limits& limits : profile.limits)
     Require(limits.flops_per_second > 0 && !limits.levels.empty(), "its limits are empty");
   for (const Ceiling& ceiling : profile.ceilings)

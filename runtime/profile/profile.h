@@ -22,15 +22,19 @@ struct BenchmarkOptions {
   // Whether to time each operator too.
   bool per_operator = true;
 
-  enum class Phase : uint8_t { kWarmup, kNet, kOperators };
-  // Called before every run, outside the timed part; `run` counts from 0 in each phase. The
-  // last two take turns. It may feed blobs.
+  enum class Phase : uint8_t { kWarmup, kNet, kOperators, kCalibration };
+  // Called before every run, outside the timed part; `run` counts from 0 in each phase. kNet
+  // and kOperators take turns. It may feed blobs.
   std::function<void(Phase phase, int64_t run)> before_run;
 
   // Whether to call AddRoofline.
   bool roofline = true;
   // Without `iterations`, how long to time. Of millions of runs, evenly spaced ones are kept.
   std::optional<double> seconds = {};
+  // Whether to go on with runs for a Calibration, for about as long again. A net on a GPU gets
+  // none, nor does BenchmarkAgainst. Absent: yes, unless `iterations` is set or that would take
+  // very long.
+  std::optional<bool> calibrate = {};
 };
 
 // For Predictor::ComparePrecision.
@@ -183,10 +187,13 @@ struct Profile {
   std::optional<PrecisionComparison> precision_comparison = {};
   // Advice from the program that took the profile, in whole sentences. The reports open with it.
   std::vector<std::string> hints = {};
+  // Lets Compare tell a slower net from a slower machine.
+  std::optional<Calibration> calibration = {};
 };
 
-// For profiles that were taken at different times. Workspace::BenchmarkAgainst is much more
-// precise. Throws if their shapes, precisions, thread counts or machines differ, unless `force`.
+// For profiles that were taken at different times. If both have a calibration, it allows for the
+// machine's drift. Throws if their shapes, precisions, thread counts or machines differ, unless
+// `force`.
 Comparison Compare(const Profile& profile, const Profile& baseline, bool force = false);
 
 // For people, in 100 columns; the layout may change. Of a long net it lists the slowest operators.
@@ -197,7 +204,7 @@ std::string ToText(const Profile& profile, size_t operators);
 // For programs; versioned, and documented in docs/profiler.md.
 std::string ToJson(const Profile& profile);
 
-// Reads the measurements of any release, though not a comparison, accuracy or sweep. Throws Error.
+// Reads what any release wrote. Throws Error.
 Profile ProfileFromJson(std::string_view json);
 
 // A row for each operator, followed by those of the nets that it holds.

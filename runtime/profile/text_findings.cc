@@ -31,7 +31,19 @@ std::vector<std::string> ChangeRow(const std::string& type, const std::string& n
   return row;
 }
 
-std::string ComparisonText(const Comparison& comparison) {
+std::string ComparisonNotes(const Comparison& comparison, int threads) {
+  std::string notes = comparison.doubt.empty() ? "" : Printable(comparison.doubt) + ".\n";
+  if (!comparison.drift) return notes;
+  notes += fmt::format("By the calibrations, {} is due to the machine. The changes leave it out.\n",
+                       Percent(*comparison.drift));
+  if (comparison.one_thread && threads > 1)
+    notes +=
+        "The whole net's change is that of its work on one thread, and may miss a loss of "
+        "scaling.\n";
+  return notes;
+}
+
+std::string ComparisonText(const Comparison& comparison, int threads) {
   constexpr size_t kShown = 10;
   std::vector<Comparison::Operator> operators = comparison.operators;
   std::ranges::stable_sort(operators, std::greater(), [](const Comparison::Operator& op) {
@@ -48,9 +60,10 @@ std::string ComparisonText(const Comparison& comparison) {
                    {"", kLeft}});
   table.AddRow(ChangeRow("whole net", "", comparison.latency));
   for (const auto& [type, name, change] : operators) table.AddRow(ChangeRow(type, name, change));
-  return fmt::format("\nAgainst {}, {}, with the operators that changed most:\n{}",
+  return fmt::format("\nAgainst {}, {}, with the operators that changed most:\n{}{}",
                      Shortened(Printable(comparison.against), 32),
-                     comparison.interleaved ? "in turns" : "timed earlier", table.ToString());
+                     comparison.interleaved ? "in turns" : "timed earlier", table.ToString(),
+                     ComparisonNotes(comparison, threads));
 }
 
 std::string AccuracyText(const Accuracy& accuracy) {
@@ -84,7 +97,7 @@ std::string RanksText(const std::vector<RankTime>& ranks) {
 std::string FindingsText(const Profile& profile) {
   return (profile.ranks.empty() ? "" : RanksText(profile.ranks)) + SweepText(profile) +
          (profile.accuracy ? AccuracyText(*profile.accuracy) : "") +
-         (profile.comparison ? ComparisonText(*profile.comparison) : "");
+         (profile.comparison ? ComparisonText(*profile.comparison, profile.threads) : "");
 }
 
 }  // namespace doppio::internal

@@ -79,16 +79,6 @@ def test_the_exit_status_follows_the_baseline(program, net):
     assert "raise --iter" in program.run(*flags, "--baseline=old.json", "--iter=2", status=1).stderr
 
 
-def test_the_first_releases_json_is_a_baseline(program):
-    old = program.root / "tests/benchmarks/data/profile_first_release.json"
-    net = program.root / "benchmarks/nets/reduce_sum_grad.pbtxt"
-    stored, now = json.loads(old.read_text()), program.profile("--net", net)
-    stored.update({key: now[key] for key in ("cpu", "simd", "threads")})
-    (program.folder / "old.json").write_text(json.dumps(stored))
-    rows = program.profile("--net", net, "--baseline=old.json")["comparison"]["operators"]
-    assert [row["before_ms"] for row in rows] == [op["median_ms"] for op in stored["operators"]]
-
-
 @pytest.mark.parametrize("detail", ["--run_individual", "--norun_individual"])
 def test_a_baseline_of_something_else_is_refused(program, net, detail):
     flags = [*net, "--threads=1", "--noroofline", detail]

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -38,6 +41,36 @@ def test_profiles_of_different_shapes_are_compared_only_by_force():
     with pytest.raises(doppio.Error, match=r"'x' is float32\[4, 3\] here"):
         large.compared_with(small)
     assert "comparison" in large.compared_with(small, force=True).to_dict()
+
+
+def test_a_calibration_tells_a_slower_net_from_a_slower_machine():
+    net = created("one")
+    measured = workspace.ProfileNet(net, warmup=0, runs=1, calibrate=True)
+
+    def steady(work, machine):
+        fields, rounds = measured.to_dict(), [machine] * 8
+        times = {"net_ms": [work * machine] * 8, "scalar_ms": rounds, "arithmetic_ms": rounds}
+        fields["calibration"].update(times, memory=[])
+        return doppio.Profile.from_json(json.dumps(fields))
+
+    cases = [steady(1, 1.3), steady(1.2, 0.8), steady(1, 10)]
+    answers = [case.compared_with(steady(1, 1)).is_slower(0.05) for case in cases]
+    assert answers == [False, True, None]
+    with pytest.raises(doppio.Error, match="has not been compared"):
+        measured.is_slower(0.05)
+    with pytest.raises(ValueError, match="does not go with against"):
+        workspace.ProfileNet(net, against=net, calibrate=True)
+    predictor = workspace.Predictor(b"", net)
+    assert "calibration" in predictor.profile({"x": X}, runs=1, calibrate=True).to_dict()
+
+
+def test_the_first_releases_json_is_a_report_and_a_baseline():
+    path = Path(__file__).parents[1] / "benchmarks/data/profile_first_release.json"
+    old = doppio.Profile.from_json(path.read_bytes())
+    assert "median 0.00761 ms" in str(old)
+    assert '"median": 0.0076115' in old.to_html()
+    compared = workspace.ProfileNet(created("one"), runs=1).compared_with(old, force=True)
+    assert compared.to_dict()["comparison"]["latency"]["before_ms"] == 0.0076115
 
 
 def test_a_sampler_watches_a_net():

@@ -10,6 +10,10 @@ FLAG(string, vs, "", "Compare, in turns, with another net's file or other flags:
 FLAG(string, baseline, "", "Compare with the JSON of an earlier run.");
 FLAG(string, fail_if_slower, "",
      "Exit with 2 if the net is slower by more than this, as in 5%, with 95% confidence.");
+FLAG(bool, fail_if_unsure, false, "With that, exit with 3 if the runs are too noisy to tell.");
+FLAG(bool, calibrate, false,
+     "Also time fixed loops, by which --baseline allows for a drifting machine. It is the default "
+     "with --json but no --iter, and with a baseline that has them.");
 FLAG(bool, force_compare, false,
      "Accept a baseline with other shapes, precision, threads or machine.");
 FLAG(bool, verify, false, "Check the outputs against a plain CPU run, and look for NaNs.");
@@ -71,10 +75,11 @@ void CheckPrecisionComparison(const Settings& settings) {
 }  // namespace
 
 void ReadComparingFlags(Settings& settings) {
-  RefuseWithPlan(settings, {"vs", "baseline", "verify", "compare_precision"});
-  RefuseWithDataParallel(settings, {"vs", "verify"});
+  RefuseWithPlan(settings, {"vs", "baseline", "calibrate", "verify", "compare_precision"});
+  RefuseWithDataParallel(settings, {"vs", "calibrate", "verify"});
   settings.baseline = FLAGS_baseline;
   settings.force_compare = FLAGS_force_compare;
+  if (IsGiven("calibrate")) settings.calibrate = FLAGS_calibrate;
   settings.verify = FLAGS_verify;
   settings.compare_precision = FLAGS_compare_precision;
   if (IsGiven("max_error")) settings.max_error = FLAGS_max_error;
@@ -82,6 +87,9 @@ void ReadComparingFlags(Settings& settings) {
 
 void ReadBaselineFlags(Settings& settings) {
   settings.margin = Margin();
+  settings.fail_if_unsure = FLAGS_fail_if_unsure;
+  Require(settings.margin || !settings.fail_if_unsure, "--fail_if_unsure needs --fail_if_slower");
+  Require(!FLAGS_calibrate || FLAGS_vs.empty(), "--calibrate does not go with --vs");
   settings.vs = FLAGS_vs;
   settings.vs_settings = VsSettings();
   CheckPrecisionComparison(settings);

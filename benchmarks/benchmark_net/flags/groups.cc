@@ -69,7 +69,8 @@ void PrintHelp() {
 Settings CurrentSettings() {
   Settings settings = {};
   for (const FlagGroup& group : kFlagGroups) group.read(settings);
-  Require(!settings.net.empty() || !settings.plan.empty() || settings.list_ops || settings.describe,
+  Require(!settings.net.empty() || !settings.plan.empty() || !settings.report.empty() ||
+              settings.list_ops || settings.describe,
           "name the net to time with --net FILE; --help lists the flags");
   return settings;
 }

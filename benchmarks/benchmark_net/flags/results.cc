@@ -1,6 +1,9 @@
 // What is printed, and which files are written.
+#include <algorithm>
+
 #include "doppio/benchmarks/benchmark_net/flags/flag.h"
 
+FLAG(string, report, "", "Run no net, but show, convert or compare this stored JSON.");
 FLAG(string, html, "", "Also write the profile as one page, with charts.");
 FLAG(string, json, "", "Also write the profile to this file as JSON; - prints only that.");
 FLAG(string, csv, "", "Also write a row for each operator to this file.");
@@ -30,9 +33,21 @@ OutputFormat Format() {
                                                             : OutputFormat::kBlobProto;
 }
 
+void RefuseFlagsOfARun() {
+  constexpr std::string_view kForStoredProfiles[] = {
+      "report",   "html",          "json",           "csv",           "trace", "top",
+      "baseline", "force_compare", "fail_if_slower", "fail_if_unsure"};
+  for (const std::string_view flag : ListedFlags()) {
+    Require(std::ranges::count(kForStoredProfiles, flag) > 0 || !IsGiven(std::string(flag).c_str()),
+            "--{} does not go with --report, which runs no net", flag);
+  }
+}
+
 }  // namespace
 
 void ReadResultFlags(Settings& settings) {
+  settings.report = FLAGS_report;
+  if (!settings.report.empty()) RefuseFlagsOfARun();
   RefuseWithPlan(settings, {"html", "json", "csv", "trace", "print_net", "save_net", "save_weights",
                             "save_inputs"});
   settings.html = FLAGS_html;

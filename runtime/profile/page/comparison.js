@@ -27,7 +27,7 @@ function headlineOf(change) {
   return html("p", { class: "headline" }, html("b", { class: kind === "forward" ? null : kind }, headline), interval);
 }
 
-function showComparison({ against, interleaved, drift, doubt, latency, operators: rows }) {
+function showComparison({ against, interleaved, drift, one_thread: oneThread, doubt, latency, operators: rows }) {
   const changedMost = (changes) => highestFirst(changes, (change) => Math.abs(change.after_ms - change.before_ms)).slice(0, 6);
   const firstType = (row) => row.type.split("+")[0];
   const total = (group, side) => sum(group.map((row) => row[side]));
@@ -47,6 +47,7 @@ function showComparison({ against, interleaved, drift, doubt, latency, operators
   const note = [
     interleaved ? "The two were timed in turns." : "The other was timed earlier.",
     drift && `The machine itself took ${figure(drift)} times as long as then. The percentages allow for that, and the times do not.`,
+    oneThread && profile.threads > 1 && "The whole net's change is that of its work on one thread, and may miss a loss of scaling.",
   ];
   const content = [
     headlineOf(latency),
