@@ -248,6 +248,12 @@ std::vector<int64_t> WeightShapes::CandidatesFor(int size, int index) {
 void WeightShapes::JoinEqualSizes(int index) {
   const std::vector<int>& inputs = nodes_[index].inputs;
   if (inputs.size() < 2 || values_[inputs[0]].spec != values_[inputs[1]].spec) return;
+  // Two concatenations can be equal though their parts are not.
+  for (const int input : inputs) {
+    std::set<int> parts;
+    for (const int size : values_[input].sizes) parts.insert(sizes_[size].equal_to);
+    if (parts.size() > 1) return;
+  }
   const std::vector<int> changeable = ChangeableAt(index);
   for (const int size : changeable) {
     const int earliest = changeable.back();

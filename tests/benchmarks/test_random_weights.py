@@ -85,6 +85,12 @@ def test_widths_follow_from_the_net_or_are_called_assumed(program, net, dim, wid
     assert list(found) == [f"{name}_w" for name in assumed]
 
 
+def test_equal_concatenations_settle_only_one_of_their_parts(program):
+    others = conv("x", "c") + conv("x", "d") + op("Concat", "c d", "cd sizes")
+    _, assumed = made_up(program, JOINED + others + op("Sum", "ab cd", "y"), IMAGE)
+    assert list(assumed) == ["a_w", "b_w", "c_w"]
+
+
 def test_given_weights_settle_the_others_but_only_if_that_is_asked_for(program):
     net = TWO + op("FC", "a fc_w fc_b", "y")
     init = ["--init_net", program.net(fill("fc_w", 7, 5 * 64) + fill("b_b", 64), "init")]
