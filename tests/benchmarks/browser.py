@@ -34,7 +34,7 @@ def dumped(folder, markup):
         ["chromium", *flags, page.as_uri()], capture_output=True, text=True, check=True, timeout=300
     )
     errors = [line for line in result.stderr.splitlines() if "CONSOLE" in line]
-    assert not errors  # Nothing failed, and nothing was refused.
+    assert not errors, errors  # Nothing failed, and nothing was refused.
     return html.unescape(re.search("<output>(.*?)</output>", result.stdout, re.S)[1])
 
 
@@ -57,7 +57,8 @@ def inspected(folder, selectors, then="", **fields):
         for width in (LAPTOP, PHONE)
     )
     reports = [json.loads(line) for line in dumped(folder, frames).split("\n") if line]
-    assert {report["width"]: report["faults"] for report in reports} == {LAPTOP: [], PHONE: []}
+    faults = {report["width"]: report["faults"] for report in reports}
+    assert faults == {LAPTOP: [], PHONE: []}, str(faults)
     # Only what both show counts: a narrow plot may have no room for a label.
     narrow, wide = sorted(reports, key=lambda report: report["width"])
     return [[text for text in wide["texts"][s] if text in narrow["texts"][s]] for s in selectors]

@@ -29,8 +29,9 @@ function layoutFaults() {
     noneCollide(all("text", chart));
     noneCollide(all(".node", chart));
   }
-  const nonsense = /\bNaN(?! or)|undefined|\bnull\b|\bfalse\b|\[object/.exec(document.querySelector("header").outerHTML.concat(document.querySelector("main").outerHTML).replace(/aria-\w+="false"/g, ""));
-  if (nonsense) faults.push(`it shows ${nonsense.input.substr(Math.max(nonsense.index - 40, 0), 80)}`);
+  const markup = all("header, main").map((part) => part.outerHTML.replace(/aria-\w+="false"/g, "")).join("");
+  const nonsense = /(?<!Is)NaN(?! or)|undefined|\bnull\b|\bfalse\b|\[object/.exec(markup);
+  if (nonsense) faults.push(`it shows ${markup.substr(Math.max(nonsense.index - 40, 0), 80)}`);
   if (document.querySelector("img, :is(header, main) script")) faults.push("a name became an element");
   return faults;
 }

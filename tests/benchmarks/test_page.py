@@ -164,6 +164,7 @@ def test_a_transformer_optimised_against_as_written(program):
     assert_labelled(labels, profile)
     assert {f"layer.{layer}" for layer in range(6)} < set(blocks)
     assert changes[0] == "whole net"
+    assert {f"encoder/layer.{layer}" for layer in range(6)} < set(changes)
     assert any(label.startswith("the arena holds") for label in memory)
     assert any(row.endswith("→ 1×16×128 ") for row in shapes)  # noqa: RUF001
 
@@ -197,6 +198,16 @@ def test_a_net_of_2000_operators(program, name_of):
     assert rows[0].startswith("400 of 2000 operators")
 
 
+def test_the_inspection_finds_what_it_looks_for(program):
+    program.run("--net", program.net(relus("y")), *FEED, *QUICK)
+    spoil = """const [first, second] = document.querySelectorAll("#latency text");
+        first.after(first.cloneNode(true));
+        second.setAttribute("x", -50);
+        document.querySelector("h1").style.width = "2000px";"""
+    with pytest.raises(AssertionError, match=r"sideways.*clipped.*overlaps"):
+        inspected(program.folder, [], spoil)
+
+
 def test_names_stay_text(program):
     names = [*NAMES, "W" * 300, f"{NAMES[0]}/1_<b>", f"{NAMES[0]}/2_<b>"]
     net = program.net(f"name: {json.dumps(NAMES[0])} {relus(names)}")
@@ -212,6 +223,18 @@ def test_names_stay_text(program):
     assert len(edges) >= len(names) - 1
     assert len(dots) == 2
     assert {"Against --opt=1", "Accuracy", "Roofline", "What to do first"} < set(sections)
+
+
+def test_a_slowdown_against_a_baseline(program):
+    net = ["--net", program.net(relus("yz")), *FEED, *QUICK]
+    program.run(*net)
+    change = {"before_ms": 2, "after_ms": 3, "ratio": 1.5, "low": 1.4, "high": 1.6}
+    row = {"type": "Relu", "name": "z", **change}
+    comparison = {"against": "old.json", "latency": change, "operators": [row]}
+    headline, slower = inspected(
+        program.folder, [".headline b", "#comparison .value .bad"], comparison=comparison
+    )
+    assert (headline, slower) == (["50% more time."], ["+50.0%, slower"] * 2)
 
 
 def test_without_operators(program):

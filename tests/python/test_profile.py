@@ -1,4 +1,5 @@
 import json
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,17 @@ def test_a_profile_in_every_format():
     assert profile.compared_with(again).to_dict()["comparison"]["latency"]["ratio"] == 1
     with pytest.raises(doppio.Error, match="not a profile"):
         doppio.Profile.from_json("[]")
+
+
+def test_a_notebook_gets_the_page_in_a_sandbox():
+    profile = workspace.ProfileNet(created('"></iframe><b>&amp;'), runs=1)
+    elements = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: elements.append((tag, dict(attributes)))
+    parser.feed(profile._repr_html_())
+    ((tag, attributes),) = elements
+    assert (tag, attributes["sandbox"]) == ("iframe", "allow-scripts")
+    assert attributes["srcdoc"] == profile.to_html()
 
 
 def test_profiles_of_different_shapes_are_compared_only_by_force():

@@ -1,5 +1,6 @@
 // Two nets, or two precisions, side by side. A change is {before_ms, after_ms, ratio, low, high}.
 const changeText = (ratio) => `${ratio >= 1 ? "+" : "−"}${(100 * Math.abs(ratio - 1)).toFixed(1)}%`;
+const changedMost = (changes) => highestFirst(changes, (change) => Math.abs(change.after_ms - change.before_ms)).slice(0, 6);
 
 // JSON has null for a bound that is infinite.
 function verdictOf({ ratio, low, high, before_ms: before }) {
@@ -11,7 +12,7 @@ function verdictOf({ ratio, low, high, before_ms: before }) {
 
 function changeRow(title, detail, change, { word, kind } = verdictOf(change)) {
   const times = `${figure(change.before_ms)} → ${figure(change.after_ms)} ms`;
-  const verdict = [change.ratio && changeText(change.ratio), word].filter(Boolean).join(" ");
+  const verdict = [change.ratio && changeText(change.ratio), word].filter(Boolean).join(", ");
   return {
     title,
     detail,
@@ -27,13 +28,34 @@ function headlineOf(change) {
   return html("p", { class: "headline" }, html("b", { class: kind === "forward" ? null : kind }, headline), interval);
 }
 
-function showComparison({ against, interleaved, drift, one_thread: oneThread, doubt, latency, operators: rows }) {
-  const changedMost = (changes) => highestFirst(changes, (change) => Math.abs(change.after_ms - change.before_ms)).slice(0, 6);
-  const firstType = (row) => row.type.split("+")[0];
+// Totals have no interval, and so no verdict.
+function totalRows(rows, keyOf) {
   const total = (group, side) => sum(group.map((row) => row[side]));
-  const types = groupBy(rows, firstType).map((group) => ({ type: firstType(group[0]), before_ms: total(group, "before_ms"), after_ms: total(group, "after_ms") }));
+  const changes = groupBy(rows, keyOf).map((group) => ({ key: keyOf(group[0]), before_ms: total(group, "before_ms"), after_ms: total(group, "after_ms") }));
+  return changedMost(changes).map((change) => changeRow(change.key, null, change, { kind: "forward" }));
+}
+
+// Each is [title, rows of bars]. A fused step is matched with only the first of its operators, and
+// would look slower. So where the nets differ in their operators, whole blocks are compared.
+function breakdownsOf(rows) {
   const shortTypes = new Map(operators.map((op) => [op.type, typeOf(op)]));
-  const half = (title, bars) => html("div", {}, html("h3", {}, title), barChart(bars));
+  const shortType = (row) => shortTypes.get(row.type) ?? row.type;
+  const unmatched = rows.filter((row) => row.ratio == null);
+  if (unmatched.length === 0) {
+    return [
+      ["Types that changed most", totalRows(rows, shortType)],
+      ["Operators that changed most", changedMost(rows).map((row) => changeRow(shortType(row), row.name, row))],
+    ];
+  }
+  const blockOf = (row) => withoutSeparators(scopesOfName(row.name).slice(0, 2).at(-1) ?? "outside any block");
+  return [
+    groupBy(rows, blockOf).length > 1 && ["Blocks that changed most", totalRows(rows, blockOf)],
+    ["Operators that only one side runs on their own", totalRows(unmatched, shortType)],
+  ].filter(Boolean);
+}
+
+function showComparison({ against, interleaved, drift, one_thread: oneThread, doubt, latency, operators: rows }) {
+  const half = ([title, bars]) => html("div", {}, html("h3", {}, title), barChart(bars));
   const columns = [
     text("type", (row) => row.type),
     text("name", (row) => row.name),
@@ -55,14 +77,8 @@ function showComparison({ against, interleaved, drift, one_thread: oneThread, do
     legend([["muted", "the other"], ["forward", "this"], ["good", "this, faster"], ["bad", "this, slower"]]),
     barChart([changeRow("whole net", null, latency)]),
     rows.length > 0 && [
-      html(
-        "div",
-        { class: "halves" },
-        half("Types that changed most", changedMost(types).map((change) => changeRow(change.type, null, change, { kind: "forward" }))),
-        half("Operators that changed most", changedMost(rows).map((row) => changeRow(shortTypes.get(row.type) ?? row.type, row.name, row))),
-      ),
-      rows.some((row) => row.type.includes("+")) && html("p", {}, "A fused step counts as its first operator."),
-      foldedTable("All operators", columns, rows),
+      html("div", { class: "halves" }, breakdownsOf(rows).map(half)),
+      foldedTable("All operators, matched by name and first type", columns, rows),
     ],
   ];
   panel("comparison", `Against ${against}`, note.filter(Boolean).join(" "), content, "wide");
@@ -87,7 +103,7 @@ function showPrecisionComparison({ lowered, mixed, layers, rest, keep_float32: k
     x: won(layer),
     y: layer.error,
     kind: layer.keep ? "bad" : "good",
-    label: i < 5 && layer.name,
+    label: i < 3 && layer.name,
     tip: `${layer.type} ${layer.name}`,
   }));
   const outcomes = [

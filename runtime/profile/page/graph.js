@@ -1,5 +1,5 @@
 // The net as a graph of groups. An open group is laid out alone, and is one box to those around it.
-const [NODE_WIDTH, NODE_HEIGHT, FRAME_PADDING, FRAME_TITLE] = [176, 38, 8, 24];
+const [NODE_HEIGHT, FRAME_PADDING, FRAME_TITLE] = [38, 8, 24];
 
 // Gives each operator its `sources` and `targets` among `ops`.
 function connect(ops) {
@@ -25,9 +25,10 @@ function edgesBetween(boxes, entry, exit) {
 
 // A box is {node, width, height, content}, and its content is drawn from the top left.
 function closedBox(node, view) {
-  const [title, detail] = [fitted(node.label, NODE_WIDTH - 30, "bold"), timeAndShare(node.ops)];
+  const [title, detail] = [fitted(node.label, 200, "bold"), timeAndShare(node.ops)];
+  const width = largest([124, textWidth(title, "bold") + 32, textWidth(detail) + 16]);
   const line = (y, kind, string) => svg("text", { class: kind, x: 8, y }, string);
-  const size = { width: NODE_WIDTH, height: NODE_HEIGHT, rx: 6 };
+  const size = { width, height: NODE_HEIGHT, rx: 6 };
   const content = svg(
     "g",
     { class: `node ${passOf(node.ops[0])}`, ...view.control(node) },
@@ -35,7 +36,7 @@ function closedBox(node, view) {
     svg("rect", { ...size, "fill-opacity": 0.04 + 0.5 * Math.min(timeOf(node.ops) / view.slowest, 1) }),
     line(16, "title", title),
     line(31, null, detail),
-    node.children && svg("text", { class: "title", x: NODE_WIDTH - 8, y: 16, "text-anchor": "end" }, "+"),
+    node.children && svg("text", { class: "title", x: width - 8, y: 16, "text-anchor": "end" }, "+"),
   );
   return { node, ...size, content };
 }

@@ -46,7 +46,7 @@ function plot({ x: xAxis, y: yAxis, points = [], lines = [], rules = [], height 
     const x = scaleOf(xAxis, "x", area.left, area.right, 56);
     const { left, right, top, bottom } = area;
     const caption = (cx, cy, anchor, string) => svg("text", { x: cx, y: cy, "text-anchor": anchor }, string);
-    const fits = (tick) => x(tick) + textWidth(tickText(tick)) / 2 <= width;
+    const fits = (tick) => textWidth(tickText(tick)) / 2 <= Math.min(x(tick), width - x(tick));
 
     const dots = points.map((point) => ({ radius: 4, kind: "series-0", ...point, at: [x(point.x), y(point.y)] }));
     const paths = [
@@ -75,7 +75,7 @@ function plot({ x: xAxis, y: yAxis, points = [], lines = [], rules = [], height 
     return svg(
       "svg",
       { width, height, role: "img", "aria-label": `${yAxis.title} against ${xAxis.title}` },
-      x.ticks.map((t) => [svg("path", { class: "grid", d: `M${x(t)},${top}V${bottom}` }), fits(t) && caption(x(t), bottom + 17, "middle", tickText(t))]),
+      x.ticks.map((t) => [svg("path", { class: "grid", d: `M${x(t)},${top}V${bottom}` }), fits(t) && caption(x(t), bottom + 18, "middle", tickText(t))]),
       y.ticks.map((t) => [svg("path", { class: "grid", d: `M${left},${y(t)}H${right}` }), caption(left - 6, y(t) + 4, "end", tickText(t))]),
       caption(0, 11, "start", fitted(yAxis.title, width)),
       caption(width / 2, height - 4, "middle", fitted(xAxis.title, width)),

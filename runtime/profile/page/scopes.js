@@ -58,8 +58,8 @@ function withRanges(node) {
   return { ...node, children };
 }
 
-// Groups whose labels differ only in their numbers are repeats of one block.
-const patternOf = (node) => (node.op ? node : node.label.replace(/\d+/g, "0"));
+// Groups whose labels differ only in their numbers, as in res2 or inception_3a, are repeats of one block.
+const patternOf = (node) => (node.op ? node : node.label.replace(/\d+([a-z]$)?/g, "0"));
 
 // Opens the slowest groups, as long as at most `room` nodes show. One repeat stands for the others,
 // unless there is room for everything.

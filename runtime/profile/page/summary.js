@@ -60,6 +60,6 @@ function showSummary() {
     html("dl", {}, mainFigures().map(tile)),
   ]);
   if (profile.advice.length === 0) return;
-  const note = profile.why_no_roofline && `There is no roofline, and so no time to win, since ${profile.why_no_roofline}.`;
+  const note = profile.why_no_roofline && `There is no roofline, since ${profile.why_no_roofline}. So the time to win is not known.`;
   panel("advice", "What to do first", note, html("ol", {}, profile.advice.map(adviceCard)), "wide");
 }
