@@ -96,7 +96,7 @@ def record(args: argparse.Namespace) -> None:
                 for parts in (SAME, SLOWER):
                     net = args.folder / f"{name}.{parts}.pbtxt"
                     net.write_text(net_text(name, parts))
-                    flags = ["--net", net, "--json", net.with_suffix(f".{trial}.json")]
+                    flags = [f"--net={net}", f"--json={args.folder}/{name}.{parts}.{trial}.json"]
                     flags += ["--noroofline", f"--threads={args.threads}"]
                     subprocess.run([PROGRAM, *flags], check=True, stdout=subprocess.DEVNULL)
 
@@ -108,7 +108,7 @@ def outcome(profile: Path, baseline: Path, calibrated: bool) -> str:
             del fields["calibration"]
         json.dump(fields, copy)
         copy.flush()
-        flags = ["--report", profile, "--baseline", copy.name]
+        flags = [f"--report={profile}", f"--baseline={copy.name}"]
         flags += ["--fail_if_slower=5%", "--fail_if_unsure"]
         result = subprocess.run([PROGRAM, *flags], capture_output=True, text=True, check=False)
     if result.returncode not in OUTCOMES:

@@ -80,15 +80,21 @@ struct ProbeShare {
   double share;
 };
 
+struct ProbeShares {
+  ProbeShare memory;
+  ProbeShare arithmetic;
+  ProbeShare scalar;
+};
+
 // How much of the baseline's time its bytes and its FLOPs would take at the probes' rates. The rest
 // counts as scalar code.
-std::vector<ProbeShare> ProbeShares(const Calibration& after, const Calibration& before) {
+ProbeShares SharesOf(const Calibration& after, const Calibration& before) {
   const double net_ms = Summarize(before.net_ms).median;
   const auto share_of = [&](double work, double probe_work, const std::vector<double>& probe_ms) {
     const double share = work / probe_work * Summarize(probe_ms).median / net_ms;
     return share > 0 ? std::min(share, 1.0) : 0;
   };
-  std::vector<ProbeShare> shares;
+  ProbeShare memory = {&after.scalar_ms, &before.scalar_ms, 0};  // If no size is on both sides.
   double nearest = INFINITY;
   for (const auto& [bytes, ms] : before.memory) {
     const auto same = std::ranges::find(after.memory, bytes, &Calibration::MemoryProbe::bytes);
@@ -96,14 +102,14 @@ std::vector<ProbeShare> ProbeShares(const Calibration& after, const Calibration&
     const double distance = std::abs(std::log(size / (static_cast<double>(before.footprint) + 1)));
     if (same == after.memory.end() || distance >= nearest) continue;
     nearest = distance;
-    shares = {{&same->ms, &ms, share_of(before.net_bytes, size, ms)}};
+    memory = {&same->ms, &ms, share_of(before.net_bytes, size, ms)};
   }
-  const double rest = 1 - (shares.empty() ? 0 : shares[0].share);
+  const double rest = 1 - memory.share;
   const double arithmetic =
       std::min(share_of(before.net_flops, before.arithmetic_flops, before.arithmetic_ms), rest);
-  shares.push_back({&after.arithmetic_ms, &before.arithmetic_ms, arithmetic});
-  shares.push_back({&after.scalar_ms, &before.scalar_ms, rest - arithmetic});
-  return shares;
+  return {memory,
+          {&after.arithmetic_ms, &before.arithmetic_ms, arithmetic},
+          {&after.scalar_ms, &before.scalar_ms, rest - arithmetic}};
 }
 
 }  // namespace
@@ -166,7 +172,8 @@ CalibratedChange CompareCalibrations(const Calibration& after, const Calibration
   // How many times as slow the machine was in each round as in the baseline's usual one.
   std::vector<double> after_drifts(after.net_ms.size());
   std::vector<double> before_drifts(before.net_ms.size());
-  for (const ProbeShare& probe : ProbeShares(after, before)) {
+  const ProbeShares shares = SharesOf(after, before);
+  for (const ProbeShare& probe : {shares.memory, shares.arithmetic, shares.scalar}) {
     const double weight = probe.share / Summarize(*probe.before).median;
     for (size_t i = 0; i < after_drifts.size(); ++i) after_drifts[i] += weight * (*probe.after)[i];
     for (size_t i = 0; i < before_drifts.size(); ++i)
@@ -179,7 +186,7 @@ CalibratedChange CompareCalibrations(const Calibration& after, const Calibration
   const double drift = Summarize(after_drifts).median / Summarize(before_drifts).median;
   return {UnpairedChange(steadied(after.net_ms, after_drifts),
                          steadied(before.net_ms, before_drifts), DriftMargin(drift)),
-          drift};
+          drift, shares.memory.share};
 }
 
 }  // namespace doppio::internal

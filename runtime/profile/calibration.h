@@ -28,6 +28,8 @@ struct CalibratedChange {
   Change change;
   // How many times as slow the machine was for such a net.
   double drift = 1;
+  // The share of the baseline's time that moving its bytes would take.
+  double memory_share = 0;
 };
 
 // Both must have the same version. Throws if either is malformed.

@@ -128,14 +128,16 @@ Change WithoutDrift(Change change, double drift) {
 }
 
 Comparison CompareCalibrated(const Profile& profile, const Profile& baseline) {
-  const auto [alone, drift] = CompareCalibrations(*profile.calibration, *baseline.calibration);
+  const auto [alone, drift, memory_share] =
+      CompareCalibrations(*profile.calibration, *baseline.calibration);
   Comparison comparison = {.against = baseline.net, .latency = alone, .one_thread = true};
   // One thread shows nothing of how well the work is shared out. The clock does, if both sides had
-  // their cores, but the probes have seen only one of those cores.
+  // their cores, but the probes have seen only one of those cores. Whether the cores share a cache
+  // can change from one process to the next, and halve the time of a net that waits for memory.
   if (profile.threads > 1 && !profile.contended && !baseline.contended) {
-    constexpr double kOtherCores = 0.1;
-    const Change together = WithoutDrift(
-        UnpairedChange(profile.latency, baseline.latency, DriftMargin(drift) + kOtherCores), drift);
+    const double margin = DriftMargin(drift) + 0.1 + memory_share;
+    const Change together =
+        WithoutDrift(UnpairedChange(profile.latency, baseline.latency, margin), drift);
     comparison.one_thread = together.low <= alone.high && alone.low <= together.high;
     if (!comparison.one_thread) comparison.latency = together;
   }

@@ -70,6 +70,10 @@ TEST(Calibration, ALossOfScalingCountsOnlyIfBothSidesHadTheirCores) {
   EXPECT_FALSE(quiet.one_thread);
   EXPECT_NEAR(quiet.latency.ratio, 2, 1e-9);
 
+  Profile memory_bound = CalibratedProfile(1);
+  memory_bound.calibration->net_bytes = 10'000;
+  EXPECT_TRUE(Compare(profile, memory_bound).one_thread);
+
   profile.contended = true;
   profile.comparison = Compare(profile, CalibratedProfile(1));
   EXPECT_TRUE(profile.comparison->one_thread);
