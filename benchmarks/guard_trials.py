@@ -111,6 +111,8 @@ def outcome(profile: Path, baseline: Path, calibrated: bool) -> str:
         flags = [f"--report={profile}", f"--baseline={copy.name}"]
         flags += ["--fail_if_slower=5%", "--fail_if_unsure"]
         result = subprocess.run([PROGRAM, *flags], capture_output=True, text=True, check=False)
+    if "needs at least 6 runs" in result.stderr:
+        return "unsure"
     if result.returncode not in OUTCOMES:
         raise RuntimeError(result.stderr)
     return OUTCOMES[result.returncode]

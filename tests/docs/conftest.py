@@ -89,8 +89,9 @@ def localized(mpirun):
     def localize(command):
         # An emulated GPU takes seconds a run, while a comparison needs at least six.
         few_runs = ["--warmup=1", "--iter=1" if "cuda" in command else "--iter=10", "--noroofline"]
-        # The command's own flags come later, and so win. A plan takes none of ours.
-        program = shlex.join([str(PROGRAM), *([] if "--plan" in command else few_runs)])
+        # The command's own flags come later, and so win. Plans and reports take none of ours.
+        times_a_net = "--plan" not in command and "--report" not in command
+        program = shlex.join([str(PROGRAM), *(few_runs if times_a_net else [])])
         programs = {
             "benchmark_net": program,
             "python": shlex.quote(sys.executable),
