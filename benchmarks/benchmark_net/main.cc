@@ -47,7 +47,10 @@ std::string MemoryReport(const internal::MemoryUse& loaded) {
          (now.gpu_bytes > 0 ? "On GPUs: " + growth(loaded.gpu_bytes, now.gpu_bytes) : "");
 }
 
-void Print(const Profile& profile, const Settings& settings) {
+// The files come first, since a reader such as `head` may end the process while it prints.
+void Publish(const Profile& profile, const std::vector<std::pair<std::string, Writer>>& files,
+             const Settings& settings) {
+  for (const auto& [path, writer] : files) internal::WriteFile(path, writer(profile));
   const auto text = [&] { return settings.top ? ToText(profile, *settings.top) : ToText(profile); };
   fmt::print("{}", settings.json == "-" ? ToJson(profile) : text());
   Require(std::fflush(stdout) == 0, "cannot write the report to standard output");
@@ -59,8 +62,7 @@ int ShowStoredProfile(const Settings& settings) {
   if (!settings.baseline.empty())
     profile.comparison =
         CompareWithBaseline(profile, ReadStoredProfile(settings.baseline), settings);
-  Print(profile, settings);
-  for (const auto& [path, writer] : report_files) internal::WriteFile(path, writer(profile));
+  Publish(profile, report_files, settings);
   return ExitStatus(profile, settings);
 }
 
@@ -89,11 +91,10 @@ int Benchmark(Settings settings) {
   blob_files.Write(model.workspace());
   profile.sweep = std::move(sweep.points);
   profile.sweep_summary = std::move(sweep.summary);
-  Print(profile, settings);
+  Publish(profile, report_files, settings);
   if (settings.measure_memory)
     fmt::print(settings.json == "-" ? stderr : stdout, "{}",
                MemoryReport(model.memory_after_loading()));
-  for (const auto& [path, writer] : report_files) internal::WriteFile(path, writer(profile));
   return ExitStatus(profile, settings);
 }
 

@@ -1,13 +1,13 @@
 #include "doppio/runtime/profile/compare.h"
 
 #include <cmath>
-#include <deque>
 #include <map>
 #include <set>
 
 #include "doppio/base/log.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/profile/calibration.h"
+#include "doppio/runtime/profile/match_operators.h"
 #include "doppio/runtime/profile/report.h"
 #include "doppio/runtime/profile/timing.h"
 
@@ -36,34 +36,6 @@ double StandardError(const Timing& timing) {
   constexpr double kPerQuartileRange = 1.253 / 1.349;
   return kPerQuartileRange * (timing.p75 - timing.p25) / timing.median /
          std::sqrt(static_cast<double>(std::min(timing.runs, kBlocks)));
-}
-
-// Pairs operators by name and type, in order. A fused step counts as its first operator.
-std::vector<Comparison::Operator> MatchOperators(const Profile& profile, const Profile& other,
-                                                 const auto& change_of) {
-  const auto key = [](const OperatorProfile& op) {
-    return std::pair(op.name, op.type.substr(0, op.type.find('+')));
-  };
-  std::map<std::pair<std::string, std::string>, std::deque<size_t>> unmatched;
-  for (size_t i = 0; i < other.operators.size(); ++i)
-    unmatched[key(other.operators[i])].push_back(i);
-
-  std::vector<Comparison::Operator> rows;
-  std::vector<bool> taken(other.operators.size());
-  for (const OperatorProfile& op : profile.operators) {
-    Change& change =
-        rows.emplace_back(Comparison::Operator{op.type, op.name, {0, op.time.median}}).change;
-    std::deque<size_t>& candidates = unmatched[key(op)];
-    if (candidates.empty()) continue;
-    change = change_of(op, other.operators[candidates.front()]);
-    taken[candidates.front()] = true;
-    candidates.pop_front();
-  }
-  for (size_t i = 0; i < taken.size(); ++i) {
-    const OperatorProfile& op = other.operators[i];
-    if (!taken[i]) rows.push_back({op.type, op.name, {op.time.median, 0}});
-  }
-  return rows;
 }
 
 // Release 0.1.0 stored "Intel(R) Xeon(R) CPU @ 2.20GHz" where cpuinfo says "Intel Xeon".

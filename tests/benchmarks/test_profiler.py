@@ -98,6 +98,20 @@ def test_against_another_net(program, net, other):
     assert ["ratio" in row for row in comparison["operators"]] == [True, False, False]
 
 
+def test_a_fused_step_is_compared_with_all_that_it_holds(program):
+    cnn = ["--net", program.root / "benchmarks/nets/small_cnn.pbtxt", "--input=data"]
+    cnn.append("--input_dims=2,3,32,32")
+    written = program.profile(*cnn)
+    (program.folder / "written.json").write_text(json.dumps(written))
+    fused = program.profile(*cnn, "--opt=1", "--baseline=written.json")
+    steps = [step for step in fused["operators"] if len(step["holds"]) > 1]
+    rows = {(row["name"], row["type"]): row for row in fused["comparison"]["operators"]}
+    assert steps
+    for step in steps:
+        parts = sum(written["operators"][position]["median_ms"] for position in step["holds"])
+        assert rows[step["name"], step["type"]]["before_ms"] == pytest.approx(parts)
+
+
 @pytest.mark.parametrize("flag", ["--backward", "--opt=1"])
 def test_sweeps(program, net, flag):
     sweep = program.profile(*net, flag, "--sweep_threads=1,2", "--sweep_batch=1,9")["sweep"]

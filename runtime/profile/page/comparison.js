@@ -35,8 +35,7 @@ function totalRows(rows, keyOf) {
   return changedMost(changes).map((change) => changeRow(change.key, null, change, { kind: "forward" }));
 }
 
-// Each is [title, rows of bars]. A fused step is matched with only the first of its operators, and
-// would look slower. So where the nets differ in their operators, whole blocks are compared.
+// Each is [title, rows of bars]. Where the nets differ in their operators, whole blocks are compared.
 function breakdownsOf(rows) {
   const shortTypes = new Map(operators.map((op) => [op.type, typeOf(op)]));
   const shortType = (row) => shortTypes.get(row.type) ?? row.type;
@@ -78,7 +77,7 @@ function showComparison({ against, interleaved, drift, one_thread: oneThread, do
     barChart([changeRow("whole net", null, latency)]),
     rows.length > 0 && [
       html("div", { class: "halves" }, breakdownsOf(rows).map(half)),
-      foldedTable("All operators, matched by name and first type", columns, rows),
+      foldedTable("All operators, matched by name and type", columns, rows),
     ],
   ];
   panel("comparison", `Against ${against}`, note.filter(Boolean).join(" "), content, "wide");
