@@ -16,6 +16,12 @@
 
 namespace doppio::ops {
 
+template <class Op>
+concept HasCudaKernel = std::is_base_of_v<Composed, Op> ||
+    requires(const typename internal::ErasedOperator<Op>::Params& params, const CudaDevice& gpu) {
+  Op::Cuda(params, gpu);
+};
+
 // Prepares the operator's kernel from what its Infer returned. Nothing, if it has none for a GPU.
 template <class Op, class Formulas, class Device, class Result>
 Result PrepareOperator(const std::any& inferred, const Device& device) {
@@ -25,7 +31,7 @@ Result PrepareOperator(const std::any& inferred, const Device& device) {
     return params.build(ToolkitFor(device, Formulas()));
   } else if constexpr (std::is_same_v<Device, CpuDevice>) {
     return Op::Cpu(params, device);
-  } else if constexpr (requires { Op::Cuda(params, device); }) {
+  } else if constexpr (HasCudaKernel<Op>) {
     return Op::Cuda(params, device);
   } else {
     return std::nullopt;
@@ -54,7 +60,8 @@ using Table = std::vector<internal::OpEntry>;
 template <class Formulas, class... Op>
 void AddOperators(Table& table) {
   static constexpr std::array kEntries = {internal::Entry<Op>(
-      /*pure=*/!requires { Op::kImpure; }, &PrepareOperator<Op, Formulas, CpuDevice, Kernel>)...};
+      /*pure=*/!requires { Op::kImpure; }, &PrepareOperator<Op, Formulas, CpuDevice, Kernel>,
+      HasCudaKernel<Op>)...};
   table.insert(table.end(), kEntries.begin(), kEntries.end());
 }
 

@@ -10,6 +10,7 @@ namespace doppio {
 enum class Precision : uint8_t {
   kFloat32,   // Nothing is computed in fewer bits than the net says.
   kBFloat16,  // Products and convolutions take bfloat16 operands, and sum in float32.
+  kFloat16,   // The same with float16, on a GPU.
 };
 
 struct PrecisionOptions {

@@ -90,11 +90,15 @@ struct OpEntry {
   Kernel (*cpu)(const std::any& params, const CpuDevice&);  // Null for a workspace op.
   // Its outputs follow from its inputs, and it does nothing else. Unknown of an application's.
   bool pure = false;
+  // The CUDA plugin has a kernel for it, though perhaps not for every type.
+  bool has_cuda = false;
 };
 
 template <class Op>
-constexpr OpEntry Entry(bool pure = false, decltype(OpEntry::cpu) cpu = &ErasedOperator<Op>::Cpu) {
-  return {Op::kName, Op::kDoc, Differentiable<Op>, &ErasedOperator<Op>::Create, cpu, pure};
+constexpr OpEntry Entry(bool pure = false, decltype(OpEntry::cpu) cpu = &ErasedOperator<Op>::Cpu,
+                        bool has_cuda = false) {
+  return {Op::kName, Op::kDoc, Differentiable<Op>, &ErasedOperator<Op>::Create, cpu,
+          pure,      has_cuda};
 }
 
 }  // namespace doppio::internal
