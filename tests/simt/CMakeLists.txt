@@ -2,7 +2,8 @@
 
 find_package(Boost REQUIRED COMPONENTS context)
 
-add_library(doppio_simt OBJECT abort.cc fiber.cc grid.cc memory.cc runtime_api.cc streams.cc)
+add_library(doppio_simt OBJECT
+  abort.cc devices.cc fiber.cc graphs.cc grid.cc launch.cc memory.cc memory_api.cc streams.cc)
 target_link_libraries(doppio_simt PUBLIC doppio_cuda_headers Boost::context)
 doppio_unite(doppio_simt)
 

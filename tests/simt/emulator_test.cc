@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
+#include <thread>
 #include <vector>
 
+#include "doppio/tests/simt/counters.h"
 #include "doppio/tests/simt/intrinsics.h"
 
 extern int4 dynamic_shared[];
@@ -18,9 +20,18 @@ cudaStream_t NewStream() {
   return stream;
 }
 
+int* NewPinned() {
+  void* data = nullptr;
+  cudaMallocHost(&data, kThreads * sizeof(int));
+  return static_cast<int*>(data);
+}
+
 class Emulator : public testing::Test {
  protected:
   Emulator() { cudaMalloc(reinterpret_cast<void**>(&data_), kThreads * sizeof(int)); }
+  ~Emulator() override {
+    for (cudaGraphExec_t graph : graphs_) cudaGraphExecDestroy(graph);
+  }
 
   template <class... Parameter>
   cudaError_t Launch(dim3 grid, int threads, void (*kernel)(Parameter...), Parameter... arguments) {
@@ -40,6 +51,19 @@ class Emulator : public testing::Test {
     return Fetch(stream_);
   }
 
+  // Returns null if the capture fails.
+  cudaGraphExec_t Captured(const std::function<void()>& queue,
+                           cudaStreamCaptureMode mode = cudaStreamCaptureModeThreadLocal) {
+    EXPECT_EQ(cudaStreamBeginCapture(stream_, mode), cudaSuccess);
+    queue();
+    cudaGraph_t graph = nullptr;
+    if (cudaStreamEndCapture(stream_, &graph) != cudaSuccess) return nullptr;
+    cudaGraphInstantiate(&graphs_.emplace_back(), graph);
+    cudaGraphDestroy(graph);
+    return graphs_.back();
+  }
+
+  std::vector<cudaGraphExec_t> graphs_;
   int* data_ = nullptr;
   cudaStream_t stream_ = NewStream();
 };
@@ -95,6 +119,104 @@ TEST_F(Emulator, CatchesAMissingStreamWait) {
   EXPECT_NE(Fetch(other), Countdown());
   cudaStreamSynchronize(stream_);
   EXPECT_EQ(Fetch(other), Countdown());
+}
+
+TEST_F(Emulator, AnEventOrdersOnlyTheWorkBeforeIt) {
+  cudaEvent_t event = nullptr;
+  cudaEventCreateWithFlags(&event, cudaEventDisableTiming);
+  Launch(1, kThreads, WriteCountdown, data_);
+  cudaEventRecord(event, stream_);
+  cudaStream_t other = NewStream();
+  cudaStreamWaitEvent(other, event);
+  cudaMemsetAsync(data_, 0, kThreads * sizeof(int), stream_);
+  cudaEventRecord(event, stream_);
+  EXPECT_EQ(Fetch(other), Countdown());
+  cudaEventSynchronize(event);
+  EXPECT_EQ(Fetch(other), std::vector<int>(kThreads));
+  cudaEventDestroy(event);
+}
+
+TEST_F(Emulator, CopiesPinnedMemoryLateAndPageableMemoryAtOnce) {
+  int* pinned = NewPinned();
+  int pageable = *pinned = 1;
+  cudaMemcpyAsync(data_, pinned, sizeof(int), cudaMemcpyHostToDevice, stream_);
+  cudaMemcpyAsync(data_ + 1, &pageable, sizeof(int), cudaMemcpyHostToDevice, stream_);
+  pageable = *pinned = 2;
+  const std::vector<int> got = Fetch(stream_);
+  EXPECT_EQ(got[0], 2);
+  EXPECT_EQ(got[1], 1);
+  EXPECT_DEATH((cudaMemcpyAsync(pinned, data_, sizeof(int), cudaMemcpyDeviceToHost, stream_),
+                cudaFreeHost(pinned), cudaStreamSynchronize(stream_)),
+               "not within an allocation");
+  cudaFreeHost(pinned);
+}
+
+TEST_F(Emulator, AGraphFreezesArgumentsButNotMemory) {
+  int* pinned = NewPinned();
+  int step = 10;
+  cudaGraphExec_t graph = Captured([&] {
+    cudaMemcpyAsync(data_, pinned, sizeof(int), cudaMemcpyHostToDevice, stream_);
+    Launch(
+        1, 1, +[](int* sum, int term) { *sum += term; }, data_, step);
+    cudaMemcpyAsync(pinned, data_, sizeof(int), cudaMemcpyDeviceToHost, stream_);
+  });
+  step = *pinned = 1;
+  cudaStreamSynchronize(stream_);
+  const doppio::simt::Counters before = DoppioCudaEmulatorCounters();
+  cudaGraphLaunch(graph, stream_);
+  cudaGraphLaunch(graph, stream_);
+  EXPECT_EQ(*pinned, 1);
+  cudaStreamSynchronize(stream_);
+  EXPECT_EQ(*pinned, 21);
+  Launch(1, kThreads, WriteCountdown, data_);
+  cudaFreeHost(NewPinned());
+  const doppio::simt::Counters made = DoppioCudaEmulatorCounters() - before;
+  EXPECT_EQ((std::vector{made.graph_launches, made.kernel_launches, made.copies, made.allocations,
+                         made.waits}),
+            (std::vector<int64_t>{2, 1, 0, 1, 1}));
+  cudaFreeHost(pinned);
+}
+
+TEST_F(Emulator, WhatAGraphCannotHoldInvalidatesTheCapture) {
+  int pageable = 0;
+  void* data = nullptr;
+  const std::vector<std::function<cudaError_t()>> calls = {
+      [&] { return cudaStreamSynchronize(stream_); },
+      [&] { return cudaStreamSynchronize(NewStream()); },
+      [&] { return cudaMalloc(&data, 4); },
+      [&] { return cudaMallocHost(&data, 4); },
+      [&] { return cudaFreeAsync(data_, stream_); },
+      [&] { return cudaMemcpyAsync(data_, &pageable, 4, cudaMemcpyHostToDevice, stream_); },
+      [&] { return cudaMemcpyAsync(&pageable, data_, 4, cudaMemcpyDeviceToHost, stream_); },
+      [&] { return cudaMemsetAsync(data_, 0, 4, cudaStreamLegacy); }};
+  for (const auto& call : calls) {
+    const auto queue = [&] {
+      EXPECT_NE(call(), cudaSuccess);
+      EXPECT_EQ(Launch(1, 1, WriteCountdown, data_), cudaErrorStreamCaptureInvalidated);
+    };
+    EXPECT_EQ(Captured(queue), nullptr);
+  }
+  EXPECT_NE(cudaStreamBeginCapture(cudaStreamLegacy, cudaStreamCaptureModeRelaxed), cudaSuccess);
+  EXPECT_EQ(ResultOf(WriteCountdown), Countdown());
+}
+
+TEST_F(Emulator, AnotherThreadBreaksACaptureAsItsModeSays) {
+  const auto wait = [] { std::thread([] { cudaStreamSynchronize(NewStream()); }).join(); };
+  const auto wait_for_all = [] { std::thread(cudaDeviceSynchronize).join(); };
+  EXPECT_EQ(Captured(wait, cudaStreamCaptureModeGlobal), nullptr);
+  EXPECT_NE(Captured(wait, cudaStreamCaptureModeThreadLocal), nullptr);
+  EXPECT_EQ(Captured(wait_for_all, cudaStreamCaptureModeRelaxed), nullptr);
+}
+
+TEST_F(Emulator, CatchesAGraphThatRefersToFreedMemory) {
+  cudaGraphExec_t graph = Captured([&] { Launch(1, kThreads, WriteCountdown, data_); });
+  cudaFree(data_);
+  const auto run = [&] { cudaGraphLaunch(graph, stream_), cudaStreamSynchronize(stream_); };
+  EXPECT_DEATH(run(), "not within an allocation");
+  void* again = nullptr;
+  cudaMalloc(&again, kThreads * sizeof(int));
+  ASSERT_EQ(again, data_);
+  EXPECT_DEATH(run(), "freed after its graph was captured");
 }
 
 TEST_F(Emulator, CatchesAFreeThatOvertakesAKernel) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 
@@ -19,6 +20,7 @@ constexpr size_t kGuardBytes = 256;
 
 struct Allocation {
   size_t bytes;
+  uint64_t number;
   int device;
   bool committed;
 };
@@ -26,8 +28,12 @@ struct Allocation {
 const size_t kPageBytes = sysconf(_SC_PAGESIZE);
 auto* const kArena = static_cast<uint8_t*>(
     mmap(nullptr, kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-std::map<size_t, Allocation>& allocations = *new std::map<size_t, Allocation>;  // By offset.
+using Allocations = std::map<size_t, Allocation>;
+Allocations& allocations = *new Allocations;  // By offset.
+Allocations& pinned = *new Allocations;       // By address.
 int open_count = 0;
+uint64_t last_allocation = 0;
+uint64_t last_usable_allocation = UINT64_MAX;
 
 size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 size_t OffsetOf(const void* data) { return static_cast<const uint8_t*>(data) - kArena; }
@@ -35,6 +41,23 @@ size_t OffsetOf(const void* data) { return static_cast<const uint8_t*>(data) - k
 bool IsMapped(uintptr_t address) {
   unsigned char resident = 0;
   return mincore(reinterpret_cast<void*>(address / kPageBytes * kPageBytes), 1, &resident) == 0;
+}
+
+// The allocation that holds all of these bytes, or null.
+const Allocation* Holder(const Allocations& among, size_t start, size_t bytes) {
+  auto found = among.upper_bound(start);
+  if (found == among.begin()) return nullptr;
+  const auto& [first, allocation] = *--found;
+  return allocation.committed && start + bytes <= first + allocation.bytes ? &allocation : nullptr;
+}
+
+const Allocation& RequireHolder(const Allocations& among, size_t start, size_t bytes,
+                                const char* what) {
+  const Allocation* holder = Holder(among, start, bytes);
+  if (holder == nullptr) Abort("%s is not within an allocation", what);
+  if (holder->number > last_usable_allocation)
+    Abort("%s was freed after its graph was captured", what);
+  return *holder;
 }
 
 }  // namespace
@@ -47,7 +70,7 @@ void* Reserve(int device, size_t bytes) {
     offset = RoundUp(start + allocation.bytes + kGuardBytes, kAlignment);
   }
   if (offset + bytes + kGuardBytes > kArenaBytes) return nullptr;
-  allocations[offset] = {bytes, device, false};
+  allocations[offset] = {bytes, ++last_allocation, device, false};
   return kArena + offset;
 }
 
@@ -97,14 +120,36 @@ bool InArena(const void* data) {
 
 void RequireOnDevice(int device, const void* data, size_t bytes, const char* what) {
   if (!InArena(data)) Abort("%s is in host memory, but must be on the GPU", what);
-  auto found = allocations.upper_bound(OffsetOf(data));
-  if (found == allocations.begin() || !(--found)->second.committed ||
-      OffsetOf(data) + bytes > found->first + found->second.bytes) {
-    Abort("%s is not within an allocation", what);
-  }
-  if (found->second.device != device)
-    Abort("%s is on GPU %d, but must be on GPU %d", what, found->second.device, device);
+  const int actual = RequireHolder(allocations, OffsetOf(data), bytes, what).device;
+  if (actual != device) Abort("%s is on GPU %d, but must be on GPU %d", what, actual, device);
 }
+
+void* AllocatePinned(size_t bytes) {
+  void* data = nullptr;
+  if (bytes > kArenaBytes || posix_memalign(&data, kAlignment, bytes) != 0) return nullptr;
+  std::memset(data, kPoison, bytes);
+  pinned[reinterpret_cast<uintptr_t>(data)] = {bytes, ++last_allocation, 0, true};
+  return data;
+}
+
+void FreePinned(void* data) {
+  if (pinned.erase(reinterpret_cast<uintptr_t>(data)) == 0)
+    Abort("freed %p, which is not a live pinned allocation", data);
+  std::free(data);
+}
+
+bool IsPinned(const void* data) {
+  return Holder(pinned, reinterpret_cast<uintptr_t>(data), 1) != nullptr;
+}
+
+void RequirePinned(const void* data, size_t bytes, const char* what) {
+  RequireHolder(pinned, reinterpret_cast<uintptr_t>(data), bytes, what);
+}
+
+uint64_t LastAllocation() { return last_allocation; }
+
+OnlyAllocationsUpTo::OnlyAllocationsUpTo(uint64_t last) { last_usable_allocation = last; }
+OnlyAllocationsUpTo::~OnlyAllocationsUpTo() { last_usable_allocation = UINT64_MAX; }
 
 void RequireDevicePointers(int device, const void* argument, size_t bytes) {
   // A smaller word is more likely a pair of 32-bit sizes, and ASan maps most of that range.
@@ -113,7 +158,9 @@ void RequireDevicePointers(int device, const void* argument, size_t bytes) {
     const void* word = nullptr;
     std::memcpy(&word, static_cast<const uint8_t*>(argument) + at, sizeof(word));
     const auto address = reinterpret_cast<uintptr_t>(word);
-    if (address >= kMinAddress && IsMapped(address)) {
+    if (IsPinned(word)) {
+      RequirePinned(word, 0, "a kernel's argument");
+    } else if (address >= kMinAddress && IsMapped(address)) {
       RequireOnDevice(device, word, 0, "a kernel's argument");
     }
   }

@@ -1,4 +1,5 @@
 // The emulated GPUs' memory: one arena, protected from the host except while queued work runs.
+// And the host's pinned memory, which both may touch.
 #pragma once
 
 #include <cstddef>
@@ -31,7 +32,28 @@ bool InArena(const void* data);
 // Aborts unless one allocation of `device` holds all of these bytes.
 void RequireOnDevice(int device, const void* data, size_t bytes, const char* what);
 
-// Aborts if a word of a kernel's argument points to the host's memory or to a freed allocation.
+// Returns null if there is too little memory.
+void* AllocatePinned(size_t bytes);
+void FreePinned(void* data);
+bool IsPinned(const void* data);
+
+// Aborts unless one pinned allocation holds all of these bytes.
+void RequirePinned(const void* data, size_t bytes, const char* what);
+
+// Allocations of both kinds are numbered in order.
+uint64_t LastAllocation();
+
+// While it lives, later allocations count as freed. So a graph cannot use one that happens to have
+// the address which it captured.
+class OnlyAllocationsUpTo {
+ public:
+  explicit OnlyAllocationsUpTo(uint64_t last);
+  OnlyAllocationsUpTo(const OnlyAllocationsUpTo&) = delete;
+  OnlyAllocationsUpTo& operator=(const OnlyAllocationsUpTo&) = delete;
+  ~OnlyAllocationsUpTo();
+};
+
+// Aborts if a word of a kernel's argument points to pageable memory or to a freed allocation.
 void RequireDevicePointers(int device, const void* argument, size_t bytes);
 
 }  // namespace doppio::simt
