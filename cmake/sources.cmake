@@ -18,7 +18,7 @@ function(doppio_add_sources)
       target_sources(doppio PRIVATE ${source})
     endif()
     # The tables of operators go into both.
-    if(source MATCHES "^operators/(builtin|.*/table)\\.cc$")
+    if(source MATCHES "^(operators/(builtin|.*/table)|compiler/fused/table)\\.cc$")
       list(APPEND cuda_host ${source})
     endif()
   endforeach()

@@ -1,8 +1,8 @@
 // The entry point of the CUDA plugin.
 #include <cstring>
 
+#include "doppio/compiler/fused/table.h"
 #include "doppio/kernels/cuda/limits.h"
-#include "doppio/operators/family.h"
 #include "doppio/runtime/cuda/gpus.h"
 
 namespace doppio::ops {
@@ -10,7 +10,10 @@ namespace {
 
 class Backend final : public internal::Gpus {
  public:
-  Backend() { AddBuiltinOperators(table_); }
+  Backend() {
+    AddBuiltinOperators(table_);
+    AddFusedOperators(table_);
+  }
 
   std::optional<Kernel> Prepare(std::string_view op, const std::any& params,
                                 const CudaDevice& gpu) override {
