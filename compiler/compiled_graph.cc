@@ -55,7 +55,7 @@ CompiledGraph::CompiledGraph(const NetDef& net, Names inputs, const Names& outpu
 
   const ScopedThreads threads(host.threads);
   Graph graph(net, this->inputs, outputs, host, weights, registry);
-  for (const Pass pass : passes) pass(graph);
+  for (const Pass pass : passes) graph.Apply(pass);
 
   def.set_name(net.name());
   for (const Argument& arg : net.arg()) {

@@ -43,7 +43,7 @@ class FixedValues {
     NetDef net;
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
       if (std::ranges::none_of(node->def().output(), is_wanted)) continue;
-      *net.add_op() = node->def();
+      (*net.add_op() = node->def()).clear_device_option();
       for (const std::string& value : node->def().output()) environment.blobs->Own(value);
       if (node->def().type() == "Shape" && !IsFixed(node->input(0)) && !IsFixed(node->output())) {
         // Only the length of its result matters, so any tensor of that rank will do.

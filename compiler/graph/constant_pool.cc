@@ -18,8 +18,7 @@ size_t FingerprintOf(const Tensor& tensor) {
 std::shared_ptr<const Tensor> ConstantPool::Intern(Tensor tensor) {
   auto given = std::make_shared<const Tensor>(std::move(tensor));
   const TensorSpec& spec = given->spec();
-  if (spec.cpu_only() || given->device().is_cuda() || spec.bytes() < kSmallestInterned)
-    return given;
+  if (spec.cpu_only() || spec.bytes() < kSmallestInterned) return given;
   // Borrowed memory may not last as long as the next reader.
   if (given->capacity() == 0) return given;
 

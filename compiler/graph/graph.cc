@@ -1,9 +1,11 @@
 #include "doppio/compiler/graph/graph.h"
 
+#include <set>
 #include <unordered_set>
 
 #include "doppio/operators/synonyms.h"
 #include "doppio/runtime/net/dataflow.h"
+#include "doppio/runtime/net/placement.h"
 
 namespace doppio::internal {
 namespace {
@@ -40,8 +42,9 @@ Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Envir
   const std::unordered_set<std::string_view> fed(inputs.begin(), inputs.end());
   NameMap<std::string> latest;
   const auto take_from_host = [&](const std::string& name) {
-    const Blob* blob = host.blobs->Find(name);
+    Blob* blob = host.blobs->Find(name);
     if (blob == nullptr) return;
+    if (blob->tensor().device().is_cuda() && !fed.contains(name)) blob->Set(blob->tensor().To({}));
     const Tensor& tensor = blob->tensor();
     Value& value = values_[latest[name] = name] = {.external = true, .sample = {tensor.spec()}};
     if (tensor.dtype() == DType::kUndefined) return;
@@ -79,6 +82,16 @@ Graph::Graph(const NetDef& net, const Names& inputs, const Names& outputs, Envir
   }
 }
 
+void Graph::Apply(Pass pass) {
+  std::set<Device> devices;
+  for (const Node& node : nodes_) devices.insert(node.device());
+  for (const Device device : devices) {
+    device_ = device;
+    for (Node& node : nodes_) node.hidden_ = node.device() != device;
+    pass(*this);
+  }
+}
+
 const Node* Graph::writer(const std::string& value) const {
   const auto& node = values_.at(value).writer;
   return node ? &**node : nullptr;
@@ -113,7 +126,10 @@ bool Graph::IsValid(const OperatorDef& def) try {
 }
 
 void Graph::Emit(OperatorDef def, std::vector<SourceOp> sources) {
+  const bool rewriting = current_ != nodes_.end();
+  if (rewriting && !current_->on_cpu()) SetDevice(current_->device(), *def.mutable_device_option());
   const auto node = nodes_.emplace(current_, std::move(def), std::move(sources), registry_);
+  node->hidden_ = rewriting && current_->hidden_;
   for (const std::string& name : node->def().output()) values_.at(name).writer = node;
   CountUses(*node, +1);
   InferTypes(*node);

@@ -3,6 +3,9 @@
 //
 // Passes see the type and the rank of a value, and a constant's elements. They never see a size, so
 // what they make is valid for inputs of any size.
+//
+// A pass sees one device at a time. The nodes of the others are hidden from it, so nothing fuses
+// across devices. Constants are always in the host's memory, whichever device reads them.
 #pragma once
 
 #include <list>
@@ -21,6 +24,9 @@ struct ValueType {
   std::optional<int> rank;
 };
 
+class Graph;
+using Pass = void (*)(Graph&);
+
 class Node {
  public:
   Node(OperatorDef def, std::vector<SourceOp> sources, const Registry& registry);
@@ -31,21 +37,26 @@ class Node {
   const std::string& input(int index) const { return def_.input(index); }
   const std::string& output(int index = 0) const { return def_.output(index); }
   bool on_cpu() const { return def_.device_option().device_type() != PROTO_CUDA; }
+  Device device() const {
+    return on_cpu() ? Device() : Device{DeviceType::kCuda, def_.device_option().device_id()};
+  }
+  // Whether it is on another device than the one that the current pass sees.
+  bool hidden() const { return hidden_; }
   // The user's operators that it stands for, in order.
   const std::vector<SourceOp>& sources() const { return sources_; }
   SourceOp first_source() const { return sources_.empty() ? SourceOp() : sources_[0]; }
 
-  // Its arguments, if it is an Op on the CPU. Otherwise null.
+  // Its arguments, if it is an Op and is not hidden. Otherwise null.
   template <class Op>
   const Op* As() const {
-    return on_cpu() ? op_.As<Op>() : nullptr;
+    return hidden_ ? nullptr : op_.As<Op>();
   }
   template <class... Op>
   bool Is() const {
     return (As<Op>() || ...);
   }
   // The same by name, which spares a pass the operator's header.
-  bool Is(std::string_view type) const { return on_cpu() && def_.type() == type; }
+  bool Is(std::string_view type) const { return !hidden_ && def_.type() == type; }
   template <class T>
   const T& Arg(std::string_view name) const {
     return op_.Arg<T>(name);
@@ -57,15 +68,26 @@ class Node {
   OperatorDef def_;
   std::vector<SourceOp> sources_;
   ParsedOp op_;
+  bool hidden_ = false;
   // Of an If: how much was known of its inputs when its branches were last looked into.
   mutable int known_inputs_ = -1;
 };
 
 class Graph {
  public:
-  // Whatever `net` reads from `host` is a weight, except for `inputs`, which have been fed.
+  // Whatever `net` reads from `host` is a weight, except for `inputs`, which have been fed. A
+  // weight that is on a GPU moves to the host's memory.
   Graph(const NetDef& net, const Names& inputs, const Names& outputs, Environment& host,
         FrozenWeights& weights, const Registry& registry);
+
+  // Runs the pass once for each device that has nodes.
+  void Apply(Pass pass);
+  // The device that the current pass sees.
+  Device device() const { return device_; }
+  // Whether that device has a kernel for this type of operator.
+  bool HasKernel(std::string_view type) const {
+    return !device_.is_cuda() || registry_.Find(type).has_cuda;
+  }
 
   const std::list<Node>& nodes() const { return nodes_; }
   // The values of the outputs that were asked for.
@@ -104,6 +126,7 @@ class Graph {
 
   // Whether `def`, which writes some of the current node's outputs, is known to be valid.
   bool IsValid(const OperatorDef& def);
+  // The new node is on the device of the current one.
   void Emit(OperatorDef def, std::vector<SourceOp> sources = {});
   // Emits `def` in place of all of `nodes`. Those before the current one are removed at once.
   void EmitFused(const std::vector<const Node*>& nodes, OperatorDef def);
@@ -141,6 +164,7 @@ class Graph {
   Environment& host_;
   FrozenWeights& weights_;
   const Registry& registry_;
+  Device device_;
   std::list<Node> nodes_;
   std::list<Node>::iterator current_ = nodes_.end();
   NameMap<Value> values_;
@@ -148,8 +172,6 @@ class Graph {
   NameMap<std::string> substitutes_;
   Names outputs_;
 };
-
-using Pass = void (*)(Graph&);
 
 // Whether the first output has the first input's elements in their order, and so can share them.
 bool IsView(const ParsedOp& op);

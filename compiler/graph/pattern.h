@@ -51,7 +51,7 @@ class NodePattern {
   bool either_order_ = false;
 };
 
-// An operator of one of these types, on the CPU.
+// An operator of one of these types.
 template <class... Types>
 NodePattern Op(auto... inputs) {
   return {[](const Node& node) { return node.Is<Types...>(); }, {std::move(inputs)...}};

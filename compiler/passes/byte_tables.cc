@@ -32,7 +32,7 @@ bool WorksOnEachElement(const Node& node) {
       "Ceil",    "Floor",    "GE",  "GT",    "LE",   "LT",    "MathFunction", "Maximum",
       "Minimum", "Negative", "Pow", "Round", "Sign", "Where", "PRelu"};
   return IsUnaryFunction(node) || IsArithmetic(node) || MapsQuantizedElements(node) ||
-         (node.on_cpu() && internal::Contains(kOthers, node.def().type()));
+         (!node.hidden() && internal::Contains(kOthers, node.def().type()));
 }
 
 class TableMaker {
@@ -75,7 +75,7 @@ class TableMaker {
         result.bytes = input.bytes;
         result.sources.insert(input.sources.begin(), input.sources.end());
         inputs.push_back(input.table);
-      } else if (const Tensor* number = CpuConstant(graph_, name);
+      } else if (const Tensor* number = graph_.constant(name).get();
                  number != nullptr && number->shape().elements() == 1 &&
                  !number->spec().cpu_only()) {
         constant_rank = std::max(constant_rank, number->shape().rank());

@@ -32,6 +32,7 @@ void AppendLinks(const Node& node, int input, OperatorDef& chain, Argument& acti
 }  // namespace
 
 void ChainElementwise(Graph& graph) {
+  if (!graph.HasKernel(ElementwiseChain::kName)) return;
   const Node* first = nullptr;
   const NodePattern pair(CanChain, {NodePattern(CanChain, {}).As(first)});
   Rewrite(graph, pair.InEitherOrder(), [&](const Node& second) {

@@ -10,6 +10,7 @@ std::vector<Tensor> RunNode(const internal::Graph& graph, const internal::Node& 
     own.blobs->Own(node.input(i)).Set(std::move(inputs[i]));
   NetDef net;
   *net.add_op() = node.def();
+  net.mutable_op(0)->clear_device_option();
   internal::Net(net, std::array{node.first_source()}, own).Run();
   std::vector<Tensor> outputs;
   for (const std::string& name : node.def().output())
@@ -27,9 +28,8 @@ bool FoldIfConstant(internal::Graph& graph, const internal::Node& node) {
   std::vector<Tensor> inputs;
   for (const std::string& name : node.def().input()) {
     const Tensor* value = graph.constant(name).get();
-    inputs.push_back(value != nullptr
-                         ? internal::Borrowed(value->spec(), value->data(), value->device())
-                         : internal::Borrowed(graph.FixedSpec(name), nullptr));
+    inputs.push_back(value != nullptr ? internal::Borrowed(value->spec(), value->data())
+                                      : internal::Borrowed(graph.FixedSpec(name), nullptr));
   }
   for (int i = 0; Tensor & output : RunNode(graph, node, std::move(inputs)))
     graph.SetConstant(node.output(i++), std::move(output));

@@ -1,4 +1,4 @@
-// Runs a node while the net is being compiled.
+// Runs a node while the net is being compiled. It runs on the CPU, where the constants are.
 #pragma once
 
 #include "doppio/compiler/graph/graph.h"

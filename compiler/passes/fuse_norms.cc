@@ -100,6 +100,7 @@ void FuseScaleAndShift(Graph& graph) {
 }  // namespace
 
 void FuseNorms(Graph& graph) {
+  if (!graph.HasKernel(RowNorm::kName)) return;
   TakeNormOperators(graph);
   FuseRootMeanSquare(graph);
   FuseCentering(graph);

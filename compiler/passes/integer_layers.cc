@@ -31,7 +31,7 @@ std::vector<T> ForEachFilter(const Tensor* constant, int64_t filters) {
 template <class T>
 std::vector<T> AlongFilters(const Graph& graph, const IntegerLayer& layer,
                             const std::string& operand) {
-  const Tensor* constant = CpuConstant(graph, operand);
+  const Tensor* constant = graph.constant(operand).get();
   if (constant == nullptr) return {};
   const Shape& shape = constant->shape();
   const int spatial = layer.conv ? static_cast<int>(layer.conv->window.extents.size()) : 0;
@@ -44,7 +44,7 @@ std::vector<T> AlongFilters(const Graph& graph, const IntegerLayer& layer,
 
 // Null unless it is a constant of 8 bits that is not empty.
 const Tensor* IntegerConstant(const Graph& graph, const std::string& value) {
-  const Tensor* w = CpuConstant(graph, value);
+  const Tensor* w = graph.constant(value).get();
   return w != nullptr && IsEightBits(w->dtype()) && w->shape().elements() > 0 ? w : nullptr;
 }
 

@@ -193,7 +193,7 @@ class PrunedLayerPacker {
     std::array<const Tensor*, 4> parts = {};
     for (int i = 0; i < std::ssize(parts); ++i) {
       parts[i] = graph_.constant(node.input(1 + i)).get();
-      if (parts[i] == nullptr || parts[i]->device().is_cuda()) return std::nullopt;
+      if (parts[i] == nullptr) return std::nullopt;
     }
     BitmaskParts weights = BitmaskParts::Borrowing(parts);
     if (weights.layout.shape.elements() == 0) return std::nullopt;

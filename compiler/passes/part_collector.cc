@@ -19,7 +19,7 @@ constexpr size_t kMostParts = 256;
 
 bool IsSmallConstant(const Graph& graph, const std::string& value) {
   const Tensor* constant = graph.constant(value).get();
-  return constant != nullptr && !constant->spec().cpu_only() && !constant->device().is_cuda() &&
+  return constant != nullptr && !constant->spec().cpu_only() &&
          constant->shape().elements() <= Shape::kMaxRank;
 }
 
@@ -35,7 +35,7 @@ bool SuitsShapeArithmetic(const Node& node) {
   constexpr auto kTypes = std::to_array<std::string_view>(
       {"Shape", "Size", "Gather", "StridedSlice", "Slice", "Concat", "Add", "Sub", "Mul", "Div",
        "Negative", "Cast", "Sqrt", "Pow", "EQ", "Maximum", "Minimum", "Where"});
-  if (!node.on_cpu() || !node.op().pure() || node.def().output_size() != 1) return false;
+  if (node.hidden() || !node.op().pure() || node.def().output_size() != 1) return false;
   if (const auto* fill = node.As<ConstantFill>())
     return fill->dtype == static_cast<int64_t>(DType::kInt64);
   return internal::Contains(kTypes, node.def().type()) || node.op().signature().output(0).reshapes;
@@ -154,7 +154,7 @@ bool PartCollector::IsScale(const Node& node) {
 
 // A view that needs no values but those of shape arithmetic.
 bool PartCollector::IsReadThrough(const Node& node) {
-  if (!node.on_cpu() || !HasStridedView(node.op())) return false;
+  if (node.hidden() || !HasStridedView(node.op())) return false;
   for (int i = 1; i < node.input_count(); ++i) {
     if (!ReadsOnlyTheShape(node, i) && !IsShapeArithmetic(node.input(i))) return false;
   }
@@ -256,6 +256,7 @@ void PartCollector::Emit(const Collected& collected, std::string_view type) {
 
 void PartCollector::FuseAll(const Pattern& pattern, std::string_view type,
                             const TakesScales& takes_scales) {
+  if (!graph_.HasKernel(type)) return;
   const auto for_a_match = [&](const Node& last, const auto& use) {
     // Shape arithmetic is evaluated in Infer, so it cannot be part of a core.
     const auto is_arithmetic = [&](const Node* node) { return IsShapeArithmetic(node->output()); };

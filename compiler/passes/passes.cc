@@ -3,6 +3,15 @@
 #include "doppio/compiler/fused/table.h"
 
 namespace doppio::ops {
+namespace {
+
+// For a pass whose operators have no CUDA kernel, or only pay on a CPU.
+template <internal::Pass kPass>
+void OnCpu(Graph& graph) {
+  if (!graph.device().is_cuda()) kPass(graph);
+}
+
+}  // namespace
 
 std::span<const internal::Pass> StandardPasses() {
   // A value is only fused away if it has one use, so dead operators are dropped first.
@@ -10,13 +19,14 @@ std::span<const internal::Pass> StandardPasses() {
   static constexpr std::array kPasses = {
       RequireIsTest,
       DropDeadOperators, DropNoOps, ReadTransposedWeights,
-      MakeIntegerLayers, FoldConstants, MergeDuplicates,
+      OnCpu<MakeIntegerLayers>, FoldConstants, MergeDuplicates,
       FuseActivations, FuseNorms, FuseGroupNorms,
-      MakeFullyConnected, PackPrunedWeights, PackWeights,
-      AlignLegacyBroadcasts, KeepChannelsLast,
+      MakeFullyConnected, OnCpu<PackPrunedWeights>, OnCpu<PackWeights>,
+      AlignLegacyBroadcasts, OnCpu<KeepChannelsLast>,
       DropDeadOperators, FoldConstants, FoldChannelAffines,
-      FuseRoundedResiduals, FuseEpilogues, FuseRequantization, FuseInt8Epilogues,
-      JoinBottlenecks, ConcatInPlace, RoundToBFloat16,
+      OnCpu<FuseRoundedResiduals>, FuseEpilogues,
+      OnCpu<FuseRequantization>, OnCpu<FuseInt8Epilogues>,
+      OnCpu<JoinBottlenecks>, OnCpu<ConcatInPlace>, OnCpu<RoundToBFloat16>,
       FuseRotaryEmbeddings, ConcatThroughTransposes, FuseAttention,
       ChainElementwise};
   // clang-format on

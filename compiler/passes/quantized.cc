@@ -33,15 +33,10 @@ void MakeIntegerLayers(Graph& graph) {
   }
 }
 
-const Tensor* CpuConstant(const Graph& graph, const std::string& value) {
-  const Tensor* tensor = graph.constant(value).get();
-  return tensor != nullptr && !tensor->device().is_cuda() ? tensor : nullptr;
-}
-
 std::optional<std::vector<int32_t>> ZeroPointsOf(const Graph& graph, const Node& node, int input,
                                                  DType dtype) {
   if (input >= node.input_count()) return std::vector<int32_t>{0};
-  const Tensor* constant = CpuConstant(graph, node.input(input));
+  const Tensor* constant = graph.constant(node.input(input)).get();
   if (constant == nullptr || constant->dtype() != dtype) return std::nullopt;
   return kEightBitIntegers.Visit(dtype, [&]<class T>(T) {
     return std::vector<int32_t>(constant->values<T>().begin(), constant->values<T>().end());

@@ -24,9 +24,6 @@ void PackIntegerLayers(Graph& graph);
 
 constexpr bool IsEightBits(DType dtype) { return dtype == DType::kUInt8 || dtype == DType::kInt8; }
 
-// Null unless the value is a constant in the CPU's memory.
-const Tensor* CpuConstant(const Graph& graph, const std::string& value);
-
 // The elements of a node's optional input, which is one 0 if it is left out. Nothing, unless it is
 // a constant of `dtype`, which has 8 bits.
 std::optional<std::vector<int32_t>> ZeroPointsOf(const Graph& graph, const Node& node, int input,

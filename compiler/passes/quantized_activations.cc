@@ -95,7 +95,7 @@ Quantization QuantizationOf(const Node& decoder) {
 }
 
 bool PadsWithZeros(const Graph& graph, const Node& pad) {
-  const Tensor* value = pad.input_count() > 1 ? CpuConstant(graph, pad.input(1)) : nullptr;
+  const Tensor* value = pad.input_count() > 1 ? graph.constant(pad.input(1)).get() : nullptr;
   return value != nullptr && value->shape().elements() == 1 &&
          *value == Tensor(graph.type(pad.input(0)).dtype, value->shape());
 }
@@ -106,7 +106,7 @@ bool SelectsElements(const Graph& graph, const Node& node) {
       "ChannelShuffle", "Concat",       "DepthToSpace", "ExpandDims",   "Flatten",  "Gather",
       "Reshape",        "SpaceToDepth", "Squeeze",      "StridedSlice", "Transpose"};
   if (node.Is("Split")) return true;
-  if (!node.on_cpu() || node.def().output_size() != 1) return false;
+  if (node.hidden() || node.def().output_size() != 1) return false;
   if (node.Is<MaxPool>()) return CanPoolBytes(graph, node);
   if (node.Is("Pad")) return PadsWithZeros(graph, node);
   if (const Resize* resize = node.As<Resize>()) {

@@ -23,11 +23,10 @@ inline bool IsArithmetic(const Node& node) {
   return node.Is<Add, Sub, Mul, Div>() && !node.Arg<bool>("broadcast");
 }
 
-// Null unless the value is a constant of float32 in the CPU's memory.
+// Null unless the value is a constant of float32.
 inline const Tensor* FloatConstant(const Graph& graph, const std::string& value) {
   const Tensor* tensor = graph.constant(value).get();
-  const bool suits = tensor && tensor->dtype() == DType::kFloat32 && !tensor->device().is_cuda();
-  return suits ? tensor : nullptr;
+  return tensor != nullptr && tensor->dtype() == DType::kFloat32 ? tensor : nullptr;
 }
 
 // A copy of a constant with the same elements in another shape.

@@ -63,8 +63,7 @@ void MergeDuplicates(Graph& graph) {
   const auto identity = [&](const std::string& value) {
     constexpr size_t kSmall = 128;
     const Tensor* constant = graph.constant(value).get();
-    if (constant == nullptr || constant->spec().cpu_only() || constant->device().is_cuda() ||
-        constant->spec().bytes() > kSmall)
+    if (constant == nullptr || constant->spec().cpu_only() || constant->spec().bytes() > kSmall)
       return "'" + value;
     const auto* bytes = static_cast<const char*>(constant->data());
     return ToString(constant->spec()) + std::string(bytes, bytes + constant->spec().bytes());
