@@ -1,5 +1,5 @@
-// The operators that only the passes make. Like a family's, their table is compiled twice: into the
-// library, and into the CUDA plugin.
+// The fused operators that the passes make on any device. Like a family's, their table is compiled
+// twice: into the library, and into the CUDA plugin, where nothing may include protobuf.
 #pragma once
 
 #include "doppio/operators/family.h"

@@ -1,5 +1,11 @@
 #include "doppio/compiler/passes/passes.h"
 
+#include "doppio/compiler/fused/bottleneck.h"
+#include "doppio/compiler/fused/int8_epilogue.h"
+#include "doppio/compiler/fused/packed_gather.h"
+#include "doppio/compiler/fused/quantized.h"
+#include "doppio/compiler/fused/quantized_layers.h"
+#include "doppio/compiler/fused/sparse.h"
 #include "doppio/compiler/fused/table.h"
 
 namespace doppio::ops {
@@ -36,6 +42,13 @@ std::span<const internal::Pass> StandardPasses() {
 std::vector<internal::OpEntry> FusedOperators() {
   Table table;
   AddFusedOperators(table);
+  // The rest are only for the CPU.
+  AddOperators<NoFormulas, PackedBottleneck, PackedGather, SparseConv, SparseFC, UnpackedBitmaskFC>(
+      table);
+  AddOperators<NoFormulas, QuantizedConv, QuantizedFC, QuantizeTensor, DequantizeTensor, FlipSign,
+               LookUpBytes, QuantizedAdd, QuantizedMaxPool, QuantizedAveragePool, ResizeBytes>(
+      table);
+  AddOperators<NoFormulas, FusedInt8Conv, FusedInt8FC>(table);
   return table;
 }
 
