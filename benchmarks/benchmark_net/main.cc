@@ -13,8 +13,10 @@
 #include "doppio/benchmarks/benchmark_net/outputs.h"
 #include "doppio/benchmarks/benchmark_net/plan.h"
 #include "doppio/benchmarks/benchmark_net/sweep.h"
+#include "doppio/runtime/op/device_names.h"
 #include "doppio/workspace/data_parallel.h"
 #include "doppio/workspace/operators.h"
+#include "doppio/workspace/registry.h"
 
 namespace doppio::benchmark_net {
 namespace {
@@ -109,7 +111,8 @@ int Main(int argc, char** argv) {
   SetMemoryLimit(settings->memory_limit);
   for (const std::string& library : settings->operator_libraries) LoadOperators(library);
   if (settings->list_ops) {
-    for (const std::string& name : ListOperators()) fmt::print("{}\n", name);
+    for (const std::string& name : ListOperators())
+      fmt::print("{:<40} {}\n", name, internal::DeviceNames(internal::GlobalRegistry().Find(name)));
   } else if (settings->describe) {
     fmt::print("{}", DescribeOperator(*settings->describe));
   } else if (!settings->report.empty()) {

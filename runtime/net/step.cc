@@ -1,7 +1,9 @@
 #include "doppio/runtime/net/step.h"
 
 #include "doppio/base/lists.h"
+#include "doppio/runtime/net/fallbacks.h"
 #include "doppio/runtime/net/fork_and_exit.h"
+#include "doppio/runtime/net/host_steps.h"
 #include "doppio/runtime/net/workspace_op.h"
 
 namespace doppio::internal {
@@ -294,6 +296,8 @@ Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
   } else {
     const bool only_views = is_view_ && outputs_.size() == 1;
     prepared.kernel = has_work && !only_views ? op_->entry().cpu(inference.params, cpu) : nothing;
+    if (device_.is_cuda() && !prepared.cpu_only && !IsBookkeeping(*op_, prepared))
+      NoteFallback(op_->entry(), prepared.inputs);
   }
   if (is_view_) {
     if (outputs_.size() == 1) prepared.kernel = nothing;

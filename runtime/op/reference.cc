@@ -1,5 +1,6 @@
 // An operator's page of the reference, written from its schema.
 #include "doppio/base/text.h"
+#include "doppio/runtime/op/device_names.h"
 #include "doppio/runtime/op/registry.h"
 
 namespace doppio::internal {
@@ -78,7 +79,8 @@ std::string ReferencePage(const OpEntry& entry) {
   for (const PortInfo& port : signature.outputs) page += PortItem(port, signature);
   if (!signature.args.empty()) page += "\nArguments:\n";
   for (const ArgInfo& arg : signature.args) page += ArgItem(arg);
-  return page + (entry.differentiable ? "\nDifferentiable.\n" : "\nNot differentiable.\n");
+  page += fmt::format("\nDevices: {}.\n", DeviceNames(entry));
+  return page + (entry.differentiable ? "Differentiable.\n" : "Not differentiable.\n");
 }
 
 }  // namespace doppio::internal

@@ -176,7 +176,19 @@ def test_progress_shows_on_a_terminal(program):
     assert b"timing: run 1 of 3" in shown
 
 
+def test_the_operators_are_listed_with_their_devices(program):
+    lines = subprocess.check_output([program.path, "--list_ops"], text=True).splitlines()
+    devices = dict(line.split(maxsplit=1) for line in lines)
+    assert [devices[op] for op in ("Conv", "Conv2D", "Det", "Save")] == [
+        "cpu, cuda",
+        "cpu, cuda",
+        "cpu",
+        "host",
+    ]
+
+
 def test_the_operator_reference_is_current(program):
+    """It has each operator's devices, so a CUDA kernel cannot be lost unnoticed."""
     script = program.root / "scripts/operator-reference"
     generated = subprocess.check_output([script, program.path], text=True)
     assert "## Conv\n" in generated

@@ -104,6 +104,27 @@ TEST_F(Gpu, AnOperatorWithNoKernelRunsOnTheCpuAndTheProfileSaysSo) {
   EXPECT_TRUE(json[2].contains("copy_ms"));
 }
 
+TEST_F(Gpu, EachTypeThatFallsBackWarnsOnce) {
+  const Warnings warnings;
+  for (int round = 0; round < 2; ++round)
+    workspace_.RunNetOnce(Net({"TestTwiceOnTheCpu X -> A", "TestTwiceOnTheCpu A -> B"}));
+  ExpectFallback("TestTwiceOnTheCpu");
+  workspace_.FeedBlob("stop", Tensor::Of<double>({}, {3}));
+  workspace_.RunNetOnce(Net({"Range stop -> Y"}));
+  ExpectFallback("Range");
+  ASSERT_EQ(warnings.all.size(), 2);
+  EXPECT_TRUE(warnings.all[0].starts_with("TestTwiceOnTheCpu has no CUDA kernel, so"));
+  EXPECT_NE(warnings.all[1].find("float64[]"), std::string::npos) << warnings.all[1];
+}
+
+TEST_F(Gpu, BookkeepingAndStringsAreNoFallbacks) {
+  workspace_.RunNetOnce(
+      Net({"Shape X -> shape", "ConstantFill -> i shape=[1] dtype=10", "Iter i -> i",
+           "LearningRate i -> rate policy=fixed base_lr=0.5",
+           "ConstantFill -> text shape=[2] dtype=4 value=word", "Copy text -> copy"}));
+  ExpectNoFallback();
+}
+
 TEST_F(Gpu, AFaultNamesTheFirstOperatorAndIsThenForgotten) {
   workspace_.FeedBlob("A", Tensor::Of<int32_t>({2}, {4, 6}));
   workspace_.FeedBlob("B", Tensor::Of<int32_t>({2}, {2, 0}));

@@ -65,7 +65,7 @@ def test_a_host_with_protobuf_flags_and_a_locale_of_its_own(installed, host, kin
     said = installed.run(
         host / f"host_{kind}", "--logtostderr", "--net=mine", LOCPATH=tmp_path, LC_ALL="de"
     )
-    listed = installed.run(installed.prefix / "bin/benchmark_net", "--list_ops").split()
+    listed = installed.run(installed.prefix / "bin/benchmark_net", "--list_ops").splitlines()
     assert f"{len(listed)} operators, decimal mark ," in said
     assert "the host's caffe2.NetDef mine" in said
     if (installed.prefix / "lib/libdoppio_cuda.so").exists():

@@ -55,78 +55,6 @@ int64_t BytesOf(const Array& array) {
   return static_cast<int64_t>(TensorSpec(array.dtype, array.shape).bytes());
 }
 
-// Those that docs/cuda.md lists.
-bool StaysOnTheCpu(const std::string& type) {
-  for (const char* part : {"RangeFill", "DiagonalFill", "UniformIntFill", "UniqueUniformFill",
-                           "WeightedSample", "Float16", "ByteString", "NanCheck", "Summarize",
-                           "MultiClassAccuracy", "IsMemberOf", "BooleanUnmask", "HasElements"}) {
-    if (type.find(part) != std::string::npos) return true;
-  }
-  constexpr std::array kTypes = {"And",
-                                 "AtomicIter",
-                                 "BatchGatherGradient",
-                                 "Cast",
-                                 "Conditional",
-                                 "Det",
-                                 "EQ",
-                                 "FloatToHalf",
-                                 "GE",
-                                 "GT",
-                                 "HalfToFloat",
-                                 "IsEmpty",
-                                 "IsNaN",
-                                 "Iter",
-                                 "JoinSlices",
-                                 "LE",
-                                 "LT",
-                                 "LearningRate",
-                                 "MathFunction",
-                                 "NE",
-                                 "NonMaxSuppression",
-                                 "NonZero",
-                                 "Not",
-                                 "Or",
-                                 "ScatterElements",
-                                 "ScatterND",
-                                 "ScatterWeightedSum",
-                                 "Shape",
-                                 "Size",
-                                 "TopK",
-                                 "UniqueSlices",
-                                 "TensorScatter",
-                                 "Where",
-                                 "Xor"};
-  for (const char* part :
-       {"ackSegments", "PackedSegs", "Padding", "PadEmpty", "RNNSequence", "SequenceMask",
-        "LSTMUnit", "GRUUnit", "RecurrentNetwork", "CTC", "Perplexity", "Sinusoid"}) {
-    if (type.find(part) != std::string::npos) return true;
-  }
-  constexpr std::array kWordsOfRanking = {
-      "BatchBoxCox",  "BatchDenseToSparse", "BatchOneHot",  "BatchSparseToDense",
-      "Bucket",       "EnsureClipped",      "Find",         "Ftrl",
-      "GatherRanges", "IndexHash",          "MergeIdLists", "RowWise",
-      "Segment",      "SmartDecay",         "Unique"};
-  const auto in_type = [&](const char* word) { return type.find(word) != std::string::npos; };
-  if (std::ranges::any_of(kWordsOfRanking, in_type) || type.starts_with("Scatter")) return true;
-  return internal::Contains(kTypes, type) || type.starts_with("BooleanMask") ||
-         type.starts_with("Lengths") || type.ends_with("Integer") ||
-         type.find("uantize") != std::string::npos || type.starts_with("Int8") ||
-         type.find("Rowwise") != std::string::npos ||
-         (type.starts_with("Sparse") && !type.starts_with("Sparsemax"));
-}
-
-// On a GPU, no other operator may fall back to the CPU, where it would pass untested.
-void Run(const NetDef& net, Workspace& workspace) {
-  workspace.RunNetOnce(net);
-  for (const OperatorDef& op : net.op()) {
-    if (op.output_size() == 0 || StaysOnTheCpu(op.type()) ||
-        workspace.DeviceOf(op.output(0)) == TestDevice())
-      continue;
-    EXPECT_EQ(workspace.PeekBlob(op.output(0)).dtype(), DType::kString)
-        << op.type() << " fell back";
-  }
-}
-
 Tensor GuardAfter(const Tensor& result) {
   const auto* end = static_cast<const uint8_t*>(result.data()) + result.spec().bytes();
   return internal::Borrowed({DType::kUInt8, {kGuardBytes}}, end, result.device());
@@ -143,7 +71,7 @@ void RunGuarded(const OperatorCase& test, const Arrays& expected, int threads) {
   for (int i = 0; i < op.output_size(); ++i) {
     workspace.FeedBlob(op.output(i), Dirt(BytesOf(expected[i]) + kGuardBytes), TestDevice());
   }
-  Run(net, workspace);
+  workspace.RunNetOnce(net);
 
   for (int i = 0; i < op.output_size(); ++i) {
     SCOPED_TRACE(op.output(i));
@@ -167,7 +95,7 @@ void RunInPlace(const OperatorCase& test, const Arrays& expected, int output, si
   NetDef net = NetOf(test, expected.size());
   net.mutable_op(0)->set_output(output, InputName(input));
   Workspace workspace = WorkspaceOf(test, 2);
-  Run(net, workspace);
+  workspace.RunNetOnce(net);
   for (int i = 0; i < std::ssize(expected); ++i) {
     ExpectNear(workspace.PeekBlob(net.op(0).output(i)), expected[i], test.tolerance);
   }
@@ -241,7 +169,7 @@ void CheckGradient(const OperatorCase& test) {
     workspace.FeedBlob(*seeds.back().gradient, weights[i].ToTensor());
   }
   const GradientMap gradients = AddGradientOperators(net, seeds);
-  Run(net, workspace);
+  workspace.RunNetOnce(net);
 
   for (size_t input = 0; input < test.inputs.size(); ++input) {
     SCOPED_TRACE(InputName(input));
@@ -270,7 +198,7 @@ std::vector<Tensor> Results(const std::string& op, const std::vector<Tensor>& in
     net.mutable_op(0)->add_input(InputName(i));
     workspace.FeedBlob(InputName(i), inputs[i]);
   }
-  Run(net, workspace);
+  workspace.RunNetOnce(net);
   std::vector<Tensor> results;
   for (const std::string& name : net.op(0).output()) results.push_back(workspace.FetchBlob(name));
   return results;

@@ -26,7 +26,7 @@ void ForEachSimdTarget(const std::function<void()>& test);
 
 // Compares with the reference on every SIMD target, with one thread and with several, in dirty
 // memory with guard bytes; then with each output written over each input of its shape. Also checks
-// shape inference, and that the inputs are left alone.
+// shape inference, and that the inputs are left alone. See device.h for fallbacks to the CPU.
 void CheckForward(const OperatorCase& test);
 
 // Compares AddGradientOperators' results with central differences of the reference, at every

@@ -192,6 +192,7 @@ Outputs:
 Arguments:
 - `gain` (float, default 1): The factor.
 
+Devices: cpu.
 Differentiable.
 )");
 }

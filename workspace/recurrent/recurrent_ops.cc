@@ -2,6 +2,7 @@
 #include "doppio/base/lists.h"
 #include "doppio/compiler/nested_graphs.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/net/fallbacks.h"
 #include "doppio/workspace/recurrent/bound_program.h"
 #include "doppio/workspace/recurrent/step_operators.h"
 #include "doppio/workspace/registry.h"
@@ -130,6 +131,7 @@ struct RecurrentNetwork {
   }
 
   void Prepare(const WorkspaceOpContext& context) {
+    if (context.device.is_cuda()) NoteFallback({.name = kName}, {});
     args.Check(std::ssize(context.inputs));
     const Registry& registry = context.environment.registry;
     const size_t aliases = context.outputs.size() - 1;

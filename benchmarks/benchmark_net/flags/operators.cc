@@ -1,7 +1,7 @@
 // Which operators there are.
 #include "doppio/benchmarks/benchmark_net/flags/flag.h"
 
-FLAG(bool, list_ops, false, "List the operators.");
+FLAG(bool, list_ops, false, "List the operators and their devices.");
 FLAG(string, describe, "", "Describe this operator.");
 FLAG(string, load_ops, "", "Shared libraries with operators of your own, between commas.");
 
