@@ -52,7 +52,7 @@ bool Fits(const Convolution& conv) {
 // cuDNN lists dimensions as N, C and then the spatial ones in either layout, and wants two or more.
 class Descriptors {
  public:
-  Descriptors(const Convolution& conv, bool allow_tf32)
+  explicit Descriptors(const Convolution& conv)
       : extents_(conv.window.extents),
         format_(conv.window.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW) {
     if (extents_.size() == 1) extents_.insert(extents_.begin(), Extent());
@@ -71,10 +71,10 @@ class Descriptors {
           "cudnnSetConvolutionNdDescriptor");
     Check(cudnnSetConvolutionGroupCount(this->conv(), static_cast<int>(conv.groups)),
           "cudnnSetConvolutionGroupCount");
-    // The default would allow TF32.
-    Check(cudnnSetConvolutionMathType(this->conv(),
-                                      allow_tf32 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH),
-          "cudnnSetConvolutionMathType");
+  }
+
+  void SetMath(cudnnMathType_t math) {
+    Check(cudnnSetConvolutionMathType(conv(), math), "cudnnSetConvolutionMathType");
   }
 
   cudnnTensorDescriptor_t x() const { return x_.get(); }
@@ -157,11 +157,22 @@ bool IsSupported(cudnnStatus_t status, const char* call) {
   return true;
 }
 
+// The math type to set for an algorithm that the heuristics list with `offered`, or nothing if it
+// would use fewer bits than the net allows. CUDNN_DEFAULT_MATH permits TF32, and ALLOW_CONVERSION
+// rounds to float16.
+std::optional<cudnnMathType_t> MathFor(cudnnMathType_t offered, bool allow_tf32) {
+  if (offered == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) return std::nullopt;
+  if (allow_tf32) return offered;
+  if (offered == CUDNN_TENSOR_OP_MATH) return std::nullopt;
+  return CUDNN_FMA_MATH;
+}
+
 // Takes the first of cuDNN's heuristic order that is usable. Nothing is timed, so the choice
 // repeats.
 template <class Pass>
 std::optional<Kernel> Choose(const Convolution& conv, const CudaDevice& gpu) {
-  const Descriptors d(conv, gpu.allow_tf32);
+  Descriptors d(conv);
+  d.SetMath(gpu.allow_tf32 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
   const auto [first, second, result] = Pass::Operands(d);
   cudnnHandle_t handle = HandleOf(CudaStream::Of(gpu));
   // An algorithm may be listed with and without tensor cores.
@@ -173,12 +184,13 @@ std::optional<Kernel> Choose(const Convolution& conv, const CudaDevice& gpu) {
     return std::nullopt;
   }
   for (const auto& candidate : std::span(candidates).first(count)) {
-    const bool exact =
-        candidate.mathType == CUDNN_FMA_MATH || candidate.mathType == CUDNN_DEFAULT_MATH;
+    const std::optional<cudnnMathType_t> math = MathFor(candidate.mathType, gpu.allow_tf32);
     if (candidate.status != CUDNN_STATUS_SUCCESS || candidate.determinism != CUDNN_DETERMINISTIC ||
-        !(exact || gpu.allow_tf32) || !internal::Contains(Pass::kDirect, candidate.algo)) {
+        !math || !internal::Contains(Pass::kDirect, candidate.algo)) {
       continue;
     }
+    // The workspace depends on the math type too.
+    d.SetMath(*math);
     size_t bytes = 0;
     if (!IsSupported(
             Pass::kWorkspaceSize(handle, first, second, d.conv(), result, candidate.algo, &bytes),
@@ -207,6 +219,12 @@ std::optional<Kernel> PrepareCudnn(ConvPass pass, const Convolution& conv, const
   if (pass == ConvPass::kForward) return Choose<Forward>(conv, gpu);
   return pass == ConvPass::kFilterGradient ? Choose<FilterGradient>(conv, gpu)
                                            : Choose<InputGradient>(conv, gpu);
+}
+
+// The algorithm was chosen without the addresses, and may load 16 bytes at a time.
+bool IsAlignedForCudnn(const Buffers& io) {
+  const auto aligned = [](const void* data) { return reinterpret_cast<uintptr_t>(data) % 16 == 0; };
+  return aligned(io.inputs[0]) && aligned(io.inputs[1]) && aligned(io.outputs[0]);
 }
 
 }  // namespace doppio::ops

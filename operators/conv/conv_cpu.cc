@@ -31,7 +31,7 @@ Kernel PreparePlainGemm(const Convolution& conv, bool bias, const CpuDevice& cpu
 
 }  // namespace
 
-std::optional<Kernel> PreparePass(ConvPass pass, const Convolution& conv, bool bias,
+Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias,
                                   const CpuDevice& cpu) {
   if (const std::optional<int64_t> points = ChooseWinograd(pass, conv, ConvUse::kChangingFilters))
     return PrepareWinogradPass(pass, conv, *points, cpu);
@@ -41,11 +41,11 @@ std::optional<Kernel> PreparePass(ConvPass pass, const Convolution& conv, bool b
 }
 
 Kernel ConvForward::Cpu(const ConvParams& params, const CpuDevice& cpu) {
-  return PrepareConv(params, cpu).value();
+  return PrepareConv(params, cpu);
 }
 
 Kernel ConvBackward::Cpu(const ConvGradientParams& params, const CpuDevice& cpu) {
-  return PrepareConvGradient(params, cpu).value();
+  return PrepareConvGradient(params, cpu);
 }
 
 }  // namespace doppio::ops

@@ -7,11 +7,10 @@
 
 namespace doppio::ops {
 
-// For a convolution that is not empty. The forward pass may take a bias as its third input. Returns
-// nothing if the device cannot do it.
-std::optional<Kernel> PreparePass(ConvPass pass, const Convolution& conv, bool bias,
+// For a convolution that is not empty. The forward pass may take a bias as its third input.
+Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias,
                                   const CpuDevice& cpu);
-std::optional<Kernel> PreparePass(ConvPass pass, const Convolution& conv, bool bias,
+Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias,
                                   const CudaDevice& gpu);
 
 // Adds the chain's third input, the bias, to its output.
@@ -20,23 +19,22 @@ void AddBias(Chain& chain, const ChannelView& y, const auto& device) {
   chain.Add(PrepareBinary(Arithmetic::kAdd, shapes, device), {Out(0), In(2)}, {Out(0)});
 }
 
-std::optional<Kernel> PrepareConv(const ConvParams& params, const auto& device) {
+Kernel PrepareConv(const ConvParams& params, const auto& device) {
   const ChannelView y = params.y();
   if (params.conv.empty())
     return PrepareBiasFill(params.bias, y.channel_shape(), y.shape(), device);
   if (!params.transposed) return PreparePass(ConvPass::kForward, params.conv, params.bias, device);
   Convolution conv = params.conv;
   conv.direct_only = true;  // ConvTranspose has no engine with which to ask for it.
-  const std::optional<Kernel> products =
+  const Kernel products =
       PreparePass(ConvPass::kInputGradient, conv, /*bias=*/false, device);
-  if (!products) return std::nullopt;
   Chain chain;
-  chain.Add(*products, {In(1), In(0)}, {Out(0)});
+  chain.Add(products, {In(1), In(0)}, {Out(0)});
   if (params.bias) AddBias(chain, y, device);
-  return chain.Finish(products->name);
+  return chain.Finish(products.name);
 }
 
-std::optional<Kernel> PrepareConvGradient(const ConvGradientParams& params, const auto& device) {
+Kernel PrepareConvGradient(const ConvGradientParams& params, const auto& device) {
   const Convolution& conv = params.forward.conv;
   const bool transposed = params.forward.transposed;
   const AffineGradients& wanted = params.wanted;
@@ -55,16 +53,14 @@ std::optional<Kernel> PrepareConvGradient(const ConvGradientParams& params, cons
     if (wanted.dx) chain.Add(PrepareZeros(x_elements * sizeof(float), device), {}, {dx});
     return chain.Finish("zeros");
   }
-  const auto filter_pass = PreparePass(ConvPass::kFilterGradient, conv, /*bias=*/false, device);
-  if (!filter_pass) return std::nullopt;
-  chain.Add(*filter_pass, transposed ? std::vector{dy, x} : std::vector{x, dy}, {dw});
+  const Kernel filter_pass = PreparePass(ConvPass::kFilterGradient, conv, /*bias=*/false, device);
+  chain.Add(filter_pass, transposed ? std::vector{dy, x} : std::vector{x, dy}, {dw});
   if (wanted.dx) {
     const ConvPass pass = transposed ? ConvPass::kForward : ConvPass::kInputGradient;
-    const auto input_pass = PreparePass(pass, conv, /*bias=*/false, device);
-    if (!input_pass) return std::nullopt;
-    chain.Add(*input_pass, transposed ? std::vector{dy, w} : std::vector{w, dy}, {dx});
+    const Kernel input_pass = PreparePass(pass, conv, /*bias=*/false, device);
+    chain.Add(input_pass, transposed ? std::vector{dy, w} : std::vector{w, dy}, {dx});
   }
-  return chain.Finish(filter_pass->name);
+  return chain.Finish(filter_pass.name);
 }
 
 }  // namespace doppio::ops

@@ -228,7 +228,6 @@ TEST(Conv, Errors) {
   EXPECT_TRUE(Rejects("Conv X,W -> Y pads=[1,1]", {x, w}, {"pads has 2 values", "4"}));
   EXPECT_TRUE(Rejects("Conv X,W -> Y pad_t=1", {x, w}, {"pad_t, pad_l, pad_b and pad_r"}));
   EXPECT_TRUE(Rejects("Conv X,W -> Y pad=10000000", {x, w}, {"out of memory"}));
-  ExpectFallback("Conv");  // cuDNN takes no tensor of that size.
   EXPECT_TRUE(Rejects("Conv X,W,b -> Y", {x, w, F32({5})}, {"'b' float32[5]", "[6]"}));
   EXPECT_TRUE(Rejects("ConvGradient X,W,dY -> dW,db", {x, w, F32({1, 6, 3, 4})}, {"'dY'"}));
 }

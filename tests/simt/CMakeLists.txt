@@ -14,9 +14,15 @@ target_compile_definitions(doppio_simt_kernels PRIVATE DOPPIO_GPU_CODE)
 target_compile_options(doppio_simt_kernels PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas
   "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h")
 
-doppio_add_cuda_plugin(doppio_cuda_emulated cublas.cc cudnn.cc)
+add_library(doppio_simt_libraries OBJECT cublas.cc cudnn.cc cudnn_algorithms.cc cudnn_problem.cc)
+target_link_libraries(doppio_simt_libraries PRIVATE doppio_cuda_headers)
+doppio_unite(doppio_simt_libraries)
+
+doppio_add_cuda_plugin(doppio_cuda_emulated $<TARGET_OBJECTS:doppio_simt_libraries>)
 target_link_libraries(doppio_cuda_emulated PRIVATE doppio_simt doppio_simt_kernels)
 
-add_executable(doppio_simt_tests emulator_test.cc)
-target_link_libraries(doppio_simt_tests PRIVATE doppio_simt GTest::gtest_main)
+add_executable(doppio_simt_tests emulator_test.cc layers_test.cc stand_ins_test.cc)
+target_link_libraries(doppio_simt_tests PRIVATE doppio_simt doppio_simt_kernels doppio_simt_libraries
+  doppio_cuda_host doppio_plugin ${DOPPIO_CUDNN_LIBRARY} GTest::gtest_main)
+target_compile_options(doppio_simt_tests PRIVATE -Og)
 gtest_discover_tests(doppio_simt_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS cuda-emulated)

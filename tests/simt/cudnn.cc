@@ -1,17 +1,12 @@
-// Plain loops that stand in for the cuDNN calls that take a handle. The descriptor calls go to the
-// real library, which needs no GPU for them and validates their arguments.
-#include <cudnn.h>
-
+// Stands in for the cuDNN calls that take a handle. The descriptor calls go to the real library,
+// which needs no GPU for them and validates their arguments.
 #include <algorithm>
-#include <array>
 #include <cstring>
-#include <optional>
-#include <vector>
 
 #include "doppio/tests/simt/abort.h"
+#include "doppio/tests/simt/cudnn_algorithms.h"
 #include "doppio/tests/simt/memory.h"
 #include "doppio/tests/simt/streams.h"
-#include "doppio/tests/simt/tf32.h"
 
 struct cudnnContext {
   int device;
@@ -22,168 +17,115 @@ using namespace doppio::simt;
 
 namespace {
 
-constexpr int kMaxRank = 5;
-constexpr size_t kWorkspaceBytes = 1000;
-// The only algorithm that doppio may choose. The heuristics rank unusable ones first: 0 is not
-// deterministic, 2 is not supported, and 4 and 5 use an FFT or Winograd's transform.
-constexpr int kUsableAlgorithm = 1;
+// What kernels with vector loads need, of operands and of the workspace.
+constexpr uintptr_t kPointerAlignment = 16;
 
-using Ints = std::array<int, kMaxRank>;
-
-void CheckStatus(cudnnStatus_t status) {
-  if (status != CUDNN_STATUS_SUCCESS)
-    Abort("cuDNN refused a descriptor: %s", cudnnGetErrorString(status));
+cudnnStatus_t CheckCall(cudnnHandle_t handle, const CudnnProblem& conv) {
+  if (handle == nullptr) return CUDNN_STATUS_BAD_PARAM_NULL_POINTER;
+  if (handle->device != CurrentDevice()) return CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH;
+  return conv.status;
 }
 
-// A tensor with two spatial axes gets a third of size 1.
-struct Layout {
-  explicit Layout(cudnnTensorDescriptor_t tensor) {
-    CheckStatus(
-        cudnnGetTensorNdDescriptor(tensor, kMaxRank, &type, &rank, dims.data(), strides.data()));
-    if (rank == 4) dims[4] = 1;
+// Null unless the pass has an algorithm of that number which supports the convolution.
+const CudnnAlgorithm* Find(Operand result, int number, const CudnnProblem& conv) {
+  for (const CudnnAlgorithm& algorithm : CudnnAlgorithm::AllFor(result)) {
+    if (algorithm.number == number && algorithm.Supports(conv, conv.math)) return &algorithm;
   }
+  return nullptr;
+}
 
-  explicit Layout(cudnnFilterDescriptor_t filter) {
-    cudnnTensorFormat_t format = {};
-    CheckStatus(cudnnGetFilterNdDescriptor(filter, kMaxRank, &type, &format, &rank, dims.data()));
-    if (rank == 4) dims[4] = 1;
-    int stride = 1;
-    for (const int axis : format == CUDNN_TENSOR_NHWC ? Ints{1, 4, 3, 2, 0} : Ints{4, 3, 2, 1, 0}) {
-      strides[axis] = stride;
-      stride *= dims[axis];
+// Whatever the descriptor's math type, each algorithm is listed with all that it supports, those of
+// fewer bits first. The size of the workspace is left out: some versions of cuDNN get it wrong here.
+template <class Perf>
+cudnnStatus_t RankAlgorithms(cudnnHandle_t handle, const CudnnProblem& conv, Operand result,
+                             int requested, int* count, Perf* results) {
+  const auto lock = Lock();
+  if (const cudnnStatus_t status = CheckCall(handle, conv)) return status;
+  if (requested < 1 || count == nullptr || results == nullptr) return CUDNN_STATUS_BAD_PARAM;
+  // The first such call loads a part of the library onto the GPU.
+  if (CheckUnsafeCall() != cudaSuccess) return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
+  if (conv.layouts[kX].outer == kBatchWithNoHeuristics) return CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+  *count = 0;
+  for (const CudnnAlgorithm& algorithm : CudnnAlgorithm::AllFor(result)) {
+    for (const cudnnMathType_t math :
+         {CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION, CUDNN_TENSOR_OP_MATH, CUDNN_DEFAULT_MATH}) {
+      const bool supported = algorithm.Supports(conv, math);
+      if (*count == requested || (!supported && math != CUDNN_DEFAULT_MATH)) continue;
+      const bool atomic = algorithm.method == CudnnAlgorithm::Method::kAtomic;
+      results[(*count)++] = {
+          .algo = static_cast<decltype(Perf::algo)>(algorithm.number),
+          .status = supported ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED,
+          .time = -1,
+          .determinism = atomic ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC,
+          .mathType = math};
     }
   }
+  return CUDNN_STATUS_SUCCESS;
+}
 
-  int area() const { return dims[2] * dims[3] * dims[4]; }
-  size_t elements() const { return static_cast<size_t>(dims[0]) * dims[1] * area(); }
+cudnnStatus_t WorkspaceSize(cudnnHandle_t handle, const CudnnProblem& conv, Operand result,
+                            int number, size_t* bytes) {
+  const auto lock = Lock();
+  if (const cudnnStatus_t status = CheckCall(handle, conv)) return status;
+  const CudnnAlgorithm* algorithm = Find(result, number, conv);
+  if (algorithm == nullptr) return CUDNN_STATUS_NOT_SUPPORTED;
+  *bytes = algorithm->WorkspaceBytes(conv);
+  return CUDNN_STATUS_SUCCESS;
+}
 
-  std::array<int, 3> Point(int pixel) const {
-    return {pixel / dims[4] / dims[3], pixel / dims[4] % dims[3], pixel % dims[4]};
-  }
+// The memory of X, W, Y and the workspace, in that order.
+struct Buffers {
+  static constexpr int kWorkspace = 3;
 
-  // The offset within the first image and channel, or nullopt for a point in the padding.
-  std::optional<int> Offset(const std::array<int, 3>& point) const {
-    int offset = 0;
-    for (int i = 0; i < 3; ++i) {
-      if (point[i] < 0 || point[i] >= dims[i + 2]) return std::nullopt;
-      offset += point[i] * strides[i + 2];
-    }
-    return offset;
-  }
+  std::array<const void*, 4> data;
+  std::array<size_t, 4> bytes;
 
-  cudnnDataType_t type = {};
-  int rank = 0;
-  Ints dims = {};
-  Ints strides = {};
-};
-
-enum Operand : uint8_t { kX, kW, kY };
-
-struct Convolution {
-  Convolution(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, cudnnTensorDescriptor_t y,
-              cudnnConvolutionDescriptor_t conv)
-      : layouts{Layout(x), Layout(w), Layout(y)} {
-    int axes = 0;
-    cudnnConvolutionMode_t mode = {};
-    cudnnDataType_t type = {};
-    CheckStatus(cudnnGetConvolutionNdDescriptor(conv, 3, &axes, pads.data(), strides.data(),
-                                                dilations.data(), &mode, &type));
-    CheckStatus(cudnnGetConvolutionGroupCount(conv, &groups));
-    CheckStatus(cudnnGetConvolutionMathType(conv, &math));
-    Ints expected = {1, 1, 1, 1, 1};
-    CheckStatus(cudnnGetConvolutionNdForwardOutputDim(conv, x, w, axes + 2, expected.data()));
-    if (expected != layouts[kY].dims) Abort("Y's dimensions must be those that cuDNN computes");
-    if (mode != CUDNN_CROSS_CORRELATION || type != CUDNN_DATA_FLOAT)
-      Abort("only float32 cross-correlation is emulated");
-  }
-
-  // Calls `visit` with the offsets in X, W and Y of each multiply-add.
-  template <class Visit>
-  void ForEachProduct(const Visit& visit) const {
-    const auto& [x, w, y] = layouts;
-    for (int pair = 0; pair < y.area() * w.area(); ++pair) {
-      const std::array out = y.Point(pair / w.area());
-      const std::array tap = w.Point(pair % w.area());
-      std::array<int, 3> in = {};
-      for (int i = 0; i < 3; ++i) in[i] = out[i] * strides[i] + tap[i] * dilations[i] - pads[i];
-      if (!x.Offset(in)) continue;
-      const std::array first = {*x.Offset(in), *w.Offset(tap), *y.Offset(out)};
-      for (int plane = 0; plane < y.dims[0] * y.dims[1]; ++plane) {
-        const int image = plane / y.dims[1];
-        const int filter = plane % y.dims[1];
-        const int group = filter / (y.dims[1] / groups);
-        for (int c = 0; c < w.dims[1]; ++c) {
-          visit({first[kX] + image * x.strides[0] + (group * w.dims[1] + c) * x.strides[1],
-                 first[kW] + filter * w.strides[0] + c * w.strides[1],
-                 first[kY] + image * y.strides[0] + filter * y.strides[1]});
+  void RequireOn(int device, Operand result) const {
+    const auto begin = [&](int i) { return reinterpret_cast<uintptr_t>(data[i]); };
+    for (int i = 0; i <= kWorkspace; ++i) {
+      if (bytes[i] == 0) continue;
+      RequireOnDevice(device, data[i], bytes[i],
+                      i == kWorkspace ? "cuDNN's workspace" : "a cuDNN operand");
+      for (const int written : {int{result}, kWorkspace}) {
+        if (i != written && begin(i) < begin(written) + bytes[written] &&
+            begin(written) < begin(i) + bytes[i]) {
+          Abort("cuDNN's result or workspace overlaps another of its buffers");
         }
       }
     }
   }
-
-  std::array<Layout, 3> layouts;
-  std::array<int, 3> pads = {};
-  std::array<int, 3> strides = {};
-  std::array<int, 3> dilations = {};
-  int groups = 1;
-  cudnnMathType_t math = {};
 };
 
 // Computes the operand `result` from the other two.
-cudnnStatus_t Run(cudnnHandle_t handle, const Convolution& conv, std::array<const void*, 3> data,
-                  Operand result, int algorithm, void* workspace, size_t workspace_bytes,
+cudnnStatus_t Run(cudnnHandle_t handle, const CudnnProblem& conv, std::array<const void*, 3> data,
+                  Operand result, int number, void* workspace, size_t workspace_bytes,
                   const void* alpha, const void* beta) {
   const auto lock = Lock();
-  if (algorithm != kUsableAlgorithm)
-    Abort("algorithm %d is unusable; expected %d", algorithm, kUsableAlgorithm);
-  if (*static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0) {
-    Abort("a convolution must have alpha = 1 and beta = 0");
+  size_t needed = 0;
+  if (const cudnnStatus_t status = WorkspaceSize(handle, conv, result, number, &needed))
+    return status;
+  if (workspace_bytes < needed) return CUDNN_STATUS_BAD_PARAM_SIZE_INSUFFICIENT;
+  if (alpha == nullptr || beta == nullptr) return CUDNN_STATUS_BAD_PARAM_NULL_POINTER;
+  Buffers buffers = {{data[kX], data[kW], data[kY], workspace}, {0, 0, 0, workspace_bytes}};
+  for (const Operand i : {kX, kW, kY}) buffers.bytes[i] = conv.layouts[i].elements() * sizeof(float);
+  for (int i = 0; i <= Buffers::kWorkspace; ++i) {
+    if (buffers.bytes[i] > 0 && buffers.data[i] == nullptr)
+      return CUDNN_STATUS_BAD_PARAM_NULL_POINTER;
+    if (reinterpret_cast<uintptr_t>(buffers.data[i]) % kPointerAlignment != 0)
+      return CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER;
   }
-  if (workspace_bytes < kWorkspaceBytes) return CUDNN_STATUS_BAD_PARAM;
-  if (handle->device != CurrentDevice()) return CUDNN_STATUS_EXECUTION_FAILED;
-  Enqueue(handle->stream, [=, device = handle->device] {
-    for (const Operand i : {kX, kW, kY}) {
-      RequireOnDevice(device, data[i], conv.layouts[i].elements() * sizeof(float),
-                      "a cuDNN operand");
-    }
-    RequireOnDevice(device, workspace, workspace_bytes, "cuDNN's workspace");
-    std::memset(workspace, kPoison, workspace_bytes);
-    const int a = (result + 1) % 3;
-    const int b = (result + 2) % 3;
-    std::vector<double> sums(conv.layouts[result].elements());
-    conv.ForEachProduct([&](const std::array<int, 3>& at) {
-      sums[at[result]] +=
-          Product(static_cast<const float*>(data[a])[at[a]],
-                  static_cast<const float*>(data[b])[at[b]], conv.math != CUDNN_FMA_MATH);
-    });
+  if (*static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0)
+    Abort("only convolutions with alpha = 1 and beta = 0 are emulated");
+
+  const auto work = [=, device = handle->device, algorithm = Find(result, number, conv)] {
+    buffers.RequireOn(device, result);
+    if (workspace_bytes > 0) std::memset(workspace, kPoison, workspace_bytes);
+    std::vector<double> sums = conv.Compute(result, data);
+    algorithm->AddErrors(conv.layouts[result], sums);
     std::copy(sums.begin(), sums.end(), static_cast<float*>(const_cast<void*>(data[result])));
-  });
-  return CUDNN_STATUS_SUCCESS;
-}
-
-template <class Perf>
-cudnnStatus_t RankAlgorithms(int requested, int* count, Perf* results) {
-  const auto perf = [](int number, cudnnStatus_t status, cudnnDeterminism_t determinism) {
-    return Perf{static_cast<decltype(Perf::algo)>(number),
-                status,
-                -1,
-                kWorkspaceBytes,
-                determinism,
-                CUDNN_FMA_MATH};
   };
-  const std::array all = {perf(0, CUDNN_STATUS_SUCCESS, CUDNN_NON_DETERMINISTIC),
-                          perf(2, CUDNN_STATUS_NOT_SUPPORTED, CUDNN_DETERMINISTIC),
-                          perf(4, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
-                          perf(5, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC),
-                          perf(kUsableAlgorithm, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC)};
-  *count = std::min<int>(requested, all.size());
-  std::copy_n(all.begin(), *count, results);
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t WorkspaceSize(size_t* bytes) {
-  *bytes = kWorkspaceBytes;
-  return CUDNN_STATUS_SUCCESS;
+  return Enqueue(handle->stream, work) == cudaSuccess ? CUDNN_STATUS_SUCCESS
+                                                      : CUDNN_STATUS_EXECUTION_FAILED_CUDART;
 }
 
 using Tensor = cudnnTensorDescriptor_t;
@@ -192,50 +134,54 @@ using Conv = cudnnConvolutionDescriptor_t;
 
 }  // namespace
 
+// It allocates and waits.
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  *handle = new cudnnContext{CurrentDevice()};
+  const auto lock = Lock();
+  if (CheckUnsafeCall() != cudaSuccess) return CUDNN_STATUS_NOT_INITIALIZED;
+  static auto* const handles = new std::deque<cudnnContext>;
+  *handle = &handles->emplace_back(cudnnContext{CurrentDevice()});
   return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
+  const auto lock = Lock();
+  if (handle == nullptr) return CUDNN_STATUS_BAD_PARAM_NULL_POINTER;
+  if (Resolve(stream).device != handle->device) return CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH;
   handle->stream = stream;
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, Tensor, Filter, Conv, Tensor,
-                                                     int requested, int* count,
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t handle, Tensor x, Filter w,
+                                                     Conv conv, Tensor y, int requested, int* count,
                                                      cudnnConvolutionFwdAlgoPerf_t* results) {
-  return RankAlgorithms(requested, count, results);
+  return RankAlgorithms(handle, {x, w, y, conv}, kY, requested, count, results);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-    cudnnHandle_t, Tensor, Tensor, Conv, Filter, int requested, int* count,
+    cudnnHandle_t handle, Tensor x, Tensor y, Conv conv, Filter w, int requested, int* count,
     cudnnConvolutionBwdFilterAlgoPerf_t* results) {
-  return RankAlgorithms(requested, count, results);
+  return RankAlgorithms(handle, {x, w, y, conv}, kW, requested, count, results);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
-    cudnnHandle_t, Filter, Tensor, Conv, Tensor, int requested, int* count,
+    cudnnHandle_t handle, Filter w, Tensor y, Conv conv, Tensor x, int requested, int* count,
     cudnnConvolutionBwdDataAlgoPerf_t* results) {
-  return RankAlgorithms(requested, count, results);
+  return RankAlgorithms(handle, {x, w, y, conv}, kX, requested, count, results);
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, Tensor, Filter, Conv, Tensor,
-                                                      cudnnConvolutionFwdAlgo_t, size_t* bytes) {
-  return WorkspaceSize(bytes);
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, Tensor x, Filter w,
+    Conv conv, Tensor y, cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
+  return WorkspaceSize(handle, {x, w, y, conv}, kY, algorithm, bytes);
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Tensor, Tensor, Conv,
-                                                             Filter,
-                                                             cudnnConvolutionBwdFilterAlgo_t,
-                                                             size_t* bytes) {
-  return WorkspaceSize(bytes);
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t handle, Tensor x,
+    Tensor y, Conv conv, Filter w, cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* bytes) {
+  return WorkspaceSize(handle, {x, w, y, conv}, kW, algorithm, bytes);
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, Filter, Tensor, Conv,
-                                                           Tensor, cudnnConvolutionBwdDataAlgo_t,
-                                                           size_t* bytes) {
-  return WorkspaceSize(bytes);
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t handle, Filter w,
+    Tensor y, Conv conv, Tensor x, cudnnConvolutionBwdDataAlgo_t algorithm, size_t* bytes) {
+  return WorkspaceSize(handle, {x, w, y, conv}, kX, algorithm, bytes);
 }
 
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, Tensor x_desc,
