@@ -2,13 +2,44 @@
 
 #include <random>
 
-#include "doppio/runtime/cpu/threads.h"
+#include "doppio/operators/image/stylizer.h"
+#include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/net/workspace_op.h"
 
 namespace doppio::internal {
 namespace {
 
-struct StylizerPreprocess {
+// A net of one StylizerPreprocess, whose blobs borrow the memory of those outside.
+class PreprocessingNet {
+ public:
+  explicit PreprocessingNet(const WorkspaceOpContext& context)
+      : environment_{context.environment.registry, std::make_shared<BlobTable>()} {
+    NetDef def;
+    OperatorDef& op = *def.add_op();
+    op.set_type(std::string(ops::StylizerPreprocess::kName));
+    for (const char* name : {"X", "mean", "noise"}) op.add_input(name);
+    op.add_output("Y");
+    PlaceOn(context.device, def);
+    net_.emplace(def, SourceOpsOf(def, environment_), environment_);
+  }
+
+  void Run(const std::array<TensorView, 3>& inputs, const TensorView& result, int threads) {
+    const auto lend = [](const TensorView& view, Blob& blob) {
+      blob.Set(Borrowed(view.spec, view.data, view.device));
+    };
+    const Step& step = net_->steps()[0];
+    for (size_t i = 0; i < inputs.size(); ++i) lend(inputs[i], *step.inputs()[i]);
+    lend(result, *step.outputs()[0]);
+    environment_.threads = threads;
+    net_->Run();
+  }
+
+ private:
+  Environment environment_;
+  std::optional<Net> net_;
+};
+
+struct PreprocessWithHiddenNoise {
   static constexpr std::string_view kName = "PackedInt8BGRANHWCToNCHWCStylizerPreprocess";
   static constexpr std::string_view kDoc =
       "Starts a style transfer net: drops alpha, subtracts the mean, and adds noise that repeats "
@@ -18,6 +49,7 @@ struct StylizerPreprocess {
   int64_t noise_size = 491;
   float noise_std = 10;
   Blob* noise = nullptr;
+  std::shared_ptr<PreprocessingNet> net;
 
   void Describe(Schema& op) {
     op.Input("X", TypeList<uint8_t>(), "[N, H, W, 4].");
@@ -28,16 +60,9 @@ struct StylizerPreprocess {
     op.Arg("noise_std", noise_std, "The standard deviation of the draw.");
   }
 
-  static Shape ResultShape(const TensorSpec& x, const TensorSpec& mean) {
-    Require(x.dtype == DType::kUInt8 && x.shape.rank() == 4 && x.shape[3] == 4,
-            "X is {}, but must be uint8 with 4 dimensions, and 4 channels along the last", x);
-    Require(mean.dtype == DType::kFloat32 && mean.shape.elements() == 3,
-            "the mean is {}, but must be 3 of float32", mean);
-    return {x.shape[0], 3, x.shape[1], x.shape[2]};
-  }
-
   static void Infer(Specs& io) {
-    io.SetOutput(0, DType::kFloat32, ResultShape(io.input(0), io.input(1)));
+    io.SetOutput(0, DType::kFloat32,
+                 ops::StylizerPreprocess::ResultShape(io.input(0), io.input(1)));
   }
 
   void Run(const WorkspaceOpContext& context) {
@@ -46,44 +71,19 @@ struct StylizerPreprocess {
     Blob* const result = context.outputs[0];
     Require(result != noise && std::ranges::count(context.inputs, result) == 0,
             "cannot run in place");
-    const Tensor x = OnHost(*context.inputs[0]);
-    const Tensor mean = OnHost(*context.inputs[1]);
-    const Tensor pattern = OnHost(*noise);
+    const Tensor& x = context.inputs[0]->tensor();
+    const Tensor& mean = context.inputs[1]->tensor();
+    const Tensor& pattern = noise->tensor();
     Require(pattern.dtype() == DType::kFloat32 && pattern.shape().elements() >= noise_size,
             "'{}' is {}, but must be at least {} of float32", kNoiseBlob, pattern.spec(),
             noise_size);
-    const Shape shape = ResultShape(x.spec(), mean.spec());
-    auto* y = static_cast<float*>(result->Resized({DType::kFloat32, shape}, {}));
+    const TensorView period = {{DType::kFloat32, {noise_size}}, pattern.data(), pattern.device()};
+    result->Resized({DType::kFloat32, ops::StylizerPreprocess::ResultShape(x.spec(), mean.spec())},
+                    context.device);
     result->CountWrite();
-    if (shape.elements() > 0) {
-      Convert(shape, x.values<uint8_t>().data(), mean.values<float>().data(),
-              pattern.values<float>().data(), y);
-    }
-  }
-
-  void Convert(const Shape& shape, const uint8_t* x, const float* mean, const float* pattern,
-               float* y) const {
-    const int64_t height = shape[2];
-    const int64_t width = shape[3];
-    ParallelForDynamic(shape[0] * height, 3 * width, [&](Share share) {
-      for (int64_t row = share.begin; row < share.end; ++row) {
-        const uint8_t* from = x + 4 * row * width;
-        float* to = y + (row / height * 2 * height + row) * width;
-        int64_t phase = row % height * width * 3 % noise_size;
-        for (int64_t i = 0; i < width; ++i) {
-          for (int channel = 0; channel < 3; ++channel) {
-            to[channel * height * width + i] =
-                static_cast<float>(from[4 * i + channel]) - mean[channel] + pattern[phase];
-            if (++phase == noise_size) phase = 0;
-          }
-        }
-      }
-    });
-  }
-
-  static Tensor OnHost(const Blob& blob) {
-    const Tensor& value = blob.tensor();
-    return value.device().is_cuda() ? value.To({}) : Borrowed(value.spec(), value.data());
+    if (!net) net = std::make_shared<PreprocessingNet>(context);
+    net->Run({TensorView(x), TensorView(mean), period}, TensorView(result->tensor()),
+             context.environment.threads);
   }
 
   // The seed is fixed, so that all threads of a Predictor give an image the same style.
@@ -98,6 +98,6 @@ struct StylizerPreprocess {
 
 }  // namespace
 
-std::span<const OpEntry> StylizerOps() { return kWorkspaceOps<StylizerPreprocess>; }
+std::span<const OpEntry> StylizerOps() { return kWorkspaceOps<PreprocessWithHiddenNoise>; }
 
 }  // namespace doppio::internal

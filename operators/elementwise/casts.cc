@@ -2,6 +2,7 @@
 #include "doppio/base/text.h"
 #include "doppio/kernels/compose/toolkit_for.h"
 #include "doppio/kernels/map/in_float32.h"
+#include "doppio/operators/elementwise/converted.h"
 #include "doppio/operators/elementwise/formulas.h"
 #include "doppio/proto/doppio.pb.h"
 
@@ -10,23 +11,6 @@ namespace {
 
 constexpr TypeList<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool>
     kPlainTypes;
-
-// C++ leaves floats that do not fit an integer undefined. Here they saturate, and a NaN is 0.
-template <class To, class From>
-To Converted(From x) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                !std::is_same_v<To, bool>) {
-    using Limits = std::numeric_limits<To>;
-    constexpr From kBelowMax =
-        static_cast<From>(Limits::max()) * (1 - std::numeric_limits<From>::epsilon());
-    const From low = x < Limits::min() ? Limits::min() : x;
-    const To inside =
-        static_cast<To>(x == x ? (low < static_cast<From>(Limits::max()) ? low : kBelowMax) : 0);
-    return x >= static_cast<From>(Limits::max()) ? Limits::max() : inside;
-  } else {
-    return static_cast<To>(x);
-  }
-}
 
 template <class From, class To>
 void ConvertShare(const void* from, Share share, void* to) {
@@ -69,11 +53,10 @@ Kernel Caster::Cpu(const Params& params, const CpuDevice& cpu) {
   if (x.dtype == DType::kFloat32 && y.dtype == DType::kInt32)
     return tools.Map(formula::Truncated(), x.shape);
   if (!clip) return PrepareCast(x, y);
-  constexpr float kLargest = 65504;
   Chain chain;
   const Slot clipped = TemporaryFloats(chain, x.shape);
-  chain.Add(tools.Map(formula::Clip{.min = -kLargest, .max = kLargest}, x.shape), {In(0)},
-            {clipped});
+  chain.Add(tools.Map(formula::Clip{.min = -kLargestFloat16, .max = kLargestFloat16}, x.shape),
+            {In(0)}, {clipped});
   chain.Add(PrepareCast(x, y), {clipped}, {Out(0)});
   return chain.Finish("convert");
 }

@@ -22,6 +22,7 @@ struct Caster {
     return {io.input(0), {dtype, io.input(0).shape}, clip};
   }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice&);
 };
 
 struct Cast : Caster {

@@ -8,6 +8,9 @@ namespace doppio::ops {
 
 inline constexpr TypeList<float, double, int32_t, int64_t, bool> kComparable;
 
+// (A, B) -> (C). `test` is only tried on a few samples, while the kernel is prepared.
+Kernel PrepareGpuTest(bool (*test)(double, double), const Broadcast& shapes);
+
 template <class Test, auto kTypes = kComparable>
 struct Predicate {
   BroadcastArgs broadcast;
@@ -25,6 +28,12 @@ struct Predicate {
   }
   static double Flops(const Broadcast& shapes) { return PerElement(1, shapes.c); }
   static Kernel Cpu(const Broadcast& shapes, const CpuDevice&);
+  static Kernel Cuda(const Broadcast& shapes, const CudaDevice&) {
+    using T = std::conditional_t<kTypes.kMask == kBool.kMask, bool, double>;
+    return PrepareGpuTest(
+        [](double a, double b) -> bool { return Test()(static_cast<T>(a), static_cast<T>(b)); },
+        shapes);
+  }
   // No gradient flows through a boolean, such as the mask of an Attention.
   static void Gradient(Backward&) {}
 };
@@ -53,6 +62,7 @@ struct Not {
   static Shape Infer(Specs& io) { return InferPointwise(io).shape; }
   static double Flops(const Shape& shape) { return PerElement(1, shape); }
   static Kernel Cpu(const Shape& shape, const CpuDevice&);
+  static Kernel Cuda(const Shape& shape, const CudaDevice&);
   static void Gradient(Backward&) {}
 };
 
@@ -72,6 +82,7 @@ struct IsNaN {
   }
   static double Flops(const TensorSpec& x) { return PerElement(1, x.shape); }
   static Kernel Cpu(const TensorSpec& x, const CpuDevice&);
+  static Kernel Cuda(const TensorSpec& x, const CudaDevice&);
   static void Gradient(Backward&) {}
 };
 
@@ -89,6 +100,7 @@ struct Where {
   void Describe(Schema& op);
   Params Infer(Specs& io) const;
   static Kernel Cpu(const Params& params, const CpuDevice&);
+  static Kernel Cuda(const Params& params, const CudaDevice&);
 };
 
 }  // namespace doppio::ops

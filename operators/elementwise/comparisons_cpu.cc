@@ -38,15 +38,15 @@ Kernel Predicate<Test, kTypes>::Cpu(const Broadcast& shapes, const CpuDevice&) {
                       [&]<class T>(T) { return TestKernel<Test, Vectorizable<T>>(shapes); });
 }
 
-template struct Predicate<std::equal_to<>>;
-template struct Predicate<std::not_equal_to<>>;
-template struct Predicate<std::less<>>;
-template struct Predicate<std::less_equal<>>;
-template struct Predicate<std::greater<>>;
-template struct Predicate<std::greater_equal<>>;
-template struct Predicate<std::bit_and<>, kBool>;
-template struct Predicate<std::bit_or<>, kBool>;
-template struct Predicate<std::bit_xor<>, kBool>;
+template Kernel Predicate<std::equal_to<>>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::not_equal_to<>>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::less<>>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::less_equal<>>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::greater<>>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::greater_equal<>>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::bit_and<>, kBool>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::bit_or<>, kBool>::Cpu(const Broadcast&, const CpuDevice&);
+template Kernel Predicate<std::bit_xor<>, kBool>::Cpu(const Broadcast&, const CpuDevice&);
 
 Kernel Not::Cpu(const Shape& shape, const CpuDevice& cpu) {
   static constexpr bool kTrue = true;

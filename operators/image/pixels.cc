@@ -1,8 +1,6 @@
 #include "doppio/operators/image/pixels.h"
 
-#include <bit>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "doppio/runtime/cpu/threads.h"
@@ -126,29 +124,6 @@ class LabelledPixels {
   int64_t area_;
 };
 
-// Positive floats have the order of their bits. Compilers vectorise a clamp of those, and not one
-// of floats, which might trap.
-inline uint32_t ClampedToByte(float value) {
-  const int32_t bits =
-      std::min(std::max(std::bit_cast<int32_t>(value), 0), std::bit_cast<int32_t>(255.0F));
-  return static_cast<int32_t>(std::bit_cast<float>(bits));
-}
-
-// From 3 planes that are `area` apart.
-void PackPixels(const float* from, int64_t area, const float* mean, int64_t count, uint8_t* to) {
-  static_assert(std::endian::native == std::endian::little);
-  const float blue = mean[0];
-  const float green = mean[1];
-  const float red = mean[2];
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) {
-    const uint32_t pixel = ClampedToByte(from[i] + blue) |
-                           ClampedToByte(from[area + i] + green) << 8 |
-                           ClampedToByte(from[2 * area + i] + red) << 16 | 0xFF000000;
-    std::memcpy(to + 4 * i, &pixel, sizeof(pixel));
-  }
-}
-
 }  // namespace
 
 void SpatialSoftmaxArgs::DescribeInputs(Schema& op, bool shape_only) {
@@ -197,31 +172,6 @@ CpuRecipe SpatialSoftmaxWithLossGradient::Infer(Specs& io) const {
   io.SetOutput(0, DType::kFloat32, io.input(0).shape);
   return KernelRecipe(PerElement(1, io.input(0).shape) + PerElement(2, io.input(1).shape),
                       {"strips", [=](const Buffers& buffers) { pixels.Backward(buffers); }});
-}
-
-void StylizerDeprocess::Describe(Schema& op) {
-  op.Input("X", kFloat32, "[N, 3, H, W].");
-  op.Input("mean", kFloat32, "One for each channel.");
-  op.Output("Y", "[N, H, W, 4], of uint8. Values outside 0 to 255 are clamped.");
-}
-
-CpuRecipe StylizerDeprocess::Infer(Specs& io) {
-  const auto [x, mean] = io.inputs<2>();
-  Require(x.shape.rank() == 4 && x.shape[1] == 3, "X {} must have 4 dimensions, and 3 channels", x);
-  RequireElements(mean, 3, "channels");
-  io.SetOutput(0, DType::kUInt8, {x.shape[0], x.shape[2], x.shape[3], 4});
-  const auto run = [shape = x.shape](const Buffers& buffers) {
-    const int64_t height = shape[2];
-    const int64_t width = shape[3];
-    ParallelForDynamic(shape[0] * height, 3 * width, [&](Share share) {
-      for (int64_t row = share.begin; row < share.end; ++row) {
-        const float* from = buffers.in<float>(0) + (row / height * 2 * height + row) * width;
-        PackPixels(from, height * width, buffers.in<float>(1), width,
-                   buffers.out<uint8_t>(0) + 4 * row * width);
-      }
-    });
-  };
-  return KernelRecipe(PerElement(1, x.shape), {"rows", run});
 }
 
 }  // namespace doppio::ops

@@ -31,15 +31,4 @@ struct SpatialSoftmaxWithLossGradient : SpatialSoftmaxArgs {
   CpuRecipe Infer(Specs& io) const;
 };
 
-// The operator that comes first in such a net reads a blob that it does not name, so it is in
-// workspace/stylizer_op.cc.
-struct StylizerDeprocess : CpuOnly {
-  static constexpr std::string_view kName = "BRGNCHWCToPackedInt8BGRAStylizerDeprocess";
-  static constexpr std::string_view kDoc =
-      "Ends a style transfer net: adds the mean, rounds down to bytes, and adds an alpha of 255.";
-
-  static void Describe(Schema& op);
-  static CpuRecipe Infer(Specs& io);
-};
-
 }  // namespace doppio::ops

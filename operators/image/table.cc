@@ -2,6 +2,7 @@
 #include "doppio/operators/image/blocks.h"
 #include "doppio/operators/image/columns.h"
 #include "doppio/operators/image/pixels.h"
+#include "doppio/operators/image/stylizer.h"
 
 namespace doppio::ops {
 
@@ -9,7 +10,8 @@ void ImageFamily(Table& table) {
   // clang-format off
   AddOperators<NoFormulas,
                Im2Col, Col2Im, SpaceToBatch, BatchToSpace, SpatialNarrowAs, SpatialNarrowAsGradient,
-               SpatialSoftmaxWithLoss, SpatialSoftmaxWithLossGradient, StylizerDeprocess>(table);
+               SpatialSoftmaxWithLoss, SpatialSoftmaxWithLossGradient,
+               StylizerPreprocess, StylizerDeprocess>(table);
   // clang-format on
 }
 

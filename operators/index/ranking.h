@@ -1,4 +1,4 @@
-// One order for numbers of every type, so that sorting is compiled only once.
+// One order for numbers of every type and on every device, so that sorting is compiled only once.
 #pragma once
 
 #include <bit>
@@ -10,7 +10,7 @@ namespace doppio::ops {
 
 // Keys compare as their numbers do. Both zeros have the same, and every NaN has the greatest.
 template <class T>
-int64_t SortKey(T value) {
+constexpr int64_t SortKey(T value) {
   constexpr int64_t kMax = std::numeric_limits<int64_t>::max();
   if constexpr (std::is_integral_v<T>) {
     return value;
@@ -22,11 +22,11 @@ int64_t SortKey(T value) {
 }
 
 // Sorts from the greatest key down. A tie goes to the earlier position.
-struct Ranked {
+struct alignas(16) Ranked {
   int64_t key;
   int64_t position;
 
-  bool operator<(const Ranked& other) const {
+  constexpr bool operator<(const Ranked& other) const {
     return key != other.key ? key > other.key : position < other.position;
   }
 };

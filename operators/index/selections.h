@@ -6,8 +6,27 @@
 
 namespace doppio::ops {
 
+// The kernels of ArgMax and ArgMin.
+struct ExtremeSearch {
+  struct Params {
+    RowLayout rows;
+    DType dtype;
+    bool max;
+    bool last;
+    LoopBody find;  // For one row.
+  };
+
+  static double Flops(const Params& params) {
+    return PerElement(1, {params.rows.rows(), params.rows.length});
+  }
+  static Kernel Cpu(const Params& params, const CpuDevice&) {
+    return PrepareLoop(params.find, {params.rows.rows(), params.rows.length});
+  }
+  static Kernel Cuda(const Params& params, const CudaDevice&);
+};
+
 template <bool kMax>
-struct ArgExtreme : Composed {
+struct ArgExtreme : ExtremeSearch {
   static constexpr std::string_view kName = kMax ? "ArgMax" : "ArgMin";
   static constexpr std::string_view kDoc =
       kMax ? "The first position of the maximum along an axis, or of a NaN."
@@ -23,7 +42,7 @@ struct ArgExtreme : Composed {
     op.Arg("keepdims", keepdims, "Whether it stays, with size 1.");
     op.Arg("select_last_index", select_last_index, "Takes the last such position instead.");
   }
-  Recipe Infer(Specs& io) const {
+  Params Infer(Specs& io) const {
     const InputSpec x = io.input(0);
     const int along = x.Axis(axis);
     const RowLayout rows = RowsAlong(x, along);
@@ -34,9 +53,7 @@ struct ArgExtreme : Composed {
     const LoopBody find = kNumbers.Visit(x.dtype, [&]<class T>(T) -> LoopBody {
       return formula::FindExtreme<T, kMax>{rows, select_last_index};
     });
-    return {PerElement(1, x.shape), [=](const Toolkit& tools) {
-              return tools.ForEach(find, {rows.rows(), rows.length});
-            }};
+    return {rows, x.dtype, kMax, select_last_index, find};
   }
 };
 
@@ -87,6 +104,7 @@ struct TopK {
     return PerElement(1, {params.rows.rows(), params.rows.length});
   }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice&);
   static void Gradient(Backward& g) {
     g.Emit("TopKGradient", {g.GradOut(0), g.Out(1), g.In(0)}, {g.GradIn(0)});
   }

@@ -46,6 +46,7 @@ OperatorProfile CostOf(const std::string& line) {
   workspace.FeedBlob("no_flags", Tensor(DType::kBool, {0}));
   workspace.FeedBlob("bytes18", Tensor(DType::kUInt8, {18}));
   workspace.FeedBlob("bytes2x2x2x2", Tensor(DType::kUInt8, {2, 2, 2, 2}));
+  workspace.FeedBlob("bytes1x1x1x4", Tensor(DType::kUInt8, {1, 1, 1, 4}));
   workspace.FeedBlob("halves", Tensor(DType::kFloat16, {4}));
   workspace.FeedBlob("qx", Tensor(DType::kQUInt8, {1, 2, 2, 4}));
   workspace.FeedBlob("qw", Tensor(DType::kQUInt8, {4, 1, 1, 4}));
@@ -397,6 +398,7 @@ std::vector<Count> Counts() {
       {"SpatialNarrowAsGradient x1x3x4x4,x1x3x3x3,x1x3x3x3 -> dA", 0, 27 + 48},
       {"SpatialSoftmaxWithLoss x1x4x1x1,i1x1x1 -> P,Y", 20 + 2, 10},
       {"SpatialSoftmaxWithLossGradient x1x4x1x1,i1x1x1,x1x4x1x1,x -> dX", 4 + 2, 10},
+      {"StylizerPreprocess bytes1x1x1x4,x3,x10 -> Y", 6, 1 + 3 + 10 + 3},
       {"BRGNCHWCToPackedInt8BGRAStylizerDeprocess x1x3x4x4,x3 -> Y", 48, 48 + 3 + 16},
       {"UpsampleBilinear x1x3x4x4 -> Y width_scale=2.0", 96 * 3, 48 + 96},
       {"UpsampleBilinearGradient x1x3x4x4,x1x3x4x4 -> dX", 48 * 8, 96},
