@@ -45,7 +45,7 @@ def to_torch(array: NDArray[Any] | GpuArray) -> Any:
     import torch
 
     if isinstance(array, GpuArray):
-        return torch.from_dlpack(array.__dlpack__(stream=array._stream))
+        return torch.from_dlpack(array)
     if array.dtype.kind == "V":  # bfloat16, which PyTorch does not take from NumPy.
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

@@ -63,10 +63,15 @@ nb::object SharedFunction::Call(std::span<PyObject* const> arrays, const Torch* 
       return torch != nullptr ? torch->CopyToTensor(*small) : CopyToNumpy(*small);
     });
   }
-  auto results = access_.Run([&] { return On(device).Call(views, stream.pointer()); });
-  nb::object returned = OneOrTuple(results, hand_over);
+  std::vector<Tensor> results;
+  try {
+    results = access_.Run([&] { return On(device).Call(views, stream.pointer()); });
+  } catch (...) {
+    stream.Wait(device);  // The operators before the one that failed may still be reading.
+    throw;
+  }
   if (may_be_freed_early) stream.Wait(device);
-  return returned;
+  return OneOrTuple(results, hand_over);
 }
 
 internal::Function& SharedFunction::On(Device device) {

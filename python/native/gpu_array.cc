@@ -31,10 +31,17 @@ class Quarantine {
     bytes_ += memory.tensor.capacity();
     held_.push_back(std::move(memory));
     if (bytes_ < kMaxBytes && held_.size() < kMaxArrays) return;
-    bytes_ = 0;
-    const std::vector<GpuMemory> freed = std::exchange(held_, {});
-    const ReleasedGil released;
-    internal::Cuda().WaitForDevice(device);
+    const size_t bytes = std::exchange(bytes_, 0);
+    std::vector<GpuMemory> due = std::exchange(held_, {});
+    try {
+      const ReleasedGil released;
+      internal::Cuda().WaitForDevice(device);
+    } catch (const Error&) {
+      // CUDA refuses the wait while any thread captures a graph. The next array tries again.
+      bytes_ += bytes;
+      std::ranges::move(due, std::back_inserter(held_));
+      throw;
+    }
   }
 
   // Never destroyed, since that needs both Python and CUDA.
@@ -54,17 +61,30 @@ struct GpuArray : GpuMemory {
 
   ~GpuArray() {
     try {
-      if (exported) Quarantine::Of(tensor.device()).Add({std::move(stream), std::move(tensor)});
+      if (exported) {
+        Quarantine::Of(tensor.device()).Add({std::move(stream), std::move(tensor)});
+      } else if (lent) {
+        FreeInStreamOrder();
+      }
     } catch (const Error& error) {
       internal::Warn(error.what());
     }
   }
 
+  // Our own calls may still be reading it on its stream, which need not have allocated it.
+  void FreeInStreamOrder() {
+    const std::shared_ptr<internal::Stream> followed = stream.Follow(tensor.device());
+    const internal::EnteredStream entered(*followed);
+    const Tensor freed = std::move(tensor);
+  }
+
+  bool lent = false;
   bool exported = false;
 };
 
 // A DLPack capsule. doppio's own calls take it so: they keep to the array's stream, or wait.
 nb::object Lend(nb::pointer_and_handle<GpuArray> self) {
+  self.p->lent = true;
   Tensor& tensor = self.p->tensor;
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   return nb::cast(nb::ndarray<>(tensor.data(), shape.size(), shape.data(), self.h, nullptr,

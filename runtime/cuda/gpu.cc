@@ -1,5 +1,7 @@
 #include "doppio/runtime/cuda/gpu.h"
 
+#include <cudaTypedefs.h>
+
 #include <limits>
 #include <map>
 #include <mutex>
@@ -15,6 +17,34 @@ struct Failure {
   const char* reason = nullptr;
 };
 thread_local Failure deferred_failure;
+
+void ThrowDeferredFailure() {
+  if (deferred_failure.call == nullptr) return;
+  const Failure earlier = std::exchange(deferred_failure, {});
+  Fail("{} failed: {}", earlier.call, earlier.reason);
+}
+
+// The runtime has no way back to a thread without a context. Its current device then reads as 0,
+// and cudaSetDevice(0) would make a context there. So these come from the driver.
+struct ContextCalls {
+  template <class Function>
+  static Function Find(const char* name) {
+    constexpr unsigned kVersion = 12000;
+    void* function = nullptr;
+    Check(cudaGetDriverEntryPointByVersion(name, &function, kVersion, cudaEnableDefault),
+          "cudaGetDriverEntryPointByVersion");
+    Require(function != nullptr, "the GPU's driver has no {}", name);
+    return reinterpret_cast<Function>(function);
+  }
+
+  PFN_cuCtxGetCurrent_v4000 get = Find<PFN_cuCtxGetCurrent_v4000>("cuCtxGetCurrent");
+  PFN_cuCtxSetCurrent_v4000 set = Find<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent");
+};
+
+const ContextCalls& CurrentContext() {
+  static const ContextCalls calls;
+  return calls;
+}
 
 Gpu SetUp(int index) {
   const CurrentGpu current(index);
@@ -47,19 +77,19 @@ void Check(cudaError_t status, const char* call) {
     cudaGetLastError();  // Forgets it, or a library that looks there would take it for its own.
     Fail("{} failed: {}", call, cudaGetErrorString(status));
   }
-  if (deferred_failure.call == nullptr) return;
-  const Failure earlier = std::exchange(deferred_failure, {});
-  Fail("{} failed: {}", earlier.call, earlier.reason);
+  ThrowDeferredFailure();
 }
 
-CurrentGpu::CurrentGpu(int index) : index_(index) {
-  Check(cudaGetDevice(&previous_), "cudaGetDevice");
-  Check(cudaSetDevice(index), "cudaSetDevice");  // Also gives a new thread its context.
+CurrentGpu::CurrentGpu(int index) {
+  ThrowDeferredFailure();  // While there is nothing to undo.
+  const CUresult status = CurrentContext().get(&previous_);
+  Require(status == CUDA_SUCCESS, "cuCtxGetCurrent failed with error {}", static_cast<int>(status));
+  Check(cudaSetDevice(index), "cudaSetDevice");
 }
 
 CurrentGpu::~CurrentGpu() {
-  const cudaError_t status = previous_ == index_ ? cudaSuccess : cudaSetDevice(previous_);
-  if (status != cudaSuccess) FailLater("cudaSetDevice", cudaGetErrorString(status));
+  if (CurrentContext().set(previous_) != CUDA_SUCCESS)
+    FailLater("cuCtxSetCurrent", "the application's context could not be restored");
 }
 
 const Gpu& Gpu::At(int index) {

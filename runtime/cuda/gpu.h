@@ -5,12 +5,15 @@
 
 #include "doppio/runtime/cuda/queue.h"
 
+struct CUctx_st;
+
 namespace doppio::internal {
 
 // For destructors, which cannot throw: this thread's next Check does.
 void FailLater(const char* call, const char* reason) noexcept;
 
-// Makes a GPU the thread's current one, and restores the application's afterwards.
+// Makes a GPU the thread's current one. Afterwards the thread has the application's context again,
+// or none. Nearly every call of CUDA's needs one of these, or it makes a context on GPU 0.
 class CurrentGpu {
  public:
   explicit CurrentGpu(int index);
@@ -19,8 +22,7 @@ class CurrentGpu {
   ~CurrentGpu();
 
  private:
-  int index_;
-  int previous_ = 0;
+  CUctx_st* previous_ = nullptr;
 };
 
 // Made on first use, and never destroyed: at exit, CUDA may have gone first.

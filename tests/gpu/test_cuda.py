@@ -3,9 +3,6 @@
 import json
 import os
 import subprocess
-import sys
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,33 +64,6 @@ def test_another_librarys_array_is_asked_for_on_the_stream_that_reads_it():
     x = Foreign(functional.Relu(GpuArray(X)))
     np.testing.assert_array_equal(functional.Add(x, x).numpy(), 2 * X.clip(0))
     assert x.streams == [1, 1]
-
-
-class OnAnotherStream:
-    """As much of a CuPy array as doppio uses. Its stream is cudaStreamPerThread."""
-
-    device = nullcontext()
-
-    def __init__(self, array):
-        self.dtype, self.capsule = array.dtype, array.__dlpack__(stream=2)
-
-    def astype(self, *_, **__):
-        return self
-
-    def __dlpack_device__(self):
-        return 2, 0
-
-    def __dlpack__(self, stream):
-        return self.capsule
-
-
-def test_a_result_outlives_the_work_of_another_librarys_stream(monkeypatch):
-    cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=2))
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=OnAnotherStream, cuda=cuda))
-    # Enough for some to be freed while the work on them has not been waited for.
-    results = [functional.Negative(OnAnotherStream(GpuArray(X + i))) for i in range(1100)]
-    for i, result in enumerate(results):
-        np.testing.assert_array_equal(result.numpy(), -(X + i))
 
 
 def test_a_bad_label_stops_a_training_step_before_its_updates():

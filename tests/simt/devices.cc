@@ -77,15 +77,10 @@ extern "C" [[gnu::visibility("default")]] void* DoppioCudaEmulatorFind(const cha
       {"cuCtxGetCurrent", address(GetCurrentContext)},
       {"cuCtxSetCurrent", address(SetCurrentContext)},
       {"cuDevicePrimaryCtxGetState", address(GetPrimaryContextState)},
-      {"cudaFreeAsync", address(cudaFreeAsync)},
-      {"cudaGetDevice", address(cudaGetDevice)},
-      {"cudaMalloc", address(cudaMalloc)},
-      {"cudaMemcpyAsync", address(cudaMemcpyAsync)},
       {"cudaSetDevice", address(cudaSetDevice)},
       {"cudaStreamBeginCapture", address(cudaStreamBeginCapture)},
       {"cudaStreamCreateWithFlags", address(cudaStreamCreateWithFlags)},
-      {"cudaStreamEndCapture", address(cudaStreamEndCapture)},
-      {"cudaStreamSynchronize", address(cudaStreamSynchronize)}};
+      {"cudaStreamEndCapture", address(cudaStreamEndCapture)}};
   const auto found = calls.find(name);
   return found != calls.end() ? found->second : nullptr;
 }

@@ -216,7 +216,7 @@ TEST_F(Emulator, CatchesAGraphThatRefersToFreedMemory) {
   void* again = nullptr;
   cudaMalloc(&again, kThreads * sizeof(int));
   ASSERT_EQ(again, data_);
-  EXPECT_DEATH(run(), "freed after its graph was captured");
+  EXPECT_DEATH(run(), "now belongs to another allocation");
 }
 
 TEST_F(Emulator, CatchesAFreeThatOvertakesAKernel) {

@@ -2,14 +2,12 @@
 #include <memory>
 #include <utility>
 
-#include "doppio/tests/simt/memory.h"
 #include "doppio/tests/simt/streams.h"
 
 struct CUgraph_st {
   int device;
   // A queued launch shares them, since a graph may be destroyed while it runs.
   std::shared_ptr<const std::vector<doppio::simt::Work>> nodes;
-  uint64_t last_allocation;
 };
 
 struct CUgraphExec_st : CUgraph_st {};
@@ -44,9 +42,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   if (capture.mode != cudaStreamCaptureModeRelaxed && capture.thread != std::this_thread::get_id())
     return cudaErrorStreamCaptureWrongThread;
   if (capture.invalidated) return cudaErrorStreamCaptureInvalidated;
-  *graph =
-      new CUgraph_st{captured.device, std::make_shared<std::vector<Work>>(std::move(capture.nodes)),
-                     LastAllocation()};
+  *graph = new CUgraph_st{captured.device,
+                          std::make_shared<std::vector<Work>>(std::move(capture.nodes))};
   return cudaSuccess;
 }
 
@@ -74,9 +71,8 @@ cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t stream) {
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   const auto lock = LockWithContext();
   if (const cudaError_t error = cudaGraphUpload(executable, stream)) return error;
-  const auto run = [graph = *executable] {
-    const OnlyAllocationsUpTo frozen(graph.last_allocation);
-    for (const Work& node : *graph.nodes) node();
+  const auto run = [nodes = executable->nodes] {
+    for (const Work& node : *nodes) node();
   };
   return Enqueue(stream, run, &Counters::graph_launches);
 }

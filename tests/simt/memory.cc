@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "doppio/tests/simt/abort.h"
 
@@ -56,7 +57,7 @@ const Allocation& RequireHolder(const Allocations& among, size_t start, size_t b
   const Allocation* holder = Holder(among, start, bytes);
   if (holder == nullptr) Abort("%s is not within an allocation", what);
   if (holder->number > last_usable_allocation)
-    Abort("%s was freed after its graph was captured", what);
+    Abort("%s was freed, and its address now belongs to another allocation", what);
   return *holder;
 }
 
@@ -148,8 +149,9 @@ void RequirePinned(const void* data, size_t bytes, const char* what) {
 
 uint64_t LastAllocation() { return last_allocation; }
 
-OnlyAllocationsUpTo::OnlyAllocationsUpTo(uint64_t last) { last_usable_allocation = last; }
-OnlyAllocationsUpTo::~OnlyAllocationsUpTo() { last_usable_allocation = UINT64_MAX; }
+OnlyAllocationsUpTo::OnlyAllocationsUpTo(uint64_t last)
+    : outer_(std::exchange(last_usable_allocation, last)) {}
+OnlyAllocationsUpTo::~OnlyAllocationsUpTo() { last_usable_allocation = outer_; }
 
 void RequireDevicePointers(int device, const void* argument, size_t bytes) {
   // A smaller word is more likely a pair of 32-bit sizes, and ASan maps most of that range.

@@ -43,14 +43,17 @@ void RequirePinned(const void* data, size_t bytes, const char* what);
 // Allocations of both kinds are numbered in order.
 uint64_t LastAllocation();
 
-// While it lives, later allocations count as freed. So a graph cannot use one that happens to have
-// the address which it captured.
+// While it lives, later allocations count as freed. So queued work cannot use one that happens to
+// have got the address which it was given.
 class OnlyAllocationsUpTo {
  public:
   explicit OnlyAllocationsUpTo(uint64_t last);
   OnlyAllocationsUpTo(const OnlyAllocationsUpTo&) = delete;
   OnlyAllocationsUpTo& operator=(const OnlyAllocationsUpTo&) = delete;
   ~OnlyAllocationsUpTo();
+
+ private:
+  uint64_t outer_;
 };
 
 // Aborts if a word of a kernel's argument points to pageable memory or to a freed allocation.

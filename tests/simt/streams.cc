@@ -80,6 +80,10 @@ CUstream_st& Resolve(cudaStream_t stream) {
 
 cudaError_t Enqueue(cudaStream_t stream, Work work, int64_t Counters::*counter) {
   if (const cudaError_t error = CheckUseOfLegacyStream(stream)) return error;
+  work = [last = LastAllocation(), given = std::move(work)] {
+    const OnlyAllocationsUpTo known(last);
+    given();
+  };
   CUstream_st& target = Resolve(stream);
   if (target.capture) {
     target.capture->nodes.push_back(std::move(work));
