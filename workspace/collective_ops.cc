@@ -214,6 +214,19 @@ struct StartAverage {
   }
 };
 
+// How long at least one of these buckets, which have all arrived, was on its way before `end`.
+double TravelMsBefore(Collective::Clock::time_point end,
+                      std::span<const Communicator::Bucket> buckets) {
+  std::chrono::duration<double, std::milli> total{};
+  Collective::Clock::time_point counted;
+  for (const Communicator::Bucket& bucket : buckets) {
+    const Collective::Clock::time_point from = std::max(counted, bucket.sum->agreed);
+    counted = std::min(end, bucket.sum->finished);
+    if (counted > from) total += counted - from;
+  }
+  return total.count();
+}
+
 struct FinishAverage {
   static constexpr std::string_view kName = "FinishAverage";
   static constexpr std::string_view kDoc = "Waits for the means that StartAverage has begun.";
@@ -222,6 +235,7 @@ struct FinishAverage {
 
   void Run(const WorkspaceOpContext& context) const {
     const Exchange exchange(context);
+    const Collective::Clock::time_point computed = Collective::Clock::now();
     const std::span<const Communicator::Bucket> buckets = exchange.communicator().Flush();
     size_t count = 0;
     for (const Communicator::Bucket& bucket : buckets) count += bucket.specs.size();
@@ -235,6 +249,7 @@ struct FinishAverage {
         exchange.Output(output++, spec, std::exchange(data, data + spec.bytes()),
                         /*average=*/true);
     }
+    exchange.communicator().times.hidden_ms += TravelMsBefore(computed, buckets);
     exchange.communicator().Clear();
   }
 };

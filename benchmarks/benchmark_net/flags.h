@@ -67,6 +67,7 @@ struct Settings {
   bool compress_weights;
   bool backward;
   bool data_parallel;
+  bool overlap;
   // Without --opt, only an ONNX model is optimised.
   std::optional<bool> optimize;
   bool print_net;

@@ -116,6 +116,7 @@ void Model::Prepare() {
     }
   }
   if (settings_.data_parallel) ExchangeGradients();
+  if (!settings_.overlap) SendGradientsLast(net_);
   plain_.emplace(net_, environment);
   if (settings_.verify) {
     const internal::Stopwatch not_loading;

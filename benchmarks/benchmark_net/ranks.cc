@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "doppio/runtime/op/arguments.h"
+
 namespace doppio::benchmark_net {
 namespace {
 
@@ -24,6 +26,12 @@ std::vector<RankTime> OfAllRanks(const RankTime& own, internal::Communicator& co
 }
 
 }  // namespace
+
+void SendGradientsLast(NetDef& net) {
+  for (OperatorDef& op : *net.mutable_op()) {
+    if (op.type() == "StartAverage") internal::ResetArgument(op, "bucket_bytes").set_i(INT64_MAX);
+  }
+}
 
 Profile BenchmarkRanks(internal::BenchmarkTarget target) {
   using Phase = BenchmarkOptions::Phase;

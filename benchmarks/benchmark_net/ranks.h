@@ -5,6 +5,9 @@
 
 namespace doppio::benchmark_net {
 
+// Gives the gradients a bucket that never fills, so that they are sent after the backward pass.
+void SendGradientsLast(NetDef& net);
+
 // Every rank calls it, and gets its own profile with the times of all.
 Profile BenchmarkRanks(internal::BenchmarkTarget target);
 

@@ -1,24 +1,12 @@
 #include "doppio/runtime/mpi/communicator.h"
 
-#include <charconv>
 #include <cmath>
-#include <cstring>
 
 #include "doppio/base/safepoint.h"
+#include "doppio/runtime/mpi/environment.h"
 
 namespace doppio::internal {
 namespace {
-
-// There is none by default: a rank may evaluate for hours, and the launcher notices one that dies.
-double TimeoutSeconds() {
-  const char* text = std::getenv("DOPPIO_MPI_TIMEOUT");
-  if (text == nullptr) return HUGE_VAL;
-  const char* end = text + std::strlen(text);
-  double seconds = 0;
-  Require(std::from_chars(text, end, seconds).ptr == end && seconds > 0,
-          "DOPPIO_MPI_TIMEOUT is '{}', but must be a number of seconds", text);
-  return seconds;
-}
 
 double MillisecondsBetween(Collective::Clock::time_point from, Collective::Clock::time_point to) {
   return std::max(std::chrono::duration<double, std::milli>(to - from).count(), 0.0);
@@ -31,7 +19,8 @@ void StartReduction(Communicator::Bucket& bucket) {
 }  // namespace
 
 void Communicator::Wait(const Collective& collective, const std::function<void()>& poll) {
-  static const double timeout = TimeoutSeconds();
+  // There is none by default: a rank may evaluate for hours.
+  static const double timeout = SecondsInEnvironment("DOPPIO_MPI_TIMEOUT").value_or(HUGE_VAL);
   Group& group = WorldGroup();
   const Collective::Clock::time_point since = Collective::Clock::now();
   while (!group.Await(collective)) {
@@ -49,7 +38,6 @@ void Communicator::Wait(const Collective& collective, const std::function<void()
   const double waiting_ms = MillisecondsBetween(since, collective.agreed);
   times.waiting_ms += waiting_ms;
   times.communication_ms -= waiting_ms;
-  times.hidden_ms += MillisecondsBetween(collective.agreed, std::min(since, collective.finished));
   times.bytes += static_cast<double>(collective.bytes.size());
 }
 

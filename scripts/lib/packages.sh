@@ -10,6 +10,8 @@
     liblmdb-dev libleveldb-dev libjpeg-dev libpng-dev)
   TEST_PACKAGES=(libgtest-dev libboost-context-dev python3 python3-dev python3-venv pkgconf locales
     libopenmpi-dev openmpi-bin)
+  # For scripts/hosts.
+  NETWORK_PACKAGES=(iproute2)
   FUZZ_PACKAGES=(clang libclang-rt-dev libomp-dev)
   # For the tests of the profile's page.
   BROWSER_PACKAGES=(chromium)

@@ -1,5 +1,6 @@
 """What the ranks of a test do: ranks.py FUNCTION [ARGUMENT...]"""
 
+import ctypes
 import os
 import signal
 import sys
@@ -36,7 +37,7 @@ def barrier():
 
 def operators():
     for dtype in (np.float32, np.float64, np.int32, np.int64):
-        for size in (0, 1, 100_003):
+        for size in (0, 1, 100_003, 1_200_007):
             ramp = np.arange(size, dtype=dtype)
             total = ramp * RANKS + sum(range(RANKS))
             np.testing.assert_array_equal(run("Allreduce", ramp + RANK), total)
@@ -71,17 +72,32 @@ def training_model(kind):
     x, _ = model.net.Concat([model.net.Flatten(image, "flat"), words], ["joined", "parts"])
     x = model.net.Tanh(brew.fc(model, x, "wide", 3 * 4 * 4 + 10, 520), "first")
     x = model.net.Tanh(brew.fc(model, x, "square", 520, 520), "second")
+    if kind == "dropout":
+        x = brew.dropout(model, x, "dropped", is_test=False)
     x = brew.fc(model, model.net.FC([x, "square_w"], "again"), "logits", 520, 4)
     _, loss = model.SoftmaxWithLoss([x, "label"], ["prob", "loss"])
     model.AddGradientOperators([loss])
-    if kind == "adam":
+    if kind != "sgd":
         optimizer.build_adam(model, 0.002, epsilon=1e-3)
     else:
         optimizer.build_sgd(model, 0.1, max_gradient_norm=1.0)
     return model
 
 
-def train(kind, result, fatal_step="-1"):
+def wait_for(file):
+    while not Path(file).exists():
+        time.sleep(0.01)
+
+
+def have_link_cut():
+    Path("ready").touch()
+    wait_for("cut")
+
+
+FAULTS = {"kill": lambda: os.kill(os.getpid(), signal.SIGKILL), "cut": have_link_cut}
+
+
+def train(kind, result, fatal_step="-1", fault="kill"):
     model = training_model(kind)
     init_net = model.param_init_net
     init_net.Proto().device_option.random_seed = RANK + 1  # Only the broadcast makes them alike.
@@ -105,10 +121,11 @@ def train(kind, result, fatal_step="-1"):
         for name, value in batch.items():
             workspace.FeedBlob(name, np.split(value, RANKS)[RANK])
         if step == int(fatal_step) and RANK == 1:
-            os.kill(os.getpid(), signal.SIGKILL)
+            FAULTS[fault]()
+        doppio.set_seed(step)
         workspace.RunNet(model.net)
-    weights = {str(name): workspace.FetchBlob(name) for name in model.params}
-    np.savez(f"{result}{RANK}", first=first, **weights)
+    tensors = {name: workspace.FetchBlob(name) for name in state if "mutex" not in name}
+    np.savez(f"{result}{RANK}", first=first, **tensors)
 
 
 def misbehave(how):
@@ -120,6 +137,39 @@ def misbehave(how):
         if how == "hangs":
             time.sleep(600)
     run("Allreduce", np.zeros(2 + RANK, np.float32))
+
+
+def fall_silent(pause):
+    """Rank 1 pauses. Then the last rank stops, while rank 0 waits for it and rank 1 does not."""
+    if RANK == 1:
+        time.sleep(float(pause))
+    barrier()
+    Path(f"passed{RANK}").touch()
+    if RANK == RANKS - 1:
+        os.kill(os.getpid(), signal.SIGSTOP)
+    if RANK != 0:
+        time.sleep(600)
+    barrier()
+
+
+def debug(pause):
+    """A child traces rank 1, as a debugger would, and holds all its threads for a while."""
+    if RANK == 1:
+        libc, rank = ctypes.CDLL(None), os.getpid()
+        pr_set_ptracer, ptrace_seize = 0x59616D61, 0x4206
+        libc.prctl(pr_set_ptracer, ctypes.c_long(rank), 0, 0, 0)
+        if (child := os.fork()) == 0:
+            if libc.ptrace(ptrace_seize, rank, None, None) == 0:
+                time.sleep(float(pause) / 2)
+                os.kill(rank, signal.SIGSTOP)
+                os.waitpid(rank, 0)
+                libc.ptrace(7, rank, None, ctypes.c_long(signal.SIGSTOP))  # Passes the signal on.
+                time.sleep(float(pause))
+                os.kill(rank, signal.SIGCONT)
+                Path("debugged").touch()
+            os._exit(0)
+        os.waitpid(child, 0)
+    barrier()
 
 
 def draw(seed):
@@ -144,8 +194,7 @@ def draw(seed):
 def interrupt():
     """Rank 1 pauses until rank 0, which waits for it, has handled SIGTERM and Ctrl-C."""
     if RANK == 1:
-        while not Path("stopped").exists():
-            time.sleep(0.01)
+        wait_for("stopped")
         run("Allreduce", np.float32([1]))
         return
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BENCHMARK_NET = Path(os.environ.get("BENCHMARK_NET", ROOT / "build/release/bin/benchmark_net"))
 SCRIPT = [sys.executable, Path(__file__).with_name("ranks.py")]
+HEARTBEAT = "DOPPIO_MPI_HEARTBEAT_TIMEOUT"
 
 
 @pytest.fixture
@@ -35,7 +37,7 @@ def assert_same_weights(path, expected_path, tolerance):
         np.testing.assert_allclose(weights[name], expected[name], 0, tolerance, err_msg=name)
 
 
-@pytest.mark.parametrize("ranks", [2, 4])
+@pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_the_operators(launch, tmp_path, ranks):
     launch(ranks, *SCRIPT, "operators")
     assert len(list(tmp_path.glob("passed*"))) == ranks
@@ -80,6 +82,41 @@ def test_a_rank_that_misbehaves_ends_the_job(launch, how, message):
     assert message in launch(2, *SCRIPT, "misbehave", how, succeeds=False, **timeout).stderr
 
 
+def test_the_heartbeat_names_a_silent_rank_and_not_one_that_pauses(launch, tmp_path):
+    result = launch(3, *SCRIPT, "fall_silent", "3", succeeds=False, **{HEARTBEAT: "2"})
+    assert (tmp_path / "passed2").exists()
+    silent = re.findall(r"error: (rank \d) on \S+ has been silent for 2 s", result.stderr)
+    assert set(silent) == {"rank 2"}
+
+
+def test_a_rank_in_a_debugger_may_be_silent(launch, tmp_path):
+    launch(2, *SCRIPT, "debug", "3", **{HEARTBEAT: "2"})
+    if not (tmp_path / "debugged").exists():
+        pytest.skip("ptrace is not allowed here")
+
+
+def test_an_application_may_start_and_end_mpi_around_the_heartbeat(launch):
+    script = """
+import ctypes, sys, time
+from doppio import data_parallel
+
+mpi = ctypes.CDLL("libmpi.so", ctypes.RTLD_GLOBAL)
+mpi.MPI_Init_thread(None, None, int(sys.argv[1]), ctypes.byref(ctypes.c_int()))
+assert data_parallel.rank_count() == 2
+mpi.MPI_Finalize()
+time.sleep(0.2)
+"""
+    command, serialized, multiple = [sys.executable, "-c", script], "2", "3"
+    launch(2, *command, multiple, **{HEARTBEAT: "60"})
+    refused = launch(2, *command, serialized, succeeds=False, **{HEARTBEAT: "60"})
+    assert "with MPI_THREAD_MULTIPLE" in refused.stderr
+
+
+def test_a_timeout_must_be_a_number(launch):
+    result = launch(2, *SCRIPT, "barrier", succeeds=False, **{HEARTBEAT: "1min"})
+    assert f"{HEARTBEAT} is '1min', but must be a number of seconds" in result.stderr
+
+
 @pytest.mark.parametrize("seed", [None, 7])
 def test_ranks_share_weights_but_not_masks_or_noise(launch, tmp_path, seed):
     launch(2, *SCRIPT, "draw", str(seed))
@@ -122,3 +159,5 @@ def test_benchmark_net_times_each_rank(launch):
     parts = [first[f"{part}_ms"] for part in ("computation", "communication", "waiting")]
     assert min(parts) >= 0
     assert sum(parts) == pytest.approx(profile["latency_ms"]["mean"])
+
+    assert "needs --data_parallel" in launch(1, *command[:3], "--nooverlap", succeeds=False).stderr

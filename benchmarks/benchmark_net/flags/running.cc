@@ -13,6 +13,7 @@ FLAG(bool, allow_tf32, false, "Let a GPU round the factors of products and convo
 FLAG(bool, compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
 FLAG(bool, backward, false, "Add the gradient operators, and report them apart.");
 FLAG(bool, data_parallel, false, "Under mpirun, average the gradients and time each rank.");
+FLAG(bool, overlap, true, "With --data_parallel, send gradients during the backward pass.");
 FLAG(uint32, memory_limit, 0, "MiB that all tensors may take. Without it, the machine's memory.");
 
 namespace doppio::benchmark_net {
@@ -53,6 +54,8 @@ void ReadRunningFlags(Settings& settings) {
   settings.compress_weights = FLAGS_compress_weights;
   settings.backward = FLAGS_backward;
   settings.data_parallel = FLAGS_data_parallel;
+  Require(FLAGS_data_parallel || !IsGiven("overlap"), "--overlap needs --data_parallel");
+  settings.overlap = FLAGS_overlap;
   settings.memory_limit = size_t{FLAGS_memory_limit} << 20;
   RefuseWithPlan(settings, {"opt", "precision", "keep_float32", "compress_weights", "backward"});
   RefuseWithDataParallel(settings, {"plan", "opt"});

@@ -10,7 +10,7 @@ if(NOT MPI_CXX_FOUND)
   return()
 endif()
 
-add_library(doppio_mpi MODULE exchange.cc plugin.cc)
+add_library(doppio_mpi MODULE calls.cc exchange.cc heartbeat.cc plugin.cc sums.cc)
 target_compile_definitions(doppio_mpi PRIVATE DOPPIO_VERSION="${PROJECT_VERSION}")
 target_link_libraries(doppio_mpi PRIVATE doppio::plugin MPI::MPI_CXX)
 set_target_properties(doppio_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -3,20 +3,15 @@
 #include <climits>
 #include <sstream>
 
+#include "doppio/base/error.h"
+
 namespace doppio::mpi {
 namespace {
 
 using internal::Collective;
 
-// MPI counts with an int.
-constexpr size_t kPieceBytes = size_t{1} << 30;
-
-struct Header {
-  uint64_t hash;
-  int64_t description_bytes;
-  int64_t bytes;
-  int64_t rows;
-};
+// A heartbeat may have to queue behind one.
+constexpr size_t kPieceBytes = size_t{64} << 20;
 
 // FNV-1a, which unlike std::hash is the same on every machine.
 uint64_t HashOf(std::string_view text) {
@@ -25,47 +20,67 @@ uint64_t HashOf(std::string_view text) {
   return hash;
 }
 
-std::vector<Header> MeetAll(const Collective& own, MPI_Comm ranks,
-                            const std::function<void()>& idle) {
-  int size = 0;
-  Check(MPI_Comm_size(ranks, &size));
-  const Header header = {HashOf(own.description), std::ssize(own.description),
-                         std::ssize(own.bytes), own.rows};
-  std::vector<Header> headers(size);
-  MPI_Request request;
-  Check(MPI_Iallgather(&header, sizeof(Header), MPI_BYTE, headers.data(), sizeof(Header), MPI_BYTE,
-                       ranks, &request));
-  for (int met = 0; Check(MPI_Test(&request, &met, MPI_STATUS_IGNORE)), met == 0;) idle();
-  return headers;
+}  // namespace
+
+void Exchanges::Start(std::shared_ptr<Collective> collective) {
+  Meeting& meeting = meetings_.emplace_back();
+  meeting.headers.resize(for_meetings_.size);
+  meeting.headers[for_meetings_.rank] = {HashOf(collective->description),
+                                         std::ssize(collective->description),
+                                         std::ssize(collective->bytes), collective->rows};
+  meeting.collective = std::move(collective);
+  Check(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, meeting.headers.data(), sizeof(Header), MPI_BYTE,
+                       for_meetings_.comm, &meeting.request));
 }
 
-template <class Bytes>
-Bytes Gathered(const Bytes& own, const std::vector<Header>& headers, int64_t Header::*size,
-               MPI_Comm ranks) {
-  std::vector<int> counts;
-  std::vector<int> offsets;
-  int64_t total = 0;
-  for (const Header& header : headers) {
-    offsets.push_back(static_cast<int>(total));
-    counts.push_back(static_cast<int>(header.*size));
-    total += header.*size;
+bool Exchanges::Advance() {
+  const bool met = !meetings_.empty() && IsComplete(meetings_.front().request);
+  if (met) {
+    Collective& collective = *meetings_.front().collective;
+    collective.agreed = Collective::Clock::now();
+    try {
+      Transfer(meetings_.front());
+    } catch (const std::exception& error) {
+      collective.error = error.what();
+      finished_(collective);
+    }
+    meetings_.pop_front();
   }
-  Require(total <= INT_MAX, "the ranks have {} bytes together, but MPI gathers under 2 GiB", total);
-  Bytes all(total, {});
-  Check(MPI_Allgatherv(own.data(), static_cast<int>(own.size()), MPI_BYTE, all.data(),
-                       counts.data(), offsets.data(), MPI_BYTE, ranks));
-  return all;
+  return sums_.Advance(finished_) || met;
+}
+
+void Exchanges::Transfer(const Meeting& meeting) {
+  RequireAgreement(meeting);
+  Collective& collective = *meeting.collective;
+  switch (collective.kind) {
+    case Collective::Kind::kSum:
+      return sums_.Add(meeting.collective);
+    case Collective::Kind::kBroadcast:
+      collective.bytes.resize(meeting.headers[collective.root].bytes);
+      Broadcast(collective.bytes, collective.root);
+      break;
+    case Collective::Kind::kGather:
+      collective.bytes = Gathered(collective.bytes, meeting, &Header::bytes);
+      collective.rows = 0;
+      for (const Header& header : meeting.headers) collective.rows += header.rows;
+      break;
+    case Collective::Kind::kBarrier:
+      break;
+  }
+  finished_(collective);
 }
 
 // Names the first line in which a rank differs from rank 0.
-void RequireAgreement(const Collective& own, const std::vector<Header>& headers, MPI_Comm ranks) {
+void Exchanges::RequireAgreement(const Meeting& meeting) const {
+  const std::vector<Header>& headers = meeting.headers;
   size_t other = 0;
   int64_t offset = 0;
   while (other < headers.size() && headers[other].hash == headers[0].hash)
     offset += headers[other++].description_bytes;
   if (other == headers.size()) return;
 
-  const std::string all = Gathered(own.description, headers, &Header::description_bytes, ranks);
+  const std::string all =
+      Gathered(meeting.collective->description, meeting, &Header::description_bytes);
   std::istringstream texts[] = {
       std::istringstream(all.substr(0, headers[0].description_bytes)),
       std::istringstream(all.substr(offset, headers[other].description_bytes))};
@@ -78,60 +93,32 @@ void RequireAgreement(const Collective& own, const std::vector<Header>& headers,
   Fail("the ranks disagree: rank 0 {}, but rank {} {}", lines[0], other, lines[1]);
 }
 
-MPI_Datatype MpiTypeOf(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat32:
-      return MPI_FLOAT;
-    case DType::kFloat64:
-      return MPI_DOUBLE;
-    case DType::kInt32:
-      return MPI_INT32_T;
-    case DType::kInt64:
-      return MPI_INT64_T;
-    default:
-      Fail("MPI cannot add {}", dtype);
+void Exchanges::Broadcast(std::vector<std::byte>& bytes, int root) const {
+  for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
+    MPI_Request request;
+    Check(MPI_Ibcast(&bytes[at], static_cast<int>(std::min(kPieceBytes, bytes.size() - at)),
+                     MPI_BYTE, root, for_data_.comm, &request));
+    while (!IsComplete(request)) idle_();
   }
 }
 
-template <class Send>
-void InPieces(std::vector<std::byte>& bytes, const Send& send) {
-  for (size_t at = 0; at < bytes.size(); at += kPieceBytes)
-    Check(send(&bytes[at], static_cast<int>(std::min(kPieceBytes, bytes.size() - at))));
-}
-
-}  // namespace
-
-void Check(int status) {
-  if (status == MPI_SUCCESS) return;
-  char text[MPI_MAX_ERROR_STRING];
-  int length = 0;
-  MPI_Error_string(status, text, &length);
-  Fail("MPI failed: {}", std::string_view(text, length));
-}
-
-void Exchange(Collective& collective, MPI_Comm ranks, const std::function<void()>& idle) {
-  const std::vector<Header> headers = MeetAll(collective, ranks, idle);
-  collective.agreed = Collective::Clock::now();
-  RequireAgreement(collective, headers, ranks);
-  switch (collective.kind) {
-    case Collective::Kind::kSum:
-      return InPieces(collective.bytes, [&](void* data, int bytes) {
-        return MPI_Allreduce(MPI_IN_PLACE, data, bytes / static_cast<int>(SizeOf(collective.dtype)),
-                             MpiTypeOf(collective.dtype), MPI_SUM, ranks);
-      });
-    case Collective::Kind::kBroadcast:
-      collective.bytes.resize(headers[collective.root].bytes);
-      return InPieces(collective.bytes, [&](void* data, int bytes) {
-        return MPI_Bcast(data, bytes, MPI_BYTE, collective.root, ranks);
-      });
-    case Collective::Kind::kGather:
-      collective.bytes = Gathered(collective.bytes, headers, &Header::bytes, ranks);
-      collective.rows = 0;
-      for (const Header& header : headers) collective.rows += header.rows;
-      return;
-    case Collective::Kind::kBarrier:
-      return;
+template <class Bytes>
+Bytes Exchanges::Gathered(const Bytes& own, const Meeting& meeting, int64_t Header::*size) const {
+  std::vector<int> counts;
+  std::vector<int> offsets;
+  int64_t total = 0;
+  for (const Header& header : meeting.headers) {
+    offsets.push_back(static_cast<int>(total));
+    counts.push_back(static_cast<int>(header.*size));
+    total += header.*size;
   }
+  Require(total <= INT_MAX, "the ranks have {} bytes together, but MPI gathers under 2 GiB", total);
+  Bytes all(total, {});
+  MPI_Request request;
+  Check(MPI_Iallgatherv(own.data(), static_cast<int>(own.size()), MPI_BYTE, all.data(),
+                        counts.data(), offsets.data(), MPI_BYTE, for_data_.comm, &request));
+  while (!IsComplete(request)) idle_();
+  return all;
 }
 
 }  // namespace doppio::mpi
