@@ -4,15 +4,20 @@
 
 namespace doppio::ops {
 
+void RefuseLength(int64_t position, int64_t length, int64_t left) {
+  Require(length >= 0, "length {} at position {} is negative", length, position);
+  Fail("length {} at position {} does not fit the {} rows that are left", length, position, left);
+}
+
+void RefuseTotal(int64_t total, int64_t rows) {
+  Fail("the lengths add up to {}, but there are {} rows", total, rows);
+}
+
 int64_t SegmentLengths::Total(const void* lengths, int64_t most) const {
   int64_t total = 0;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t length = At(lengths, i);
-    if (length < 0 || length > most - total) {
-      Require(length >= 0, "length {} at position {} is negative", length, i);
-      Fail("length {} at position {} does not fit the {} rows that are left", length, i,
-           most - total);
-    }
+    if (length < 0 || length > most - total) RefuseLength(i, length, most - total);
     total += length;
   }
   return total;
@@ -20,7 +25,7 @@ int64_t SegmentLengths::Total(const void* lengths, int64_t most) const {
 
 void SegmentLengths::RequireTotal(const void* lengths, int64_t rows) const {
   const int64_t total = Total(lengths, rows);
-  Require(total == rows, "the lengths add up to {}, but there are {} rows", total, rows);
+  if (total != rows) RefuseTotal(total, rows);
 }
 
 const int64_t* SegmentLengths::Offsets(const void* lengths, int64_t rows,

@@ -24,4 +24,8 @@ struct SegmentLengths {
   IndexType type;
 };
 
+// The errors of those checks. `left` is the number of rows that the earlier segments leave.
+[[noreturn]] void RefuseLength(int64_t position, int64_t length, int64_t left);
+[[noreturn]] void RefuseTotal(int64_t total, int64_t rows);
+
 }  // namespace doppio::ops

@@ -1,6 +1,5 @@
 #include "doppio/operators/feature/conversions.h"
 
-#include <cmath>
 #include <numeric>
 
 namespace doppio::ops {
@@ -8,16 +7,19 @@ namespace {
 
 // An element of T for each row. `fill(segment, its elements)` writes them.
 template <class T, class Fill>
-FeatureOperator::Params InferPerRow(Specs& io, const Fill& fill) {
+FromLengths::Params InferPerRow(Specs& io, LengthsResult result, const Fill& fill,
+                                float power = 0) {
   io.SetLateOutput(0, kDTypeOf<T>);
-  return {[fill, lengths = FeatureLengths(io.input(0))](const Buffers& io) {
+  const SegmentLengths lengths = FeatureLengths(io.input(0));
+  const auto run = [fill, lengths](const Buffers& io) {
     T* y = ResizedFeature<T>(io, 0, {lengths.Total(io.inputs[0], INT32_MAX)});
     for (int64_t i = 0; i < lengths.count; ++i) {
       const int64_t length = lengths.At(io.inputs[0], i);
       fill(i, std::span(y, length));
       y += length;
     }
-  }};
+  };
+  return {{run}, {lengths, result, power}};
 }
 
 void DescribeSortedIds(Schema& op) {
@@ -73,10 +75,11 @@ void LengthsToSegmentIds::Describe(Schema& op) {
   op.Output("segment_ids", "An int32 for each row.");
 }
 
-FeatureOperator::Params LengthsToSegmentIds::Infer(Specs& io) {
-  return InferPerRow<int32_t>(io, [](int64_t segment, std::span<int32_t> y) {
-    FillFeature(y.data(), std::ssize(y), static_cast<int32_t>(segment));
-  });
+FromLengths::Params LengthsToSegmentIds::Infer(Specs& io) {
+  return InferPerRow<int32_t>(io, LengthsResult::kSegmentIds,
+                              [](int64_t segment, std::span<int32_t> y) {
+                                FillFeature(y.data(), std::ssize(y), static_cast<int32_t>(segment));
+                              });
 }
 
 void LengthsRangeFill::Describe(Schema& op) {
@@ -84,9 +87,10 @@ void LengthsRangeFill::Describe(Schema& op) {
   op.Output("positions", "An int32 for each row.");
 }
 
-FeatureOperator::Params LengthsRangeFill::Infer(Specs& io) {
-  return InferPerRow<int32_t>(
-      io, [](int64_t, std::span<int32_t> y) { std::iota(y.begin(), y.end(), 0); });
+FromLengths::Params LengthsRangeFill::Infer(Specs& io) {
+  return InferPerRow<int32_t>(io, LengthsResult::kPositions, [](int64_t, std::span<int32_t> y) {
+    std::iota(y.begin(), y.end(), 0);
+  });
 }
 
 void LengthsToWeights::Describe(Schema& op) {
@@ -95,13 +99,11 @@ void LengthsToWeights::Describe(Schema& op) {
   op.Arg("power", power, "With 1, a weighted sum becomes a mean.");
 }
 
-FeatureOperator::Params LengthsToWeights::Infer(Specs& io) const {
-  return InferPerRow<float>(io, [power = power](int64_t, std::span<float> y) {
-    const auto length = static_cast<float>(y.size());
-    std::ranges::fill(y, 1 / (power == 0.5F ? std::sqrt(length)
-                              : power == 1  ? length
-                                            : std::pow(length, power)));
-  });
+FromLengths::Params LengthsToWeights::Infer(Specs& io) const {
+  const auto fill = [power = power](int64_t, std::span<float> y) {
+    std::ranges::fill(y, WeightOfLength(static_cast<float>(y.size()), power));
+  };
+  return InferPerRow<float>(io, LengthsResult::kWeights, fill, power);
 }
 
 void LengthsToRanges::Describe(Schema& op) {
@@ -109,10 +111,10 @@ void LengthsToRanges::Describe(Schema& op) {
   op.Output("ranges", "[segments, 2], of int32.");
 }
 
-FeatureOperator::Params LengthsToRanges::Infer(Specs& io) {
+FromLengths::Params LengthsToRanges::Infer(Specs& io) {
   const SegmentLengths lengths = FeatureLengths(io.input(0));
   io.SetOutput(0, DType::kInt32, {lengths.count, 2});
-  return {[lengths](const Buffers& io) {
+  const auto run = [lengths](const Buffers& io) {
     lengths.Total(io.inputs[0], INT32_MAX);
     auto* y = io.out<int32_t>(0);
     int32_t offset = 0;
@@ -120,7 +122,8 @@ FeatureOperator::Params LengthsToRanges::Infer(Specs& io) {
       *y++ = offset;
       offset += * y++ = static_cast<int32_t>(lengths.At(io.inputs[0], i));
     }
-  }};
+  };
+  return {{run}, {lengths, LengthsResult::kRanges}};
 }
 
 void LengthsToOffsets::Describe(Schema& op) {
@@ -129,10 +132,10 @@ void LengthsToOffsets::Describe(Schema& op) {
   op.Arg("include_last_offset", include_last_offset, "Ends it with the number of all rows.");
 }
 
-FeatureOperator::Params LengthsToOffsets::Infer(Specs& io) const {
+FromLengths::Params LengthsToOffsets::Infer(Specs& io) const {
   const SegmentLengths lengths = FeatureLengths(io.input(0));
   io.SetOutput(0, DType::kInt32, {lengths.count + (include_last_offset ? 1 : 0)});
-  return {[lengths, with_end = include_last_offset](const Buffers& io) {
+  const auto run = [lengths, with_end = include_last_offset](const Buffers& io) {
     lengths.Total(io.inputs[0], INT32_MAX);
     auto* y = io.out<int32_t>(0);
     int32_t offset = 0;
@@ -141,7 +144,9 @@ FeatureOperator::Params LengthsToOffsets::Infer(Specs& io) const {
       offset += static_cast<int32_t>(lengths.At(io.inputs[0], i));
     }
     if (with_end) *y = offset;
-  }};
+  };
+  return {{run},
+          {lengths, include_last_offset ? LengthsResult::kOffsetsAndEnd : LengthsResult::kOffsets}};
 }
 
 void LengthsToShape::Describe(Schema& op) {

@@ -5,7 +5,13 @@
 
 namespace doppio::ops {
 
-struct LengthsToSegmentIds : ConstantFeature {
+struct FromLengths : ConstantFeature {
+  using Params = FeatureParams<LengthsConversion>;
+
+  static Kernel Cuda(const Params& params, const CudaDevice&);
+};
+
+struct LengthsToSegmentIds : FromLengths {
   static constexpr std::string_view kName = "LengthsToSegmentIds";
   static constexpr std::string_view kDoc = "The number of the segment that each row is in.";
 
@@ -13,7 +19,7 @@ struct LengthsToSegmentIds : ConstantFeature {
   static Params Infer(Specs& io);
 };
 
-struct LengthsRangeFill : ConstantFeature {
+struct LengthsRangeFill : FromLengths {
   static constexpr std::string_view kName = "LengthsRangeFill";
   static constexpr std::string_view kDoc = "The position of each row within its segment.";
 
@@ -21,7 +27,7 @@ struct LengthsRangeFill : ConstantFeature {
   static Params Infer(Specs& io);
 };
 
-struct LengthsToWeights : ConstantFeature {
+struct LengthsToWeights : FromLengths {
   static constexpr std::string_view kName = "LengthsToWeights";
   static constexpr std::string_view kDoc =
       "For each row, its segment's length to the power of -power.";
@@ -31,7 +37,7 @@ struct LengthsToWeights : ConstantFeature {
   Params Infer(Specs& io) const;
 };
 
-struct LengthsToRanges : ConstantFeature {
+struct LengthsToRanges : FromLengths {
   static constexpr std::string_view kName = "LengthsToRanges";
   static constexpr std::string_view kDoc = "The first row and the length of each segment.";
 
@@ -39,7 +45,7 @@ struct LengthsToRanges : ConstantFeature {
   static Params Infer(Specs& io);
 };
 
-struct LengthsToOffsets : ConstantFeature {
+struct LengthsToOffsets : FromLengths {
   static constexpr std::string_view kName = "LengthsToOffsets";
   static constexpr std::string_view kDoc = "The first row of each segment.";
   bool include_last_offset = false;

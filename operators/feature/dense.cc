@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "doppio/kernels/lookup/sort.h"
+#include "doppio/operators/feature/errors.h"
 
 namespace doppio::ops {
 namespace {
@@ -23,6 +23,7 @@ class MaskColumns {
   }
 
   int64_t count() const { return std::ssize(sorted_); }
+  const std::vector<KeyedPosition>& sorted() const { return sorted_; }
 
   // -1 if it has none.
   int64_t Of(int64_t key) const {
@@ -41,13 +42,10 @@ class MaskColumns {
   std::vector<KeyedPosition> sorted_;
 };
 
-// The keys of a batch, or of one sample if there are no lengths.
-struct SampleKeys {
+struct SampleKeys : KeysLayout {
   SampleKeys(const InputSpec& keys, const InputSpec& given)
-      : count(FeatureCount(keys)),
-        type(IndexTypeOf(keys)),
-        batched(given.present),
-        lengths(batched ? FeatureLengths(given) : SegmentLengths{1}) {}
+      : KeysLayout{FeatureCount(keys), IndexTypeOf(keys), given.present,
+                   given.present ? FeatureLengths(given) : SegmentLengths{1}} {}
 
   Shape ShapeOf(int64_t columns) const {
     return batched ? Shape{lengths.count, columns} : Shape{columns};
@@ -64,11 +62,6 @@ struct SampleKeys {
       first = end;
     }
   }
-
-  int64_t count;
-  IndexType type;
-  bool batched;
-  SegmentLengths lengths;
 };
 
 // For the inputs (lengths, indices): calls `visit(position, element)` with the element of a matrix
@@ -121,7 +114,7 @@ void SparseToDenseMask::Describe(Schema& op) {
          "It is an error if this many samples of a batch have a negative key.");
 }
 
-FeatureOperator::Params SparseToDenseMask::Infer(Specs& io) const {
+SparseToDenseMask::Params SparseToDenseMask::Infer(Specs& io) const {
   const auto [given, values, fallback, lengths] = io.inputs<4>();
   const SampleKeys keys(given, lengths);
   const FeatureRows rows(values);
@@ -133,7 +126,7 @@ FeatureOperator::Params SparseToDenseMask::Infer(Specs& io) const {
           "return_presence_mask needs a second output");
   io.SetOutput(0, values.dtype, rows.ShapeOf(keys.ShapeOf(columns.count())));
   io.SetOutput(1, DType::kBool, keys.ShapeOf(columns.count()));
-  return {[=, limit = max_skipped_indices](const Buffers& io) {
+  const auto run = [=, limit = max_skipped_indices](const Buffers& io) {
     const int64_t width = columns.count();
     bool* presence = io.out<bool>(1);
     int64_t skipped = 0;
@@ -152,9 +145,9 @@ FeatureOperator::Params SparseToDenseMask::Infer(Specs& io) const {
       }
       skipped += static_cast<int>(negative);
     });
-    Require(skipped == 0 || skipped < limit,
-            "{} samples have a negative key, and max_skipped_indices is {}", skipped, limit);
-  }};
+    if (SkipsTooMany(skipped, limit)) RefuseSkipped(skipped, limit);
+  };
+  return {{run}, {keys, columns.sorted(), rows.row_bytes(), max_skipped_indices}};
 }
 
 void SparseToDenseMaskGradient::Describe(Schema& op) {
@@ -165,7 +158,7 @@ void SparseToDenseMaskGradient::Describe(Schema& op) {
   op.Arg("mask", mask, "As in the forward pass.").AtLeast(0);
 }
 
-FeatureOperator::Params SparseToDenseMaskGradient::Infer(Specs& io) const {
+SparseToDenseMaskGradient::Params SparseToDenseMaskGradient::Infer(Specs& io) const {
   const auto [given, dy, lengths] = io.inputs<3>();
   const SampleKeys keys(given, lengths);
   const MaskColumns columns(mask);
@@ -187,7 +180,7 @@ FeatureOperator::Params SparseToDenseMaskGradient::Infer(Specs& io) const {
       }
     });
   };
-  return {run, columns.count() * sizeof(int64_t)};
+  return {{run, columns.count() * sizeof(int64_t)}, {keys, columns.sorted(), rows.row_bytes()}};
 }
 
 void BatchSparseToDense::Describe(Schema& op) {

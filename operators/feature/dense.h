@@ -14,8 +14,11 @@ struct SparseToDenseMask : FeatureOperator {
   bool return_presence_mask = false;
   int64_t max_skipped_indices = 50;
 
+  using Params = FeatureParams<MaskLayout>;
+
   void Describe(Schema& op);
   Params Infer(Specs& io) const;
+  static Kernel Cuda(const Params& params, const CudaDevice&);
   static void Gradient(Backward& g) {
     std::vector inputs = {g.In(0), g.GradOut(0)};
     if (g.input_count() == 4) inputs.push_back(g.In(3));
@@ -29,8 +32,11 @@ struct SparseToDenseMaskGradient : FeatureOperator {
       "Gives each value the gradient of its column, or 0 if it was dropped.";
   Integers mask;
 
+  using Params = FeatureParams<MaskLayout>;
+
   void Describe(Schema& op);
   Params Infer(Specs& io) const;
+  static Kernel Cuda(const Params& params, const CudaDevice&);
 };
 
 struct BatchSparseToDense : FeatureOperator {

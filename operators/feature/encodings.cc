@@ -50,7 +50,7 @@ void BatchOneHot::Describe(Schema& op) {
   op.Output("Y", "[samples, values], of X's type.");
 }
 
-FeatureOperator::Params BatchOneHot::Infer(Specs& io) {
+BatchOneHot::Params BatchOneHot::Infer(Specs& io) {
   const auto [x, given, values] = io.inputs<3>();
   const Shape::Matrix size = FeatureMatrixOf(x);
   const int64_t width = values.shape.elements();
@@ -71,7 +71,8 @@ FeatureOperator::Params BatchOneHot::Infer(Specs& io) {
                     for (size_t i = 0; i < part.size(); ++i) to[i] = part[i] == value;
                   });
     };
-    return {run, lengths.offset_bytes(), flops};
+    return {{run, lengths.offset_bytes(), flops},
+            {size.rows, width, lengths, IndexTypeOf(io.input(0))}};
   });
 }
 

@@ -14,8 +14,11 @@ struct BatchOneHot : ConstantFeature {
       "Replaces each column by one for each of its possible values, which is 1 where they are "
       "equal.";
 
+  using Params = FeatureParams<OneHotLayout>;
+
   static void Describe(Schema& op);
   static Params Infer(Specs& io);
+  static Kernel Cuda(const Params& params, const CudaDevice&);
 };
 
 struct BatchBucketOneHot : ConstantFeature {

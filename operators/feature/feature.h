@@ -1,14 +1,14 @@
-// What the operators on features share. They run on the CPU, and most size their own results.
+// What the operators on features share. Most run only on the CPU, and size their own results.
 #pragma once
 
 #include <cstring>
 
-#include "doppio/kernels/lookup/lengths.h"
 #include "doppio/operators/checks.h"
+#include "doppio/operators/feature/layouts.h"
 
 namespace doppio::ops {
 
-// Its Infer returns the kernel itself, since there is only the CPU's.
+// Its Infer returns the CPU's kernel itself.
 struct FeatureOperator {
   struct Params {
     Kernel::Function run;
@@ -20,6 +20,12 @@ struct FeatureOperator {
   static Kernel Cpu(const Params& params, const CpuDevice&) {
     return {"features", params.run, params.scratch_bytes};
   }
+};
+
+// Those of an operator that also has a CUDA kernel, which is prepared from one of layouts.h.
+template <class Layout>
+struct FeatureParams : FeatureOperator::Params {
+  Layout layout;
 };
 
 // One that prepares data, so that a backward pass ends there.
@@ -57,6 +63,7 @@ class FeatureRows {
 
   int64_t count() const { return count_; }
   int64_t inner() const { return row_.elements(); }
+  size_t row_bytes() const { return bytes_; }
   Shape ShapeOf(const Shape& rows) const { return rows.Append(row_); }
 
   // Gives the first output `rows` rows, which are going to be copies of those in `x`.

@@ -6,14 +6,6 @@
 namespace doppio::ops {
 namespace {
 
-void StoreId(IndexType type, void* ids, int64_t position, int64_t id) {
-  if (type.wide) {
-    static_cast<int64_t*>(ids)[position] = id;
-  } else {
-    static_cast<int32_t*>(ids)[position] = static_cast<int32_t>(id);
-  }
-}
-
 // Stored tables depend on these very numbers. It wraps around in T, and reads the bytes as signed.
 template <class T>
 T HashedId(T id, int64_t seed, T modulo) {
@@ -33,7 +25,7 @@ void Unique::Describe(Schema& op) {
   op.OptionalOutput("remapping", "The position of each id in that, as int32.");
 }
 
-FeatureOperator::Params Unique::Infer(Specs& io) {
+Unique::Params Unique::Infer(Specs& io) {
   const InputSpec ids = io.input(0);
   const int64_t count = FeatureCount(ids);
   Require(count <= INT32_MAX, "{} is too long for positions of int32", ids);
@@ -53,7 +45,7 @@ FeatureOperator::Params Unique::Infer(Specs& io) {
       if (remapping != nullptr) remapping[sorted[i].position] = last;
     }
   };
-  return {run, SortScratchBytes(count)};
+  return {{run, SortScratchBytes(count)}, {count, IndexTypeOf(ids)}};
 }
 
 void Find::Describe(Schema& op) {

@@ -9,8 +9,11 @@ struct Unique : ConstantFeature {
   static constexpr std::string_view kName = "Unique";
   static constexpr std::string_view kDoc = "The distinct ids, from the least up.";
 
+  using Params = FeatureParams<IdsLayout>;
+
   static void Describe(Schema& op);
   static Params Infer(Specs& io);
+  static Kernel Cuda(const Params& params, const CudaDevice&);
 };
 
 struct Find : ConstantFeature {

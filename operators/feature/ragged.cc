@@ -5,36 +5,26 @@
 
 #include "doppio/kernels/layout/extent.h"
 #include "doppio/kernels/lookup/rows.h"
+#include "doppio/operators/feature/errors.h"
 
 namespace doppio::ops {
 namespace {
 
-// An input of [samples, features, 2]: a start and a length in a vector of `size`.
-struct FeatureRanges {
+struct FeatureRanges : RangesLayout {
   FeatureRanges(const InputSpec& x, const InputSpec& ranges)
-      : size(FeatureCount(x)), type(IndexTypeOf(ranges)) {
+      : RangesLayout{FeatureCount(x), SizeOf(x.dtype), IndexTypeOf(ranges)} {
     Require(ranges.shape.rank() == 3 && ranges.shape[1] > 0 && ranges.shape[2] == 2,
             "{} must be [samples, ranges, 2], with at least one range for a sample", ranges);
     samples = ranges.shape[0];
     features = ranges.shape[1];
   }
 
-  int64_t Length(const void* ranges, int64_t i) const { return type.At(ranges, 2 * i + 1); }
-
-  // An empty one may start anywhere.
   Interval At(const void* ranges, int64_t i) const {
-    const int64_t start = type.At(ranges, 2 * i);
+    const int64_t start = Start(ranges, i);
     const int64_t length = Length(ranges, i);
-    if (length == 0) return {0, 0};
-    if (!InRange(start, size) || length < 0 || length > size - start)
-      Fail("range {} takes {} elements from {} on, but there are {}", i, length, start, size);
-    return {start, start + length};
+    if (!Fits(start, length)) RefuseRange(i, start, length, size);
+    return length == 0 ? Interval{0, 0} : Interval{start, start + length};
   }
-
-  int64_t size;
-  IndexType type;
-  int64_t samples;
-  int64_t features;
 };
 
 constexpr std::string_view kFeatureRangesDoc = "[samples, features, 2]: a start and a length in X.";
@@ -221,18 +211,17 @@ void GatherRanges::Describe(Schema& op) {
   op.Output("lengths", "How many each sample has, as int32.");
 }
 
-FeatureOperator::Params GatherRanges::Infer(Specs& io) {
+GatherRanges::Params GatherRanges::Infer(Specs& io) {
   const FeatureRanges ranges(io.input(0), io.input(1));
   io.SetLateOutput(0, io.input(0).dtype);
   io.SetOutput(1, DType::kInt32, {ranges.samples});
-  return {[ranges, rows = FeatureRows(io.input(0))](const Buffers& io) {
+  const auto run = [ranges, rows = FeatureRows(io.input(0))](const Buffers& io) {
     int64_t total = 0;
     for (int64_t sample = 0, i = 0; sample < ranges.samples; ++sample) {
       int64_t length = 0;
       for (int64_t k = 0; k < ranges.features; ++k) {
         length += ranges.At(io.inputs[1], i++).size();
-        if (length > INT32_MAX)
-          Fail("sample {} has too many elements for a length of int32", sample);
+        if (length > INT32_MAX) RefuseLongSample(sample);
       }
       total += io.out<int32_t>(1)[sample] = static_cast<int32_t>(length);
     }
@@ -242,7 +231,8 @@ FeatureOperator::Params GatherRanges::Infer(Specs& io) {
       rows.Copy(io.inputs[0], range.begin, y, target, range.size());
       target += range.size();
     }
-  }};
+  };
+  return {{run}, ranges};
 }
 
 void GatherRangesToDense::Describe(Schema& op) {

@@ -64,8 +64,11 @@ struct GatherRanges : ConstantFeature {
   static constexpr std::string_view kDoc =
       "Joins the ranges of a vector that each sample names. No gradient flows through it.";
 
+  using Params = FeatureParams<RangesLayout>;
+
   static void Describe(Schema& op);
   static Params Infer(Specs& io);
+  static Kernel Cuda(const Params& params, const CudaDevice&);
 };
 
 struct GatherRangesToDense : ConstantFeature {

@@ -49,7 +49,7 @@ struct GatherND : AddressedGather {
   Params Infer(Specs& io) const;
 };
 
-// These run on the CPU, which applies the updates of an element in their order.
+// The updates of an element are applied in their order. Only the CPU takes means.
 struct AddressedScatter {
   enum class Update : uint8_t { kAssign, kAdd, kMul, kMax, kMin, kMean };
 
@@ -65,6 +65,7 @@ struct AddressedScatter {
                       {params.lookup.count, params.lookup.inner});
   }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static std::optional<Kernel> Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct ReducingScatter : AddressedScatter {
@@ -101,6 +102,7 @@ struct Scatter : AddressedScatter {
   void Describe(Schema& op);
   Params Infer(Specs& io) const;
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct ScatterAssign {
@@ -119,6 +121,7 @@ struct ScatterAssign {
   static Params Infer(Specs& io);
   static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct TensorScatter : AddressedScatter {

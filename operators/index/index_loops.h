@@ -14,22 +14,6 @@ constexpr int64_t FromEitherEnd(int64_t index, int64_t size) {
   return index < 0 ? index + size : index;
 }
 
-// (X, indices) -> (Y)
-struct GatherElement {
-  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t i) const {
-    const int64_t taken = i / lookup.inner;
-    const int64_t table = taken / lookup.count;
-    const int64_t row = lookup.Row(io.inputs[1], lookup.FirstIndex(table) + taken % lookup.count);
-    if (InRange(row, lookup.length))
-      CopyElement(bytes, io.inputs[0],
-                  (table * lookup.length + row) * lookup.inner + i % lookup.inner, io.outputs[0],
-                  i);
-  }
-
-  Lookup lookup;
-  size_t bytes;  // Of an element.
-};
-
 // (indices, values or null for ones) -> (Y, which is zero so far). Each element of the indices,
 // [outer, count, inner], names a position along the middle axis of Y.
 struct PlaceElement {
@@ -207,10 +191,11 @@ struct FindExtreme {
 struct IndexFormulas : NoFormulas {
   template <class... T>
   using WithFinders = List<FindExtreme<T, true>..., FindExtreme<T, false>...>;
-  using Loops = WithFinders<float, double, int32_t, int64_t>::Plus<
-      CheckIndex, GatherElement, PlaceElement, MarkElement, LocateElement, LocateTuple,
-      RangeElement<float>, RangeElement<int32_t>, RangeElement<int64_t>, TriangleElement,
-      ReverseElement>;
+  using Loops =
+      WithFinders<float, double, int32_t,
+                  int64_t>::Plus<CheckIndex, PlaceElement, MarkElement, LocateElement, LocateTuple,
+                                 LocateRun, RangeElement<float>, RangeElement<int32_t>,
+                                 RangeElement<int64_t>, TriangleElement, ReverseElement>;
   static const CudaFormulas& Cuda();
 };
 

@@ -25,6 +25,7 @@ struct ScatterAdd {
     return PerElement(1, {params.lookup.tables, params.lookup.count, params.lookup.inner});
   }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct GatherArgs {
@@ -177,6 +178,7 @@ struct JoinSlices {
     return {parts, TensorSpec(first.dtype, row).bytes()};
   }
   static Kernel Cpu(const Params& params, const CpuDevice&);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct OneHot : Composed {

@@ -1,4 +1,5 @@
 #include "doppio/kernels/compose/toolkit_for.h"
+#include "doppio/kernels/lookup/rows_cuda.h"
 #include "doppio/operators/index/addressed.h"
 #include "doppio/operators/index/positions.h"
 
@@ -11,21 +12,17 @@ Kernel BatchGather::Cuda(const Params& params, const CudaDevice& gpu) {
   chain.Add(tools.ForEach(CheckIndex{lookup},
                           {lookup.indices(), 1, OutOfRange("index", lookup.length, "rows")}),
             {In(1)}, {});
-  chain.Add(tools.ForEach(formula::GatherElement{lookup, SizeOf(params.y.dtype)},
-                          {params.y.shape.elements()}),
-            {In(0), In(1)}, {Out(0)});
+  chain.Add(PrepareGatherRows(lookup, params.y.dtype), {In(0), In(1)}, {Out(0)});
   return chain.Finish("rows");
 }
 
 Kernel AddressedGather::Cuda(const Params& params, const CudaDevice& gpu) {
   if (!params.locator) return BatchGather::Cuda(params.gather, gpu);
   const ToolkitFor tools(gpu, formula::IndexFormulas());
-  const TensorSpec& y = params.gather.y;
   Chain chain;
   const Slot rows = params.locator->AddTo(chain, tools, In(1));
-  chain.Add(tools.ForEach(formula::GatherElement{params.gather.lookup, SizeOf(y.dtype)},
-                          {y.shape.elements()}),
-            {In(0), rows}, {Out(0)});
+  chain.Add(PrepareGatherRows(params.gather.lookup, params.gather.y.dtype), {In(0), rows},
+            {Out(0)});
   return chain.Finish("rows");
 }
 

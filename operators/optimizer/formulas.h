@@ -96,9 +96,9 @@ struct AdamCorrection {
 };
 
 // The same for RectifiedAdam, from Liu et al., "On the variance of the adaptive learning rate and
-// beyond". Only the CPU runs it.
+// beyond".
 struct RectifiedCorrection : AdamCorrection {
-  void operator()(const Arrays& io, int64_t) const {
+  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t) const {
     const double steps = static_cast<double>(*io.in<int64_t>(0)) + 1;
     // How many squares the running mean stands for, in the end and by now.
     const double most = 2 / (1 - beta2) - 1;
@@ -162,7 +162,8 @@ struct LarsFactor {
 struct OptimizerFormulas {
   using Maps = List<Momentum, Adagrad, Adam, Adadelta, RmsProp, PlainStep, TimesFactor>;
   using Sums = List<Product>;
-  using Loops = List<AdamCorrection, WngradRate, ClipFactor, AdaptedRate, LarsFactor>;
+  using Loops =
+      List<AdamCorrection, RectifiedCorrection, WngradRate, ClipFactor, AdaptedRate, LarsFactor>;
   static const CpuFormulas& Cpu();
   static const CudaFormulas& Cuda();
 };

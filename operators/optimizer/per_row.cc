@@ -105,8 +105,7 @@ Kernel PerRowOperator::Cpu(const Params& params, const CpuDevice& cpu) {
   if (rows.indices) chain.Add(PrepareIndexCheck(rows.lookup), {In(*rows.indices)}, {});
   for (size_t i = 0; i < rows.state_row_bytes.size(); ++i)
     chain.Add(PrepareCopy(rows.state_row_bytes[i] * rows.lookup.length, cpu), {In(i)}, {Out(i)});
-  chain.Add({"rows", PrepareRowRule(rows)},
-            {In(0), In(1), In(2), In(3), In(4), In(5), In(6), In(7)},
+  chain.Add(PrepareRowRule(rows), {In(0), In(1), In(2), In(3), In(4), In(5), In(6), In(7)},
             {Out(0), Out(1), Out(2), Out(3)});
   return chain.Finish("rows");
 }

@@ -16,6 +16,7 @@ struct PerRowOperator {
   static double Flops(const Params& params) { return params.flops; }
   static double Bytes(const Params& params) { return params.bytes; }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct RowWiseSparseAdagrad : PerRowOperator {

@@ -1,12 +1,18 @@
 // Updates that are no element-wise formula: they keep state for a row as a whole, or in pairs. A
-// *rule* is the constants of one, and row_rules_cpu.cc has what each does to a row.
+// *rule* is the constants of one, and row_rules-inl.h has what each does to a row.
 #pragma once
 
+#include <limits>
+#include <optional>
 #include <variant>
+#include <vector>
 
 #include "doppio/kernels/lookup/lookup.h"
 #include "doppio/operators/optimizer/formulas.h"
-#include "doppio/runtime/kernel/kernel.h"
+
+namespace doppio {
+struct Kernel;  // Declared here to keep this header light enough for nvcc.
+}
 
 namespace doppio::ops {
 namespace rule {
@@ -65,6 +71,6 @@ struct RuleRows {
 };
 
 // Works on the outputs, which must hold the state already. The indices must have been checked.
-Kernel::Function PrepareRowRule(const RuleRows& rows);
+Kernel PrepareRowRule(const RuleRows& rows);
 
 }  // namespace doppio::ops

@@ -2,9 +2,14 @@
 #pragma once
 
 #include <variant>
+#include <vector>
 
-#include "doppio/kernels/lookup/rows.h"
+#include "doppio/kernels/lookup/lookup.h"
 #include "doppio/operators/optimizer/formulas.h"
+
+namespace doppio {
+struct Kernel;  // Declared here to keep this header light enough for nvcc.
+}
 
 namespace doppio::ops {
 

@@ -1,3 +1,4 @@
+#include "doppio/kernels/lookup/rows.h"
 #include "doppio/operators/optimizer/row_update.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,5 +1,6 @@
 #include "doppio/operators/optimizer/sparse.h"
 #include "doppio/kernels/compose/toolkit_for.h"
+#include "doppio/kernels/lookup/rows.h"
 
 namespace doppio::ops {
 namespace {
@@ -48,27 +49,10 @@ SparseOptimizer::Params SparseOptimizer::InferRows(Specs& io, const RowUpdate& u
 }
 
 Kernel SparseOptimizer::Cpu(const Params& params, const CpuDevice& cpu) {
-  const auto& [update, lookup, spec, bytes] = params;
-  const ToolkitFor tools(cpu);
   Chain chain;
-  chain.Add(PrepareIndexCheck(lookup), {In(update.indices)}, {});
-  std::vector<Slot> inputs(update.operands.size());
-  std::vector<Slot> outputs;
-  for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = In(update.InputOf(i));
-  for (const int operand : update.results) {
-    outputs.push_back(Out(outputs.size()));
-    if (update.operands[operand] != kByIndex) continue;
-    chain.Add(tools.Copy(spec), {std::exchange(inputs[operand], outputs.back())}, {outputs.back()});
-  }
-  if (const auto* adam = std::get_if<formula::Adam>(&update.formula))
-    inputs.back() = AddAdamCorrection(tools, chain, *adam, inputs.back());
-  if (const auto* adam = std::get_if<formula::RectifiedAdam>(&update.formula)) {
-    const Slot iteration = std::exchange(inputs.back(), TemporaryFloats(chain, {}));
-    chain.Add(tools.ForEach(formula::RectifiedCorrection{{adam->beta1, adam->beta2}}, {1}),
-              {iteration}, {inputs.back()});
-  }
-  inputs.push_back(In(update.indices));
-  chain.Add(PrepareRowUpdate(update, lookup), inputs, outputs);
+  const Slot indices = In(params.update.indices);
+  chain.Add(PrepareIndexCheck(params.lookup), {indices}, {});
+  params.AddUpdate(ToolkitFor(cpu), chain, PrepareRowUpdate(params.update, params.lookup), indices);
   return chain.Finish("rows");
 }
 

@@ -14,6 +14,28 @@ struct SparseOptimizer {
     Lookup lookup;
     TensorSpec table;
     size_t bytes;
+
+    // Adds `kernel`, which is (operands..., indices) -> (results), and the links that it needs.
+    void AddUpdate(const Toolkit& tools, Chain& chain, Kernel kernel, Slot indices) const {
+      std::vector<Slot> inputs(update.operands.size());
+      std::vector<Slot> outputs;
+      for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = In(update.InputOf(i));
+      for (const int operand : update.results) {
+        outputs.push_back(Out(outputs.size()));
+        if (update.operands[operand] != kByIndex) continue;
+        chain.Add(tools.Copy(table), {std::exchange(inputs[operand], outputs.back())},
+                  {outputs.back()});
+      }
+      if (const auto* adam = std::get_if<formula::Adam>(&update.formula))
+        inputs.back() = AddAdamCorrection(tools, chain, *adam, inputs.back());
+      if (const auto* adam = std::get_if<formula::RectifiedAdam>(&update.formula)) {
+        const Slot iteration = std::exchange(inputs.back(), TemporaryFloats(chain, {}));
+        chain.Add(tools.ForEach(formula::RectifiedCorrection{{adam->beta1, adam->beta2}}, {1}),
+                  {iteration}, {inputs.back()});
+      }
+      inputs.push_back(indices);
+      chain.Add(std::move(kernel), inputs, outputs);
+    }
   };
 
   static Params InferRows(Specs& io, const RowUpdate& update);
@@ -22,6 +44,7 @@ struct SparseOptimizer {
   }
   static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct SparseAdagrad : Named<"SparseAdagrad", SparseOptimizer, "Adagrad on some rows."> {
@@ -115,6 +138,7 @@ struct SparseWngrad {
   }
   static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct SparseMomentumSGDUpdate
@@ -179,6 +203,7 @@ struct ScatterWeightedSum {
   }
   static double Bytes(const Params& params) { return static_cast<double>(params.bytes); }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 }  // namespace doppio::ops

@@ -7,8 +7,6 @@ bool HasWeights(SegmentReducer reducer) {
   return reducer == SegmentReducer::kWeightedSum || reducer == SegmentReducer::kPositionalSum;
 }
 
-bool IsMaximum(SegmentReducer reducer) { return reducer >= SegmentReducer::kMax; }
-
 void DescribeGroups(Schema& op, Grouping grouping) {
   if (grouping == Grouping::kLengths) return void(op.Input("lengths", kIndices, kLengthsDoc));
   op.Input("segment_ids", kIndices,

@@ -20,6 +20,7 @@ struct SegmentOperator {
   static double Flops(const Params& params);
   static std::optional<double> Bytes(const Params& params) { return params.bytes; }
   static Kernel Cpu(const Params& params, const CpuDevice&);
+  static Kernel Cuda(const Params& params, const CudaDevice&);
 
   Grouping grouping;
   SegmentReducer reducer;

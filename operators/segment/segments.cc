@@ -2,6 +2,7 @@
 
 #include "doppio/kernels/lookup/lengths.h"
 #include "doppio/kernels/lookup/rows.h"
+#include "doppio/operators/segment/errors.h"
 
 namespace doppio::ops {
 namespace {
@@ -46,15 +47,10 @@ class SegmentWalk {
     int64_t greatest = -1;
     for (int64_t row = 0; row < operands_.rows.count; ++row) {
       const int64_t id = type.At(groups_, row);
-      if (!InRange(id, limit)) RefuseId(row, limit);
+      if (!InRange(id, limit)) RefuseSegmentId(row, id, limit);
       greatest = std::max(greatest, id);
     }
     return greatest + 1;
-  }
-
-  [[noreturn]] void RefuseId(int64_t row, int64_t limit) const {
-    Require(Id(row) >= 0, "segment id {} at position {} is negative", Id(row), row);
-    Fail("segment id {} at position {} is outside the {} segments", Id(row), row, limit);
   }
 
   void ForEachSpan(int64_t count, const int64_t* offsets, const KeyedPosition* order) const {
@@ -74,9 +70,8 @@ class SegmentWalk {
     if (segments_.late) ResizeResult(operands_.rows.count = lengths.Total(groups_));
     const int64_t* offsets = lengths.Offsets(groups_, operands_.rows.count, io_.scratch);
     for (int64_t i = 0; segments_.reducer == SegmentReducer::kPositionalSum && i < count_; ++i) {
-      Require(lengths.At(groups_, i) <= segments_.longest,
-              "length {} at position {} is above the {} weights", lengths.At(groups_, i), i,
-              segments_.longest);
+      const int64_t length = lengths.At(groups_, i);
+      if (length > segments_.longest) RefuseLongSegment(i, length, segments_.longest);
     }
     ForEachSpan(count_, offsets, nullptr);
   }
@@ -86,8 +81,7 @@ class SegmentWalk {
     int64_t count = 0;
     for (int64_t row = 0; row < operands_.rows.count; ++row) {
       const int64_t id = Id(row);
-      if (id != count && (id != count - 1 || row == 0))
-        Fail("segment id {} at position {} is out of turn: ids go up from 0 without gaps", id, row);
+      if (id != count && (id != count - 1 || row == 0)) RefuseSortedId(row, id);
       offsets[count] = row;  // It stays only if the segment is new. This needs no branch.
       count = id + 1;
     }

@@ -5,6 +5,7 @@
 #include "doppio/kernels/layout/extent.h"
 #include "doppio/kernels/lookup/lookup.h"
 #include "doppio/kernels/lookup/sort.h"
+#include "doppio/operators/segment/reducer.h"
 #include "doppio/operators/segment/rowwise_table.h"
 
 namespace doppio::ops {
@@ -13,16 +14,6 @@ enum class Grouping : uint8_t {
   kLengths,     // The number of consecutive rows in each segment.
   kSortedIds,   // Each row's segment: they start at 0 and go up by 0 or 1.
   kUnsortedIds  // Each row's segment, in any order.
-};
-
-enum class SegmentReducer : uint8_t {
-  kSum,
-  kMean,
-  kWeightedSum,
-  kPositionalSum,  // Has a weight for each position within a segment.
-  kMax,
-  kLogSumExp,
-  kLogMeanExp
 };
 
 // The positions of a kernel's operands among the operator's inputs.

@@ -190,6 +190,8 @@ void Net::FindUpdates(const NetDef& def) {
   for (Step& step : steps_) {
     if (!step.device().is_cuda()) continue;
     critical_ = true;  // Its work is still queued when the next step begins.
+    // What runs on the CPU waits when it reads a result of the GPU's. Iter reads none.
+    if (!step.op().entry().has_cuda) continue;
     if (std::ranges::any_of(step.outputs(), [&](const Blob* blob) { return state.contains(blob); }))
       step.AwaitChecksFirst();
   }

@@ -89,6 +89,7 @@ TEST(Index, GatherAndScatterTuples) {
   };
   EXPECT_EQ(mean(kMax, kMax, kMax - 3), Int64Tensor({2}, {kMax - 1, -5}));
   EXPECT_EQ(mean(-1, -1, -2), Int64Tensor({2}, {-2, -5}));
+  ExpectFallback("ScatterND");
 }
 
 TEST(Index, TensorScatter) {
