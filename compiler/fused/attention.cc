@@ -30,12 +30,21 @@ AttentionParams SizesOf(const AttentionOperands& operands) {
 }
 
 // Adds a kernel that writes Y densely. `result` is the fused operator's output, as a view of Y.
-void AddDenseAttention(DeferredChain::PrepareLink prepare, const std::vector<Slot>& inputs,
+void AddDenseAttention(DeferredChain::Work work, const std::vector<Slot>& inputs,
                        const ViewedValue& result, DeferredChain& chain) {
-  if (result.view.IsDense()) return chain.Add(std::move(prepare), inputs, {Out(0)});
+  if (result.view.IsDense()) return chain.Add(std::move(work), inputs, {Out(0)});
   const Slot y = chain.Temporary(result.source->bytes());
-  chain.Add(std::move(prepare), inputs, {y});
+  chain.Add(std::move(work), inputs, {y});
   chain.AddCopy({DType::kFloat32, result.view.CopyAxes()}, y, Out(0));
+}
+
+static_assert(3 + kMaxAttentionMasks == Chain::kMaxSlots);
+
+// Nothing, unless softmax's kernels can find the matrices where they lie.
+std::optional<StridedMatrices> MatricesInPlace(const StridedView& view) {
+  std::optional<StridedMatrices> matrices = view.AsMatrices();
+  if (matrices && matrices->batch.size() > kMaxAttentionBatchRuns) matrices.reset();
+  return matrices;
 }
 
 std::optional<DeferredChain> PlanSoftmaxAttention(const AttentionOperands& operands,
@@ -51,28 +60,26 @@ std::optional<DeferredChain> PlanSoftmaxAttention(const AttentionOperands& opera
   std::vector<Slot> inputs;
   for (StridedMatrices* matrices : {&a.q, &a.k, &a.v}) {
     const ViewedValue& operand = operands.qkv[inputs.size()];
-    const std::optional<StridedMatrices> strided = operand.view.AsMatrices();
+    const std::optional<StridedMatrices> strided = MatricesInPlace(operand.view);
     const bool in_place =
         strided && (strided->column_stride == 1 || (matrices == &a.k && strided->row_stride == 1));
     *matrices = in_place ? *strided : StridedView(operand.view.shape()).AsMatrices().value();
     inputs.push_back(in_place ? operand.SlotIn(chain) : operand.DenseSlotIn(chain));
   }
   for (const AttentionOperands::Mask& mask : operands.masks) {
-    const std::optional<StridedMatrices> values = mask.values.view.AsMatrices();
+    const std::optional<StridedMatrices> values = MatricesInPlace(mask.values.view);
     if (!values || values->column_stride < 0 || values->column_stride > 1 ||
-        inputs.size() == Chain::kMaxSlots)
+        a.masks.size() == kMaxAttentionMasks)
       return std::nullopt;
     a.masks.emplace_back(mask.action).values = *values;
     inputs.push_back(mask.values.SlotIn(chain));
   }
 
   const Shape& y = result.source->shape;
-  const std::optional<StridedMatrices> strided = result.view.Inverse(y).AsMatrices();
+  const std::optional<StridedMatrices> strided = MatricesInPlace(result.view.Inverse(y));
   const bool in_place = strided && strided->column_stride == 1;
   a.y = in_place ? *strided : StridedView(y).AsMatrices().value();
-  const auto prepare = [a](const CpuDevice& cpu) { return PrepareSoftmaxAttention(a, cpu); };
-  in_place ? chain.Add(prepare, inputs, {Out(0)})
-           : AddDenseAttention(prepare, inputs, result, chain);
+  in_place ? chain.Add(a, inputs, {Out(0)}) : AddDenseAttention(a, inputs, result, chain);
   return chain;
 }
 
@@ -140,13 +147,11 @@ std::optional<DeferredChain> PlanEntmaxAttention(const AttentionOperands& operan
     inputs[3] = mask.values.SlotIn(chain);
     if (mask.action.kind != AttentionMask::Kind::kKeepIfFalse) continue;
     const Slot negated = chain.Temporary(mask.values.source->bytes());
-    chain.Add(
-        [flags = mask.values.source->shape](const CpuDevice& cpu) { return Not::Cpu(flags, cpu); },
-        {std::exchange(inputs[3], negated)}, {negated});
+    chain.Add(InferredOperator{internal::Entry<Not>(), mask.values.source->shape},
+              {std::exchange(inputs[3], negated)}, {negated});
   }
   if (operands.alphas) inputs[4] = operands.alphas->SlotIn(chain);
-  AddDenseAttention([p](const CpuDevice& cpu) { return PrepareAttention(p, cpu); }, inputs, result,
-                    chain);
+  AddDenseAttention(p, inputs, result, chain);
   return chain;
 }
 

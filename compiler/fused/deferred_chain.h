@@ -1,14 +1,27 @@
-// What a fused operator's Infer returns: a chain whose kernels are still to be prepared.
+// What a fused operator's Infer returns: a chain whose kernels are still to be prepared, for
+// whichever device it runs on.
 #pragma once
+
+#include <variant>
 
 #include "doppio/kernels/chain/chain.h"
 #include "doppio/kernels/copy/rearrange.h"
+#include "doppio/operators/attention/gpu_attention.h"
+#include "doppio/operators/attention/rotary.h"
 
 namespace doppio::ops {
 
+// A built-in operator, with what its Infer returned.
+struct InferredOperator {
+  internal::OpEntry entry;
+  std::any params;
+};
+
 class DeferredChain {
  public:
-  using PrepareLink = std::function<Kernel(const CpuDevice&)>;
+  // What a link does. A Literal is written to its output.
+  using Work = std::variant<InferredOperator, Literal, Rearrangement, Rotation, SoftmaxAttention,
+                            AttentionParams>;
 
   explicit DeferredChain(std::string kernel_name) : kernel_name_(std::move(kernel_name)) {}
 
@@ -17,20 +30,15 @@ class DeferredChain {
     internal::RequireWithinMemoryCap(size);  // So that their sum cannot overflow.
     return temporaries_.Temporary(size);
   }
-  void Add(PrepareLink prepare, std::vector<Slot> inputs, std::vector<Slot> outputs) {
-    links_.push_back({std::move(prepare), std::move(inputs), std::move(outputs)});
+  void Add(Work work, std::vector<Slot> inputs, std::vector<Slot> outputs) {
+    links_.push_back({std::move(work), std::move(inputs), std::move(outputs)});
   }
 
-  void AddCopy(const Rearrangement& copy, Slot from, Slot to) {
-    Add([copy = copy.Merged()](const CpuDevice& cpu) { return PrepareRearrangement(copy, cpu); },
-        {from}, {to});
-  }
+  void AddCopy(const Rearrangement& copy, Slot from, Slot to) { Add(copy.Merged(), {from}, {to}); }
 
-  Kernel Prepare(const CpuDevice& cpu) const {
-    Chain chain = temporaries_;
-    for (const Link& link : links_) chain.Add(link.prepare(cpu), link.inputs, link.outputs);
-    return chain.Finish(kernel_name_);
-  }
+  Kernel Prepare(const CpuDevice& cpu) const;
+  // Nothing, if an operator has no CUDA kernel.
+  std::optional<Kernel> Prepare(const CudaDevice& gpu) const;
 
   TensorSpec output;
   double flops = 0;
@@ -38,7 +46,7 @@ class DeferredChain {
 
  private:
   struct Link {
-    PrepareLink prepare;
+    Work work;
     std::vector<Slot> inputs;
     std::vector<Slot> outputs;
   };

@@ -60,6 +60,8 @@ void ElementwiseChain::Describe(Schema& op) {
 }
 
 ElementwiseChain::Params ElementwiseChain::Infer(Specs& io) const {
+  Require(actions.size() <= kMaxActions, "has {} actions, but may have at most {}", actions.size(),
+          kMaxActions);
   Shape shape = io.input(0).shape;
   Params params = {0, shape};
   int input = 0;

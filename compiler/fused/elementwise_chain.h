@@ -12,6 +12,7 @@ struct ElementwiseChain {
       "Applies `actions` to X in turn. All but Relu take the next operand.";
   // kSubFrom and kDivInto have the operand on the left. kSum is a kAdd that refuses to broadcast.
   enum Action : uint8_t { kClamp, kAdd, kSub, kMul, kDiv, kSubFrom, kDivInto, kSum };
+  static constexpr int kMaxActions = 32;
   Integers actions;
 
   // The action that gives the same result when the two operands trade places.
@@ -35,6 +36,7 @@ struct ElementwiseChain {
   Params Infer(Specs& io) const;
   static double Flops(const Params& params);
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 // A link whose operand has the element p / repeat % period for position p of the result.

@@ -4,7 +4,6 @@
 
 #include "doppio/base/lists.h"
 #include "doppio/base/name_map.h"
-#include "doppio/kernels/copy/bytes.h"
 #include "doppio/operators/family.h"
 #include "doppio/runtime/tensor/tensor_proto.h"
 
@@ -90,9 +89,7 @@ DeferredChain PartByPart(const std::deque<InferredPart>& parts) {
     }
     chain.flops += part.inference.cost.flops;
     if (!has_work) continue;
-    chain.Add([prepare = part.op.entry().cpu, params = part.inference.params](
-                  const CpuDevice& cpu) { return prepare(params, cpu); },
-              inputs, outputs);
+    chain.Add(InferredOperator{part.op.entry(), part.inference.params}, inputs, outputs);
   }
   return chain;
 }
@@ -105,8 +102,7 @@ Slot SlotToRead(const PartValue& value, int64_t elements, DeferredChain& chain) 
     return In(*value.input);
   }
   const Slot slot = chain.Temporary(value.bytes());
-  chain.Add([values = value.elements](const CpuDevice&) { return PrepareConstant(values); }, {},
-            {slot});
+  chain.Add(value.elements, {}, {slot});
   return slot;
 }
 

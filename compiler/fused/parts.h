@@ -53,6 +53,9 @@ class FusedParts {
   static double Flops(const Params& chain) { return chain->flops; }
   static double Bytes(const Params& chain) { return chain->bytes; }
   static Kernel Cpu(const Params& chain, const CpuDevice& cpu) { return chain->Prepare(cpu); }
+  static std::optional<Kernel> Cuda(const Params& chain, const CudaDevice& gpu) {
+    return chain->Prepare(gpu);
+  }
 
  protected:
   // Is given the last part's output. It returns nothing to let the parts run in turn.

@@ -22,12 +22,10 @@ std::optional<DeferredChain> PlanRotation(const RotaryValues& values, bool inter
     views.push_back(operand->view);
     slots.push_back(operand->SlotIn(chain));
   }
-  const auto body = RotationOf({views[0], views[1], views[2]}, interleaved, angle_per_element);
-  if (!body) return std::nullopt;
-  const Loop loop = {values[0]->shape.elements() / body->width, body->width};
-  chain.flops = 6 * static_cast<double>(loop.count * body->pairs);
-  chain.Add([body = LoopBody(*body), loop](const CpuDevice&) { return PrepareLoop(body, loop); },
-            slots, {Out(0)});
+  const auto rotation = RotationOf({views[0], views[1], views[2]}, interleaved, angle_per_element);
+  if (!rotation) return std::nullopt;
+  chain.flops = RotaryEmbedding::Flops(*rotation);
+  chain.Add(*rotation, slots, {Out(0)});
   return chain;
 }
 

@@ -1,6 +1,5 @@
 #include "doppio/compiler/fused/row_norm.h"
 
-#include "doppio/kernels/chain/chain.h"
 #include "doppio/kernels/layout/broadcast.h"
 #include "doppio/operators/checks.h"
 
@@ -52,12 +51,7 @@ double RowNorm::Flops(const Params& params) {
 Kernel RowNorm::Cpu(const Params& params, const CpuDevice& cpu) {
   Kernel norm = PrepareRowNorm(params.rows);
   if (!params.afterwards) return norm;
-  Chain chain;
-  const Slot normalized = TemporaryFloats(chain, params.afterwards->first_shape);
-  chain.Add(norm, {In(kX)}, {normalized});
-  chain.Add(ElementwiseChain::Cpu(*params.afterwards, cpu), {normalized, In(kScale), In(kShift)},
-            {Out(0)});
-  return chain.Finish(norm.name);
+  return FollowedBy(norm, ElementwiseChain::Cpu(*params.afterwards, cpu), params);
 }
 
 }  // namespace doppio::ops

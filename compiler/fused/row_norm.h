@@ -2,6 +2,7 @@
 #pragma once
 
 #include "doppio/compiler/fused/elementwise_chain.h"
+#include "doppio/kernels/chain/chain.h"
 
 namespace doppio::ops {
 
@@ -34,6 +35,17 @@ struct RowNorm {
   Params Infer(Specs& io) const;
   static double Flops(const Params& params);
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
+
+ private:
+  // `affine` is the kernel for `params.afterwards`.
+  static Kernel FollowedBy(const Kernel& norm, const Kernel& affine, const Params& params) {
+    Chain chain;
+    const Slot normalized = TemporaryFloats(chain, params.afterwards->first_shape);
+    chain.Add(norm, {In(kX)}, {normalized});
+    chain.Add(affine, {normalized, In(kScale), In(kShift)}, {Out(0)});
+    return chain.Finish(norm.name);
+  }
 };
 
 // (X, scale or null, shift or null) -> (Y). A shift needs a scale.

@@ -4,9 +4,6 @@
 namespace doppio::ops {
 namespace {
 
-// Each operator that joins a chain copies it.
-constexpr int kMaxActions = 32;
-
 bool CanChain(const Node& node) {
   return node.Is<Relu, ElementwiseChain>() || IsArithmetic(node) ||
          (node.Is<Sum>() && node.input_count() > 1);
@@ -44,7 +41,7 @@ void ChainElementwise(Graph& graph) {
     Argument& actions = internal::ResetArgument(def, "actions");
     AppendLinks(*first, start, def, actions);
     AppendLinks(second, second.input(0) == first->output() ? 0 : 1, def, actions);
-    if (actions.ints_size() > kMaxActions) return false;
+    if (actions.ints_size() > ElementwiseChain::kMaxActions) return false;
     graph.EmitFused({first, &second}, std::move(def));
     return true;
   });

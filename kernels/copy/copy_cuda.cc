@@ -1,6 +1,4 @@
 #include "doppio/kernels/copy/bytes.h"
-#include "doppio/kernels/copy/copy_kernels.h"
-#include "doppio/kernels/copy/rearrange.h"
 #include "doppio/kernels/cuda/host.h"
 
 namespace doppio::ops {
@@ -19,16 +17,6 @@ Kernel PrepareCopy(size_t bytes, const CudaDevice&) {
             internal::Check(cudaMemcpyAsync(io.outputs[0], io.inputs[0], bytes,
                                             cudaMemcpyDeviceToDevice, QueueOf(io).stream),
                             "cudaMemcpyAsync");
-          }};
-}
-
-// Neighbouring threads write neighbouring elements.
-Kernel PrepareRearrangement(const Rearrangement& copy, const CudaDevice&) {
-  return {"strided", [copy, indexer = IndexerOf(copy.axes)](const Buffers& io) {
-            const auto bytes = static_cast<int64_t>(SizeOf(copy.dtype));
-            cuda::CopyStrided(QueueOf(io), copy.elements(), indexer, bytes,
-                              io.in<std::byte>(0) + copy.from * bytes,
-                              io.out<std::byte>(0) + copy.to * bytes);
           }};
 }
 

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "doppio/kernels/copy/copy_kernels.h"
 #include "doppio/kernels/copy/element.h"
 #include "doppio/kernels/cuda/map.cuh"
@@ -20,8 +22,19 @@ void CopyStrided(const Queue& queue, int64_t count, const Indexer& indexer, size
                  const void* source, void* target) {
   ForEach(queue, count, [=] __device__(int64_t i) {
     const Indexer::Offsets place = indexer.At(i);
-    CopyElement(bytes, source, place.a, target, place.b);
+    if (bytes != sizeof(int4)) return CopyElement(bytes, source, place.a, target, place.b);
+    static_cast<int4*>(target)[place.b] = static_cast<const int4*>(source)[place.a];
   });
+}
+
+void WriteBytes(const Queue& queue, const void* source, size_t bytes, void* target) {
+  std::array<uint8_t, 256> piece = {};
+  for (size_t done = 0; done < bytes; done += piece.size()) {
+    const size_t count = std::min(piece.size(), bytes - done);
+    std::copy_n(static_cast<const uint8_t*>(source) + done, count, piece.begin());
+    uint8_t* const to = static_cast<uint8_t*>(target) + done;
+    ForEach(queue, static_cast<int64_t>(count), [=] __device__(int64_t i) { to[i] = piece[i]; });
+  }
 }
 
 }  // namespace doppio::ops::cuda

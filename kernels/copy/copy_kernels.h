@@ -22,9 +22,12 @@ void FillWith(const Queue& queue, int64_t count, T value, T* y) {
   FillBits<Bits>(queue, count, std::bit_cast<Bits>(value), nullptr, reinterpret_cast<Bits*>(y));
 }
 
-// Copies `count` elements of `bytes` each. The indexer's a is in the source, and its b in the
-// target.
+// Copies `count` words of `bytes` each, a power of two up to 16. The indexer's a is in the source,
+// and its b in the target.
 void CopyStrided(const Queue& queue, int64_t count, const Indexer& indexer, size_t bytes,
                  const void* source, void* target);
+
+// Writes a few bytes of the host's. They travel as a kernel's arguments, so a graph can hold them.
+void WriteBytes(const Queue& queue, const void* source, size_t bytes, void* target);
 
 }  // namespace doppio::ops::cuda

@@ -2,6 +2,7 @@
 #include "doppio/kernels/cuda/host.h"
 #include "doppio/operators/attention/attention.h"
 #include "doppio/operators/attention/attention_kernels.h"
+#include "doppio/operators/attention/gpu_attention.h"
 #include "doppio/operators/attention/scratch.h"
 
 namespace doppio::ops {
@@ -162,7 +163,7 @@ class GpuAttention {
 };
 
 template <bool kGradient>
-Kernel PrepareGpuAttention(const AttentionParams& p, const CudaDevice& gpu) {
+Kernel PrepareSlabs(const AttentionParams& p, const CudaDevice& gpu) {
   const int multiprocessors = internal::CudaStream::Of(gpu).gpu().multiprocessors;
   return kFloats.Visit(p.dtype, [&]<class T>(T) -> Kernel {
     const GpuAttention<T> attention(p, kGradient, multiprocessors);
@@ -173,12 +174,16 @@ Kernel PrepareGpuAttention(const AttentionParams& p, const CudaDevice& gpu) {
 
 }  // namespace
 
+Kernel PrepareGpuAttention(const AttentionParams& params, const CudaDevice& gpu) {
+  return PrepareSlabs<false>(params, gpu);
+}
+
 Kernel Attention::Cuda(const AttentionCall& call, const CudaDevice& gpu) {
-  return PrepareAttentionCall(call, gpu, PrepareGpuAttention<false>, PrepareGpuConversion);
+  return PrepareAttentionCall(call, gpu, PrepareGpuAttention, PrepareGpuConversion);
 }
 
 Kernel AttentionGradient::Cuda(const AttentionCall& call, const CudaDevice& gpu) {
-  return PrepareAttentionCall(call, gpu, PrepareGpuAttention<true>, PrepareGpuConversion);
+  return PrepareAttentionCall(call, gpu, PrepareSlabs<true>, PrepareGpuConversion);
 }
 
 }  // namespace doppio::ops

@@ -1,6 +1,9 @@
 #include "doppio/operators/attention/rotary.h"
 
+#include "doppio/kernels/copy/bytes.h"
+#include "doppio/kernels/formula/prepare.h"
 #include "doppio/kernels/layout/broadcast.h"
+#include "doppio/operators/checks.h"
 
 namespace doppio::ops {
 
@@ -15,7 +18,7 @@ void RotaryEmbedding::Describe(Schema& op) {
   op.Arg("rotated", rotated, "Unless it is 0, 2 * pairs must be this.");
 }
 
-Recipe RotaryEmbedding::Infer(Specs& io) const {
+Rotation RotaryEmbedding::Infer(Specs& io) const {
   const auto [x, cos, sin] = io.inputs<3>();
   RequireSpec(sin, cos);
   const int last = x.Axis(-1);
@@ -28,17 +31,19 @@ Recipe RotaryEmbedding::Infer(Specs& io) const {
   const Shape angles = x.shape.With(last, pairs);
   Require(BroadcastShape(cos.shape, angles) == angles, "cos {} must broadcast to {}", cos, angles);
   io.SetOutput(0, x.dtype, x.shape);
-  if (angles.elements() == 0) return CopyRecipe(x);
+  if (angles.elements() == 0) return {{.width = x.shape.elements()}, 1};
 
   const StridedView table(cos.shape);
-  const formula::RotateRow body =
-      RotationOf({StridedView(x.shape), table, table}, interleaved).value();
-  const Loop loop = {x.shape.Before(last).elements(), x.shape[last]};
-  return {PerElement(6, angles), [=](const Toolkit& tools) { return tools.ForEach(body, loop); }};
+  return RotationOf({StridedView(x.shape), table, table}, interleaved).value();
 }
 
-std::optional<formula::RotateRow> RotationOf(const std::array<StridedView, 3>& operands,
-                                             bool interleaved, bool angle_per_element) {
+Kernel RotaryEmbedding::Cpu(const Rotation& rotation, const CpuDevice& cpu) {
+  if (rotation.row.pairs == 0) return PrepareCopy(rotation.bytes(), cpu);
+  return PrepareLoop(rotation.row, {rotation.rows, rotation.row.width});
+}
+
+std::optional<Rotation> RotationOf(const std::array<StridedView, 3>& operands, bool interleaved,
+                                   bool angle_per_element) {
   const Shape& x = operands[0].shape();
   const int last = x.rank() - 1;
   const int64_t angles = operands[1].shape()[operands[1].shape().rank() - 1];
@@ -56,7 +61,7 @@ std::optional<formula::RotateRow> RotationOf(const std::array<StridedView, 3>& o
       body.axes[body.rank++].strides[i] = (*strides)[axis];
     }
   }
-  return body;
+  return Rotation{body, x.Before(last).elements()};
 }
 
 }  // namespace doppio::ops

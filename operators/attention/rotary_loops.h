@@ -1,4 +1,4 @@
-// The loop body of RotaryEmbedding.
+// The CPU's loop body of RotaryEmbedding. The CUDA kernel takes its sizes and strides.
 #pragma once
 
 #include "doppio/kernels/formula/formula.h"
@@ -16,7 +16,7 @@ struct RotateRow {
     Offsets strides;
   };
 
-  DOPPIO_ANY_DEVICE void operator()(const Arrays& io, int64_t row) const {
+  void operator()(const Arrays& io, int64_t row) const {
     float* const y = io.out(0) + row * width;
     Offsets at = first;
     for (int axis = 0; axis < rank; row /= axes[axis].size, ++axis) {
@@ -31,8 +31,7 @@ struct RotateRow {
 
   // Pair i is the elements at kStep * i and `gap` later.
   template <int64_t kStep>
-  DOPPIO_ANY_DEVICE void Rotate(const float* x, const float* cos, const float* sin, int64_t gap,
-                                float* y) const {
+  void Rotate(const float* x, const float* cos, const float* sin, int64_t gap, float* y) const {
     const int64_t count = pairs;
     const int64_t step = angle_per_element ? kStep : 1;
     const int64_t second = angle_per_element ? gap : 0;
@@ -56,11 +55,6 @@ struct RotateRow {
   // Those before the last, innermost first.
   int rank;
   Axis axes[kMaxAxes];
-};
-
-struct AttentionFormulas : NoFormulas {
-  using Loops = List<RotateRow>;
-  static const CudaFormulas& Cuda();
 };
 
 }  // namespace doppio::ops::formula

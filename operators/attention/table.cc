@@ -5,8 +5,7 @@
 namespace doppio::ops {
 
 void AttentionFamily(Table& table) {
-  AddOperators<NoFormulas, Attention, AttentionGradient>(table);
-  AddOperators<formula::AttentionFormulas, RotaryEmbedding>(table);
+  AddOperators<NoFormulas, Attention, AttentionGradient, RotaryEmbedding>(table);
 }
 
 }  // namespace doppio::ops

@@ -12,7 +12,7 @@ HWY_INLINE int64_t LabelOf(const RowJob& job, int64_t row, const FaultSink& faul
   const int64_t label = labels.wide ? static_cast<const int64_t*>(labels.data)[row]
                                     : static_cast<const int32_t*>(labels.data)[row];
   if (label == labels.ignore_index) return -1;
-  if (label >= 0 && label < job.layout.length) return label;
+  if (label >= 0 && label < labels.classes) return label;
   ReportFault(faults, row, label);
   return -1;
 }
@@ -42,7 +42,8 @@ HWY_INLINE void FinishRow(const RowJob& job, int64_t row, const FaultSink& fault
   const int64_t label = labelled && buffer.is_leader() ? LabelOf(job, row, faults) : -1;
   if constexpr (kFunction <= RowFunction::kEntmax) {
     load_logits();
-    buffer.rows.extra = label >= 0 ? Read<T>(job.values, row * job.layout.length + label) : 0;
+    buffer.rows.extra =
+        label >= 0 ? Read<T>(job.labels.logits, row * job.labels.classes + label) : 0;
     value = ApplyToRows<RowFunction::kLoss>(buffer.rows);
   }
   if (buffer.is_leader()) Write(labelled && label < 0 ? 0 : value, job.row_results, row);

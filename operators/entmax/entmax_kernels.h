@@ -17,6 +17,8 @@ struct Labels {
   const void* data;
   bool wide;  // int64 if set, otherwise int32.
   int64_t ignore_index;
+  int64_t classes;
+  AnyFloatInput logits;  // [rows, classes], for a forward function.
 };
 
 // The arguments of a launch. Unused arrays are null. `results` may alias `values` or `other`.
@@ -36,7 +38,9 @@ struct RowJob {
   Labels labels;
   AnyFloatInput dloss;
   AnyFloatOutput row_results;
-  std::byte* scratch;  // Only for long rows.
+  // Only for long rows. With `lengths`, a row has only that many of the layout's elements.
+  std::byte* scratch;
+  const int64_t* lengths;
 };
 
 // T is float or double.

@@ -3,10 +3,10 @@
 // shared memory, and spill to scratch memory if any thread runs out.
 #pragma once
 
-#include "doppio/kernels/cuda/any_float.cuh"
 #include "doppio/kernels/entmax/rows-inl.h"
 #include "doppio/kernels/softmax/group_row.cuh"
 #include "doppio/operators/entmax/entmax_kernels.h"
+#include "doppio/operators/entmax/row_span.cuh"
 
 namespace doppio::ops::cuda {
 
@@ -38,12 +38,14 @@ class LongRows {
   HWY_INLINE explicit LongRows(const RowJob& job)
       : rows{.width = kBlockSize},
         layout_(job.layout),
+        lengths_(job.lengths),
         spill_(job.scratch + blockIdx.x * SpillBytes(job.layout.length)) {}
 
   template <class Body>
   HWY_INLINE void ForEachRow(const Body& body) {
     for (int64_t row = blockIdx.x; row < layout_.rows(); row += gridDim.x) {
-      start_ = layout_.Start(row);
+      span_ = {layout_.Start(row), lengths_ != nullptr ? lengths_[row] : layout_.length,
+               layout_.inner};
       body(row);
     }
   }
@@ -55,7 +57,8 @@ class LongRows {
   template <class Apply>
   HWY_INLINE T FindCutoff(const AnyFloatInput& logits, const Apply& apply) {
     Pack<T> maxima = Pack<T>::Filled(-kInfinity<T>);
-    ReadRow(logits, [&](int64_t, int e, T value) { maxima.elements[e] = Max(maxima[e], value); });
+    span_.ForEach(logits,
+                  [&](int64_t, int e, T value) { maxima.elements[e] = Max(maxima[e], value); });
     SetArrays(SharedArray<std::byte>(), kSharedSlots);
     rows.slots.count = kSize;
     const auto max = [](T a, T b) { return Max(a, b); };
@@ -81,7 +84,7 @@ class LongRows {
       SetArrays(attempt == 0 ? SharedArray<std::byte>() : spill_, capacity);
       rows.values[ThreadSlots::At(0)] = padding;
       found_ = 0;
-      ReadRow(values, [&](int64_t position, int, T value) {
+      span_.ForEach(values, [&](int64_t position, int, T value) {
         if (value <= cutoff) return;
         if (found_ < capacity) {
           rows.values[ThreadSlots::At(found_)] = value;
@@ -95,41 +98,34 @@ class LongRows {
   }
 
   HWY_INLINE void LoadOther(const AnyFloatInput& other) const {
-    rows.ForEach(
-        [&](int64_t i) { rows.other[i] = found_ > 0 ? Read<T>(other, Offset(positions_[i])) : 0; });
+    rows.ForEach([&](int64_t i) {
+      rows.other[i] = found_ > 0 ? Read<T>(other, span_.Offset(positions_[i])) : 0;
+    });
   }
 
   // Fills the row with `rest`, then writes the candidates. A thread fills the same positions that
   // it read, so the two steps need no barrier.
   HWY_INLINE void Store(const AnyFloatOutput& results, T rest) const {
-    for (int64_t first = ThreadInBlock() * kSize; first < layout_.length; first += kSpan) {
-      const auto at = PackRange<T>::From(start_ + first, layout_.length - first);
-      if (layout_.inner == 1) {
-        Write(Pack<T>::Filled(rest), results, at);
-      } else {
-        for (int e = 0; e < at.count; ++e) Write(rest, results, Offset(first + e));
-      }
-    }
+    for (int64_t first = ThreadInBlock() * kSize; first < span_.length; first += kStep)
+      span_.Store(Pack<T>::Filled(rest), results, first);
     ThreadSlots{found_}.ForEach(
-        [&](int64_t i) { Write(rows.values[i], results, Offset(positions_[i])); });
+        [&](int64_t i) { Write(rows.values[i], results, span_.Offset(positions_[i])); });
   }
 
   Rows rows;
 
  private:
   static constexpr int kSize = kPackSize<T>;
-  static constexpr int kSpan = kBlockSize * kSize;
+  static constexpr int kStep = RowSpan<T>::kStep;
   static constexpr int kSharedSlots = 2 * kSize;
   static constexpr int kArrays = 4;
 
   static constexpr int SlotsForAll(int64_t length) {
-    return static_cast<int>(CeilDiv(length, kSpan) * kSize);
+    return static_cast<int>(CeilDiv(length, kStep) * kSize);
   }
   static constexpr size_t BytesOf(int slots) {
     return static_cast<size_t>(slots) * kBlockSize * (kArrays * sizeof(T) + sizeof(int32_t));
   }
-
-  HWY_INLINE int64_t Offset(int64_t position) const { return start_ + position * layout_.inner; }
 
   HWY_INLINE void SetArrays(std::byte* memory, int slots) {
     const int64_t size = int64_t{slots} * kBlockSize;
@@ -139,32 +135,10 @@ class LongRows {
     positions_ = reinterpret_cast<int32_t*>(rows.values + kArrays * size);
   }
 
-  // Calls `visit(position, index in its pack, value)` over this thread's part of the row.
-  template <class Visit>
-  HWY_INLINE void ReadRow(const AnyFloatInput& array, const Visit& visit) const {
-    constexpr int kInFlight = 4;
-    for (int64_t first = ThreadInBlock() * kSize; first < layout_.length;
-         first += kInFlight * kSpan) {
-      Pack<T> packs[kInFlight];
-#pragma unroll
-      for (int k = 0; k < kInFlight; ++k) packs[k] = PackAt(array, first + k * kSpan);
-#pragma unroll
-      for (int i = 0; i < kInFlight * kSize; ++i) {
-        const int64_t position = first + i / kSize * kSpan + i % kSize;
-        if (position < layout_.length) visit(position, i % kSize, packs[i / kSize][i % kSize]);
-      }
-    }
-  }
-
-  HWY_INLINE Pack<T> PackAt(const AnyFloatInput& array, int64_t first) const {
-    const auto at = PackRange<T>::From(start_ + first, layout_.length - first);
-    if (layout_.inner == 1) return Read<T>(array, at);
-    return Pack<T>::Of([&](int e) { return e < at.count ? Read<T>(array, Offset(first + e)) : 0; });
-  }
-
   const RowLayout& layout_;
+  const int64_t* const lengths_;
   std::byte* const spill_;
-  int64_t start_ = 0;
+  RowSpan<T> span_ = {};
   int32_t* positions_ = nullptr;
   int found_ = 0;
 };
