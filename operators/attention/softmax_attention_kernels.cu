@@ -1,44 +1,19 @@
-// A block is 16 *lines* of 16 *lanes*. A line has kRows rows. Lane l has their scores for the keys
-// l, l + 16, l + 32 and l + 48 of a tile, and a pack of their sums in each *slice* of 64 columns.
+// The online softmax, and the merging of parts. softmax_tiles.cuh has the products.
 #include <cmath>
 #include <limits>
 
 #include "doppio/kernels/cuda/map.cuh"
 #include "doppio/kernels/cuda/thread_group.cuh"
-#include "doppio/operators/attention/softmax_attention_kernels.h"
+#include "doppio/operators/attention/softmax_tiles.cuh"
 
 namespace doppio::ops::cuda {
 namespace {
 
-using Job = SoftmaxAttentionJob;
-using Floats = Pack<float>;
+using namespace softmax_tiles;
 
-constexpr int kSize = kPackSize<float>;
-constexpr int kLanes = 16;
-constexpr int kSlice = kLanes * kSize;
-constexpr int kSlices = Job::kTileColumns / kSlice;
 // Finite, so that a tile of nothing but masked keys has weights of 0 and not NaN.
 constexpr float kNoTop = std::numeric_limits<float>::lowest();
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
-
-static_assert(kLanes * kLanes == kBlockSize && Job::kTileKeys == kSlice);
-
-// The padding sends the rows that neighbouring lanes read to different banks.
-using Tile = Floats[kSlice][kLanes + 1];
-
-struct BlockMemory {
-  Tile q_or_v;
-  Tile k_or_weights;
-  int64_t offsets[Job::kRowOperands][Job::kLargeTileRows];
-  int visible_keys[Job::kLargeTileRows];  // 0 for a row past the end.
-  // These are here to spare registers.
-  const float* k;
-  const float* v;  // At the first column.
-  int64_t first_total;
-  int first_column;
-};
-
-__device__ __forceinline__ int Least(int64_t a, int b) { return a < b ? static_cast<int>(a) : b; }
 
 // What a sum of weights for `top` is multiplied by once the top is `new_top`. A NaN in a row's
 // scores, or +infinity, makes only its RowTotal::sum NaN, so that `undefined` can still be 0.
@@ -103,9 +78,6 @@ class AttentionBlock {
  private:
   static constexpr int kTileRows = kRows * kLanes;
 
-  __device__ static BlockMemory& memory() { return *SharedArray<BlockMemory>(); }
-  __device__ static int line() { return ThreadInBlock() / kLanes; }
-  __device__ static int lane() { return ThreadInBlock() % kLanes; }
   __device__ static int Row(int i) { return line() * kRows + i; }
   __device__ static int Key(int first, int e) { return first + lane() + e * kLanes; }
 
@@ -123,75 +95,13 @@ class AttentionBlock {
     }
   }
 
-  // This lane's pack of the rows line, line + 16 and so on, which start at `offset(row)`. What lies
-  // outside the matrix is 0.
-  template <int kCount, class Offset>
-  __device__ __forceinline__ static std::array<Floats, kCount> Fetch(const float* matrix, int rows,
-                                                                     int columns,
-                                                                     const Offset& offset) {
-    std::array<Floats, kCount> packs;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const int row = line() + i * kLanes;
-      const int column = lane() * kSize;
-      packs[i] = row < rows
-                     ? PackRange<float>::From(offset(row) + column, columns - column).Load(matrix)
-                     : Floats{};
-    }
-    return packs;
-  }
-
-  // Puts the columns from `column` on of Q, times the scale, and of K into their tiles.
-  __device__ __forceinline__ void LoadQueriesAndKeys(int key, int column) const {
-    const HeadMatrices& layout = job_.k_matrices;
-    const bool transposed = layout.column_stride != 1;
-    const int keys = end_key_ - key;
-    const int columns = job_.width - column;
-    const int64_t pitch = transposed ? layout.column_stride : layout.row_stride;
-    const auto k =
-        Fetch<kSize>(memory().k + key * layout.row_stride + column * layout.column_stride,
-                     transposed ? columns : keys, transposed ? keys : columns,
-                     [=](int row) { return row * pitch; });
-    __syncthreads();  // Earlier reads of the tiles must finish first.
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      const int row = line() + i * kLanes;
-      if (!transposed) memory().k_or_weights[row][lane()] = k[i];
-#pragma unroll
-      for (int e = 0; e < kSize; ++e) {
-        if (transposed)
-          memory().k_or_weights[lane() * kSize + e][row / kSize].elements[row % kSize] = k[i][e];
-      }
-    }
-    const auto q = Fetch<kRows>(job_.q + column, rows_, columns,
-                                [](int row) { return memory().offsets[Job::kQ][row]; });
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      memory().q_or_v[line() + i * kLanes][lane()] =
-          MapPack([&](float x) { return x * job_.scale; }, q[i]);
-    }
-    __syncthreads();
-  }
-
   __device__ __forceinline__ void ComputeScores(int key) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) scores_[i] = {};
     for (int column = 0; column < job_.width; column += kSlice) {
-      LoadQueriesAndKeys(key, column);
+      LoadQueriesAndKeys<kRows>(job_, rows_, key, end_key_ - key, column);
       const int packs = Row(0) < rows_ ? Least(CeilDiv(job_.width - column, kSize), kLanes) : 0;
-#pragma unroll 2
-      for (int pack = 0; pack < packs; ++pack) {
-#pragma unroll
-        for (int j = 0; j < kSize; ++j) {
-          const Floats k = memory().k_or_weights[Key(0, j)][pack];
-#pragma unroll
-          for (int i = 0; i < kRows; ++i) {
-            const Floats q = memory().q_or_v[Row(i)][pack];
-#pragma unroll
-            for (int e = 0; e < kSize; ++e) scores_[i].elements[j] += q[e] * k[e];
-          }
-        }
-      }
+      MultiplyByKeys(packs, scores_);
     }
     ForEachScore(key, [](float& score, int, int, bool visible) {
       if (!visible) score = kHidden;
@@ -274,22 +184,6 @@ class AttentionBlock {
       }
       __syncthreads();
       if (Row(0) < rows_ && lane() * kSize < columns) MultiplyByValues(sums_[slice]);
-    }
-  }
-
-  __device__ __forceinline__ static void MultiplyByValues(Floats (&sums)[kRows]) {
-#pragma unroll 2
-    for (int pack = 0; pack < kLanes; ++pack) {
-#pragma unroll
-      for (int j = 0; j < kSize; ++j) {
-        const Floats v = memory().q_or_v[pack + j * kLanes][lane()];
-#pragma unroll
-        for (int i = 0; i < kRows; ++i) {
-          const Floats weights = memory().k_or_weights[Row(i)][pack];
-#pragma unroll
-          for (int e = 0; e < kSize; ++e) sums[i].elements[e] += weights[j] * v[e];
-        }
-      }
     }
   }
 

@@ -1,5 +1,6 @@
 // The words and tiles of a strided copy on a GPU. Only with --device=cuda.
 #include "doppio/tests/support/operator_case.h"
+#include "doppio/workspace/function.h"
 
 namespace doppio::test {
 namespace {
@@ -57,6 +58,15 @@ TEST_F(GpuCopies, RunsMoveInTheWidestWordsThatDivideThem) {
   }
   // A run that is one short word is an element of a transpose.
   EXPECT_EQ(KernelOfTranspose({37, 35, 2}, {1, 0, 2}), "tiled");
+}
+
+TEST_F(GpuCopies, ACallersArrayNeedNotBeAlignedToAWord) {
+  const Tensor whole =
+      Floats({17}, {9, 0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 3, 0, 0, 0, 4}).To(TestDevice());
+  internal::Function function(Net({"Transpose x -> y axes=[1,0,2]"}), {"x"}, {"y"}, TestDevice());
+  const TensorView x = {F32({2, 2, 4}), static_cast<const float*>(whole.data()) + 1, TestDevice()};
+  EXPECT_EQ(function.Call({&x, 1})[0],
+            Floats({2, 2, 4}, {0, 0, 0, 1, 0, 0, 0, 3, 0, 0, 0, 2, 0, 0, 0, 4}));
 }
 
 }  // namespace
