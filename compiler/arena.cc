@@ -9,6 +9,8 @@ namespace {
 // Hands out the tightest gap, and grows only if none is wide enough.
 class FreeList {
  public:
+  explicit FreeList(Device device) : on_host_(!device.is_cuda()) {}
+
   size_t end() const { return end_; }
 
   size_t Take(size_t bytes) {
@@ -18,8 +20,9 @@ class FreeList {
       return offset;
     }
     const size_t offset = RemoveEndingAt(end_);
-    end_ = offset + bytes;
-    RequireWithinMemoryCap(end_);
+    Require(!__builtin_add_overflow(offset, bytes, &end_),
+            "out of memory: the values are too large");
+    if (on_host_) RequireWithinMemoryCap(end_);
     return offset;
   }
 
@@ -54,6 +57,7 @@ class FreeList {
   std::map<size_t, size_t> widths_;  // By offset.
   std::set<std::pair<size_t, size_t>> by_width_;
   size_t end_ = 0;
+  bool on_host_;
 };
 
 bool NeedsPlace(const TensorSpec& spec) {
@@ -80,7 +84,7 @@ ArenaLayout LayOutArena(const CompiledGraph& graph, const NumberedValues& values
                         std::span<const TensorSpec> specs) {
   ArenaLayout layout;
   layout.offsets.resize(specs.size());
-  FreeList free;
+  FreeList free(graph.device);
   std::vector<size_t> live_bytes(specs.size());
   const auto owner_of = [&](int value) { return values.values[value].owner; };
   for (int index = 0; index < std::ssize(values.ops); ++index) {

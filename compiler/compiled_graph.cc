@@ -3,7 +3,9 @@
 #include "doppio/base/lists.h"
 #include "doppio/base/text.h"
 #include "doppio/runtime/cpu/threads.h"
+#include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/net/shape_inference.h"
+#include "doppio/runtime/op/short_list.h"
 
 namespace doppio::internal {
 namespace {
@@ -47,6 +49,7 @@ CompiledGraph::CompiledGraph(const NetDef& net, Names inputs, const Names& outpu
                              std::span<const Pass> passes)
     : registry(doppio::ops::FusedOperators(), &host.registry),
       inputs(std::move(inputs)),
+      device(FirstGpuOf(net)),
       original_(net),
       first_inputs_(SpecsOf(this->inputs, *host.blobs)) {
   RequireFrozenWeights(net, this->inputs);
@@ -57,6 +60,7 @@ CompiledGraph::CompiledGraph(const NetDef& net, Names inputs, const Names& outpu
   Graph graph(net, this->inputs, outputs, host, weights, registry);
   for (const Pass pass : passes) graph.Apply(pass);
 
+  weights.constants()->resident()->Prune();
   def.set_name(net.name());
   for (const Argument& arg : net.arg()) {
     if (!arg.has_n()) *def.add_arg() = arg;
@@ -80,21 +84,45 @@ void CompiledGraph::Add(const Graph& graph, const Node& node) {
       if (!graph.IsExternal(name)) values.try_emplace(name, graph.constant(name));
     }
   }
-  *def.add_op() = node.def();
-  on_cpu &= node.on_cpu();
+  OperatorDef& added = *def.add_op() = node.def();
+  is_shape_arithmetic.push_back(IsShapeArithmetic(graph, node));
+  if (is_shape_arithmetic.back()) {
+    from_shapes_.insert(added.output().begin(), added.output().end());
+    if (!node.on_cpu()) SetDevice({}, *added.mutable_device_option());
+  }
   ops.emplace_back(node.def(), node.first_source().index, registry);
   sources.push_back(node.first_source());
   labels.push_back(LabelOf(node, original_));
   std::vector<bool> is_constant;
   for (const std::string& name : node.def().input())
     is_constant.push_back(graph.constant(name) != nullptr);
-  packed.push_back(std::make_shared<PackedWeights>(std::move(is_constant)));
+  packed.push_back(std::make_shared<PackedWeights>(std::move(is_constant),
+                                                   graph.weights().constants()->resident()));
   nested.push_back(node.op().is_workspace_op() ? std::make_unique<NestedGraphs>(graph, node)
                                                : nullptr);
-  const auto from_shapes = [&](const std::string& name) { return graph.IsFromShapes(name); };
-  is_shape_arithmetic.push_back(node.op().pure() &&
-                                std::ranges::all_of(node.def().output(), from_shapes));
   if (IsView(node.op())) owners_.emplace(node.output(), OwnerOf(node.input(0)));
+}
+
+// A list that a GPU computed would cost a wait where it decides a shape. So there the lists whose
+// length varies count too. What is larger, such as a mask, is left to the GPU.
+bool CompiledGraph::IsShapeArithmetic(const Graph& graph, const Node& node) const {
+  const ParsedOp& op = node.op();
+  if (!op.pure()) return false;
+  const auto has_fixed_size = [&](const std::string& name) { return graph.IsFromShapes(name); };
+  if (node.on_cpu()) return std::ranges::all_of(op.outputs(), has_fixed_size);
+
+  for (int i = 0; i < node.input_count(); ++i) {
+    const Constant& constant = graph.constant(node.input(i));
+    const bool known =
+        constant ? IsShortList(constant->spec()) : from_shapes_.contains(node.input(i));
+    if (!known && !op.signature().input(i).shape_only) return false;
+  }
+  const auto is_list = [&](const std::string& name) {
+    const auto& [dtype, rank] = graph.type(name);
+    const bool exact = dtype == DType::kInt32 || dtype == DType::kInt64 || dtype == DType::kBool;
+    return has_fixed_size(name) || (exact && rank && *rank <= 1);
+  };
+  return IsView(op) || !op.entry().has_cuda || std::ranges::all_of(op.outputs(), is_list);
 }
 
 bool CompiledGraph::Takes(size_t index, const TensorSpec& spec) const {

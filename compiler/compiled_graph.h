@@ -2,6 +2,8 @@
 // ranks, whatever their sizes. Any number of threads may each run a CompiledNet of it.
 #pragma once
 
+#include <unordered_set>
+
 #include "doppio/compiler/nested_graphs.h"
 #include "doppio/compiler/passes/passes.h"
 
@@ -23,6 +25,11 @@ struct CompiledGraph {
   // The value whose memory holds `value`. That is `value` itself, unless it is a view.
   const std::string& OwnerOf(const std::string& value) const;
 
+  // Whether it is a constant, or a result of shape arithmetic. Both are in the host's memory.
+  bool FollowsFromShapes(size_t op, int input) const {
+    return packed[op]->IsConstant(input) || from_shapes_.contains(ops[op].inputs()[input]);
+  }
+
   // The host's operators and the fused ones.
   Registry registry;
   Names inputs;
@@ -30,7 +37,8 @@ struct CompiledGraph {
   NetDef def;
   // The values that are not blobs of the host. The constant is null if an operator writes it.
   NameMap<Constant> values;
-  bool on_cpu = true;
+  // Where the arena is: the first GPU that the net names, or else the CPU.
+  Device device;
 
   // These have one entry for each operator of `def`.
   std::vector<ParsedOp> ops;
@@ -38,16 +46,18 @@ struct CompiledGraph {
   std::vector<StepLabel> labels;
   std::vector<std::shared_ptr<PackedWeights>> packed;
   std::vector<std::unique_ptr<NestedGraphs>> nested;  // Null but for a workspace op.
-  std::vector<bool> is_shape_arithmetic;
+  std::vector<bool> is_shape_arithmetic;              // It runs on the CPU, once for each shape.
 
  private:
   void Add(const Graph& graph, const Node& node);
+  bool IsShapeArithmetic(const Graph& graph, const Node& node) const;
 
   const NetDef& original_;
   std::vector<ParsedOp> original_ops_;
   std::vector<TensorSpec> first_inputs_;
   std::map<std::string, TensorSpec> released_weights_;
   NameMap<std::string> owners_;
+  std::unordered_set<std::string> from_shapes_;
 };
 
 std::vector<TensorSpec> SpecsOf(const Names& names, BlobTable& blobs);

@@ -15,11 +15,17 @@ const NetDef* BranchOf(const OperatorDef& op, bool condition) {
   return nullptr;
 }
 
-// An If or a branch with a device or a seed of its own stays, so that those keep their reach.
+// An If or a branch stays if it has a seed, or a device that its operators inherit.
 bool IsInlinableIf(const OperatorDef& op) {
-  const auto has_device = [](const Argument& arg) { return arg.n().has_device_option(); };
-  return op.type() == "If" && BranchOf(op, true) != nullptr && !op.has_device_option() &&
-         std::ranges::none_of(op.arg(), has_device);
+  if (op.type() != "If" || BranchOf(op, true) == nullptr) return false;
+  const auto is_placed = [](const OperatorDef& inner) {
+    return inner.device_option().has_device_type();
+  };
+  const auto inherits = [&](const Argument& arg) {
+    return arg.n().has_device_option() ||
+           (op.has_device_option() && !std::ranges::all_of(arg.n().op(), is_placed));
+  };
+  return !op.device_option().has_random_seed() && std::ranges::none_of(op.arg(), inherits);
 }
 
 // Computes the values of a graph that are the same in every call.

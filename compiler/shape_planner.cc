@@ -40,7 +40,7 @@ void ShapePlanner::PlanStep(Step& step, const NumberedValues::Ports& ports, cons
     if (specs_[input].dtype == DType::kUndefined) return;
     inputs_.push_back({{specs_[input]}, known_[input]});
   }
-  step.PrepareFor(inputs_, cpu);
+  PrepareKernel(step, cpu);
   const Prepared& prepared = step.prepared();
   for (size_t i = 0; i < ports.outputs.size(); ++i) specs_[ports.outputs[i]] = prepared.outputs[i];
   for (const int late : prepared.late_outputs) specs_[ports.outputs[late]] = {};
@@ -65,10 +65,17 @@ void ShapePlanner::PlanStep(Step& step, const NumberedValues::Ports& ports, cons
   prepared.kernel.run({input_data_, output_data_, scratch_.data()});
 }
 
+void ShapePlanner::PrepareKernel(Step& step, const CpuDevice& cpu) {
+  if (!step.device().is_cuda()) return step.PrepareFor(inputs_, cpu, nullptr);
+  const CudaDevice gpu = {net_.streams().Of(step.device()), net_.allow_tf32()};
+  const EnteredStream entered(gpu.stream);
+  step.PrepareFor(inputs_, cpu, &gpu);
+}
+
 bool ShapePlanner::ComputesShortLists(const Step& step) const {
   const Prepared& prepared = step.prepared();
   if (!std::ranges::all_of(prepared.outputs, IsShortList) || !prepared.late_outputs.empty() ||
-      prepared.kernel.packing || !step.op().pure())
+      prepared.kernel.packing || prepared.device.is_cuda() || !step.op().pure())
     return false;
   for (int i = 0; i < std::ssize(inputs_); ++i) {
     const Tensor* list = inputs_[i].values;

@@ -17,6 +17,7 @@ class ShapePlanner {
 
  private:
   void PlanStep(Step& step, const NumberedValues::Ports& ports, const CpuDevice& cpu);
+  void PrepareKernel(Step& step, const CpuDevice& cpu);
   bool ComputesShortLists(const Step& step) const;
 
   const NumberedValues& values_;

@@ -8,8 +8,8 @@ set(package ${PROJECT_BINARY_DIR}/python/doppio)
 nanobind_add_module(_native NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   native/arrays.cc native/checkpoint.cc native/db.cc
   native/eager.cc native/file_policy.cc native/function.cc
-  native/gpu_array.cc native/module.cc native/onnx.cc native/profile.cc native/python_op.cc
-  native/signals.cc native/torch.cc native/workspace.cc)
+  native/gpu_array.cc native/module.cc native/onnx.cc native/predictor.cc native/profile.cc
+  native/python_op.cc native/signals.cc native/torch.cc native/workspace.cc)
 target_link_libraries(_native PRIVATE doppio Python::NumPy)
 doppio_unite(_native)
 target_compile_definitions(_native PRIVATE DOPPIO_VERSION="${PROJECT_VERSION}")

@@ -57,18 +57,17 @@ CompiledNetPool::Lease CompiledNetPool::Acquire(const Inputs& inputs, const RunS
   if (!instance) instance.reset(new Instance{NewHost()});
   FeedCall(inputs, settings, instance->host);
   if (!instance->net) instance->net.emplace(variant->graph, instance->host, variant->instances++);
-  Lease lease(instance.release(), {std::move(variant)});
-  lease->net->Prepare();
-  return lease;
+  return Lease(instance.release(), {std::move(variant)});
 }
 
 void CompiledNetPool::Renew(Lease& lease, const Inputs& inputs, const RunSettings& settings) {
   if (lease && lease.get_deleter().variant->Takes(inputs)) {
     FeedCall(inputs, settings, lease->host);
-    return lease->net->Prepare();
+  } else {
+    lease.reset();
+    lease = Acquire(inputs, settings);
   }
-  lease.reset();
-  lease = Acquire(inputs, settings);
+  lease->net->Prepare();
 }
 
 void CompiledNetPool::WithOriginalWeights(const RunSettings& settings,

@@ -44,9 +44,10 @@ class CompiledNetPool {
     weights_.StopReleasing();
   }
 
-  // A net that is ready to run on `inputs`, which it reads where they are.
+  // A net that reads `inputs` where they are. It has not been prepared for them.
   Lease Acquire(const Inputs& inputs, const RunSettings& settings);
-  // The same for a caller that keeps its lease, which may be empty, from run to run.
+  // The same for a caller that keeps its lease, which may be empty, from run to run. The net is
+  // then ready to run.
   void Renew(Lease& lease, const Inputs& inputs, const RunSettings& settings);
 
   // From now on it frees no weight that it has packed, so that others can read them too.

@@ -4,8 +4,10 @@
 #include <set>
 
 #include "doppio/base/text.h"
+#include "doppio/compiler/gpu_runner.h"
 #include "doppio/compiler/passes/precision.h"
 #include "doppio/runtime/net/missing_operators.h"
+#include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/profile/describe.h"
 #include "doppio/workspace/compare_precision.h"
 #include "doppio/workspace/compiled_net_pool.h"
@@ -75,6 +77,43 @@ void CheckOutputs(const Names& names, const std::vector<MutableTensorView>& outp
   }
 }
 
+// The compiler works on weights in the host's memory, so they may as well be made there.
+void RunInitNet(const NetDef& init_net, std::optional<Device> device, Workspace& workspace) {
+  if (!device || !internal::FirstGpuOf(init_net).is_cuda()) return workspace.RunNetOnce(init_net);
+  NetDef on_cpu = init_net;
+  internal::PlaceOn({}, on_cpu);
+  workspace.RunNetOnce(on_cpu);
+}
+
+Device DeviceOfResult(const TensorSpec& spec, const CallOptions& options) {
+  return spec.cpu_only() || IsQuantized(spec.dtype) ? Device() : options.output_device;
+}
+
+std::vector<Tensor> RunOnCpu(internal::CompiledNet& net, Observer* observer) {
+  std::vector<Tensor> outputs(net.graph().outputs.size());
+  net.Prepare();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // Moving an output makes each step look for its blobs again, which costs more than this copy.
+    constexpr size_t kLargestCopy = 32 << 10;
+    const TensorSpec* spec = net.PlannedSpec(i);
+    if (spec == nullptr || spec->bytes() <= kLargestCopy) continue;
+    outputs[i].Resize(*spec);
+    net.Redirect(i, MutableTensorView(outputs[i]));
+  }
+  observer != nullptr ? internal::RunObserved(net.net(), *observer) : net.net().Run();
+  // An output may be a view of another's memory, so none is replaced before all have been read.
+  std::vector<Tensor> copies(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = net.Output(i);
+    if (result.data() != outputs[i].data() || result.spec() != outputs[i].spec())
+      copies[i] = result.To({});
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (copies[i].dtype() != DType::kUndefined) outputs[i] = std::move(copies[i]);
+  }
+  return outputs;
+}
+
 // Lets one thread at a time call an observer.
 class SerialObserver final : public Observer {
  public:
@@ -99,10 +138,12 @@ class SerialObserver final : public Observer {
 struct Predictor::State {
   struct Settings : internal::RunSettings {
     std::shared_ptr<Observer> observer;
+    bool cuda_graphs = true;
   };
 
   // These do not change after SetNet or SetModel.
   NetDef net;
+  Device device;
   Workspace workspace;
   std::map<std::string, ValueInfo> inputs;  // All that a call may give.
   Names unset;                              // Those that have no value otherwise.
@@ -115,35 +156,41 @@ struct Predictor::State {
   Settings settings;
 
   // Call it once the workspace has the weights.
-  void SetNet(const NetDef& predict_net, const PrecisionOptions& precision) {
+  void SetNet(const NetDef& predict_net, const PrecisionOptions& precision,
+              std::optional<Device> chosen) {
     const Names in_order = InputsInOrder(predict_net);
     for (const std::string& name : in_order) {
       inputs[name] = {name};
       if (!workspace.HasBlob(name)) unset.push_back(name);
     }
-    Adopt(predict_net, precision);
+    Adopt(predict_net, precision, chosen);
     for (const std::string& name : unset.empty() ? LeadingDataInputs(net, in_order) : unset)
       positional.push_back({name});
     for (const std::string& name : outputs) output_infos.push_back({name});
   }
 
-  void SetModel(OnnxModel model, const PrecisionOptions& precision) {
+  void SetModel(OnnxModel model, const PrecisionOptions& precision, std::optional<Device> chosen) {
     for (auto& [name, weight] : model.weights) workspace.FeedBlob(name, std::move(weight));
     for (const ValueInfo& input : model.optional_inputs) inputs[input.name] = input;
     for (const ValueInfo& input : model.inputs) {
       inputs[input.name] = input;
       unset.push_back(input.name);
     }
-    Adopt(std::move(model.net), precision);
+    Adopt(std::move(model.net), precision, chosen);
     positional = std::move(model.inputs);
     output_infos = std::move(model.outputs);
   }
 
-  void Adopt(NetDef predict_net, const PrecisionOptions& precision) {
+  void Adopt(NetDef predict_net, const PrecisionOptions& precision, std::optional<Device> chosen) {
+    if (chosen) {
+      internal::RequireAvailable(*chosen);
+      internal::PlaceOn(*chosen, predict_net);
+    }
     internal::SetPrecision(internal::EnvironmentOf(workspace), predict_net, precision);
     for (const std::string& name : unset) workspace.CreateBlob(name);
     internal::CheckNet(predict_net, internal::EnvironmentOf(workspace));
     net = std::move(predict_net);
+    device = internal::FirstGpuOf(net);
     outputs = internal::OutputsOf(net);
   }
 
@@ -169,16 +216,30 @@ struct Predictor::State {
     return settings;
   }
 
-  // The results are in the net that it returns. `redirect` may give them memory first.
-  template <class Redirect>
-  CompiledNetPool::Lease Run(const InputViews& given, const Redirect& redirect) {
+  // What one call runs with.
+  struct Call {
+    CompiledNetPool::Lease lease;
+    std::shared_ptr<Observer> observer;
+    void* stream = nullptr;  // The caller's.
+  };
+
+  Call Begin(const InputViews& given, CudaStreamHandle stream = {}) {
     CheckInputs(given);
-    const Settings now = CurrentSettings();
-    CompiledNetPool::Lease lease = pool.Acquire(given, now);
-    redirect(*lease->net);
-    internal::Net& steps = lease->net->net();
-    now.observer ? internal::RunObserved(steps, *now.observer) : steps.Run();
-    return lease;
+    Settings now = CurrentSettings();
+    Call call = {pool.Acquire(given, now), std::move(now.observer)};
+    internal::CompiledNet& compiled = *call.lease->net;
+    if (compiled.gpu() != nullptr) compiled.gpu()->UseGraphs(now.cuda_graphs);
+    if (!stream) return call;
+    Require(device.is_cuda(), "a CUDA stream was given, but the Predictor runs on the CPU");
+    // CUDA's other name for the default stream, since null means none.
+    auto* const legacy_stream = reinterpret_cast<void*>(1);
+    call.stream = *stream != nullptr ? *stream : legacy_stream;
+    if (compiled.graph().device != device) {  // The branch that was taken is elsewhere.
+      internal::Stream& callers = compiled.net().streams().Of(device);
+      callers.Follow(std::exchange(call.stream, nullptr));
+      callers.Wait();
+    }
+    return call;
   }
 };
 
@@ -187,27 +248,28 @@ Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {
 }
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net,
-                     const PrecisionOptions& precision)
+                     const PrecisionOptions& precision, std::optional<Device> device)
     : Predictor(std::make_unique<State>()) {
   const LibraryCall call;
   internal::RefuseMissingOperators({&init_net, &predict_net}, internal::GlobalRegistry());
-  state_->workspace.RunNetOnce(init_net);
-  state_->SetNet(predict_net, precision);
+  RunInitNet(init_net, device, state_->workspace);
+  state_->SetNet(predict_net, precision, device);
 }
 
 Predictor Predictor::FromWeights(const std::string& path, const NetDef& predict_net,
-                                 const PrecisionOptions& precision) {
+                                 const PrecisionOptions& precision, std::optional<Device> device) {
   const LibraryCall call;
   auto state = std::make_unique<State>();
   LoadWeights(path, predict_net, state->workspace);
-  state->SetNet(predict_net, precision);
+  state->SetNet(predict_net, precision, device);
   return Predictor(std::move(state));
 }
 
-Predictor::Predictor(OnnxModel model, const PrecisionOptions& precision)
+Predictor::Predictor(OnnxModel model, const PrecisionOptions& precision,
+                     std::optional<Device> device)
     : Predictor(std::make_unique<State>()) {
   const LibraryCall call;
-  state_->SetModel(std::move(model), precision);
+  state_->SetModel(std::move(model), precision, device);
 }
 
 Predictor::Predictor(Predictor&&) noexcept = default;
@@ -223,50 +285,47 @@ Predictor::~Predictor() {
   state_.reset();
 }
 
-std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& inputs) {
-  const LibraryCall call;
+std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& inputs,
+                                         const CallOptions& options) {
+  const LibraryCall library_call;
+  internal::RequireAvailable(options.output_device);
+  const State::Call call = state_->Begin(ViewsOf(inputs), options.stream);
+  internal::CompiledNet& net = *call.lease->net;
+  if (net.gpu() == nullptr) {
+    std::vector<Tensor> outputs = RunOnCpu(net, call.observer.get());
+    for (Tensor& output : outputs)
+      internal::AssignOn(DeviceOfResult(output.spec(), options), output, output);
+    return outputs;
+  }
   std::vector<Tensor> outputs(state_->outputs.size());
-  const CompiledNetPool::Lease lease =
-      state_->Run(ViewsOf(inputs), [&](internal::CompiledNet& net) {
-        for (size_t i = 0; i < outputs.size(); ++i) {
-          // Moving an output makes each step look for its blobs again, which costs more than this
-          // copy.
-          constexpr size_t kLargestCopy = 32 << 10;
-          const TensorSpec* spec = net.PlannedSpec(i);
-          if (spec == nullptr || spec->bytes() <= kLargestCopy) continue;
-          outputs[i].Resize(*spec);
-          net.Redirect(i, MutableTensorView(outputs[i]));
-        }
-      });
-  // An output may be a view of another's memory, so none is replaced before all have been read.
-  std::vector<Tensor> copies(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor& result = lease->net->Output(i);
-    if (result.data() != outputs[i].data() || result.spec() != outputs[i].spec())
-      copies[i] = result.To({});
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (copies[i].dtype() != DType::kUndefined) outputs[i] = std::move(copies[i]);
-  }
+  const auto allocate = [&](size_t i, const TensorSpec& spec) {
+    internal::ResizeOn(DeviceOfResult(spec, options), spec, outputs[i]);
+    return MutableTensorView(outputs[i]);
+  };
+  net.gpu()->Call(allocate, call.stream, call.observer.get());
   return outputs;
 }
 
 void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
-                        const std::vector<MutableTensorView>& outputs) {
-  const LibraryCall call;
+                        const std::vector<MutableTensorView>& outputs, CudaStreamHandle stream) {
+  const LibraryCall library_call;
   CheckOutputs(state_->outputs, outputs, inputs);
-  const CompiledNetPool::Lease lease = state_->Run(inputs, [&](internal::CompiledNet& net) {
-    for (size_t i = 0; i < outputs.size(); ++i) net.Redirect(i, outputs[i]);
-  });
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor& result = lease->net->Output(i);
-    Require(result.spec() == outputs[i].spec, "the output '{}' is {}, but its memory is {}",
-            state_->outputs[i], result.spec(), outputs[i].spec);
-    internal::CopyInto(result, outputs[i]);
-  }
+  const State::Call call = state_->Begin(inputs, stream);
+  internal::CompiledNet& net = *call.lease->net;
+  const auto destination = [&](size_t i, const TensorSpec& spec) {
+    Require(spec == outputs[i].spec, "the output '{}' is {}, but its memory is {}",
+            state_->outputs[i], spec, outputs[i].spec);
+    return outputs[i];
+  };
+  if (net.gpu() != nullptr) return net.gpu()->Call(destination, call.stream, call.observer.get());
+  net.Prepare();
+  for (size_t i = 0; i < outputs.size(); ++i) net.Redirect(i, outputs[i]);
+  call.observer ? internal::RunObserved(net.net(), *call.observer) : net.net().Run();
+  for (size_t i = 0; i < outputs.size(); ++i)
+    internal::CopyInto(net.Output(i), destination(i, net.Output(i).spec()));
 }
 
-std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
+std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs, const CallOptions& options) {
   const std::vector<ValueInfo>& positional = state_->positional;
   if (inputs.size() > positional.size()) {
     Names names;
@@ -278,8 +337,10 @@ std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs) {
   }
   std::map<std::string, Tensor> named;
   for (size_t i = 0; i < inputs.size(); ++i) named[positional[i].name] = std::move(inputs[i]);
-  return RunByName(named);
+  return RunByName(named, options);
 }
+
+Device Predictor::device() const { return state_->device; }
 
 const std::vector<std::string>& Predictor::output_names() const { return state_->outputs; }
 
@@ -290,9 +351,8 @@ const std::vector<ValueInfo>& Predictor::outputs() const { return state_->output
 Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
                              const BenchmarkOptions& options) {
   const LibraryCall call;
-  const InputViews views = ViewsOf(inputs);
-  state_->CheckInputs(views);
-  const CompiledNetPool::Lease lease = state_->pool.Acquire(views, state_->CurrentSettings());
+  const CompiledNetPool::Lease lease = state_->Begin(ViewsOf(inputs)).lease;
+  lease->net->Prepare();
   return internal::WithRoofline(internal::Benchmark(lease->net->ToBenchmarkTarget(options)),
                                 options);
 }
@@ -317,6 +377,12 @@ void Predictor::Observe(std::shared_ptr<Observer> observer) {
   const std::scoped_lock lock(state_->settings_mutex);
   state_->settings.observer =
       observer ? std::make_shared<SerialObserver>(std::move(observer)) : nullptr;
+}
+
+void Predictor::UseCudaGraphs(bool use) {
+  const LibraryCall call;
+  const std::scoped_lock lock(state_->settings_mutex);
+  state_->settings.cuda_graphs = use;
 }
 
 void Predictor::SetThreads(int threads) {

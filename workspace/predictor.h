@@ -13,12 +13,16 @@
 //
 // Precision: it computes in the net's own types, unless PrecisionOptions ask for bfloat16.
 //
+// Devices: it runs on the `device` that it is given, or else where the net's device_option says.
+// Inputs and outputs may be on any device. See docs/gpu-predictor.md.
+//
 // Errors: bad input throws Error and leaves it usable.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,18 +36,32 @@
 
 namespace doppio {
 
+// A cudaStream_t of the Predictor's GPU. A call reads and writes device memory after the work that
+// is queued on it. Without one, that work must be complete.
+using CudaStreamHandle = std::optional<void*>;
+
+struct CallOptions {
+  // Strings, objects and quantised tensors stay on the CPU.
+  Device output_device;
+  // Outputs on its GPU are freed in its order, so it must outlive them.
+  CudaStreamHandle stream;
+};
+
 class Predictor {
  public:
   // Runs `init_net`, once. Neither net is needed afterwards.
   Predictor(const NetDef& init_net, const NetDef& predict_net,
-            const PrecisionOptions& precision = {});
+            const PrecisionOptions& precision = {}, std::optional<Device> device = {});
   // With the weights of a safetensors file, as LoadWeights reads it.
   static Predictor FromWeights(const std::string& path, const NetDef& predict_net,
-                               const PrecisionOptions& precision = {});
+                               const PrecisionOptions& precision = {},
+                               std::optional<Device> device = {});
   // A call may give only the model's inputs, with the types and the fixed sizes that it declares.
-  explicit Predictor(OnnxModel model, const PrecisionOptions& precision = {});
-  static Predictor FromOnnx(const std::string& path, const PrecisionOptions& precision = {}) {
-    return Predictor(ReadOnnx(path), precision);
+  explicit Predictor(OnnxModel model, const PrecisionOptions& precision = {},
+                     std::optional<Device> device = {});
+  static Predictor FromOnnx(const std::string& path, const PrecisionOptions& precision = {},
+                            std::optional<Device> device = {}) {
+    return Predictor(ReadOnnx(path), precision, device);
   }
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
@@ -51,18 +69,26 @@ class Predictor {
 
   // Returns the outputs, which no later call changes. Whatever the net reads and `inputs` does not
   // give is a weight: it has the init net's value, and the net must not write to it.
-  std::vector<Tensor> RunByName(const std::map<std::string, Tensor>& inputs);
+  std::vector<Tensor> RunByName(const std::map<std::string, Tensor>& inputs,
+                                const CallOptions& options = {});
 
   // The inputs go, in the order of external_input, to the blobs that the init net leaves unset. If
   // it sets them all, as exporters do with placeholders, they go to the first ones listed. Throws
   // where that would replace a weight.
-  std::vector<Tensor> Run(std::vector<Tensor> inputs);
+  std::vector<Tensor> Run(std::vector<Tensor> inputs, const CallOptions& options = {});
 
   // As RunByName, over the application's memory: the net reads `inputs` where they lie, and its
   // last operators write straight to `outputs`, which are in the order of output_names. Throws
-  // unless each has its result's type and shape, and overlaps no other output and no input.
+  // unless each has its result's type and shape, and overlaps no other output and no input. A
+  // net on a GPU copies both.
   void RunInto(const std::map<std::string, TensorView>& inputs,
-               const std::vector<MutableTensorView>& outputs);
+               const std::vector<MutableTensorView>& outputs, CudaStreamHandle stream = {});
+
+  // The first GPU that the net runs on, or else the CPU.
+  Device device() const;
+
+  // With false, a net on a GPU is never captured as a CUDA graph.
+  void UseCudaGraphs(bool use);
 
   // The net's external_output, or else the blobs that nothing reads afterwards.
   const std::vector<std::string>& output_names() const;

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "doppio/runtime/tensor/tensor.h"
+#include "doppio/runtime/net/resident_weights.h"
 
 namespace doppio::internal {
 
@@ -15,7 +15,10 @@ class ConstantPool {
   // Returns an equal tensor that is still in use, if it finds one, and otherwise `tensor`.
   std::shared_ptr<const Tensor> Intern(Tensor tensor);
 
+  const std::shared_ptr<ResidentWeights>& resident() const { return resident_; }
+
  private:
+  std::shared_ptr<ResidentWeights> resident_ = std::make_shared<ResidentWeights>();
   std::mutex mutex_;
   std::unordered_map<size_t, std::weak_ptr<const Tensor>> by_fingerprint_;
 };

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
-
-from numpy.typing import NDArray
 
 from doppio import _native
 from doppio._graph.blobs import name_of
@@ -26,9 +25,22 @@ def _precision_options(precision: str, keep_float32: Iterable[Any]) -> _native.P
     return _native.PrecisionOptions(precision, [name_of(name) for name in keep_float32])
 
 
+def _gpu_number(device: Any) -> int | None:
+    """-1 for the CPU, and None to leave the choice to the net."""
+    if device is None:
+        return None
+    if isinstance(device, caffe2_pb2.DeviceOption):
+        return gpu_of(device)
+    match = re.fullmatch(r"cpu|(cuda)(?::([0-9]{1,4}))?", str(device))
+    if match is None:
+        raise _native.Error(f"the device is {device!r}, but must be 'cpu', 'cuda' or 'cuda:N'")
+    return int(match[2] or 0) if match[1] else -1
+
+
 class Predictor:
     """Inference with fixed weights, independent of any workspace.
 
+    `device` is "cpu", "cuda", "cuda:N", a torch.device or a DeviceOption. It overrides the nets'.
     With precision="bfloat16", fully connected layers and convolutions round their operands to it.
     `keep_float32` exempts operators, by name, by first output or by type; `*` matches any text.
     """
@@ -38,6 +50,7 @@ class Predictor:
         init_net: AnyNet,
         predict_net: AnyNet,
         *,
+        device: Any = None,
         precision: str = "float32",
         keep_float32: Iterable[Any] = (),
     ) -> None:
@@ -45,6 +58,7 @@ class Predictor:
             serialized(init_net),
             serialized(predict_net),
             _precision_options(precision, keep_float32),
+            _gpu_number(device),
         )
 
     @classmethod
@@ -53,13 +67,17 @@ class Predictor:
         path: str | os.PathLike[str],
         predict_net: AnyNet,
         *,
+        device: Any = None,
         precision: str = "float32",
         keep_float32: Iterable[Any] = (),
     ) -> Predictor:
         """With the weights of a file, as LoadWeights reads it."""
         predictor = cls.__new__(cls)
         predictor._native = _native.Predictor.from_weights(
-            os.fsencode(path), serialized(predict_net), _precision_options(precision, keep_float32)
+            os.fsencode(path),
+            serialized(predict_net),
+            _precision_options(precision, keep_float32),
+            _gpu_number(device),
         )
         return predictor
 
@@ -69,14 +87,17 @@ class Predictor:
         model: OnnxSource,
         device_option: caffe2_pb2.DeviceOption | None = None,
         *,
+        device: Any = None,
         precision: str = "float32",
         keep_float32: Iterable[Any] = (),
     ) -> Predictor:
         """From the path of an ONNX model, the content of its file, or an onnx.ModelProto."""
+        if device is not None and device_option is not None:
+            raise TypeError("give either device or device_option, not both")
         predictor = cls.__new__(cls)
-        gpu = -1 if device_option is None else gpu_of(device_option)
+        gpu = _gpu_number(device_option if device is None else device)
         predictor._native = _native.Predictor.from_onnx(
-            *path_or_content(model), gpu, _precision_options(precision, keep_float32)
+            *path_or_content(model), _precision_options(precision, keep_float32), gpu
         )
         return predictor
 
@@ -89,18 +110,25 @@ class Predictor:
     def outputs(self) -> list[ValueInfo]:
         return self._native.outputs()
 
-    def run(self, inputs: Sequence[Any] | Mapping[Any, Any]) -> list[NDArray[Any]]:
+    def run(
+        self, inputs: Sequence[Any] | Mapping[Any, Any], *, keep_on_gpu: bool | None = None
+    ) -> list[Any]:
         """Takes a list of arrays, or a map from names to them, and returns the net's outputs.
 
-        A quantised input or output is an Int8Tensor.
+        A quantised input or output is an Int8Tensor. The outputs are NumPy arrays, unless an input
+        is on the Predictor's GPU: then they stay there. `keep_on_gpu` overrides that.
         """
         if isinstance(inputs, Mapping):
             _native.require_untraced("Predictor.run", tuple(inputs.values()))
-            return self._native.run_by_name({name_of(k): v for k, v in inputs.items()})
+            return self._native.run_by_name({name_of(k): v for k, v in inputs.items()}, keep_on_gpu)
         if not isinstance(inputs, (list, tuple)):
             raise TypeError(f"run takes a list or a dict of arrays, not {type(inputs).__name__}")
         _native.require_untraced("Predictor.run", tuple(inputs))
-        return self._native.run(list(inputs))
+        return self._native.run(list(inputs), keep_on_gpu)
+
+    def use_cuda_graphs(self, use: bool) -> None:
+        """With False, a net on a GPU is never captured as a CUDA graph."""
+        self._native.use_cuda_graphs(use)
 
     def profile(
         self,

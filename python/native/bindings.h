@@ -25,6 +25,10 @@ struct SharedSampler {
   std::shared_ptr<Sampler> sampler;
 };
 
+inline std::shared_ptr<Observer> ObserverOf(const SharedSampler* shared) {
+  return shared != nullptr ? shared->sampler : nullptr;
+}
+
 // Messages cross as bytes, so that Python's protobuf and ours need not be the same. A net with
 // nothing in it has none.
 inline NetDef NetFrom(const nb::bytes& bytes) {

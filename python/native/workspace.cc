@@ -8,17 +8,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <forward_list>
-
-#include "doppio/compiler/passes/precision.h"
 #include "doppio/python/native/arrays.h"
 #include "doppio/python/native/file_policy.h"
-#include "doppio/python/native/onnx.h"
 #include "doppio/python/native/python_op.h"
 #include "doppio/python/native/runs.h"
-#include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/tensor/quantized_tensor.h"
-#include "doppio/workspace/predictor.h"
 #include "doppio/workspace/weights.h"
 
 namespace doppio::python {
@@ -52,22 +46,6 @@ class SharedWorkspace {
  private:
   Workspace workspace_;
   ExclusiveAccess access_;
-};
-
-// They all use a Predictor at once.
-class SharedPredictor {
- public:
-  explicit SharedPredictor(Predictor predictor) : predictor_(std::move(predictor)) {}
-
-  template <class Action>
-  auto Use(const Action& action) {
-    const ReleasedGil released;
-    predictor_.SetThreads(run_threads);
-    return action(predictor_);
-  }
-
- private:
-  Predictor predictor_;
 };
 
 // `gpu` is -1 for the CPU. Without it, the blob goes where the array is.
@@ -118,19 +96,6 @@ Profile ProfileNet(SharedWorkspace& self, std::string_view name, std::optional<i
   });
 }
 
-std::shared_ptr<Observer> ObserverOf(const SharedSampler* shared) {
-  return shared != nullptr ? shared->sampler : nullptr;
-}
-
-// Tensors over the arrays, which `borrowed` keeps in place.
-std::map<std::string, Tensor> BorrowAll(const nb::dict& arrays,
-                                        std::forward_list<BorrowedArray>& borrowed) {
-  std::map<std::string, Tensor> tensors;
-  for (const auto [name, array] : arrays)
-    tensors[nb::cast<std::string>(name)] = borrowed.emplace_front(array).AsTensor();
-  return tensors;
-}
-
 PlainSpecs InferShapes(SharedWorkspace& self, const nb::bytes& bytes, const PlainSpecs& plain) {
   std::map<std::string, TensorSpec> given;
   for (const auto& [name, spec] : plain) {
@@ -161,25 +126,6 @@ auto Compress(SharedWorkspace& self, const nb::bytes& bytes, const std::vector<s
       self.Use([&](Workspace& workspace) { return CompressPrunedLayers(net, workspace, keep); });
   return std::tuple(BytesOf(net.SerializeAsString()), done.weights, done.bytes_before,
                     done.bytes_after, ToString(done));
-}
-
-Profile ComparePrecisionOf(SharedPredictor& self, const nb::dict& arrays,
-                           const PrecisionOptions& lower, std::optional<double> max_error,
-                           std::optional<int64_t> warmup, std::optional<int64_t> runs,
-                           nb::handle progress) {
-  std::forward_list<BorrowedArray> borrowed;
-  const std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
-  PrecisionComparisonOptions options = {lower, max_error, {warmup, runs}};
-  if (!progress.is_none()) {
-    options.progress = [progress](size_t done, size_t layers) {
-      EnterPython([&] {
-        const nb::gil_scoped_acquire gil;
-        progress(done, layers);
-      });
-    };
-  }
-  return self.Use(
-      [&](Predictor& predictor) { return predictor.ComparePrecision(inputs, options); });
 }
 
 }  // namespace
@@ -238,84 +184,6 @@ void BindWorkspace(nb::module_& module) {
       .def("load_weights", Load)
       .def("compress_pruned_layers", Compress)
       .def("infer_shapes", InferShapes);
-}
-
-// A Predictor writes to no input, and reads none after the call, so arrays are only borrowed.
-void BindPredictor(nb::module_& module) {
-  nb::class_<PrecisionOptions>(module, "PrecisionOptions")
-      .def("__init__", [](PrecisionOptions* self, std::string_view precision,
-                          std::vector<std::string> keep_float32) {
-        new (self) PrecisionOptions{internal::ParsePrecision(precision), std::move(keep_float32)};
-      });
-  nb::class_<SharedPredictor>(module, "Predictor")
-      .def("__init__",
-           [](SharedPredictor* self, const nb::bytes& init, const nb::bytes& predict,
-              const PrecisionOptions& precision) {
-             const NetDef init_net = NetFrom(init);
-             const NetDef predict_net = NetFrom(predict);
-             const ReleasedGil released;
-             new (self) SharedPredictor(Predictor(init_net, predict_net, precision));
-           })
-      .def_static(
-          "from_weights",
-          [](const nb::bytes& path, const nb::bytes& predict, const PrecisionOptions& precision) {
-            const std::string file = TextOf(path);
-            const NetDef predict_net = NetFrom(predict);
-            const ReleasedGil released;
-            return new SharedPredictor(Predictor::FromWeights(file, predict_net, precision));
-          })
-      .def_static(
-          "from_onnx",
-          [](const nb::bytes& source, bool is_path, int gpu, const PrecisionOptions& precision) {
-            OnnxModel model = OnnxFrom(source, is_path);
-            const ReleasedGil released;
-            if (gpu >= 0) internal::PlaceOn({DeviceType::kCuda, gpu}, model.net);
-            return new SharedPredictor(Predictor(std::move(model), precision));
-          })
-      .def("inputs",
-           [](SharedPredictor& self) {
-             return ToPython(self.Use([](Predictor& predictor) { return predictor.inputs(); }));
-           })
-      .def("outputs",
-           [](SharedPredictor& self) {
-             return ToPython(self.Use([](Predictor& predictor) { return predictor.outputs(); }));
-           })
-      .def("run",
-           [](SharedPredictor& self, const nb::list& arrays) {
-             std::forward_list<BorrowedArray> borrowed;
-             std::vector<Tensor> inputs;
-             for (const nb::handle array : arrays)
-               inputs.push_back(borrowed.emplace_front(array).AsTensor());
-             return ToNumpy(
-                 self.Use([&](Predictor& predictor) { return predictor.Run(std::move(inputs)); }));
-           })
-      .def("run_by_name",
-           [](SharedPredictor& self, const nb::dict& arrays) {
-             std::forward_list<BorrowedArray> borrowed;
-             std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
-             return ToNumpy(
-                 self.Use([&](Predictor& predictor) { return predictor.RunByName(inputs); }));
-           })
-      .def(
-          "profile",
-          [](SharedPredictor& self, const nb::dict& arrays, std::optional<int64_t> warmup,
-             std::optional<int64_t> runs, std::optional<bool> calibrate) {
-            std::forward_list<BorrowedArray> borrowed;
-            std::map<std::string, Tensor> inputs = BorrowAll(arrays, borrowed);
-            return self.Use([&](Predictor& predictor) {
-              return predictor.Benchmark(
-                  inputs, {.warmup = warmup, .iterations = runs, .calibrate = calibrate});
-            });
-          },
-          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none())
-      .def("compare_precision", &ComparePrecisionOf, nb::arg(), nb::arg(), nb::arg().none(),
-           nb::arg().none(), nb::arg().none(), nb::arg().none())
-      .def(
-          "observe",
-          [](SharedPredictor& self, const SharedSampler* sampler) {
-            self.Use([&](Predictor& predictor) { predictor.Observe(ObserverOf(sampler)); });
-          },
-          nb::arg().none());
 }
 
 }  // namespace doppio::python

@@ -92,6 +92,16 @@ CurrentGpu::~CurrentGpu() {
     FailLater("cuCtxSetCurrent", "the application's context could not be restored");
 }
 
+void ReleaseOn(int index, const char* call, const std::function<cudaError_t()>& release) noexcept {
+  if (int current = 0; cudaGetDevice(&current) == cudaErrorCudartUnloading) return;
+  try {
+    const CurrentGpu current(index);
+    Check(release(), call);
+  } catch (const Error&) {
+    FailLater(call, "an earlier object could not be released");
+  }
+}
+
 const Gpu& Gpu::At(int index) {
   static auto* const mutex = new std::mutex;
   static auto* const gpus = new std::map<int, Gpu>;

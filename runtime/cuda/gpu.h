@@ -1,6 +1,7 @@
 // One GPU, as the plugin has set it up.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "doppio/runtime/cuda/queue.h"
@@ -24,6 +25,9 @@ class CurrentGpu {
  private:
   CUctx_st* previous_ = nullptr;
 };
+
+// For destructors: calls `release` with that GPU current, unless CUDA has gone first at exit.
+void ReleaseOn(int index, const char* call, const std::function<cudaError_t()>& release) noexcept;
 
 // Made on first use, and never destroyed: at exit, CUDA may have gone first.
 struct Gpu {

@@ -7,6 +7,12 @@ void Synchronize(cudaStream_t stream) {
   Check(cudaStreamSynchronize(stream), "waiting for the GPU");
 }
 
+// CUDA would record these, and each launch would then allocate, or read memory that has gone.
+void RefuseInCapture(const char* what) {
+  const CudaStream* entered = CudaStream::Entered();
+  Require(entered == nullptr || !entered->capturing(), "{} cannot be captured", what);
+}
+
 // Where a copy or an allocation goes: the stream that the thread has entered on that GPU, or else
 // the idle one, which has to be waited for.
 class StreamForDevice {
@@ -34,6 +40,7 @@ class StreamForDevice {
 
 // Pageable memory is staged before the call returns, but pinned memory is read where it lies.
 void Upload(const void* from, void* to, size_t bytes, cudaStream_t stream) {
+  RefuseInCapture("a copy from the host");
   cudaPointerAttributes source = {};
   Check(cudaPointerGetAttributes(&source, from), "cudaPointerGetAttributes");
   Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream), "copying to the GPU");
@@ -57,6 +64,7 @@ int Gpus::DeviceCount() {
 }
 
 Allocation Gpus::Allocate(int device, size_t bytes) {
+  RefuseInCapture("an allocation");
   const StreamForDevice on(device);
   void* data = nullptr;
   const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, on.gpu().pool, on.stream());
@@ -100,7 +108,17 @@ void Gpus::Copy(Device source, const void* from, Device target, void* to, size_t
   on.Finish();
 }
 
+std::shared_ptr<std::byte> Gpus::AllocatePinned(int device, size_t bytes) {
+  const CurrentGpu current(device);
+  void* data = nullptr;
+  Check(cudaHostAlloc(&data, bytes, cudaHostAllocDefault), "allocating pinned memory");
+  return {static_cast<std::byte*>(data), [device](std::byte* pinned) {
+            ReleaseOn(device, "cudaFreeHost", [=] { return cudaFreeHost(pinned); });
+          }};
+}
+
 void Gpus::WaitForDevice(int device) {
+  const std::scoped_lock no_captures(CudaStream::CaptureMutex());
   const CurrentGpu current(device);
   Check(cudaDeviceSynchronize(), "waiting for the GPU");
 }

@@ -22,6 +22,7 @@ class Gpus : public CudaBackend {
   void Zero(int device, void* data, size_t bytes) override;
   void Copy(Device source, const void* from, Device target, void* to, size_t bytes) override;
   std::shared_ptr<Stream> NewStream(int device) override;
+  std::shared_ptr<std::byte> AllocatePinned(int device, size_t bytes) override;
   void WaitForDevice(int device) override;
 
  protected:

@@ -15,6 +15,8 @@ CudaStream::CudaStream(const Gpu& gpu) : gpu_(gpu) {
   void* record = nullptr;
   Check(cudaMalloc(&record, sizeof(FaultRecord)), "cudaMalloc");
   queue_ = {own_, gpu.multiprocessors, {static_cast<FaultRecord*>(record)}};
+  Check(cudaHostAlloc(&record, sizeof(FaultRecord), cudaHostAllocDefault), "cudaHostAlloc");
+  pinned_record_ = static_cast<FaultRecord*>(record);
   ClearFault();
 }
 
@@ -41,18 +43,20 @@ void CudaStream::Watch(int number) {
 
 std::optional<Fault> CudaStream::Wait() {
   const CurrentGpu current(gpu_.index);
-  FaultRecord record = {FaultRecord::kNone};
-  if (std::exchange(watching_, false)) {
-    Check(cudaMemcpyAsync(&record, queue_.faults.record, sizeof(record), cudaMemcpyDeviceToHost,
-                          queue_.stream),
-          "waiting for the GPU");
-  }
+  FaultRecord& record = *pinned_record_;
+  record.key = FaultRecord::kNone;
+  if (std::exchange(watching_, false)) QueueCopy(queue_.faults.record, &record, sizeof(record));
   Check(cudaStreamSynchronize(queue_.stream), "waiting for the GPU");
   if (record.key == FaultRecord::kNone) return std::nullopt;
   ClearFault();
   return Fault{static_cast<int>(record.key >> FaultRecord::kPositionBits),
                static_cast<int64_t>(record.key % (1ULL << FaultRecord::kPositionBits)),
                {record.values[0], record.values[1]}};
+}
+
+void CudaStream::QueueCopy(const void* from, void* to, size_t bytes) {
+  const CurrentGpu current(gpu_.index);
+  Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue_.stream), "cudaMemcpyAsync");
 }
 
 // It waits, since the next kernels may be queued on another stream.

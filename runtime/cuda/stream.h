@@ -1,6 +1,7 @@
 // A net's stream, with the events and the libraries' handles that go with it.
 #pragma once
 
+#include <shared_mutex>
 #include <vector>
 
 #include "doppio/runtime/cuda/gpu.h"
@@ -27,12 +28,20 @@ class CudaStream final : public Stream {
   const Gpu& gpu() const { return gpu_; }
   const Queue& queue() const { return queue_; }
   bool follows_caller() const { return queue_.stream != own_; }
+  bool capturing() const { return capturing_; }
+
+  // CUDA refuses to wait for a whole GPU during a capture. So captures share this, and such a wait
+  // holds it alone.
+  static std::shared_mutex& CaptureMutex();
 
   void Enter() override;
   void Leave() noexcept override;
   void Follow(void* callers) override;
   void Watch(int number) override;
   std::optional<Fault> Wait() override;
+  std::shared_ptr<const CudaGraph> Capture(const std::function<void()>& queue) override;
+  void Launch(const CudaGraph& graph) override;
+  void QueueCopy(const void* from, void* to, size_t bytes) override;
   void Mark(size_t mark) override;
   double MillisecondsBetween(size_t earlier, size_t later) override;
 
@@ -46,7 +55,9 @@ class CudaStream final : public Stream {
   const Gpu& gpu_;
   cudaStream_t own_ = nullptr;
   Queue queue_ = {};
+  FaultRecord* pinned_record_ = nullptr;  // A copy to pageable memory would be a second wait.
   bool watching_ = false;
+  bool capturing_ = false;
   std::vector<cudaEvent_t> events_;
   // While it is entered.
   std::optional<CurrentGpu> current_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <any>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,9 @@ struct Fault {
   FaultValues values;
 };
 
+// Work that a stream has captured. Only the plugin looks inside.
+class CudaGraph;
+
 // A queue of work on one GPU. One thread at a time uses it. A failure of CUDA throws Error.
 class Stream {
  public:
@@ -35,6 +39,15 @@ class Stream {
 
   // Waits for all that is queued. Returns the first fault since the last wait.
   virtual std::optional<Fault> Wait() = 0;
+
+  // Records what `queue` queues, without running it. `queue` may not wait, allocate, or copy from
+  // the host. If it throws, or the capture fails, the stream is left as it was.
+  virtual std::shared_ptr<const CudaGraph> Capture(const std::function<void()>& queue) = 0;
+  // Queues a graph that this stream has captured. Its faults have the numbers that they had then.
+  virtual void Launch(const CudaGraph& graph) = 0;
+
+  // Queues a copy within this GPU, or between it and pinned memory, which is in use until a wait.
+  virtual void QueueCopy(const void* from, void* to, size_t bytes) = 0;
 
   // Queues a reading of the GPU's clock. Two can be compared after a wait.
   virtual void Mark(size_t mark) = 0;
@@ -69,6 +82,8 @@ class CudaBackend : public CudaAllocator {
   virtual Limits MeasureLimits(int device) = 0;
 
   virtual std::shared_ptr<Stream> NewStream(int device) = 0;
+  // Host memory that a GPU can copy to and from without the CPU's help.
+  virtual std::shared_ptr<std::byte> AllocatePinned(int device, size_t bytes) = 0;
   // Waits for every stream of the process, whichever library made it.
   virtual void WaitForDevice(int device) = 0;
 

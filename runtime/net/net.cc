@@ -216,16 +216,20 @@ void Net::BeginRun() {
   running_thread_ = ThisThreadId();
 }
 
+RunContext Net::NewContext(int threads) {
+  const CpuDevice cpu = {threads, environment_.reuses_packing};
+  return {
+      cpu,      allow_tf32_, *environment_.blobs, environment_.scratch, environment_.device_copies,
+      streams_, environment_};
+}
+
 template <class RunAll>
 void Net::RunWith(const RunAll& run_all) {
   const LibraryCall call;
   Safepoint();
   const CriticalRegion region(critical_ || InCriticalRegion());
   const ScopedThreads threads(environment_.threads);
-  const CpuDevice cpu = {threads.count(), environment_.reuses_packing};
-  RunContext context = {
-      cpu,      allow_tf32_, *environment_.blobs, environment_.scratch, environment_.device_copies,
-      streams_, environment_};
+  RunContext context = NewContext(threads.count());
   BeginRun();
   has_run_ = false;
   try {
@@ -281,6 +285,15 @@ void Net::RunInspected(const std::function<void(size_t, bool)>& inspect) {
     step.Run(context, [] {});
     streams_.Wait();
     inspect(index, true);
+  });
+}
+
+// It has no safepoint and asks no callback, since the application's code may call CUDA.
+CapturedSteps Net::Capture(Device gpu) {
+  const ScopedThreads threads(environment_.threads);
+  RunContext context = NewContext(threads.count());
+  return streams_.Capture(gpu, [&] {
+    for (Step& step : steps_) step.Run(context, [] {});
   });
 }
 

@@ -96,12 +96,17 @@ class Net {
   // Calls `inspect(step, after)` before and after each step, with no work pending on any GPU.
   void RunInspected(const std::function<void(size_t step, bool after)>& inspect);
 
+  // Records a run, without running it. The net must have just run on the same shapes, and each step
+  // must only queue work on `gpu`, or else have nothing to do.
+  CapturedSteps Capture(Device gpu);
+
   // Null unless the net's type asks for branches to run at once.
   const TaskGraph* graph() const { return graph_ ? &*graph_ : nullptr; }
   // How many steps a run may have in progress.
   int workers() const;
 
   bool has_run() const { return has_run_; }
+  bool allow_tf32() const { return allow_tf32_; }
 
   StepLabel LabelOf(size_t step) const;
   // One for each step.
@@ -124,6 +129,7 @@ class Net {
   void SeedSteps(std::span<const SourceOp> sources);
   void FindUpdates(const NetDef& def);
   void BeginRun();
+  RunContext NewContext(int threads);
 
   template <class RunAll>
   void RunWith(const RunAll& run_all);

@@ -20,6 +20,13 @@ Device DeviceOf(const OperatorDef& op, const NetDef& net) {
   }
 }
 
+Device FirstGpuOf(const NetDef& net) {
+  for (const OperatorDef& op : net.op()) {
+    if (const Device device = DeviceOf(op, net); device.is_cuda()) return device;
+  }
+  return {};
+}
+
 void SetDevice(Device device, DeviceOption& option) {
   option.set_device_type(device.is_cuda() ? PROTO_CUDA : PROTO_CPU);
   option.set_device_id(device.index);

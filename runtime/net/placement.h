@@ -9,6 +9,9 @@ namespace doppio::internal {
 // Throws for a type of device that doppio does not have.
 Device DeviceOf(const OperatorDef& op, const NetDef& net);
 
+// Of the first operator that is on a GPU. The CPU if there is none.
+Device FirstGpuOf(const NetDef& net);
+
 void SetDevice(Device device, DeviceOption& option);
 
 // Gives every operator this device, whatever it had; those of nested nets too.

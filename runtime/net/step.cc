@@ -81,10 +81,13 @@ void Step::SelectKernel(const Suits& suits, const Make& make) {
   result_writes_.reset();
   current_ = cache_.front().get();
   const auto& packing = current_->kernel.packing;
-  if (packing && (packed_layout_.empty() || packing->layout != packed_layout_)) ForgetPacked();
+  if (!packing) return;
+  const bool same_layout = !packed_layout_.empty() && packing->layout == packed_layout_;
+  if (!same_layout || packed_device_ != current_->device) ForgetPacked();
 }
 
-void Step::PrepareFor(std::span<InferredInput> inputs, const CpuDevice& cpu) {
+void Step::PrepareFor(std::span<InferredInput> inputs, const CpuDevice& cpu,
+                      const CudaDevice* gpu) {
   bound_epoch_ = kUnbound;
   const auto suits = [&](const Prepared& prepared) {
     const auto has_values = [&](const auto& entry) {
@@ -97,7 +100,7 @@ void Step::PrepareFor(std::span<InferredInput> inputs, const CpuDevice& cpu) {
            std::ranges::all_of(prepared.input_values, has_values);
   };
   if (current_ == nullptr || !suits(*current_))
-    SelectKernel(suits, [&] { return Prepare(inputs, cpu, nullptr); });
+    SelectKernel(suits, [&] { return Prepare(inputs, cpu, gpu); });
 }
 
 // Finds the kernel for the inputs as they are now, resizes the outputs, and notes the addresses of
@@ -111,7 +114,9 @@ bool Step::Bind(RunContext& context) {
     SelectKernel([&](const Prepared& prepared) { return Matches(prepared, context); },
                  [&] {
                    std::vector<InferredInput> inputs = CurrentInputs();
-                   return Prepare(inputs, context.cpu, &context);
+                   if (!device_.is_cuda()) return Prepare(inputs, context.cpu, nullptr);
+                   const CudaDevice gpu = {*context.streams.busy(), context.allow_tf32};
+                   return Prepare(inputs, context.cpu, &gpu);
                  });
   }
   const Prepared& prepared = *current_;
@@ -123,8 +128,7 @@ bool Step::Bind(RunContext& context) {
   scratch_->Reserve(prepared.kernel.scratch_bytes);
   MoveInPlaceInputs();
   remote_inputs_.clear();
-  for (int i = 0; i < std::ssize(inputs_); ++i)
-    input_data_[i] = BindInput(i, context.device_copies);
+  for (int i = 0; i < std::ssize(inputs_); ++i) input_data_[i] = BindInput(i, context);
 
   if (!prepared.staged_outputs.empty()) staging_.resize(outputs_.size());
   for (int i = 0; i < std::ssize(outputs_); ++i) {
@@ -142,7 +146,11 @@ bool Step::Bind(RunContext& context) {
 }
 
 bool Step::TouchesAGpu() const {
-  return AnyBlob([](const Blob* blob) { return blob->tensor().device().is_cuda(); });
+  const auto on_gpu = [](const Blob* blob) { return blob->tensor().device().is_cuda(); };
+  for (int i = 0; i < std::ssize(inputs_); ++i) {
+    if (on_gpu(inputs_[i]) && !op_->signature().input(i).shape_only) return true;
+  }
+  return std::ranges::any_of(outputs_, on_gpu);
 }
 
 // A blob that the kernel updates in place needs memory of its own on the kernel's device.
@@ -157,14 +165,18 @@ void Step::MoveInPlaceInputs() {
   }
 }
 
-const void* Step::BindInput(int index, DeviceCopies& device_copies) {
+const void* Step::BindInput(int index, RunContext& context) {
   const Blob& blob = *inputs_[index];
   const Device device = current_->InputDevice(index);
   if (blob.tensor().device() == device) return blob.tensor().data();
   const bool gave_a_shape = current_->input_values.contains(index);
   if (op_->signature().input(index).shape_only || (device.is_cuda() && gave_a_shape))
     return nullptr;
-  return remote_inputs_.emplace_back(index, &device_copies.Of(blob, device)).second->Reserve();
+  if (device.is_cuda() && shared_packed_ && shared_packed_->IsConstant(index))
+    return shared_packed_->OnGpu(index, blob.tensor(), device, context.streams);
+  DeviceCopy& copy = context.device_copies.Of(blob, device);
+  remote_inputs_.emplace_back(index, &copy);
+  return copy.Reserve();
 }
 
 void Step::RefreshDeviceCopies(RunContext& context) {
@@ -173,11 +185,6 @@ void Step::RefreshDeviceCopies(RunContext& context) {
     if (!current_->InputDevice(index).is_cuda()) context.streams.Wait();
     copied_bytes_ += copy->Refreshed().spec().bytes();
   }
-}
-
-void Step::ThrowFault(const Fault& fault) const {
-  op_->WithErrorContext([&] { current_->kernel.gpu.explain(fault.position, fault.values); });
-  op_->Fail("a value is out of range");
 }
 
 void* Step::ResizeOutput(int index, const TensorSpec& spec) {
@@ -251,7 +258,7 @@ bool Step::Matches(const Prepared& prepared, RunContext& context) const {
 }
 
 Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
-                       RunContext* context) const {
+                       const CudaDevice* gpu) const {
   Prepared prepared{cpu};
   prepared.inputs.reserve(inputs.size());
   for (const InferredInput& input : inputs) prepared.inputs.push_back(input.spec);
@@ -287,8 +294,7 @@ Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
   const bool quantized = std::ranges::any_of(prepared.inputs, IsQuantized, &TensorSpec::dtype) ||
                          std::ranges::any_of(prepared.outputs, IsQuantized, &TensorSpec::dtype);
   if (device_.is_cuda() && !prepared.cpu_only && !quantized) {
-    const CudaDevice gpu = {*context->streams.busy(), context->allow_tf32};
-    on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.params, gpu) : nothing;
+    on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.params, *gpu) : nothing;
   }
   if (on_gpu) {
     prepared.device = device_;
@@ -340,15 +346,15 @@ uint64_t Step::InputWrites() const {
   return writes;
 }
 
-void Step::Pack(Buffers& buffers) {
+void Step::Pack(Buffers& buffers, Streams& streams) {
   const Kernel::Packing& packing = *current_->kernel.packing;
   const std::optional<uint64_t> writes =
       WritesOf(inputs().subspan(packing.input, packing.input_count));
   if (!writes || writes != packed_writes_) {
     ForgetPacked();  // In case packing throws halfway.
     const Device device = current_->device;
-    packed_ = shared_packed_ && !device.is_cuda() ? shared_packed_->FindOrPack(packing, buffers)
-                                                  : nullptr;
+    packed_ =
+        shared_packed_ ? shared_packed_->FindOrPack(packing, buffers, device, streams) : nullptr;
     if (packed_ == nullptr) {
       if (own_packed_.device() != device) own_packed_ = Memory(device);
       own_packed_.Reserve(packing.bytes);
@@ -356,7 +362,8 @@ void Step::Pack(Buffers& buffers) {
       packing.run(buffers);
     }
     packed_writes_ = writes;
-    packed_layout_ = device.is_cuda() ? std::string_view() : packing.layout;
+    packed_layout_ = packing.layout;
+    packed_device_ = device;
   }
   buffers.packed = packed_;
 }

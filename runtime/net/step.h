@@ -39,7 +39,8 @@ struct Prepared {
   std::vector<int> late_outputs;
   std::vector<int> staged_outputs;  // They overwrite an input that the kernel still needs.
   bool reshapes_in_place = false;
-  bool cpu_only = false;  // It has strings or objects.
+  bool cpu_only = false;   // It has strings or objects.
+  bool fell_back = false;  // For want of a CUDA kernel. Shape arithmetic and bookkeeping have not.
   Kernel kernel;
 
   Device InputDevice(int index) const;
@@ -67,14 +68,22 @@ class Step final : LateOutputs {
     });
   }
 
-  // Throws the OperatorError for a fault of the last run.
-  [[noreturn]] void ThrowFault(const Fault& fault) const;
+  // For a fault of the last run.
+  ValueCheck check() const { return {op_.get(), current_->kernel.gpu.explain}; }
 
   // Its random numbers in the runs from now on follow from `seed`.
   void Seed(uint64_t seed);
 
   // For a step on a GPU that updates a weight: it does not run after one that found a bad value.
   void AwaitChecksFirst() { awaits_checks_ = true; }
+
+  // For a step on a GPU that may be shape arithmetic. The net itself writes these of its inputs.
+  void AllowOnHost(std::vector<int> computed_inputs) {
+    computed_inputs_ = std::move(computed_inputs);
+  }
+
+  // Makes the next run look for its blobs and their copies again.
+  void Unbind() { bound_epoch_ = kUnbound; }
 
   // Makes the next run pack its weights again, as if they had been written.
   void ForgetPacked() { packed_writes_.reset(); }
@@ -91,9 +100,9 @@ class Step final : LateOutputs {
   // The kernel runs only if a shape, or a value that it reads, has changed since it last did.
   void ReuseResults() { reuses_results_ = true; }
 
-  // For a step on the CPU. Prepares its kernel ahead of a run on such inputs, whose values need be
-  // known only where they decide a shape.
-  void PrepareFor(std::span<InferredInput> inputs, const CpuDevice& cpu);
+  // Prepares its kernel ahead of a run on such inputs, whose values need be known only where they
+  // decide a shape. `gpu` is null for a step on the CPU.
+  void PrepareFor(std::span<InferredInput> inputs, const CpuDevice& cpu, const CudaDevice* gpu);
 
   // Of a run on the inputs as they are now. Nothing if it would fail, or would involve a GPU.
   std::optional<Cost> CostOnCpu() const;
@@ -108,6 +117,10 @@ class Step final : LateOutputs {
   // What the last run used, and what it copied between devices.
   const Prepared& prepared() const { return *current_; }
   size_t copied_bytes() const { return copied_bytes_; }
+  // Whether it packed into memory of its own, which another shape may overwrite.
+  bool packed_privately() const {
+    return current_->kernel.packing && packed_ == own_packed_.data();
+  }
 
   // A small operator would spend most of its time waiting for these to reach the cache.
   void Prefetch() const {
@@ -143,7 +156,7 @@ class Step final : LateOutputs {
     const Kernel& kernel = current_->kernel;
     Buffers buffers = {input_data_,   output_data_, scratch_->data(), nullptr,
                        random_key_++, this,         stream,           stats_};
-    if (kernel.packing) Pack(buffers);
+    if (kernel.packing) Pack(buffers, context.streams);
     if (stream != nullptr && kernel.gpu.explain) context.streams.Watch(*this);
     for (Blob* output : outputs_) output->CountWrite();
     if (current_->cpu_only) [[unlikely]]
@@ -160,18 +173,17 @@ class Step final : LateOutputs {
   }
   bool TouchesAGpu() const;
   void MoveInPlaceInputs();
-  const void* BindInput(int index, DeviceCopies& device_copies);
+  const void* BindInput(int index, RunContext& context);
   void RefreshDeviceCopies(RunContext& context);
   bool HasSpecsOf(const Prepared& prepared) const;
   std::vector<InferredInput> CurrentInputs() const;
   bool Matches(const Prepared& prepared, RunContext& context) const;
   template <class Suits, class Make>
   void SelectKernel(const Suits& suits, const Make& make);
-  // `context` is needed only on a GPU.
   Prepared Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
-                   RunContext* context) const;
+                   const CudaDevice* gpu) const;
   uint64_t InputWrites() const;
-  void Pack(Buffers& buffers);
+  void Pack(Buffers& buffers, Streams& streams);
   void RunWithStrings(const Buffers& buffers);
   void CopyStagedOutputs();
   void* ResizeOutput(int index, const TensorSpec& spec);
@@ -206,7 +218,9 @@ class Step final : LateOutputs {
   Memory own_packed_;
   std::shared_ptr<PackedWeights> shared_packed_;
   std::optional<uint64_t> packed_writes_;
-  std::string packed_layout_;  // Empty if it has no name, or is on a GPU.
+  std::string packed_layout_;  // Empty if it has no name.
+  Device packed_device_;
+  std::optional<std::vector<int>> computed_inputs_;
   std::optional<uint64_t> result_writes_;
   std::shared_ptr<const BlobNames> original_names_;
   NestedGraphs* nested_ = nullptr;

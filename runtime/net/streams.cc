@@ -4,15 +4,42 @@
 
 namespace doppio::internal {
 
-Stream& Streams::For(Device device) {
+void ValueCheck::Throw(const Fault& fault) const {
+  op->WithErrorContext([&] { explain(fault.position, fault.values); });
+  op->Fail("a value is out of range");
+}
+
+Stream& Streams::Of(Device device) {
   std::shared_ptr<Stream>& stream = streams_[device];
   if (!stream) stream = Cuda().NewStream(device.index);
-  if (stream.get() != busy_) {
-    Wait();
-    stream->Follow(callers_);
-    busy_ = stream.get();
-  }
+  stream->Follow(callers_);
   return *stream;
+}
+
+Stream& Streams::For(Device device) {
+  Stream& stream = Of(device);
+  if (&stream != busy_) {
+    Wait();
+    busy_ = &stream;
+  }
+  return stream;
+}
+
+CapturedSteps Streams::Capture(Device gpu, const std::function<void()>& queue) {
+  CapturedSteps captured;
+  const auto finish = [&] {
+    watched_.clear();
+    busy_ = nullptr;
+  };
+  try {
+    captured.graph = For(gpu).Capture(queue);
+    for (const Step* step : watched_) captured.checks.push_back(step->check());
+  } catch (...) {
+    finish();
+    throw;
+  }
+  finish();
+  return captured;
 }
 
 void Streams::Watch(const Step& step) {
@@ -25,7 +52,7 @@ void Streams::Wait() {
   const std::optional<Fault> fault = busy_->Wait();
   const Step* step = fault ? watched_[fault->watch] : nullptr;
   watched_.clear();
-  if (fault) step->ThrowFault(*fault);
+  if (fault) step->check().Throw(*fault);
 }
 
 void Streams::Finish() {

@@ -9,7 +9,23 @@
 
 namespace doppio::internal {
 
+class ParsedOp;
 class Step;
+
+// What it takes to report a kernel's fault. It outlasts the kernel.
+struct ValueCheck {
+  const ParsedOp* op;
+  decltype(GpuTraits::explain) explain;
+
+  // Throws the OperatorError.
+  [[noreturn]] void Throw(const Fault& fault) const;
+};
+
+// A run as a CUDA graph. It holds addresses, and none of the memory behind them.
+struct CapturedSteps {
+  std::shared_ptr<const CudaGraph> graph;
+  std::vector<ValueCheck> checks;  // By Fault::watch.
+};
 
 class Streams {
  public:
@@ -18,6 +34,12 @@ class Streams {
 
   // The stream to queue on next. Waits for another GPU that is busy.
   Stream& For(Device device);
+
+  // The same stream, for work that its user waits for. It is not to be used during a run.
+  Stream& Of(Device device);
+
+  // Records the steps that `queue` runs, which must all be on `gpu` or have nothing to do.
+  CapturedSteps Capture(Device gpu, const std::function<void()>& queue);
 
   // Null until a run comes to a GPU.
   Stream* busy() const { return busy_; }

@@ -42,7 +42,10 @@ class ScopedSparsityStats {
 class Measurement {
  public:
   explicit Measurement(const BenchmarkTarget& target)
-      : net_(target.net), options_(target.options), outputs_(target.outputs) {
+      : net_(target.net),
+        options_(target.options),
+        outputs_(target.outputs),
+        prepare_run_(target.prepare_run) {
     Require(options_.warmup.value_or(0) >= 0, "the number of warm-up runs must not be negative");
     Require(options_.iterations.value_or(1) >= 1, "the number of iterations must be at least 1");
     for (const Blob* blob : net_.overwritten_inputs()) originals_.push_back(blob->tensor());
@@ -73,7 +76,7 @@ class Measurement {
 
   // One run without clocks and one with, so that the machine's drift is the same in both.
   void Measure() {
-    Keep(Run(Phase::kNet, runs(), [&] { net_.Run(); }));
+    Keep(RunWhole());
     const size_t steps = net_.steps().size();
     if (!options_.per_operator || steps == 0 ||
         (!times_.empty() && times_.size() + steps > kMaxSamples))
@@ -146,6 +149,15 @@ class Measurement {
     if (options_.before_run) options_.before_run(phase, number);
   }
 
+  double RunWhole() {
+    if (!prepare_run_) return Run(Phase::kNet, runs(), [&] { net_.Run(); });
+    BeforeRun(Phase::kNet, runs());
+    const std::function<void()> run = prepare_run_();
+    const Stopwatch stopwatch;
+    run();
+    return stopwatch.Elapsed();
+  }
+
   template <class Action>
   double Run(Phase phase, int64_t number, const Action& action) {
     BeforeRun(phase, number);
@@ -157,6 +169,7 @@ class Measurement {
   Net& net_;
   const BenchmarkOptions& options_;
   std::span<const std::string> outputs_;
+  std::function<std::function<void()>()> prepare_run_;
   NestedProfile nested_{net_};
   std::vector<Tensor> originals_;
   bool trains_ = false;

@@ -12,6 +12,9 @@ struct BenchmarkTarget {
   BenchmarkOptions options;
   // The blobs that are needed after a run, if that is known.
   std::span<const std::string> outputs = {};
+  // For a net that has a faster way to run than step by step. It is called before each timed run of
+  // the whole net, and returns what to time.
+  std::function<std::function<void()>()> prepare_run = {};
 };
 
 Profile Benchmark(const BenchmarkTarget& target);

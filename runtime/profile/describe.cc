@@ -224,8 +224,15 @@ void SummarizeSamples(Profile& profile) {
   profile.backward = Summarize(std::move(passes[1]));
 }
 
+bool WantsNextRun(const Net& net, Observer& observer) {
+  return net.has_run() && observer.WantsRun();
+}
+
 void RunObserved(Net& net, Observer& observer) {
-  if (!net.has_run() || !observer.WantsRun()) return net.Run();
+  WantsNextRun(net, observer) ? RunForObserver(net, observer) : net.Run();
+}
+
+void RunForObserver(Net& net, Observer& observer) {
   std::vector<StepTime> times(net.steps().size());
   const Stopwatch stopwatch;
   net.RunTimed(times);

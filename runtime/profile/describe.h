@@ -15,6 +15,11 @@ OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> t
 // Computes every Timing from the samples, and the warning if they are noisy.
 void SummarizeSamples(Profile& profile);
 
+// Whether the observer is to see the net's next run. It counts as that run's question.
+bool WantsNextRun(const Net& net, Observer& observer);
+// Runs the net once, and shows the observer its times.
+void RunForObserver(Net& net, Observer& observer);
+
 // Runs the net once, timed if the observer wants that.
 void RunObserved(Net& net, Observer& observer);
 
