@@ -49,7 +49,8 @@ const Allocation* Holder(const Allocations& among, size_t start, size_t bytes) {
   auto found = among.upper_bound(start);
   if (found == among.begin()) return nullptr;
   const auto& [first, allocation] = *--found;
-  return allocation.committed && start + bytes <= first + allocation.bytes ? &allocation : nullptr;
+  const bool holds = bytes <= allocation.bytes && start - first <= allocation.bytes - bytes;
+  return allocation.committed && holds ? &allocation : nullptr;
 }
 
 const Allocation& RequireHolder(const Allocations& among, size_t start, size_t bytes,
