@@ -203,5 +203,33 @@ TEST(GpuRanker, AgreesWithTheCpuInAWorkspaceAndAPredictor) {
   ExpectNoFallback();
 }
 
+// Here the shapes give every size, so the checks, the scan and the sort all join the graph.
+TEST(GpuRanker, IsOneGraphIfNoValueDecidesAShape) {
+  if (!OnGpu()) GTEST_SKIP() << "needs --device=cuda";
+  const NetDef init = Net({"GivenTensorFill -> table shape=[3] values=[1.0,10.0,100.0]",
+                           "ConstantFill -> absent shape=[1] value=0.5"});
+  NetDef net = Net({"SparseLengthsSum table,ids,lengths -> sums", "Gather table,ids -> rows",
+                    "UnsortedSegmentSum rows,ids -> totals num_segments=3",
+                    "SparseToDenseMask ids,rows,absent -> found mask=[2,1]",
+                    "Concat sums,totals,found -> Y,sizes axis=0"});
+  net.add_external_output("Y");
+  Predictor predictor(init, net);
+  const auto run = [&](const std::vector<int32_t>& ids, const std::vector<int32_t>& lengths) {
+    return predictor.RunByName({{"ids", Tensor::Of<int32_t>({3}, ids)},
+                                {"lengths", Tensor::Of<int32_t>({2}, lengths)}})[0];
+  };
+  for (int call = 0; call < 3; ++call)
+    EXPECT_EQ(run({0, 1, 1}, {1, 2}), Floats({7}, {1, 20, 1, 20, 0, 0.5, 10}));
+  EXPECT_TRUE(Throws([&] { run({0, 1, 1}, {1, 1}); }, {"the lengths add up to 2"}));
+
+  const std::optional<simt::Counters> before = simt::ReadCounters();
+  EXPECT_EQ(run({2, 0, 2}, {3, 0}), Floats({7}, {201, 0, 1, 0, 200, 100, 0.5}));
+  if (!before) return;
+  const simt::Counters made = *simt::ReadCounters() - *before;
+  EXPECT_EQ(made.graph_launches, 1);
+  EXPECT_EQ(made.kernel_launches, 0);
+  EXPECT_EQ(made.waits, 1);
+}
+
 }  // namespace
 }  // namespace doppio::test
