@@ -102,7 +102,7 @@ doppio_status doppio_predictor_from_onnx_bytes(const void* bytes, size_t size,
                                                doppio_predictor** predictor);
 /* The same four in another precision; see docs/precision.md. `options` may be NULL. */
 typedef struct {
-  /* "float32" or "bfloat16". NULL is "float32". */
+  /* "float32", "bfloat16" or, on a GPU, "float16". NULL is "float32". */
   const char* precision;
   /* Operators that stay in float32, by name, by first output or by type. `*` matches any text. */
   const char* const* keep_float32;

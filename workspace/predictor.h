@@ -11,7 +11,7 @@
 // kernels' threads, so with a caller on every core, call SetThreads(1). The observer and the cancel
 // callback are called by one thread at a time. The process may fork or exit during a call.
 //
-// Precision: it computes in the net's own types, unless PrecisionOptions ask for bfloat16.
+// Precision: it computes in the net's own types, unless PrecisionOptions ask for 16 bits.
 //
 // Devices: it runs on the `device` that it is given, or else where the net's device_option says.
 // Inputs and outputs may be on any device. See docs/gpu-predictor.md.

@@ -1,6 +1,5 @@
 #include "doppio/compiler/fused/packed.h"
 
-#include "doppio/kernels/chain/chain.h"
 #include "doppio/kernels/layout/broadcast.h"
 
 namespace doppio::ops {
@@ -36,16 +35,10 @@ PackedLayer::BroadcastResidual PackedLayer::SetResult(Specs& io, const Shape& sh
   return chain;
 }
 
-Kernel WithBroadcastResidual(const Kernel& layer, const ElementwiseChain::Params& params,
-                             const CpuDevice& cpu) {
-  const int64_t elements = params.first_shape.elements();
-  Chain chain;
-  const Slot sums = elements == params.links.back().result.elements()
-                        ? Out(0)
-                        : chain.Temporary(elements * sizeof(float));
-  chain.Add(layer, {In(0), In(1), In(2), In(3)}, {sums});
-  chain.Add(ElementwiseChain::Cpu(params, cpu), {sums, In(PackedLayer::kResidual)}, {Out(0)});
-  return chain.Finish(layer.name);
+void GpuLayerArgs::Describe(Schema& op) {
+  op.Arg("plain_weights", plain_weights, "W is laid out as for Conv or FC, and is not packed.");
+  op.Arg("scales", scales, "Off if the scale is all ones, so that a GPU need not read it.");
+  op.Arg("shifts", shifts, "Off if the shift is all zeros too.");
 }
 
 Kernel PrepareEmptyConv(const Convolution& conv, Clamp clamp) {
@@ -75,17 +68,22 @@ void PackedConv::Describe(Schema& op) {
   op.Engine(args.engine);
   args.window.Describe(op);
   DescribeEpilogue(op);
+  on_gpu.Describe(op);
   op.Arg("first_channel", first_channel, "Where its channels start in Y.");
   op.Arg("all_channels", all_channels, "Those of Y, if it has others too.");
 }
 
 PackedConv::Params PackedConv::Infer(Specs& io) const {
-  Convolution conv = ResolvePacked(args, io.input(kX), io, kFilters);
+  const InputSpec x = io.input(kX);
+  Convolution conv = on_gpu.plain_weights ? args.Resolve(x, io.input(kFilters))
+                                          : ResolvePacked(args, x, io, kFilters);
   if (all_channels > 0) conv.other_channels = all_channels - conv.filters;
   const Shape y = conv.window.OutputShape(conv.filters + conv.other_channels);
   const DType type = io.input(kFilters).dtype;
-  if (BroadcastResidual chain = SetResult(io, y)) return {conv, Clamp(), 0, false, chain, type};
-  return {conv, clamp, first_channel, all_channels == 0 && io.input(kResidual).present, {}, type};
+  if (BroadcastResidual chain = SetResult(io, y))
+    return {conv, Clamp(), 0, false, chain, type, on_gpu};
+  const bool residual = all_channels == 0 && io.input(kResidual).present;
+  return {conv, clamp, first_channel, residual, {}, type, on_gpu};
 }
 
 double PackedConv::Bytes(const Params& params) {
@@ -101,6 +99,7 @@ void PackedFC::Describe(Schema& op) {
   op.Input("W", kFilterTypes, "[panels, K, kPanelWidth]");
   op.Arg("axis", axis, "The first axis of X that folds into K.");
   DescribeEpilogue(op);
+  on_gpu.Describe(op);
 }
 
 PackedFC::Params PackedFC::Infer(Specs& io) const {
@@ -110,15 +109,18 @@ PackedFC::Params PackedFC::Infer(Specs& io) const {
           io.input(kFilters).shape[1]);
   const int64_t n = io.input(kScale).shape.elements();
   const BroadcastResidual chain = SetResult(io, x.shape.Before(x.Axis(axis)).Append({n}));
-  GemmParams gemm = GemmParams::Dense(m, k, n);
+  GemmParams gemm = GemmParams::Dense(m, k, n, false, /*transpose_b=*/on_gpu.plain_weights);
   gemm.b.dtype = io.input(kFilters).dtype;
-  gemm.packed_b = gemm.scale = gemm.bias = true;
+  gemm.packed_b = !on_gpu.plain_weights;
+  gemm.scale = on_gpu.scales;
+  gemm.bias = on_gpu.shifts;
   gemm.residual = io.input(kResidual).present && !chain;
   gemm.clamp = chain ? Clamp() : clamp;
   return {gemm, chain};
 }
 
 Kernel PackedFC::Cpu(const Params& params, const CpuDevice& cpu) {
+  Require(params.gemm.packed_b, "this layer was compiled for a GPU");
   const Kernel layer = PrepareGemm(params.gemm, cpu);
   return params.broadcast ? WithBroadcastResidual(layer, *params.broadcast, cpu) : layer;
 }

@@ -1,5 +1,6 @@
 // Conv and FC as the passes leave them: with packed weights, channels last, and an Epilogue. With
-// weights of bfloat16 they round X too.
+// weights of 16 bits they round X too. On a GPU the weights stay plain, as cuBLAS and cuDNN take
+// them, and a convolution may keep its channels first.
 #pragma once
 
 #include "doppio/compiler/fused/elementwise_chain.h"
@@ -10,7 +11,7 @@
 namespace doppio::ops {
 
 struct PackedLayer {
-  static constexpr TypeList<float, BFloat16> kFilterTypes = {};
+  static constexpr TypeList<float, Float16, BFloat16> kFilterTypes = {};
   enum Input : uint8_t { kX, kFilters, kScale, kShift, kResidual };
 
   // An epilogue can only add a residual of the layer's own shape. One that broadcasts is added
@@ -29,9 +30,32 @@ struct PackedLayer {
   void DescribeResult(Schema& op);
 };
 
-// Follows `layer`, which is not given the residual, with the chain that adds it.
-Kernel WithBroadcastResidual(const Kernel& layer, const ElementwiseChain::Params& params,
-                             const CpuDevice& cpu);
+// The arguments of a layer on a GPU.
+struct GpuLayerArgs {
+  bool plain_weights = false;
+  bool scales = true;
+  bool shifts = true;
+
+  void Describe(Schema& op);
+};
+
+// Follows `layer`, which is not given the residual, with `add`: the kernel for `params`.
+inline Kernel WithBroadcastResidual(const Kernel& layer, const ElementwiseChain::Params& params,
+                                    const Kernel& add) {
+  const int64_t elements = params.first_shape.elements();
+  Chain chain;
+  const Slot sums = elements == params.links.back().result.elements()
+                        ? Out(0)
+                        : chain.Temporary(elements * sizeof(float));
+  chain.Add(layer, {In(0), In(1), In(2), In(3)}, {sums});
+  chain.Add(add, {sums, In(PackedLayer::kResidual)}, {Out(0)});
+  return chain.Finish(layer.name);
+}
+
+inline Kernel WithBroadcastResidual(const Kernel& layer, const ElementwiseChain::Params& params,
+                                    const CpuDevice& cpu) {
+  return WithBroadcastResidual(layer, params, ElementwiseChain::Cpu(params, cpu));
+}
 
 // For an X with no pixels, where Y comes from the padding alone.
 Kernel PrepareEmptyConv(const Convolution& conv, Clamp clamp);
@@ -41,8 +65,9 @@ Convolution ResolvePacked(const ConvArgs& args, const InputSpec& x, const Specs&
 
 struct PackedConv : PackedLayer {
   static constexpr std::string_view kName = "PackedConv";
-  static constexpr std::string_view kDoc = "clamp(Conv(X) * scale + shift + residual) in NHWC.";
+  static constexpr std::string_view kDoc = "clamp(Conv(X) * scale + shift + residual).";
   ConvArgs args;
+  GpuLayerArgs on_gpu;
   // For a part of a Concat. Y is then that wide, and its other channels are those of the input that
   // stands in the residual's place, if there is one.
   int64_t first_channel = 0;
@@ -55,6 +80,7 @@ struct PackedConv : PackedLayer {
     bool residual;
     BroadcastResidual broadcast;
     DType filter_type = DType::kFloat32;
+    GpuLayerArgs on_gpu;
   };
 
   void Describe(Schema& op);
@@ -62,12 +88,14 @@ struct PackedConv : PackedLayer {
   static double Flops(const Params& params) { return Conv::Flops({params.conv, /*bias=*/true}); }
   static double Bytes(const Params& params);
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 struct PackedFC : PackedLayer {
   static constexpr std::string_view kName = "PackedFC";
   static constexpr std::string_view kDoc = "clamp(FC(X) * scale + shift + residual).";
   int64_t axis = 1;
+  GpuLayerArgs on_gpu;
 
   struct Params {
     GemmParams gemm;
@@ -78,6 +106,7 @@ struct PackedFC : PackedLayer {
   Params Infer(Specs& io) const;
   static double Flops(const Params& params) { return params.gemm.Flops(); }
   static Kernel Cpu(const Params& params, const CpuDevice& cpu);
+  static Kernel Cuda(const Params& params, const CudaDevice& gpu);
 };
 
 inline Epilogue EpilogueOf(const Buffers& io, Clamp clamp) {

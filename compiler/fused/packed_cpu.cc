@@ -63,6 +63,7 @@ Kernel PrepareWhole(const PackedConv::Params& params, const CpuDevice& cpu) {
 }  // namespace
 
 Kernel PackedConv::Cpu(const Params& params, const CpuDevice& cpu) {
+  Require(!params.on_gpu.plain_weights, "this layer was compiled for a GPU");
   Kernel kernel = PrepareWhole(params, cpu);
   if (params.broadcast) return WithBroadcastResidual(kernel, *params.broadcast, cpu);
   if (params.conv.other_channels == 0) return kernel;

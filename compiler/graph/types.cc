@@ -64,7 +64,9 @@ ValueType TypeByRule(const Graph& graph, const Node& node) {
   if (node.Is<ToChannelsFirst, ToChannelsLast>()) return {x.dtype, node.Arg<int64_t>("rank")};
   if (node.Is<PackedConv, PackedFC, SparseConv, SparseFC>() &&
       node.input_count() == PackedLayer::kResidual) {
-    if (node.Is<PackedConv>()) return {kFloat, graph.type(node.input(1)).rank.value() - 1};
+    if (const auto* conv = node.As<PackedConv>())
+      return {kFloat,
+              graph.type(node.input(1)).rank.value() - (conv->on_gpu.plain_weights ? 0 : 1)};
     if (node.Is<SparseConv>()) return {kFloat, kImageRank};
     if (node.Is<SparseFC>() && node.As<SparseFC>()->flatten) return {kFloat, 2};
     const int64_t axis = node.Arg<int64_t>("axis");

@@ -108,7 +108,9 @@ class NhwcRewriter {
 }  // namespace
 
 void KeepChannelsLast(Graph& graph) {
-  const auto convolves = [](const Node& node) { return node.Is<ToChannelsFirst, ConvTranspose>(); };
+  const auto convolves = [](const Node& node) {
+    return node.Is<ToChannelsFirst>() || (node.Is<ConvTranspose>() && node.on_cpu());
+  };
   if (std::ranges::none_of(graph.nodes(), convolves)) return;
   NhwcRewriter rewriter(graph);
   graph.Rewrite([&](const Node& node) { return rewriter.Rewrite(node); });

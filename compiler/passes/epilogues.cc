@@ -41,8 +41,14 @@ double ValueOf(const Tensor& constant, int64_t channel) {
   return constant.values<float>()[constant.shape().elements() == 1 ? 0 : channel];
 }
 
-// What `node` does to the output of `layer`, if that is an affine map for each of its channels,
-// which are the last axis.
+// None, but for a convolution on a GPU that keeps its channels first.
+int AxesAfterChannels(const Graph& graph, const Node& layer) {
+  const PackedConv* conv = layer.As<PackedConv>();
+  if (conv == nullptr || conv->args.window.channels_last()) return 0;
+  return graph.type(layer.input(PackedLayer::kFilters)).rank.value() - 2;
+}
+
+// What `node` does to the output of `layer`, if that is an affine map for each of its channels.
 AffineOfChannel AffineOf(const Graph& graph, const Node& layer, const Node& node) {
   const std::optional<int> rank = graph.type(layer.output()).rank;
   const int64_t channels =
@@ -58,8 +64,10 @@ AffineOfChannel AffineOf(const Graph& graph, const Node& layer, const Node& node
     const int64_t elements = others.back()->shape().elements();
     if (elements != channels && (elements != 1 || !IsArithmetic(node))) return {};
   }
+  const int inner_axes = AxesAfterChannels(graph, layer);
   const auto per_channel = [&](const Order& order) {
-    return layer_first && (order.channels_last() ? rank >= 2 : rank == 2);
+    return layer_first &&
+           (order.channels_last() ? inner_axes == 0 && rank >= 2 : rank == 2 + inner_axes);
   };
   if (const AffineChannel* affine = node.As<AffineChannel>()) {
     if (!per_channel(affine->order)) return {};
@@ -79,8 +87,9 @@ AffineOfChannel AffineOf(const Graph& graph, const Node& layer, const Node& node
     };
   }
   const Shape& shape = others[0]->shape();
+  const int axis = shape.rank() - 1 - inner_axes;
   if (!IsArithmetic(node) || (node.Is<Div>() && !layer_first) || shape.rank() > rank.value_or(1) ||
-      (shape.rank() > 0 && shape.elements() != shape[shape.rank() - 1]))
+      shape.elements() != (axis >= 0 ? shape[axis] : 1))
     return {};
   return [others, layer_first, &node](int64_t c) -> Affine {
     const double value = ValueOf(*others[0], c);

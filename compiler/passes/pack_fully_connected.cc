@@ -2,6 +2,7 @@
 
 #include "doppio/compiler/fused/packed_gather.h"
 #include "doppio/compiler/passes/pack_weights.h"
+#include "doppio/kernels/copy/transpose.h"
 #include "doppio/kernels/gemm/bfloat16.h"
 #include "doppio/operators/linear/fc.h"
 #include "doppio/operators/movement/concat.h"
@@ -69,6 +70,7 @@ class DenseLayerPacker {
     for (const auto& [node, layout] : group)
       key.emplace_back(node->input(1), layout.filters, layout.filter_stride);
     std::string& name = packed_[key];
+    if (graph_.device().is_cuda()) return name.empty() ? name = PlainRows(group) : name;
     if (name.empty())
       name = graph_.NewConstant(group[0].node->input(1) + "/packed", PackAnew(group));
     ReleaseWeights(group, name);
@@ -109,6 +111,7 @@ class DenseLayerPacker {
     OperatorDef def = MakeLayer(graph_, first, PackedFC::kName, Pack(group),
                                 Tensor::Of({std::ssize(shift)}, shift));
     internal::ResetArgument(def, "axis").set_i(first.Arg<int64_t>("axis"));
+    if (graph_.device().is_cuda()) internal::ResetArgument(def, "plain_weights").set_i(1);
     if (group.size() == 1) return graph_.Emit(std::move(def), std::move(sources));
 
     def.set_output(0, graph_.NewValue(first.output() + "/joined"));
@@ -120,6 +123,28 @@ class DenseLayerPacker {
 
  private:
   using PackedKey = std::vector<std::tuple<std::string, int64_t, int64_t>>;
+
+  // The name of a matrix with a row for each of the group's filters, which suits cuBLAS best.
+  std::string PlainRows(const LayerGroup& group) {
+    const std::string& first = group[0].node->input(1);
+    const int64_t depth = group[0].layout.channels;
+    int64_t filters = 0;
+    for (const DenseLayer& layer : group) filters += layer.layout.filters;
+    if (group[0].node->Is<FC>() && graph_.constant(first)->shape() == Shape{filters, depth})
+      return first;
+    Tensor rows;
+    rows.Resize({DType::kFloat32, {filters, depth}});
+    for (float* to = rows.values<float>().data(); const auto& [node, layout] : group) {
+      const float* from = graph_.constant(node->input(1))->values<float>().data();
+      if (node->Is<FC>()) {
+        std::copy_n(from, layout.filters * depth, to);
+      } else {
+        ChooseTranspose()(from, layout.filters, depth, layout.filters, to, depth);
+      }
+      to += layout.filters * depth;
+    }
+    return graph_.NewConstant(first + "/rows", std::move(rows));
+  }
 
   // With no layer to keep in float32 there is no need to wait for RoundToBFloat16. Rounding here
   // keeps a copy in float32 out of the peak of memory.

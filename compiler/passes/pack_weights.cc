@@ -24,10 +24,8 @@ bool RepaysPacking(const Convolution& conv) {
 }
 
 bool PackConv(Graph& graph, const Node& node) {
-  const std::optional<Convolution> geometry =
-      GeometryOf(node.As<Conv>()->args, graph.constant(node.input(1))->shape());
-  if (!geometry || !RepaysPacking(*geometry) || !BiasFits(graph, node, geometry->filters))
-    return false;
+  const std::optional<Convolution> geometry = ConstantConvOf(graph, node);
+  if (!geometry || !RepaysPacking(*geometry)) return false;
   const Convolution& conv = *geometry;
   const FilterLayout layout = PackedLayoutOf(conv);
   EmitConv(graph, node,
@@ -43,6 +41,13 @@ bool HasConstantWeights(const Graph& graph, const Node& node) {
     if (FloatConstant(graph, node.input(i)) == nullptr) return false;
   }
   return graph.constant(node.input(1))->shape().elements() > 0;
+}
+
+std::optional<Convolution> ConstantConvOf(const Graph& graph, const Node& node) {
+  if (!node.Is<Conv>() || !HasConstantWeights(graph, node)) return std::nullopt;
+  const std::optional<Convolution> conv =
+      GeometryOf(node.As<Conv>()->args, graph.constant(node.input(1))->shape());
+  return conv && BiasFits(graph, node, conv->filters) ? conv : std::nullopt;
 }
 
 bool HasModestPadding(const Convolution& conv) {
@@ -107,13 +112,18 @@ OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,
   return def;
 }
 
-void EmitConv(Graph& graph, const Node& node, OperatorDef def) {
+void CopyConvArguments(const Node& node, OperatorDef& def) {
   constexpr std::array kLayerArguments = {
-      "low", "high", "first_channel", "all_channels", "broadcast_residual", "features", "weights"};
+      "low",      "high",    "first_channel", "all_channels", "broadcast_residual",
+      "features", "weights", "plain_weights", "scales",       "shifts"};
   for (const Argument& arg : node.def().arg()) {
     // An argument that Conv ignores must not pass for one of the packed layer's.
     if (std::ranges::count(kLayerArguments, arg.name()) == 0) *def.add_arg() = arg;
   }
+}
+
+void EmitConv(Graph& graph, const Node& node, OperatorDef def) {
+  CopyConvArguments(node, def);
   internal::ResetArgument(def, "order").set_s("NHWC");
   if (node.As<Conv>()->args.window.channels_last())
     return graph.Emit(std::move(def), node.sources());
@@ -128,9 +138,11 @@ void EmitConv(Graph& graph, const Node& node, OperatorDef def) {
 }
 
 void PackWeights(Graph& graph) {
-  Rewrite(graph, Op<Conv>(), [&](const Node& node) {
-    return HasConstantWeights(graph, node) && PackConv(graph, node);
-  });
+  if (graph.device().is_cuda()) {
+    MakeGpuConvolutions(graph);
+  } else {
+    Rewrite(graph, Op<Conv>(), [&](const Node& node) { return PackConv(graph, node); });
+  }
   PackFullyConnected(graph);
 }
 

@@ -8,6 +8,8 @@ namespace doppio::ops {
 // Whether all inputs but the first are constants of float32, and the weights are not empty.
 bool HasConstantWeights(const Graph& graph, const Node& node);
 bool BiasFits(const Graph& graph, const Node& node, int64_t filters);
+// As GeometryOf, if the node is a Conv with constant weights and a bias that fits.
+std::optional<Convolution> ConstantConvOf(const Graph& graph, const Node& node);
 // The packed kernels write the padding to memory.
 bool HasModestPadding(const Convolution& conv);
 
@@ -39,14 +41,17 @@ OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,
 OperatorDef MakeLayer(Graph& graph, const Node& node, std::string_view type,
                       const std::string& filters, Tensor shift);
 
-// Emits such a layer for a Conv, with that one's arguments. For NCHW it goes between two reorders.
+// Gives such a layer the arguments of its Conv.
+void CopyConvArguments(const Node& node, OperatorDef& def);
+// Emits it with those and with channels last. For NCHW it goes between two reorders.
 void EmitConv(Graph& graph, const Node& node, OperatorDef def);
 
 // Attention's Q, K and V are joined into one layer. They are the ones that are only reshaped.
 constexpr size_t kMaxJoinedLayers = 3;
 internal::NameSet<std::string_view> ValuesNotOnlyReshaped(const Graph& graph);
 
-// The part of PackWeights that is for FC and FCTransposed.
+// The parts of PackWeights that are for FC and FCTransposed, and for Conv on a GPU.
 void PackFullyConnected(Graph& graph);
+void MakeGpuConvolutions(Graph& graph);
 
 }  // namespace doppio::ops

@@ -17,6 +17,11 @@ void OnCpu(Graph& graph) {
   if (!graph.device().is_cuda()) kPass(graph);
 }
 
+template <internal::Pass kPass>
+void OnGpu(Graph& graph) {
+  if (graph.device().is_cuda()) kPass(graph);
+}
+
 }  // namespace
 
 std::span<const internal::Pass> StandardPasses() {
@@ -27,12 +32,13 @@ std::span<const internal::Pass> StandardPasses() {
       DropDeadOperators, DropNoOps, ReadTransposedWeights,
       OnCpu<MakeIntegerLayers>, FoldConstants, MergeDuplicates,
       FuseActivations, FuseNorms, FuseGroupNorms,
-      MakeFullyConnected, OnCpu<PackPrunedWeights>, OnCpu<PackWeights>,
-      AlignLegacyBroadcasts, OnCpu<KeepChannelsLast>,
+      MakeFullyConnected, OnCpu<PackPrunedWeights>, PackWeights,
+      AlignLegacyBroadcasts, KeepChannelsLast,
       DropDeadOperators, FoldConstants, FoldChannelAffines,
       OnCpu<FuseRoundedResiduals>, FuseEpilogues,
       OnCpu<FuseRequantization>, OnCpu<FuseInt8Epilogues>,
       OnCpu<JoinBottlenecks>, OnCpu<ConcatInPlace>, OnCpu<RoundToBFloat16>,
+      OnGpu<RoundForTensorCores>, OnGpu<TrimEpilogues>,
       FuseRotaryEmbeddings, ConcatThroughTransposes, FuseAttention,
       ChainElementwise};
   // clang-format on

@@ -46,7 +46,8 @@ void MakeFullyConnected(Graph& graph);
 void PackPrunedWeights(Graph& graph);
 
 // Conv and FC with constant weights become PackedConv, between two reorders, and PackedFC.
-// The FCs of attention's Q, K and V become one, and a Split.
+// The FCs of attention's Q, K and V become one, and a Split. On a GPU the weights stay plain, and
+// there are reorders only where the net gains from channels last.
 void PackWeights(Graph& graph);
 
 // Gives a constant operand of `broadcast: 1` the shape that NumPy's rule needs.
@@ -82,6 +83,13 @@ void ConcatInPlace(Graph& graph);
 // If the host asks for bfloat16, PackedFC and PackedConv get their weights in it, and so multiply
 // in it. keep_float32 exempts a layer, and so does being faster in float32.
 void RoundToBFloat16(Graph& graph);
+
+// The same on a GPU, for float16 too.
+void RoundForTensorCores(Graph& graph);
+
+// On a GPU an epilogue may be a pass over memory of its own. So a layer is told to leave out a
+// scale of ones, and then a shift of zeros.
+void TrimEpilogues(Graph& graph);
 
 // A rotary embedding, with the views that it reads, becomes a FusedRotary.
 void FuseRotaryEmbeddings(Graph& graph);

@@ -74,13 +74,15 @@ bool MatchesWildcards(const std::string& pattern, const std::string& name) {
 
 Precision ParsePrecision(std::string_view name) {
   if (name == "float32") return Precision::kFloat32;
-  Require(name == "bfloat16", "the precision is '{}', but must be float32 or bfloat16", name);
+  if (name == "float16") return Precision::kFloat16;
+  Require(name == "bfloat16", "the precision is '{}', but must be float32, bfloat16 or float16",
+          name);
   return Precision::kBFloat16;
 }
 
 void SetPrecision(Environment& host, const NetDef& net, PrecisionOptions options) {
-  Require(options.precision == Precision::kFloat32 || !UsesAGpu(net),
-          "the precision bfloat16 is only for the CPU, but the net runs on a GPU");
+  Require(options.precision != Precision::kFloat16 || UsesAGpu(net),
+          "the precision float16 is only for a GPU, but the net runs on the CPU; use bfloat16");
   OperatorList ops;
   ListOperators(net, ops);
   for (const std::string& entry : options.keep_float32) RequireNamesAnOperator(entry, ops);

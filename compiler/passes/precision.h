@@ -5,11 +5,11 @@
 
 namespace doppio::internal {
 
-// Reads "float32" or "bfloat16", and throws for any other name.
+// Reads "float32", "bfloat16" or "float16", and throws for any other name.
 Precision ParsePrecision(std::string_view name);
 
 // Has `net` compiled with these options in `host`. Throws for an entry of keep_float32 that names
-// none of its operators, and for bfloat16 on a GPU.
+// none of its operators, and for float16 without a GPU.
 void SetPrecision(Environment& host, const NetDef& net, PrecisionOptions options);
 
 // Whether keep_float32 names one of the user's operators that the node stands for, or gives all

@@ -19,7 +19,7 @@ from doppio.proto import caffe2_pb2
 
 def _precision_options(precision: str, keep_float32: Iterable[Any]) -> _native.PrecisionOptions:
     if not isinstance(precision, str):
-        raise TypeError(f"precision must be 'float32' or 'bfloat16', not {precision!r}")
+        raise TypeError(f"precision must be 'float32', 'bfloat16' or 'float16', not {precision!r}")
     if isinstance(keep_float32, (str, bytes)):
         raise TypeError(f"keep_float32 must be a list of names, such as [{keep_float32!r}]")
     return _native.PrecisionOptions(precision, [name_of(name) for name in keep_float32])
@@ -42,6 +42,7 @@ class Predictor:
 
     `device` is "cpu", "cuda", "cuda:N", a torch.device or a DeviceOption. It overrides the nets'.
     With precision="bfloat16", fully connected layers and convolutions round their operands to it.
+    On a GPU the precision may also be "float16".
     `keep_float32` exempts operators, by name, by first output or by type; `*` matches any text.
     """
 

@@ -46,6 +46,7 @@ std::vector<std::string> GpuNames(Net& net) {
 std::string PrecisionNameOf(Net& net) {
   std::set<std::string> lower;
   if (net.environment().precision.precision == Precision::kBFloat16) lower.emplace("bfloat16");
+  if (net.environment().precision.precision == Precision::kFloat16) lower.emplace("float16");
   for (const Step& step : net.steps()) {
     const DType operands = step.prepared().kernel.operand_type;
     if (operands != DType::kUndefined) lower.emplace(ToString(operands));

@@ -23,10 +23,10 @@ inline double ItemsPerSecond(int64_t batch, double ms) {
 // The type that an operator computed in, if its kernel names none: that of its tensors.
 DType PrecisionOfTensors(const OperatorProfile& op);
 
-// Whether it did arithmetic in a precision that has a ceiling of its own.
+// Whether it multiplied operands of fewer bits than float32.
 inline bool IsLowered(const OperatorProfile& op) {
-  return op.flops > 0 && !op.device.is_cuda() &&
-         (op.precision == DType::kBFloat16 || op.precision == DType::kInt8);
+  return op.flops > 0 && (op.precision == DType::kBFloat16 || op.precision == DType::kFloat16 ||
+                          op.precision == DType::kInt8);
 }
 
 inline double MsWon(const Change& change) { return change.before_ms - change.after_ms; }

@@ -114,13 +114,16 @@ Roofline RooflineOfHolder(const OperatorProfile& op) {
   return {slowest->roofline->limit, least_ms / op.time.median, op.time.median - least_ms};
 }
 
+// Only the CPU's ceilings are measured.
+bool HasOwnCeiling(const OperatorProfile& op) { return IsLowered(op) && !op.device.is_cuda(); }
+
 // Returns false if the machine was too busy.
 bool FillLimits(Profile& profile, LimitsCache& cache) {
   std::set<Device> devices;
   std::set<DType> precisions;
   for (const OperatorProfile* op : InnermostOperators(profile)) {
     devices.insert(op->device);
-    if (IsLowered(*op)) precisions.insert(op->precision);
+    if (HasOwnCeiling(*op)) precisions.insert(op->precision);
   }
   for (const Device device : devices) {
     std::optional<Limits> limits = cache.Get(device, profile.threads);
@@ -152,8 +155,9 @@ void ApplyLimits(Profile& profile) {
     const OperatorProfile& op = *operators[i];
     const auto limits = std::ranges::find(profile.limits, op.device, &Limits::device);
     const auto ceiling = std::ranges::find(profile.ceilings, op.precision, &Ceiling::precision);
-    double& peak = IsLowered(op) && ceiling != profile.ceilings.end() ? ceiling->flops_per_second
-                                                                      : limits->flops_per_second;
+    double& peak = HasOwnCeiling(op) && ceiling != profile.ceilings.end()
+                       ? ceiling->flops_per_second
+                       : limits->flops_per_second;
     const double call_ms = op.time.median / CallsOf(op);
     Bound bound = BoundOf(requirements[i], footprint, call_ms * tolerance, peak, *limits);
     bound.ms *= CallsOf(op);

@@ -154,7 +154,8 @@ def test_a_quantised_model_against_its_float_one(program):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--precision=int8"], "one of float32, bfloat16"),
+        (["--precision=int8"], "one of float32, bfloat16, float16"),
+        (["--precision=float16"], "only for a GPU"),
         (["--precision=bfloat16", "--opt=0"], "add --opt=1"),
         (["--keep_float32=luod"], "no operator has that name"),
         (["--compare_precision"], "either --precision"),

@@ -8,7 +8,6 @@ from models import assert_close, graph, ints, model, node, normal, port, steps
 import doppio
 from doppio import core, workspace
 from doppio.onnx import backend
-from doppio.proto import caffe2_pb2
 
 X, W, V = normal(5, 33), normal(33, 48), normal(48, 7)
 
@@ -139,8 +138,7 @@ def test_bad_options_are_refused():
     with pytest.raises(TypeError, match="must be a list of names"):
         two_layers("y")
     proto = model(node("Neg", "x"), {"x": X})
-    with pytest.raises(doppio.Error, match="'int8', but must be float32 or bfloat16"):
+    with pytest.raises(doppio.Error, match="'int8', but must be float32, bfloat16 or float16"):
         workspace.Predictor.from_onnx(proto, precision="int8")
-    gpu = core.DeviceOption(caffe2_pb2.CUDA, 0)
-    with pytest.raises(doppio.Error, match="only for the CPU"):
-        workspace.Predictor.from_onnx(proto, gpu, precision="bfloat16")
+    with pytest.raises(doppio.Error, match="float16 is only for a GPU"):
+        workspace.Predictor.from_onnx(proto, precision="float16")

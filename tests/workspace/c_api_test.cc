@@ -71,7 +71,7 @@ TEST(CApi, APredictorInBFloat16) {
   EXPECT_EQ(result({"bfloat16", nullptr, 1}), 0);
   EXPECT_TRUE(LastErrorHas("keep_float32 is NULL"));
   EXPECT_EQ(result({"half"}), 0);
-  EXPECT_TRUE(LastErrorHas("must be float32 or bfloat16"));
+  EXPECT_TRUE(LastErrorHas("must be float32, bfloat16 or float16"));
 }
 
 TEST(CApi, AnOnnxModel) {

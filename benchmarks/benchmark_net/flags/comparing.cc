@@ -63,9 +63,10 @@ void CheckPrecisionComparison(const Settings& settings) {
           "--max_error needs --compare_precision");
   if (!settings.compare_precision) return;
   const bool lowers = settings.precision.precision != Precision::kFloat32;
-  Require(lowers != (settings.vs_settings != nullptr),
-          "--compare_precision takes either --precision bfloat16, or for a quantised model --vs "
-          "with the float one that it was made from");
+  Require(
+      lowers != (settings.vs_settings != nullptr),
+      "--compare_precision takes either --precision with 16 bits, or for a quantised model --vs "
+      "with the float one that it was made from");
   Require(settings.per_operator && (lowers || settings.vs_settings->per_operator),
           "--compare_precision needs the operators' times, so --run_individual must stay on");
   Require(settings.max_error.value_or(0) >= 0, "--max_error is {}, but must be at least 0",

@@ -2,12 +2,13 @@
 #include <charconv>
 
 #include "doppio/benchmarks/benchmark_net/flags/flag.h"
+#include "doppio/compiler/passes/precision.h"
 
 FLAG(int32, opt, 0,
      "1 optimises the net as a Predictor does, and is the default for an ONNX model.");
 FLAG(int32, threads, 0, "Threads to use. Without it, OMP_NUM_THREADS or the usable cores.");
 FLAG(string, device, "", "cpu, cuda or cuda:N: run there, whatever the nets were saved for.");
-FLAG(string, precision, "float32", "bfloat16 rounds the factors of products and convolutions.");
+FLAG(string, precision, "float32", "bfloat16, or on a GPU float16, rounds the factors of layers.");
 FLAG(string, keep_float32, "", "Operators to leave in float32, between commas; * is a wildcard.");
 FLAG(bool, allow_tf32, false, "Let a GPU round the factors of products and convolutions to TF32.");
 FLAG(bool, compress_weights, false, "Turn pruned FC layers into BitmaskFC where that pays.");
@@ -35,9 +36,8 @@ std::optional<Device> ChosenDevice() {
 }
 
 PrecisionOptions ChosenPrecision() {
-  RequireOneOf("precision", FLAGS_precision, {"float32", "bfloat16"});
-  return {FLAGS_precision == "bfloat16" ? Precision::kBFloat16 : Precision::kFloat32,
-          SplitList(FLAGS_keep_float32, ',')};
+  RequireOneOf("precision", FLAGS_precision, {"float32", "bfloat16", "float16"});
+  return {internal::ParsePrecision(FLAGS_precision), SplitList(FLAGS_keep_float32, ',')};
 }
 
 }  // namespace
