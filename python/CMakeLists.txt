@@ -16,6 +16,7 @@ target_compile_definitions(_native PRIVATE DOPPIO_VERSION="${PROJECT_VERSION}")
 # Keeps the library's symbols from meeting those of another module, such as PyTorch's.
 target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+include(other_pythons.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/doppio
      doppio/*.py doppio/*.pyi doppio/py.typed)
