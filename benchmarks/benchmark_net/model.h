@@ -31,7 +31,7 @@ class Model {
   struct Deployment {
     Predictor predictor;
     std::vector<std::map<std::string, Tensor>> requests;
-    int64_t batch;
+    int64_t batch = 1;
   };
   static Deployment Deploy(Settings settings);
 

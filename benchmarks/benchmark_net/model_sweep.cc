@@ -75,12 +75,18 @@ Model::Deployment Model::Deploy(Settings settings) {
   parts.net.mutable_external_output()->Assign(outputs.begin(), outputs.end());
 
   Deployment deployment = {Predictor(std::move(parts), model.settings_.precision),
-                           std::vector<std::map<std::string, Tensor>>(rotation), model.Batch()};
+                           std::vector<std::map<std::string, Tensor>>(rotation)};
   deployment.predictor.SetThreads(model.settings_.threads);
   for (size_t i = 0; i < rotation; ++i) {
     for (const Input& input : model.inputs_)
       deployment.requests[i][input.name] = input.tensors[i % input.tensors.size()];
   }
+  // As in the profile: only a Caffe2 net's operators tell which of its sizes is the batch.
+  const BenchmarkOptions once = {
+      .warmup = 0, .iterations = 1, .per_operator = false, .roofline = false};
+  deployment.batch = model.declared_.empty()
+                         ? deployment.predictor.Benchmark(deployment.requests[0], once).batch
+                         : model.Batch();
   return deployment;
 }
 

@@ -87,7 +87,7 @@ SweepMeasurement MeasureRuns(const Settings& settings) {
   RecordLatency(profile.latency, result);
   result.threads = profile.threads;
   result.batch = profile.batch;
-  result.requests_per_second = 1e3 / profile.latency.mean;
+  result.requests_per_second = 1e3 / profile.latency.median;
   result.contended = profile.contended;
   return result;
 }

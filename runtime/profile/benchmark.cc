@@ -17,6 +17,8 @@ constexpr double kWarmupMs = 100;
 constexpr double kMeasureMs = 1000;
 // Bounds the memory that the operators' samples take.
 constexpr size_t kMaxSamples = 4 << 20;
+// Few enough that they hardly count in the peak memory of the process.
+constexpr size_t kMaxLatencies = 1 << 17;
 
 double MeasureMs(const BenchmarkOptions& options, int nets) {
   return options.seconds ? 1e3 * *options.seconds : nets * kMeasureMs;
@@ -88,6 +90,8 @@ class Measurement {
 
   Profile Finish(const SchedulerStats& stats, int other_threads = 0) {
     Profile profile = Describe(net_, std::move(latencies_), times_);
+    profile.latency.runs = runs_;
+    profile.latency.max = longest_ms_;
     profile.first_run_ms = first_run_ms_;
     const std::vector<size_t> live_bytes = LiveBytes(net_, outputs_);
     for (size_t i = 0; i < profile.operators.size(); ++i) {
@@ -122,9 +126,10 @@ class Measurement {
   // A time does not bound the number of runs. So whenever the list is full, every other one goes.
   void Keep(double ms) {
     if (runs_++ % stride_ == 0) latencies_.push_back(ms);
-    if (options_.iterations || latencies_.size() < kMaxSamples) return;
-    for (size_t i = 0; i < kMaxSamples / 2; ++i) latencies_[i] = latencies_[2 * i];
-    latencies_.resize(kMaxSamples / 2);
+    longest_ms_ = std::max(longest_ms_, ms);
+    if (options_.iterations || latencies_.size() < kMaxLatencies) return;
+    for (size_t i = 0; i < kMaxLatencies / 2; ++i) latencies_[i] = latencies_[2 * i];
+    latencies_.resize(kMaxLatencies / 2);
     stride_ *= 2;
   }
 
@@ -176,6 +181,7 @@ class Measurement {
   int64_t warmups_ = 0;
   int64_t runs_ = 0;
   int64_t stride_ = 1;
+  double longest_ms_ = 0;
   std::optional<double> first_run_ms_;
   std::vector<double> latencies_;
   std::vector<double> profiled_;
@@ -197,7 +203,7 @@ Profile Benchmark(const BenchmarkTarget& target) {
                  : stopwatch.Elapsed() < MeasureMs(target.options, 1));
   Profile profile = measurement.Finish(monitor.Stats());
   if (profile.gpus.empty() &&
-      target.options.calibrate.value_or(!count && IsQuickToCalibrate(profile)))
+      target.options.calibrate.value_or(!count && IsCheapToCalibrate(profile)))
     profile.calibration = measurement.MeasureCalibration(profile.memory);
   return profile;
 }

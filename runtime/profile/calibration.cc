@@ -128,8 +128,12 @@ double SingleThreadMs(const std::function<void()>& work) {
   return std::max(by_clock ? clock_ms : std::min(clock_ms, cpu_ms), kNanosecond);
 }
 
-bool IsQuickToCalibrate(const Profile& profile) {
+bool IsCheapToCalibrate(const Profile& profile) try {
+  const size_t footprint = profile.memory.weights + profile.memory.activations;
+  RequireWithinMemoryCap(MemoryProbesFor(footprint).back().bytes, CurrentMemoryUse().bytes);
   return profile.latency.min * profile.threads * kFewestRounds <= 10'000;
+} catch (const Error&) {
+  return false;
 }
 
 Calibration Calibrate(size_t footprint, double duration_ms,
@@ -153,8 +157,10 @@ Calibration Calibrate(size_t footprint, double duration_ms,
     // A round that loses the core goes on for longer, but not for ever if the runs pause.
     std::vector<double> runs;
     double spent_ms = 0;
-    for (const Stopwatch round; spent_ms < kRoundMs && round.Elapsed() < 3 * kRoundMs;)
+    const Stopwatch round;
+    do {
       spent_ms += runs.emplace_back(time_run());
+    } while (spent_ms < kRoundMs && round.Elapsed() < 3 * kRoundMs);
     // Noise only adds time, and the first runs meet cold caches.
     calibration.net_ms.push_back(Summarize(std::move(runs)).p25);
   }

@@ -14,8 +14,9 @@ namespace doppio::internal {
 // file, the time on the clock instead.
 double SingleThreadMs(const std::function<void()>& work);
 
-// Whether the fewest rounds of Calibrate would take at most about ten seconds.
-bool IsQuickToCalibrate(const Profile& profile);
+// Whether the fewest rounds of Calibrate would take at most about ten seconds, and its probes
+// would fit into the memory limit.
+bool IsCheapToCalibrate(const Profile& profile);
 
 // Calls `time_run`, which returns the SingleThreadMs of a run, in turns with the probes.
 // `footprint` is the memory that the net uses, in bytes. The net's work is left for the caller to

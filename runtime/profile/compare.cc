@@ -121,10 +121,11 @@ Comparison CompareCalibrated(const Profile& profile, const Profile& baseline) {
   // Short operators escape the interruptions that a whole run meets, so they drift by less.
   const double sums = OperatorsMs(profile) / OperatorsMs(baseline);
   const double of_operators = std::isnormal(sums) && sums > 0 ? sums / whole.ratio : 1;
+  // What the probes do not confirm of that may be a real change in only some of them.
+  const double margin = DriftMargin(drift) + std::abs(std::log(of_operators / drift));
   comparison.operators =
       MatchOperators(profile, baseline, [&](const auto& after, const auto& before) {
-        return WithoutDrift(UnpairedChange(after.time, before.time, DriftMargin(of_operators)),
-                            of_operators);
+        return WithoutDrift(UnpairedChange(after.time, before.time, margin), of_operators);
       });
   return comparison;
 }

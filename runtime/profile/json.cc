@@ -268,10 +268,14 @@ Profile ReadProfile(const Json& json) {
   Require(version <= kFormatVersion, "its format, {}, is that of a later release", version);
   auto profile = Reader::Read<Profile>(json);
   Require(std::isfinite(profile.latency.median), "it has no median time");
-  for (const Limits& limits : profile.limits)
-    Require(limits.flops_per_second > 0 && !limits.levels.empty(), "its limits are empty");
+  const auto is_rate = [](double rate) { return rate >= 1 && rate < 1e30; };
+  for (const Limits& limits : profile.limits) {
+    Require(is_rate(limits.flops_per_second) && !limits.levels.empty() &&
+                std::ranges::all_of(limits.levels, is_rate, &Limits::Level::bytes_per_second),
+            "its limits are empty");
+  }
   for (const Ceiling& ceiling : profile.ceilings)
-    Require(ceiling.flops_per_second > 0, "its limits are empty");
+    Require(is_rate(ceiling.flops_per_second), "its limits are empty");
   for (SweepPoint& point : profile.sweep) {
     if (point.requests == 0)
       point.requests_per_second = internal::ItemsPerSecond(1, point.median_ms);

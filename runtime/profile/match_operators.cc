@@ -40,9 +40,10 @@ OperatorProfiles GroupedLike(const OperatorProfiles& written, const OperatorProf
   for (const OperatorProfile& step : steps) {
     if (!HasPartsOf(written, step)) continue;
     const std::vector<int>& parts = *step.holds;
-    OperatorProfile& sum = grouped.emplace_back(written[parts[0]]);
-    sum.type = step.type;
-    taken[parts[0]] = true;
+    if (std::ranges::all_of(parts, [&](int position) { return taken[position]; })) continue;
+    OperatorProfile& sum = grouped.emplace_back(OperatorProfile{step.type, step.name});
+    sum.time.runs = written[parts[0]].time.runs;
+    sum.samples.resize(written[parts[0]].samples.size());
     // An operator that several steps hold counts in the first.
     for (const int position : parts) {
       if (!taken[position]) AddTimeOf(written[position], sum);

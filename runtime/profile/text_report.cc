@@ -60,7 +60,9 @@ std::string TimingLine(std::string_view title, const Timing& timing) {
 }
 
 std::string WarningLine(const Profile& profile) {
-  return profile.warning.empty() ? "" : fmt::format("warning   {}\n", profile.warning);
+  return profile.warning.empty()
+             ? ""
+             : fmt::format("warning   {}\n", internal::Printable(profile.warning));
 }
 
 // The positions of the `count` operators that score highest, best first.
@@ -306,8 +308,8 @@ std::string SummaryLines(const Profile& profile) {
   for (const auto& [precision, rate] : profile.ceilings)
     text += fmt::format("limits    cpu in {}: {:.0f} GFLOP/s\n", precision, rate / 1e9);
   if (!profile.why_no_roofline.empty())
-    text += fmt::format("limits    none, since {}\n", profile.why_no_roofline);
-  return text + fmt::format("build     {}\n", profile.build);
+    text += fmt::format("limits    none, since {}\n", internal::Printable(profile.why_no_roofline));
+  return text + fmt::format("build     {}\n", internal::Printable(profile.build));
 }
 
 std::string Notes(const Profile& profile) {
@@ -360,10 +362,10 @@ std::string ToText(const Profile& profile) {
 }
 
 std::string ToText(const Profile& profile, size_t operators) {
-  const std::string machine =
+  const std::string machine = internal::Printable(
       fmt::format(" on {}{}, {}, {} thread{}",
                   profile.gpus.empty() ? "" : internal::Join(profile.gpus, ", ") + " with ",
-                  profile.cpu, profile.simd, profile.threads, profile.threads == 1 ? "" : "s");
+                  profile.cpu, profile.simd, profile.threads, profile.threads == 1 ? "" : "s"));
   const std::string name =
       internal::Shortened(profile.net.empty() ? "net" : internal::Printable(profile.net), 32);
   // Contention makes every figure unreliable, so that warning comes first.

@@ -30,7 +30,7 @@ std::string Shortened(const std::string& text, size_t max_width) {
 }
 
 TextTable::TextTable(std::vector<Column> columns) : columns_(std::move(columns)), rows_(1) {
-  for (const Column& column : columns_) rows_[0].push_back(column.title);
+  for (const Column& column : columns_) rows_[0].push_back(Printable(column.title));
 }
 
 void TextTable::AddRow(std::vector<std::string> cells) {

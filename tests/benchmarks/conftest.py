@@ -1,11 +1,14 @@
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+# On a busy machine even a short run may come to show its progress.
+PROGRESS = re.compile(r"^(warming up:|timing:|calibrating|measuring the|setting \d+ of).*\n", re.M)
 
 
 class Program:
@@ -26,6 +29,7 @@ class Program:
             [self.path, *flags], cwd=self.folder, capture_output=True, text=True, check=False
         )
         assert result.returncode == status, result.stderr
+        result.stderr = PROGRESS.sub("", result.stderr)
         return result
 
     def profile(self, *flags):

@@ -46,6 +46,20 @@ def test_a_sweep_has_every_combination_and_a_best_for_each_length(program, model
         ]
 
 
+def test_an_embedding_bag_is_served_with_the_batch_of_its_profile(program):
+    net = program.net(
+        """arg { name: "init_net" n {
+          op { type: "XavierFill" output: "table" arg { name: "shape" ints: [10, 4] } }
+          op { type: "ConstantFill" output: "lengths" arg { name: "shape" ints: 3 }
+               arg { name: "dtype" i: 2 } arg { name: "value" i: 2 } }
+        } }
+        op { type: "SparseLengthsSum" input: ["table", "ids", "lengths"] output: "y" }"""
+    )
+    flags = ["--input=ids", "--input_dims=6", "--input_type=int", "--callers=1", BRIEFLY]
+    profile = program.profile("--net", net, *flags)
+    assert profile["batch"] == profile["sweep"][0]["batch"] == 3
+
+
 def test_a_rate_sets_the_number_of_requests(program, model):
     flags = ["--rate=100,1000", "--duration=0.1", "--max_p99=1e-6", "--precision=bfloat16"]
     profile = program.profile(*model, *flags)

@@ -80,6 +80,18 @@ def test_the_first_releases_json_is_a_baseline(program):
     assert before == [op["median_ms"] for op in old["operators"]]
 
 
+def test_a_stored_profile_cannot_steer_the_terminal(program):
+    texts = dict.fromkeys(["warning", "cpu", "build", "net"], "\x1b[2J")
+    stored = store(program, "odd.json", json.loads(FIRST_RELEASE.read_text()) | texts)
+    assert "\x1b" not in program.run("--report", stored).stdout
+
+
+def test_a_calibration_does_not_make_a_net_pass_the_memory_limit(program):
+    net = program.net('op { type: "Relu" input: "x" output: "y" }')
+    flags = ["--input_dims=1,1024,1024", "--memory_limit=16", "--noroofline", "--duration=0.01"]
+    assert "calibration" not in json.loads(program.run("--net", net, "--json=-", *flags).stdout)
+
+
 def steady(profile, work, machine):
     """The profile of a net that does `work` times as much, on a machine that many times as slow."""
     profile = copy.deepcopy(profile) | {"contended": True}

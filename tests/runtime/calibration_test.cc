@@ -41,6 +41,16 @@ void StretchClockTimes(Profile& profile, double factor) {
   profile.latency = profile.operators[0].time = internal::Summarize(times);
 }
 
+TEST(Calibration, OneOperatorsLossOfScalingMakesNoOtherFaster) {
+  Profile before = CalibratedProfile(1);
+  before.operators.push_back({.type = "Relu", .time = before.latency});
+  Profile after = before;
+  after.operators[0].time = internal::Summarize(std::vector(20, 2 * before.latency.median));
+  const Change relu = Compare(after, before).operators[1].change;
+  EXPECT_LT(relu.low, 1);
+  EXPECT_GT(relu.high, 1);
+}
+
 TEST(Calibration, WeighsEachProbeByItsShareOfTheNet) {
   const std::pair<Slowness, double> cases[] = {
       {{.scalar = 1.5}, 1.05}, {{.arithmetic = 1.5}, 1.3}, {{.memory = 0.5}, 0.85}};
