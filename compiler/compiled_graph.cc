@@ -117,10 +117,13 @@ bool CompiledGraph::IsShapeArithmetic(const Graph& graph, const Node& node) cons
         constant ? IsShortList(constant->spec()) : from_shapes_.contains(node.input(i));
     if (!known && !op.signature().input(i).shape_only) return false;
   }
+  // Either device gives the right result, so the first call's shape is good enough to choose by.
   const auto is_list = [&](const std::string& name) {
-    const auto& [dtype, rank] = graph.type(name);
+    const TensorSpec& sample = graph.FixedSpec(name);
+    const DType dtype = sample.dtype;
     const bool exact = dtype == DType::kInt32 || dtype == DType::kInt64 || dtype == DType::kBool;
-    return has_fixed_size(name) || (exact && rank && *rank <= 1);
+    return has_fixed_size(name) || dtype == DType::kUndefined ||
+           (exact && sample.shape.rank() <= 1);
   };
   return IsView(op) || !op.entry().has_cuda || std::ranges::all_of(op.outputs(), is_list);
 }

@@ -190,7 +190,10 @@ void Step::RefreshDeviceCopies(RunContext& context) {
 void* Step::ResizeOutput(int index, const TensorSpec& spec) {
   const Device device = current_->OutputDevice(index);
   if (is_view_ && index == 0) {
-    outputs_[0]->Set(Borrowed(spec, input_data_[0], device));
+    // Setting it counts as a write, after which the shape arithmetic that reads it would run again.
+    const Tensor& view = outputs_[0]->tensor();
+    if (view.data() != input_data_[0] || view.spec() != spec || view.device() != device)
+      outputs_[0]->Set(Borrowed(spec, input_data_[0], device));
     return const_cast<void*>(input_data_[0]);
   }
   if (!Contains(current_->staged_outputs, index)) return outputs_[index]->Resized(spec, device);

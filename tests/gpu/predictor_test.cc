@@ -173,6 +173,35 @@ TEST_F(GpuPredictor, ShapeArithmeticNeverWaitsForTheGpu) {
   ExpectCount(&simt::Counters::waits, 2, [&] { CheckCalls(net, predictor, {3}); });
 }
 
+// As exported transformers make their positions: a list of any length, through a view of it.
+TEST_F(GpuPredictor, AGraphKeepsTheListsThatFollowFromItsShapes) {
+  const NetDef net =
+      Net({"Shape x -> rows axes=[0]", "Squeeze rows -> count dims=[0]", "Range count -> positions",
+           "ConstantFill -> axis shape=[1] value=1 dtype=10", "ExpandDims positions,axis -> column",
+           "Cast column -> offsets to=1", "Add x,offsets -> y"});
+  Predictor predictor = Make(net);
+  ExpectLaunches(4, [&] { CheckCalls(net, predictor, {20, 20, 3, 3, 20, 3, 20, 3}); });
+  EXPECT_TRUE(warnings_.all.empty());
+}
+
+TEST_F(GpuPredictor, ABranchOnAFlagIsCaptured) {
+  NetDef net = Net({"If flag -> y"});
+  for (const auto& [name, line] : std::map<std::string, std::string>{
+           {"then_net", "Relu x -> y"}, {"else_net", "Negative x -> y"}}) {
+    Argument& branch = *net.mutable_op(0)->add_arg();
+    branch.set_name(name);
+    *branch.mutable_n() = Net({line});
+  }
+  net.add_external_output("y");
+  Predictor predictor({}, net, {}, kFirstGpu);
+  ExpectLaunches(2, [&] {
+    for (const bool flag : {true, false, true, false, true, false}) {
+      const Inputs inputs = {{"x", Floats({2}, {-1, 2})}, {"flag", Tensor::Of<bool>({}, {flag})}};
+      EXPECT_EQ(predictor.RunByName(inputs)[0], flag ? Floats({2}, {0, 2}) : Floats({2}, {1, -2}));
+    }
+  });
+}
+
 TEST_F(GpuPredictor, GraphsAreCapturedAgainWhenTheirMemoryGrows) {
   Predictor predictor = Make(LookupNet());
   ExpectLaunches(1, [&] { CheckCalls(LookupNet(), predictor, {2, 2, 2}); });
