@@ -50,7 +50,7 @@ Optimized CheckOptimized(const NetDef& net, const std::map<std::string, Shape>& 
     optimized->net().Run();
     for (size_t i = 0; i < outputs.size(); ++i) {
       SCOPED_TRACE(outputs[i]);
-      ExpectNear(optimized->Output(i), Array(plain.PeekBlob(outputs[i])), 1e-4);
+      ExpectNear(optimized->Output(i).To({}), Array(plain.FetchBlob(outputs[i])), 1e-4);
     }
   }
   Names steps;

@@ -48,7 +48,6 @@ TEST(Control, IfRunsOneBranch) {
 }
 
 TEST(Control, IfKeepsItsMeaningUnderThePasses) {
-  if (OnGpu()) GTEST_SKIP() << "the passes are for the CPU";
   NetDef net = Net({"Relu x -> y", "Dropout y -> y is_test=1", "Negative x -> z",
                     "IsEmpty x -> none", "Not none -> some"});
   NetDef inner = Net({"Mul y,b -> y"});

@@ -104,8 +104,8 @@ class RandomGraph {
 TEST(RandomGraphs, GiveTheSameOutputsWithThePassesOnAndOff) {
   Random random;
   int fused = 0;
-  constexpr int kGraphs = 300;
-  for (int round = 0; round < kGraphs && !HasFailure(); ++round) {
+  const int graphs = OnGpu() ? 40 : 300;  // The emulator is slow.
+  for (int round = 0; round < graphs && !HasFailure(); ++round) {
     const RandomGraph graph(random);
     SCOPED_TRACE(testing::PrintToString(graph.lines) + testing::PrintToString(graph.outputs));
     const auto shape = [&] {
@@ -115,7 +115,7 @@ TEST(RandomGraphs, GiveTheSameOutputsWithThePassesOnAndOff) {
                                                graph.outputs, ops::StandardPasses(), 1 + round % 3);
     fused += optimized.steps.find('+') != std::string::npos ? 1 : 0;
   }
-  EXPECT_GT(fused, kGraphs / 2);
+  EXPECT_GT(fused, graphs / 2);
 }
 
 }  // namespace
