@@ -80,16 +80,16 @@ CUstream_st& Resolve(cudaStream_t stream) {
 
 cudaError_t Enqueue(cudaStream_t stream, Work work, int64_t Counters::*counter) {
   if (const cudaError_t error = CheckUseOfLegacyStream(stream)) return error;
-  work = [last = LastAllocation(), given = std::move(work)] {
+  Work checked = [last = LastAllocation(), given = std::move(work)] {
     const OnlyAllocationsUpTo known(last);
     given();
   };
   CUstream_st& target = Resolve(stream);
   if (target.capture) {
-    target.capture->nodes.push_back(std::move(work));
+    target.capture->nodes.push_back(std::move(checked));
     return target.capture->invalidated ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
   }
-  target.queued.push_back(std::move(work));
+  target.queued.push_back(std::move(checked));
   if (counter != nullptr) ++(Counted().*counter);
   return cudaSuccess;
 }
