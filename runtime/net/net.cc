@@ -8,6 +8,7 @@
 #include "doppio/runtime/cpu/threads.h"
 #include "doppio/runtime/net/dataflow.h"
 #include "doppio/runtime/net/fork_and_exit.h"
+#include "doppio/runtime/net/host_steps.h"
 #include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/net/random_seed.h"
@@ -128,6 +129,7 @@ Net::Net(const NetDef& def, Environment& environment)
     : name_(def.name()), environment_(environment), allow_tf32_(AllowsTf32(def)) {
   std::vector<ParsedOp> ops = ParseAndCheck(def, environment);
   AddSteps(def, std::move(ops), SourceOpsOf(def, environment));
+  AllowShapeArithmetic(steps_, overwritten_inputs_);
   if (!WantsBranchesAtOnce(def)) return;
   graph_.emplace(def, steps_, *environment.blobs);
   max_workers_ = std::max(def.num_workers(), 0);

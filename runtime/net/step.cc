@@ -296,7 +296,10 @@ Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
                       std::ranges::any_of(prepared.outputs, &TensorSpec::cpu_only);
   const bool quantized = std::ranges::any_of(prepared.inputs, IsQuantized, &TensorSpec::dtype) ||
                          std::ranges::any_of(prepared.outputs, IsQuantized, &TensorSpec::dtype);
-  if (device_.is_cuda() && !prepared.cpu_only && !quantized) {
+  const bool shape_arithmetic =
+      computed_inputs_ && IsShapeArithmetic(*op_, prepared, inputs, *computed_inputs_);
+  const bool wants_gpu = device_.is_cuda() && !prepared.cpu_only && !shape_arithmetic;
+  if (wants_gpu && !quantized) {
     on_gpu = has_work ? Cuda().Prepare(op_->entry().name, inference.params, *gpu) : nothing;
   }
   if (on_gpu) {
@@ -305,8 +308,8 @@ Prepared Step::Prepare(std::span<InferredInput> inputs, const CpuDevice& cpu,
   } else {
     const bool only_views = is_view_ && outputs_.size() == 1;
     prepared.kernel = has_work && !only_views ? op_->entry().cpu(inference.params, cpu) : nothing;
-    if (device_.is_cuda() && !prepared.cpu_only && !IsBookkeeping(*op_, prepared))
-      NoteFallback(op_->entry(), prepared.inputs);
+    prepared.fell_back = wants_gpu && !IsBookkeeping(*op_, prepared);
+    if (prepared.fell_back) NoteFallback(op_->entry(), prepared.inputs);
   }
   if (is_view_) {
     if (outputs_.size() == 1) prepared.kernel = nothing;

@@ -144,7 +144,7 @@ OperatorProfile DescribeStep(Net& net, size_t index, std::span<const StepTime> t
                         .flops = step.LastCost().flops,
                         .bytes = step.LastCost().bytes,
                         .device = prepared.device,
-                        .fell_back = prepared.device != step.device(),
+                        .fell_back = prepared.fell_back,
                         .holds = label.source_positions,
                         .saved_flops = prepared.kernel.saved_flops,
                         .nodes = label.source_names};

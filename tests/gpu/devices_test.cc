@@ -125,6 +125,26 @@ TEST_F(Gpu, BookkeepingAndStringsAreNoFallbacks) {
   ExpectNoFallback();
 }
 
+TEST_F(Gpu, ArithmeticOnShapesStaysOnTheHostAndDataDoesNot) {
+  workspace_.FeedBlob("two", Tensor::Of<int64_t>({1}, {2}), kGpu);
+  workspace_.CreateNet(
+      Net({"Relu X -> A", "Shape A -> length", "Concat two,length -> shape,parts axis=0",
+           "Expand A,shape -> Y", "Cast length -> count", "Div Y,count -> Y",
+           "Range length -> positions", "Add positions,two -> positions"}));
+  for (const int64_t length : {3, 40, 3}) {
+    workspace_.FeedBlob("X", Floats({length}, std::vector<float>(length, 6)));
+    workspace_.RunNet("net");
+    for (const char* blob : {"length", "shape", "count"})
+      EXPECT_EQ(workspace_.DeviceOf(blob), kCpu);
+    for (const char* blob : {"A", "Y"}) EXPECT_EQ(workspace_.DeviceOf(blob), kGpu);
+    EXPECT_EQ(workspace_.DeviceOf("positions"), length == 3 ? kCpu : kGpu);
+    EXPECT_EQ(workspace_.PeekBlob("positions").values<int64_t>().back(), length + 1);
+    EXPECT_EQ(workspace_.PeekBlob("Y"),
+              Floats({2, length}, std::vector(2 * length, 6 / static_cast<float>(length))));
+  }
+  ExpectNoFallback();
+}
+
 TEST_F(Gpu, AFaultNamesTheFirstOperatorAndIsThenForgotten) {
   workspace_.FeedBlob("A", Tensor::Of<int32_t>({2}, {4, 6}));
   workspace_.FeedBlob("B", Tensor::Of<int32_t>({2}, {2, 0}));
