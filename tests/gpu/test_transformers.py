@@ -75,3 +75,7 @@ def test_in_a_predictor(build, calls, caplog):
     predictor.observe(sampler)
     predictor.run(calls[-1])
     assert_only_shapes_on_the_cpu(sampler.profile(), calls[0])
+    kernels = [op["kernel"] for op in sampler.profile().to_dict()["operators"]]
+    fused = {"Attention: softmax": 2} if build is bert else {"Attention: softmax": 1, "rotary": 2}
+    assert {name: kernels.count(name) for name in fused} == fused
+    assert "part by part" not in kernels
