@@ -111,11 +111,13 @@ bool CompiledGraph::IsShapeArithmetic(const Graph& graph, const Node& node) cons
   const auto has_fixed_size = [&](const std::string& name) { return graph.IsFromShapes(name); };
   if (node.on_cpu()) return std::ranges::all_of(op.outputs(), has_fixed_size);
 
+  const std::string& type = node.def().type();
+  if (type == "Shape" || type == "Size" || type == "IsEmpty") return true;
   for (int i = 0; i < node.input_count(); ++i) {
     const Constant& constant = graph.constant(node.input(i));
     const bool known =
         constant ? IsShortList(constant->spec()) : from_shapes_.contains(node.input(i));
-    if (!known && !op.signature().input(i).shape_only) return false;
+    if (!known) return false;
   }
   // Either device gives the right result, so the first call's shape is good enough to choose by.
   const auto is_list = [&](const std::string& name) {

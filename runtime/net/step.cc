@@ -148,7 +148,9 @@ bool Step::Bind(RunContext& context) {
 bool Step::TouchesAGpu() const {
   const auto on_gpu = [](const Blob* blob) { return blob->tensor().device().is_cuda(); };
   for (int i = 0; i < std::ssize(inputs_); ++i) {
-    if (on_gpu(inputs_[i]) && !op_->signature().input(i).shape_only) return true;
+    // Elsewhere Infer may read the values of such an input, as a fill with input_as_shape does.
+    const bool only_measured = reuses_results_ && op_->signature().input(i).shape_only;
+    if (on_gpu(inputs_[i]) && !only_measured) return true;
   }
   return std::ranges::any_of(outputs_, on_gpu);
 }

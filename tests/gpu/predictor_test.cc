@@ -288,6 +288,21 @@ TEST_F(GpuPredictor, WhatCannotBeCapturedRunsStepByStep) {
   EXPECT_TRUE(warnings_.all.empty());
 }
 
+// The fill reads the values of an input that it otherwise only measures.
+TEST_F(GpuPredictor, AShapeThatTheGpuComputesIsWaitedFor) {
+  NetDef net =
+      Net({"Add half,half -> size", "ConstantFill size -> y input_as_shape=1 value=7 dtype=10"});
+  for (const bool fills_on_cpu : {false, true}) {
+    if (fills_on_cpu) net.mutable_op(1)->clear_device_option();
+    Predictor predictor({}, net);
+    for (const int64_t half : {1, 1, 1, 3, 2}) {
+      EXPECT_EQ(predictor.Run({Tensor::Of<int64_t>({1}, {half})})[0],
+                Tensor::Of({2 * half}, std::vector<int64_t>(2 * half, 7)));
+    }
+  }
+  EXPECT_TRUE(warnings_.all.empty());
+}
+
 TEST_F(GpuPredictor, AnObserverSeesTheStepsOfTheRunsThatItWants) {
   Predictor predictor = Make(ShapesNet());
   CheckCalls(ShapesNet(), predictor, {3, 3, 2, 2});
