@@ -4,13 +4,11 @@
 #include <set>
 
 #include "doppio/base/text.h"
-#include "doppio/compiler/gpu_runner.h"
 #include "doppio/compiler/passes/precision.h"
 #include "doppio/runtime/net/missing_operators.h"
 #include "doppio/runtime/net/placement.h"
-#include "doppio/runtime/profile/describe.h"
 #include "doppio/workspace/compare_precision.h"
-#include "doppio/workspace/compiled_net_pool.h"
+#include "doppio/workspace/predictor_call.h"
 #include "doppio/workspace/registry.h"
 #include "doppio/workspace/weights.h"
 #include "doppio/workspace/workspace.h"
@@ -54,64 +52,12 @@ InputViews ViewsOf(const std::map<std::string, Tensor>& tensors) {
   return views;
 }
 
-template <class Void>
-bool Overlap(const MutableTensorView& a, const BasicTensorView<Void>& b) {
-  const auto a_begin = reinterpret_cast<uintptr_t>(a.data);
-  const auto b_begin = reinterpret_cast<uintptr_t>(b.data);
-  return a.device == b.device &&
-         std::max(a_begin, b_begin) < std::min(a_begin + a.spec.bytes(), b_begin + b.spec.bytes());
-}
-
-void CheckOutputs(const Names& names, const std::vector<MutableTensorView>& outputs,
-                  const InputViews& inputs) {
-  Require(outputs.size() == names.size(), "there is memory for {} outputs, but the net has {}",
-          outputs.size(), names.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    internal::RequireUsable(outputs[i].spec, outputs[i].data, outputs[i].device, names[i]);
-    for (size_t other = 0; other < i; ++other)
-      Require(!Overlap(outputs[i], outputs[other]), "the outputs '{}' and '{}' overlap",
-              names[other], names[i]);
-    for (const auto& [name, input] : inputs)
-      Require(!Overlap(outputs[i], input), "the output '{}' overlaps the input '{}'", names[i],
-              name);
-  }
-}
-
 // The compiler works on weights in the host's memory, so they may as well be made there.
 void RunInitNet(const NetDef& init_net, std::optional<Device> device, Workspace& workspace) {
   if (!device || !internal::FirstGpuOf(init_net).is_cuda()) return workspace.RunNetOnce(init_net);
   NetDef on_cpu = init_net;
   internal::PlaceOn({}, on_cpu);
   workspace.RunNetOnce(on_cpu);
-}
-
-Device DeviceOfResult(const TensorSpec& spec, const CallOptions& options) {
-  return spec.cpu_only() || IsQuantized(spec.dtype) ? Device() : options.output_device;
-}
-
-std::vector<Tensor> RunOnCpu(internal::CompiledNet& net, Observer* observer) {
-  std::vector<Tensor> outputs(net.graph().outputs.size());
-  net.Prepare();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    // Moving an output makes each step look for its blobs again, which costs more than this copy.
-    constexpr size_t kLargestCopy = 32 << 10;
-    const TensorSpec* spec = net.PlannedSpec(i);
-    if (spec == nullptr || spec->bytes() <= kLargestCopy) continue;
-    outputs[i].Resize(*spec);
-    net.Redirect(i, MutableTensorView(outputs[i]));
-  }
-  observer != nullptr ? internal::RunObserved(net.net(), *observer) : net.net().Run();
-  // An output may be a view of another's memory, so none is replaced before all have been read.
-  std::vector<Tensor> copies(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor& result = net.Output(i);
-    if (result.data() != outputs[i].data() || result.spec() != outputs[i].spec())
-      copies[i] = result.To({});
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (copies[i].dtype() != DType::kUndefined) outputs[i] = std::move(copies[i]);
-  }
-  return outputs;
 }
 
 // Lets one thread at a time call an observer.
@@ -216,29 +162,14 @@ struct Predictor::State {
     return settings;
   }
 
-  // What one call runs with.
-  struct Call {
-    CompiledNetPool::Lease lease;
-    std::shared_ptr<Observer> observer;
-    void* stream = nullptr;  // The caller's.
-  };
-
-  Call Begin(const InputViews& given, CudaStreamHandle stream = {}) {
+  internal::PredictorCall Begin(const InputViews& given, CudaStreamHandle stream = {}) {
     CheckInputs(given);
+    Require(!stream || device.is_cuda(),
+            "a CUDA stream was given, but the Predictor runs on the CPU");
     Settings now = CurrentSettings();
-    Call call = {pool.Acquire(given, now), std::move(now.observer)};
-    internal::CompiledNet& compiled = *call.lease->net;
-    if (compiled.gpu() != nullptr) compiled.gpu()->UseGraphs(now.cuda_graphs);
-    if (!stream) return call;
-    Require(device.is_cuda(), "a CUDA stream was given, but the Predictor runs on the CPU");
-    // CUDA's other name for the default stream, since null means none.
-    auto* const legacy_stream = reinterpret_cast<void*>(1);
-    call.stream = *stream != nullptr ? *stream : legacy_stream;
-    if (compiled.graph().device != device) {  // The branch that was taken is elsewhere.
-      internal::Stream& callers = compiled.net().streams().Of(device);
-      callers.Follow(std::exchange(call.stream, nullptr));
-      callers.Wait();
-    }
+    internal::PredictorCall call(pool.Acquire(given, now), std::move(now.observer),
+                                 now.cuda_graphs);
+    if (stream) call.Follow(*stream, device);
     return call;
   }
 };
@@ -287,42 +218,16 @@ Predictor::~Predictor() {
 
 std::vector<Tensor> Predictor::RunByName(const std::map<std::string, Tensor>& inputs,
                                          const CallOptions& options) {
-  const LibraryCall library_call;
+  const LibraryCall call;
   internal::RequireAvailable(options.output_device);
-  const State::Call call = state_->Begin(ViewsOf(inputs), options.stream);
-  internal::CompiledNet& net = *call.lease->net;
-  if (net.gpu() == nullptr) {
-    std::vector<Tensor> outputs = RunOnCpu(net, call.observer.get());
-    for (Tensor& output : outputs)
-      internal::AssignOn(DeviceOfResult(output.spec(), options), output, output);
-    return outputs;
-  }
-  std::vector<Tensor> outputs(state_->outputs.size());
-  const auto allocate = [&](size_t i, const TensorSpec& spec) {
-    internal::ResizeOn(DeviceOfResult(spec, options), spec, outputs[i]);
-    return MutableTensorView(outputs[i]);
-  };
-  net.gpu()->Call(allocate, call.stream, call.observer.get());
-  return outputs;
+  return state_->Begin(ViewsOf(inputs), options.stream).Run(options.output_device);
 }
 
 void Predictor::RunInto(const std::map<std::string, TensorView>& inputs,
                         const std::vector<MutableTensorView>& outputs, CudaStreamHandle stream) {
-  const LibraryCall library_call;
-  CheckOutputs(state_->outputs, outputs, inputs);
-  const State::Call call = state_->Begin(inputs, stream);
-  internal::CompiledNet& net = *call.lease->net;
-  const auto destination = [&](size_t i, const TensorSpec& spec) {
-    Require(spec == outputs[i].spec, "the output '{}' is {}, but its memory is {}",
-            state_->outputs[i], spec, outputs[i].spec);
-    return outputs[i];
-  };
-  if (net.gpu() != nullptr) return net.gpu()->Call(destination, call.stream, call.observer.get());
-  net.Prepare();
-  for (size_t i = 0; i < outputs.size(); ++i) net.Redirect(i, outputs[i]);
-  call.observer ? internal::RunObserved(net.net(), *call.observer) : net.net().Run();
-  for (size_t i = 0; i < outputs.size(); ++i)
-    internal::CopyInto(net.Output(i), destination(i, net.Output(i).spec()));
+  const LibraryCall call;
+  internal::CheckOutputs(state_->outputs, outputs, inputs);
+  state_->Begin(inputs, stream).RunInto(state_->outputs, outputs);
 }
 
 std::vector<Tensor> Predictor::Run(std::vector<Tensor> inputs, const CallOptions& options) {
@@ -351,9 +256,9 @@ const std::vector<ValueInfo>& Predictor::outputs() const { return state_->output
 Profile Predictor::Benchmark(const std::map<std::string, Tensor>& inputs,
                              const BenchmarkOptions& options) {
   const LibraryCall call;
-  const CompiledNetPool::Lease lease = state_->Begin(ViewsOf(inputs)).lease;
-  lease->net->Prepare();
-  return internal::WithRoofline(internal::Benchmark(lease->net->ToBenchmarkTarget(options)),
+  const internal::PredictorCall timed = state_->Begin(ViewsOf(inputs));
+  timed.net().Prepare();
+  return internal::WithRoofline(internal::Benchmark(timed.net().ToBenchmarkTarget(options)),
                                 options);
 }
 
