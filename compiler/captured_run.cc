@@ -1,7 +1,5 @@
 #include "doppio/compiler/captured_run.h"
 
-#include <ranges>
-
 namespace doppio::internal {
 namespace {
 
@@ -12,10 +10,11 @@ bool CanCaptureStep(const CompiledGraph& graph, size_t index, const Step& step) 
   if (prepared.device != graph.device || !prepared.late_outputs.empty() || step.packed_privately())
     return false;
   const auto follows_from_shapes = [&](int input) { return graph.FollowsFromShapes(index, input); };
+  const auto index_of = [](const auto& entry) { return entry.first; };
   const auto has_a_place = [&](const Blob* output) {
     return output->tensor().device() == graph.device && output->tensor().capacity() == 0;
   };
-  return std::ranges::all_of(std::views::keys(prepared.input_values), follows_from_shapes) &&
+  return std::ranges::all_of(prepared.input_values, follows_from_shapes, index_of) &&
          std::ranges::all_of(prepared.kernel.gpu.host_inputs, follows_from_shapes) &&
          std::ranges::all_of(step.outputs(), has_a_place);
 }
