@@ -148,9 +148,10 @@ bool Step::Bind(RunContext& context) {
 bool Step::TouchesAGpu() const {
   const auto on_gpu = [](const Blob* blob) { return blob->tensor().device().is_cuda(); };
   for (int i = 0; i < std::ssize(inputs_); ++i) {
-    // Elsewhere Infer may read the values of such an input, as a fill with input_as_shape does.
-    const bool only_measured = reuses_results_ && op_->signature().input(i).shape_only;
-    if (on_gpu(inputs_[i]) && !only_measured) return true;
+    // A fill may take its shape from the values of such an input, which only preparing it tells.
+    const bool unread = op_->signature().input(i).shape_only && current_ != nullptr &&
+                        !current_->input_values.contains(i);
+    if (on_gpu(inputs_[i]) && !unread) return true;
   }
   return std::ranges::any_of(outputs_, on_gpu);
 }

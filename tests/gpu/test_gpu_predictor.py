@@ -83,3 +83,14 @@ def test_benchmark_net_verifies_an_optimised_net(tmp_path):
     profile = benchmark(tmp_path, "--opt=1", "--verify", "--iter=2", "--warmup=0")
     assert profile["accuracy"]["outputs"][0]["relative_l2_error"] < 1e-6
     assert {op["device"] for op in profile["operators"]} == {"cuda:0"}
+
+
+@pytest.mark.parametrize("through_a_view", [False, True])
+def test_a_fill_whose_shape_is_in_an_input_follows_its_values(through_a_view, caplog):
+    net = core.Net("net")
+    sizes = net.FlattenToVec("sizes", "list") if through_a_view else "sizes"
+    net.ConstantFill(sizes, "y", input_as_shape=1, value=1.0)
+    predictor = workspace.Predictor(core.Net("init"), net, device="cuda")
+    for size in (3, 3, 3, 5):
+        np.testing.assert_array_equal(predictor.run([np.array([size])])[0], np.ones(size))
+    assert caplog.text == ""  # It is not captured, so no capture fails.
