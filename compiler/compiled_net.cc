@@ -7,11 +7,16 @@ namespace doppio::internal {
 namespace {
 
 // A new block costs a page fault for each page, or on a GPU all the captured graphs. So a large
-// arena gets room to grow. On the CPU, pages that are never touched take no memory.
+// arena gets room to grow. On the CPU, pages that are never touched take no memory. On a GPU they
+// do, so there the room is limited, and is given only once the weights have had their share.
 void ReserveWithHeadroom(Memory& arena, size_t bytes) try {
   constexpr size_t kHugePage = size_t{2} << 20;
+  constexpr size_t kMaxGpuHeadroom = size_t{256} << 20;
   if (bytes <= arena.capacity()) return;
-  arena.Reserve(bytes < kHugePage ? bytes : AlignUp(bytes + bytes / 2, kHugePage));
+  size_t headroom = bytes / 2;
+  if (arena.device().is_cuda())
+    headroom = arena.capacity() == 0 ? 0 : std::min(headroom, kMaxGpuHeadroom);
+  arena.Reserve(bytes < kHugePage ? bytes : AlignUp(bytes + headroom, kHugePage));
 } catch (const Error&) {
   arena.Reserve(bytes);  // The memory limit counts the headroom too.
 }

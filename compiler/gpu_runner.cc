@@ -42,7 +42,8 @@ void GpuRunner::Call(const Destination& destination, void* callers, Observer* ob
 std::function<void()> GpuRunner::PrepareTimedRun() {
   Net& steps = net_.net();
   Shapes* shapes = FindShapes();
-  if (shapes == nullptr || (!shapes->captured && shapes->runs >= shapes->next_capture)) {
+  if (shapes == nullptr ||
+      (use_graphs_ && !shapes->captured && shapes->runs >= shapes->next_capture)) {
     net_.Prepare();
     steps.Run();
     shapes = &CountRun();

@@ -13,6 +13,11 @@ void FeedCall(const CompiledNetPool::Inputs& inputs, const RunSettings& settings
   for (const auto& [name, view] : inputs) host.blobs->Own(name).Set(Borrowed(view, name));
 }
 
+// It may be the flag of an If, which the host can then not read.
+bool IsBoolOnGpu(const TensorView& view) {
+  return view.spec.dtype == DType::kBool && view.device.is_cuda();
+}
+
 }  // namespace
 
 // The net as compiled for inputs of certain names, types and ranks, and for one value of its flag.
@@ -21,7 +26,7 @@ struct CompiledNetPool::Variant {
     if (inputs.size() != graph->inputs.size()) return false;
     for (size_t i = 0; const auto& [name, view] : inputs) {
       if (name != graph->inputs[i] || !graph->Takes(i, view.spec)) return false;
-      ++i;
+      if (IsBoolOnGpu(view) != is_bool_on_gpu[i++]) return false;
     }
     return !flag || FlagValue(inputs.at(flag->name)) == flag->value;
   }
@@ -34,6 +39,7 @@ struct CompiledNetPool::Variant {
     return instance;
   }
 
+  std::vector<bool> is_bool_on_gpu;  // For each input.
   std::optional<BranchFlag> flag;
   std::optional<NetDef> inlined;
   std::shared_ptr<const CompiledGraph> graph;
@@ -107,6 +113,7 @@ std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Compile(const Inputs&
   const std::unique_lock compiling = LockCompiling(settings);
   if (std::shared_ptr<Variant> compiled_meanwhile = Find(inputs)) return compiled_meanwhile;
 
+  if (settings.await_inputs) settings.await_inputs();
   weights_.Restore();
   Environment host = NewHost();
   FeedCall(inputs, settings, host);
@@ -114,6 +121,7 @@ std::shared_ptr<CompiledNetPool::Variant> CompiledNetPool::Compile(const Inputs&
   names.reserve(inputs.size());
   for (const auto& [name, view] : inputs) names.push_back(name);
   auto variant = std::make_shared<Variant>();
+  for (const auto& [name, view] : inputs) variant->is_bool_on_gpu.push_back(IsBoolOnGpu(view));
   variant->flag = FindBranchFlag(net_, names, *host.blobs);
   variant->inlined = InlineBranches(net_, names, variant->flag, host);
   if (variant->inlined) weights_.Keep(WeightsNeededInBothPrecisions(net_, host.precision));

@@ -12,6 +12,8 @@ namespace doppio::internal {
 struct RunSettings {
   int threads = 0;
   std::function<bool()> cancelled;
+  // Optional. Compiling may read the inputs' values, so it calls this first.
+  std::function<void()> await_inputs;
 };
 
 // Thread-safe.

@@ -167,6 +167,7 @@ struct Predictor::State {
     Require(!stream || device.is_cuda(),
             "a CUDA stream was given, but the Predictor runs on the CPU");
     Settings now = CurrentSettings();
+    if (stream) now.await_inputs = [&] { internal::AwaitCallersStream(*stream, device); };
     internal::PredictorCall call(pool.Acquire(given, now), std::move(now.observer),
                                  now.cuda_graphs);
     if (stream) call.Follow(*stream, device);

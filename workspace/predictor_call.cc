@@ -18,7 +18,19 @@ Device DeviceOfResult(const TensorSpec& spec, Device wanted) {
   return spec.cpu_only() || IsQuantized(spec.dtype) ? Device() : wanted;
 }
 
+// CUDA's other name for the default stream, since null means none here.
+void* OrLegacyStream(void* stream) {
+  return stream != nullptr ? stream : reinterpret_cast<void*>(1);
+}
+
 }  // namespace
+
+void AwaitCallersStream(void* stream, Device gpu) {
+  const std::shared_ptr<Stream> callers = Cuda().NewStream(gpu.index);
+  callers->Follow(OrLegacyStream(stream));
+  callers->Wait();
+  callers->Follow(nullptr);
+}
 
 void CheckOutputs(const Names& names, const std::vector<MutableTensorView>& outputs,
                   const CompiledNetPool::Inputs& inputs) {
@@ -42,14 +54,11 @@ PredictorCall::PredictorCall(CompiledNetPool::Lease lease, std::shared_ptr<Obser
 }
 
 void PredictorCall::Follow(void* stream, Device gpu) {
-  // CUDA's other name for the default stream, since null means none here.
-  auto* const legacy_stream = reinterpret_cast<void*>(1);
-  stream_ = stream != nullptr ? stream : legacy_stream;
-  if (net().graph().device == gpu) return;
-  // The branch that was taken runs elsewhere.
-  Stream& callers = net().net().streams().Of(gpu);
-  callers.Follow(std::exchange(stream_, nullptr));
-  callers.Wait();
+  if (net().graph().device == gpu) {
+    stream_ = OrLegacyStream(stream);
+  } else {
+    AwaitCallersStream(stream, gpu);  // The branch that was taken runs elsewhere.
+  }
 }
 
 std::vector<Tensor> PredictorCall::Run(Device output_device) const {

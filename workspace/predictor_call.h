@@ -10,6 +10,9 @@ namespace doppio::internal {
 void CheckOutputs(const Names& names, const std::vector<MutableTensorView>& outputs,
                   const CompiledNetPool::Inputs& inputs);
 
+// Waits for the application's cudaStream_t, which belongs to `gpu`.
+void AwaitCallersStream(void* stream, Device gpu);
+
 class PredictorCall {
  public:
   // `observer` may be null.

@@ -78,7 +78,8 @@ Shape AlongBroadcastAxis(const Layer& layer) {
 
 int64_t WidthOf(const OperatorDef& op, const Shape& matrix) {
   if (op.type().ends_with("ConvTranspose"))
-    return (Shape{matrix[matrix.Axis(HasChannelsLast(op) ? -1 : 1)], IntArgument(op, "group", 1)}).elements();
+    return (Shape{matrix[matrix.Axis(HasChannelsLast(op) ? -1 : 1)], IntArgument(op, "group", 1)})
+        .elements();
   const auto [rows, columns] = matrix.AsMatrix(IntArgument(op, "axis_w", 1));
   return op.type() == "FCTransposed" ? columns : rows;
 }

@@ -13,6 +13,7 @@ Kernel WithAnyBroadcast(const Kernel& layer, const PackedLayer::BroadcastResidua
 }  // namespace
 
 Kernel PackedConv::Cuda(const Params& params, const CudaDevice& gpu) {
+  Require(params.conv.other_channels == 0, "a GPU cannot write a convolution into a Concat");
   const ConvLayer layer = {.conv = params.conv,
                            .filter_type = params.filter_type,
                            .scale = params.on_gpu.scales,

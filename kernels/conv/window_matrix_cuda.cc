@@ -122,7 +122,8 @@ class WindowProducts {
   // [rows, depth]
   template <class Element>
   GroupMatrices<Element> OfM(Element* m, const Slab& slab) const {
-    if (windows_.channels_last) return {m, {.stride = conv_.groups * depth_, .dtype = type_}, depth_};
+    if (windows_.channels_last)
+      return {m, {.stride = conv_.groups * depth_, .dtype = type_}, depth_};
     const int64_t rows = slab.rows.size();
     return {m, {.stride = rows, .transposed = true, .dtype = type_}, depth_ * rows};
   }

@@ -1,5 +1,5 @@
-// Convolution on a GPU without cuDNN, as cuBLAS's products with the *window matrix*, which has a row
-// for each pixel of Y. It is made a *slab* of rows at a time, so that its memory is bounded.
+// Convolution on a GPU without cuDNN, as cuBLAS's products with the *window matrix*, which has a
+// row for each pixel of Y. It is made a *slab* of rows at a time, so that its memory is bounded.
 #pragma once
 
 #include "doppio/kernels/conv/convolution.h"

@@ -20,8 +20,8 @@ cudaDataType CudaTypeOf(DType dtype) {
   return dtype == DType::kBFloat16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
-// What NVIDIA recommends, from Hopper on and before. It holds the partial sums of blocks that run at
-// the same time, so a small GPU gets less.
+// What NVIDIA recommends, from Hopper on and before. It holds the partial sums of blocks that run
+// at the same time, so a small GPU gets less.
 size_t CublasWorkspaceBytes(const internal::Gpu& gpu) {
   const size_t recommended = gpu.major_version >= 9 ? 32 << 20 : 4 << 20;
   return std::min(recommended, static_cast<size_t>(gpu.multiprocessors) << 18);

@@ -65,7 +65,7 @@ struct GemmParams {
 };
 
 // (A, B, then those of scale, bias and residual that it has) -> (C). Throws for element types
-// that have no kernel. A GPU takes no packed B, and no epilogue but a bias.
+// that have no kernel. A GPU takes no packed B.
 Kernel PrepareGemm(const GemmParams& gemm, const CpuDevice& cpu);
 Kernel PrepareGemm(const GemmParams& gemm, const CudaDevice& gpu);
 // The same with the given micro-kernels, which must be for the operands' types.

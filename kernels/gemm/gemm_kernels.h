@@ -6,8 +6,8 @@
 
 namespace doppio::ops::cuda {
 
-// clamp(sum * scale + shift + residual), as the CPU's Epilogue. Any of the pointers may be null, but
-// a scale needs a shift.
+// clamp(sum * scale + shift + residual), as the CPU's Epilogue. Any of the pointers may be null,
+// but a scale needs a shift.
 struct EpilogueArgs {
   const float* scale;
   const float* shift;

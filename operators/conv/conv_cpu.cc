@@ -31,8 +31,7 @@ Kernel PreparePlainGemm(const Convolution& conv, bool bias, const CpuDevice& cpu
 
 }  // namespace
 
-Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias,
-                                  const CpuDevice& cpu) {
+Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias, const CpuDevice& cpu) {
   if (const std::optional<int64_t> points = ChooseWinograd(pass, conv, ConvUse::kChangingFilters))
     return PrepareWinogradPass(pass, conv, *points, cpu);
   if (pass == ConvPass::kFilterGradient) return PrepareDirectFilterGradient(conv, cpu);

@@ -8,10 +8,8 @@
 namespace doppio::ops {
 
 // For a convolution that is not empty. The forward pass may take a bias as its third input.
-Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias,
-                                  const CpuDevice& cpu);
-Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias,
-                                  const CudaDevice& gpu);
+Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias, const CpuDevice& cpu);
+Kernel PreparePass(ConvPass pass, const Convolution& conv, bool bias, const CudaDevice& gpu);
 
 // Adds the chain's third input, the bias, to its output.
 void AddBias(Chain& chain, const ChannelView& y, const auto& device) {
@@ -26,8 +24,7 @@ Kernel PrepareConv(const ConvParams& params, const auto& device) {
   if (!params.transposed) return PreparePass(ConvPass::kForward, params.conv, params.bias, device);
   Convolution conv = params.conv;
   conv.direct_only = true;  // ConvTranspose has no engine with which to ask for it.
-  const Kernel products =
-      PreparePass(ConvPass::kInputGradient, conv, /*bias=*/false, device);
+  const Kernel products = PreparePass(ConvPass::kInputGradient, conv, /*bias=*/false, device);
   Chain chain;
   chain.Add(products, {In(1), In(0)}, {Out(0)});
   if (params.bias) AddBias(chain, y, device);

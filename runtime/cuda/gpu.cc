@@ -94,12 +94,15 @@ CurrentGpu::~CurrentGpu() {
 
 void ReleaseOn(int index, const char* call, const std::function<cudaError_t()>& release) noexcept {
   if (int current = 0; cudaGetDevice(&current) == cudaErrorCudartUnloading) return;
+  // Set aside, or it would be thrown here and keep this object from being released too.
+  const Failure earlier = std::exchange(deferred_failure, {});
   try {
     const CurrentGpu current(index);
     Check(release(), call);
   } catch (const Error&) {
     FailLater(call, "an earlier object could not be released");
   }
+  if (earlier.call != nullptr) deferred_failure = earlier;
 }
 
 const Gpu& Gpu::At(int index) {

@@ -156,6 +156,21 @@ TEST_F(GpuPredictor, ACallComesAfterTheCallersStream) {
       Throws([&] { Make(net, {}).Run({x}, {.stream = default_stream}); }, {"runs on the CPU"}));
 }
 
+TEST_F(GpuPredictor, CompilingComesAfterTheCallersStreamToo) {
+  NetDef net = Net({"Reshape x,shape -> y"});
+  Predictor predictor({}, net, {}, kFirstGpu);
+  const std::shared_ptr<internal::Stream> callers = internal::Cuda().NewStream(0);
+  callers->Follow(reinterpret_cast<void*>(1));
+  const Tensor source = Tensor::Of<int64_t>({2}, {2, 1}).To(kFirstGpu);
+  Tensor shape = Tensor::Of<int64_t>({2}, {7, 7}).To(kFirstGpu);
+  callers->QueueCopy(source.data(), shape.data(), shape.spec().bytes());
+  const Tensor x = Floats({2}, {3, 4});
+  Tensor y = Zeros({2, 1});
+  predictor.RunInto({{"x", TensorView(x)}, {"shape", TensorView(shape)}}, {MutableTensorView(y)},
+                    nullptr);
+  EXPECT_EQ(y, Floats({2, 1}, {3, 4}));
+}
+
 TEST_F(GpuPredictor, EachShapeHasAGraphWithItsOwnShapeArithmetic) {
   Predictor predictor = Make(ShapesNet());
   ExpectLaunches(0, [&] { CheckCalls(ShapesNet(), predictor, {5, 2, 0, 5, 2, 0}); });
@@ -194,6 +209,9 @@ TEST_F(GpuPredictor, ABranchOnAFlagIsCaptured) {
   }
   net.add_external_output("y");
   Predictor predictor({}, net, {}, kFirstGpu);
+  // The host cannot read this one, which must not keep the later calls from their graphs.
+  const Tensor on_gpu = Tensor::Of<bool>({}, {true}).To(kFirstGpu);
+  EXPECT_EQ(predictor.RunByName({{"x", Floats({1}, {-1})}, {"flag", on_gpu}})[0], Floats({1}, {0}));
   ExpectLaunches(2, [&] {
     for (const bool flag : {true, false, true, false, true, false}) {
       const Inputs inputs = {{"x", Floats({2}, {-1, 2})}, {"flag", Tensor::Of<bool>({}, {flag})}};

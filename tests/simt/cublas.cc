@@ -109,7 +109,8 @@ void Multiply(const cublasContext& state, const Matrices& a, const Matrices& b, 
         [&](int64_t column, int64_t p) { return b.At(matrix, p, column, tf32); },
         [&](int64_t p, int64_t row) { return a.At(matrix, row, p, tf32); });
     for (int64_t column = 0; column < c.columns; ++column) {
-      float* results = static_cast<float*>(const_cast<void*>(c.first)) + c.Offset(matrix, 0, column);
+      float* results =
+          static_cast<float*>(const_cast<void*>(c.first)) + c.Offset(matrix, 0, column);
       for (int64_t row = 0; row < c.rows; ++row) {
         results[row] = static_cast<float>(alpha * sums[column * c.rows + row] +
                                           (beta != 0 ? beta * results[row] : 0));

@@ -35,7 +35,8 @@ const CudnnAlgorithm* Find(Operand result, int number, const CudnnProblem& conv)
 }
 
 // Whatever the descriptor's math type, each algorithm is listed with all that it supports, those of
-// fewer bits first. The size of the workspace is left out: some versions of cuDNN get it wrong here.
+// fewer bits first. The size of the workspace is left out: some versions of cuDNN get it wrong
+// here.
 template <class Perf>
 cudnnStatus_t RankAlgorithms(cudnnHandle_t handle, const CudnnProblem& conv, Operand result,
                              int requested, int* count, Perf* results) {
@@ -107,7 +108,8 @@ cudnnStatus_t Run(cudnnHandle_t handle, const CudnnProblem& conv, std::array<con
   if (workspace_bytes < needed) return CUDNN_STATUS_BAD_PARAM_SIZE_INSUFFICIENT;
   if (alpha == nullptr || beta == nullptr) return CUDNN_STATUS_BAD_PARAM_NULL_POINTER;
   Buffers buffers = {{data[kX], data[kW], data[kY], workspace}, {0, 0, 0, workspace_bytes}};
-  for (const Operand i : {kX, kW, kY}) buffers.bytes[i] = conv.layouts[i].elements() * sizeof(float);
+  for (const Operand i : {kX, kW, kY})
+    buffers.bytes[i] = conv.layouts[i].elements() * sizeof(float);
   for (int i = 0; i <= Buffers::kWorkspace; ++i) {
     if (buffers.bytes[i] > 0 && buffers.data[i] == nullptr)
       return CUDNN_STATUS_BAD_PARAM_NULL_POINTER;
@@ -170,17 +172,22 @@ cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
 }
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, Tensor x, Filter w,
-    Conv conv, Tensor y, cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
+                                                      Conv conv, Tensor y,
+                                                      cudnnConvolutionFwdAlgo_t algorithm,
+                                                      size_t* bytes) {
   return WorkspaceSize(handle, {x, w, y, conv}, kY, algorithm, bytes);
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t handle, Tensor x,
-    Tensor y, Conv conv, Filter w, cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* bytes) {
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
+    cudnnHandle_t handle, Tensor x, Tensor y, Conv conv, Filter w,
+    cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* bytes) {
   return WorkspaceSize(handle, {x, w, y, conv}, kW, algorithm, bytes);
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t handle, Filter w,
-    Tensor y, Conv conv, Tensor x, cudnnConvolutionBwdDataAlgo_t algorithm, size_t* bytes) {
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t handle, Filter w, Tensor y,
+                                                           Conv conv, Tensor x,
+                                                           cudnnConvolutionBwdDataAlgo_t algorithm,
+                                                           size_t* bytes) {
   return WorkspaceSize(handle, {x, w, y, conv}, kX, algorithm, bytes);
 }
 

@@ -73,7 +73,9 @@ bool CudnnAlgorithm::Supports(const CudnnProblem& conv, cudnnMathType_t math) co
   const bool planar = conv.spatial_axes == 2;
   const bool dilated = conv.dilations != kOnes;
   const bool transformable = !w.channels_last && !dilated && conv.strides == kOnes;
-  const auto is_square = [&](int side) { return planar && w.sizes[0] == side && w.sizes[1] == side; };
+  const auto is_square = [&](int side) {
+    return planar && w.sizes[0] == side && w.sizes[1] == side;
+  };
   switch (method) {  // clang-format off
     case kImplicitGemm:
     case kAtomic: return !w.channels_last || (planar && !dilated);
@@ -111,7 +113,8 @@ void CudnnAlgorithm::AddErrors(const CudnnProblem::Layout& layout, std::span<dou
   };
   for (size_t first = 0; first < sums.size(); first += layout.area()) {
     std::vector<double> noise(layout.area());
-    for (int i = 0; i < layout.area(); ++i) noise[tile_of(i)] += std::abs(sums[first + i]) * 0x1p-28;
+    for (int i = 0; i < layout.area(); ++i)
+      noise[tile_of(i)] += std::abs(sums[first + i]) * 0x1p-28;
     for (int i = 0; i < layout.area(); ++i) sums[first + i] += noise[tile_of(i)];
   }
 }

@@ -37,10 +37,10 @@ struct Described {
   }
 
   bool IsDense(const Layout& layout) const {
-    const std::array<int64_t, kMaxRank> dense = {
-        layout.Offset(1, 0, 0), layout.Offset(0, 1, 0),
-        layout.Offset(0, 0, int64_t{dims[3]} * dims[4]), layout.Offset(0, 0, dims[4]),
-        layout.Offset(0, 0, 1)};
+    const std::array<int64_t, kMaxRank> dense = {layout.Offset(1, 0, 0), layout.Offset(0, 1, 0),
+                                                 layout.Offset(0, 0, int64_t{dims[3]} * dims[4]),
+                                                 layout.Offset(0, 0, dims[4]),
+                                                 layout.Offset(0, 0, 1)};
     for (int axis = 0; axis < rank; ++axis) {
       if (dims[axis] > 1 && strides[axis] != dense[axis]) return false;
     }

@@ -1,5 +1,5 @@
-// The plugin's products and convolutions with an epilogue, called directly. Each kernel's very first
-// run is captured into a graph, on a stream that has no handles until the kernel is prepared.
+// The plugin's products and convolutions with an epilogue, called directly. Each kernel's very
+// first run is captured into a graph, on a stream that has no handles until the kernel is prepared.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -62,7 +62,9 @@ class Layers : public testing::Test {
     const DeviceArray<std::byte> scratch(kernel.scratch_bytes + 64);
     cudaStream_t stream = stream_.queue().stream;
     ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), cudaSuccess);
-    kernel.run({.inputs = inputs, .outputs = {&output, 1}, .scratch = scratch.data() + 64,
+    kernel.run({.inputs = inputs,
+                .outputs = {&output, 1},
+                .scratch = scratch.data() + 64,
                 .stream = &stream_});
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t runnable = nullptr;
@@ -163,7 +165,8 @@ TEST_F(Layers, Products) {
     g.clamp = kClamp;
     Floats a = Draw(kOffset + kBatch * kM * k);
     a.back() = NAN;
-    const Floats b = Draw(k * kN), scale = Draw(kN), bias = Draw(kN), before = Draw(kBatch * kM * kN);
+    const Floats b = Draw(k * kN), scale = Draw(kN), bias = Draw(kN),
+                 before = Draw(kBatch * kM * kN);
 
     std::vector<double> expected(before.size());
     for (int64_t i = 0; i < std::ssize(expected); ++i) {
@@ -209,7 +212,11 @@ TEST_F(Layers, Convolutions) {
 TEST_F(Layers, ConvolutionsLeaveOtherChannelsAlone) {
   for (const DType type : {DType::kFloat32, DType::kFloat16}) {
     for (const int64_t groups : {1, 8})
-      Check({.window = {true, 2, 8, {kSame, kSame}}, .filters = 8, .groups = groups, .other_channels = 7}, type);
+      Check({.window = {true, 2, 8, {kSame, kSame}},
+             .filters = 8,
+             .groups = groups,
+             .other_channels = 7},
+            type);
   }
 }
 

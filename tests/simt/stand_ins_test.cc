@@ -75,7 +75,8 @@ class CublasStandIn : public testing::Test {
 TEST_F(CublasStandIn, Tf32LosesBits) {
   ASSERT_EQ(Multiply({a_.data()}), CUBLAS_STATUS_SUCCESS);
   EXPECT_EQ(c_.Fetch(), (Floats{kFine, 2, kFine + 3, 6, kFine, 2, kFine + 3, 6}));
-  ASSERT_EQ(Multiply({.a = a_.data(), .sums = CUBLAS_COMPUTE_32F_FAST_TF32}), CUBLAS_STATUS_SUCCESS);
+  ASSERT_EQ(Multiply({.a = a_.data(), .sums = CUBLAS_COMPUTE_32F_FAST_TF32}),
+            CUBLAS_STATUS_SUCCESS);
   EXPECT_EQ(c_.Fetch()[0], 1);
 }
 
@@ -208,7 +209,8 @@ TEST_F(CudnnStandIn, EachAlgorithmHasItsLimits) {
   for (const auto algorithm : {kPrecomputed, kWinograd, kFft}) {
     EXPECT_EQ(Size(algorithm, {}), CUDNN_STATUS_SUCCESS);
     EXPECT_EQ(Size(algorithm, {.dilation = 2}), CUDNN_STATUS_NOT_SUPPORTED);
-    const auto others = algorithm == kPrecomputed ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
+    const auto others =
+        algorithm == kPrecomputed ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
     EXPECT_EQ(Size(algorithm, {.stride = 2}), others);
     EXPECT_EQ(Size(algorithm, {.format = CUDNN_TENSOR_NHWC}), others);
     EXPECT_EQ(Size(algorithm, {.math = CUDNN_TENSOR_OP_MATH}), others);
