@@ -164,7 +164,8 @@ def test_a_transformer_optimised_against_as_written(program):
     assert_labelled(labels, profile)
     assert {f"layer.{layer}" for layer in range(6)} < set(blocks)
     assert changes[0] == "whole net"
-    assert {f"encoder/layer.{layer}" for layer in range(6)} < set(changes)
+    assert all("ratio" in row for row in profile["comparison"]["operators"])
+    assert any(change.startswith("BatchMatMul+") for change in changes)
     assert any(label.startswith("the arena holds") for label in memory)
     assert any(row.endswith("→ 1×16×128 ") for row in shapes)  # noqa: RUF001
 

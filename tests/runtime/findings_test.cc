@@ -129,14 +129,20 @@ TEST(Compare, MatchesOperatorsByNameAndType) {
       made.operators.push_back({.type = type, .name = name, .time = Summarize(Samples(9, ms))});
     return made;
   };
-  std::string rows;
-  for (const auto& [type, name, change] :
-       Compare(profile({{"Conv+Relu", "a", 3}, {"Add", "b", 1}, {"Add", "b", 4}}),
-               profile({{"Conv", "a", 2}, {"Relu", "a", 5}, {"Add", "b", 2}}))
-           .operators) {
-    rows += fmt::format("{} {} {} {}; ", type, change.before_ms, change.after_ms, change.ratio);
-  }
-  EXPECT_EQ(rows, "Conv+Relu 2 3 1.5; Add 2 1 0.5; Add 0 4 0; Relu 5 0 0; ");
+  const auto rows = [](const Profile& after, const Profile& before) {
+    std::string text;
+    for (const auto& [type, name, change] : Compare(after, before).operators)
+      text += fmt::format("{} {} {} {}; ", type, change.before_ms, change.after_ms, change.ratio);
+    return text;
+  };
+  Profile fused = profile({{"Conv+Relu", "a", 3.5}, {"Add", "b", 1}, {"Add", "b", 4}});
+  const Profile written = profile({{"Conv", "a", 2}, {"Relu", "a", 5}, {"Add", "b", 2}});
+  EXPECT_EQ(rows(fused, written),
+            "Conv+Relu 0 3.5 0; Add 2 1 0.5; Add 0 4 0; Conv 2 0 0; Relu 5 0 0; ");
+
+  fused.operators[0].holds = {0, 1};
+  EXPECT_EQ(rows(fused, written), "Conv+Relu 7 3.5 0.5; Add 2 1 0.5; Add 0 4 0; ");
+  EXPECT_EQ(rows(written, fused), "Conv+Relu 3.5 7 2; Add 1 2 2; Add 4 0 0; ");
 }
 
 TEST(Compare, RefusesOtherShapesThreadsOrMachinesUnlessForced) {
