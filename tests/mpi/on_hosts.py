@@ -94,6 +94,9 @@ def cut(launcher):
 
     job.kill()
     ip("link", "set", "link1", "master", "bridge0")
+    # A host that is still asking for an address from before the repair would refuse to connect.
+    for namespace in [[], *(["-n", f"host{host}"] for host in range(4))]:
+        ip(*namespace, "neighbour", "flush", "to", "0/0", "nud", "all")
     assert_resumes()
 
 
