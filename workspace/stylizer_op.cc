@@ -1,7 +1,5 @@
 #include "doppio/workspace/stylizer_op.h"
 
-#include <random>
-
 #include "doppio/operators/image/stylizer.h"
 #include "doppio/runtime/net/placement.h"
 #include "doppio/runtime/net/workspace_op.h"
@@ -40,24 +38,22 @@ class PreprocessingNet {
 };
 
 struct PreprocessWithHiddenNoise {
-  static constexpr std::string_view kName = "PackedInt8BGRANHWCToNCHWCStylizerPreprocess";
+  static constexpr std::string_view kName = ops::StylizerNoise::kReader;
   static constexpr std::string_view kDoc =
       "Starts a style transfer net: drops alpha, subtracts the mean, and adds noise that repeats "
       "along the pixels and their channels. The noise is the blob `__CAFFE2_STYLIZER_NOISE__`. If "
       "that has no value, it gets a normal draw that is the same every time.";
-  static constexpr std::string_view kNoiseBlob = "__CAFFE2_STYLIZER_NOISE__";
-  int64_t noise_size = 491;
-  float noise_std = 10;
-  Blob* noise = nullptr;
+  ops::StylizerNoise noise;
+  Blob* noise_blob = nullptr;
   std::shared_ptr<PreprocessingNet> net;
 
   void Describe(Schema& op) {
     op.Input("X", TypeList<uint8_t>(), "[N, H, W, 4].");
     op.Input("mean", kFloat32, "One for each of the first 3 channels.");
     op.Output("Y", "[N, 3, H, W], of float32.");
-    op.Arg("noise_size", noise_size, "The elements after which the noise repeats.")
+    op.Arg("noise_size", noise.size, "The elements after which the noise repeats.")
         .Between(1, 1 << 24);
-    op.Arg("noise_std", noise_std, "The standard deviation of the draw.");
+    op.Arg("noise_std", noise.deviation, "The standard deviation of the draw.");
   }
 
   static void Infer(Specs& io) {
@@ -66,33 +62,21 @@ struct PreprocessWithHiddenNoise {
   }
 
   void Run(const WorkspaceOpContext& context) {
-    if (noise == nullptr) noise = &context.environment.blobs->FindOrAdd(kNoiseBlob);
-    if (noise->tensor().dtype() == DType::kUndefined) noise->Set(DrawNoise());
+    if (noise_blob == nullptr)
+      noise_blob = &context.environment.blobs->FindOrAdd(ops::StylizerNoise::kBlob);
+    if (noise_blob->tensor().dtype() == DType::kUndefined) noise_blob->Set(noise.Draw());
     Blob* const result = context.outputs[0];
-    Require(result != noise && std::ranges::count(context.inputs, result) == 0,
+    Require(result != noise_blob && std::ranges::count(context.inputs, result) == 0,
             "cannot run in place");
     const Tensor& x = context.inputs[0]->tensor();
     const Tensor& mean = context.inputs[1]->tensor();
-    const Tensor& pattern = noise->tensor();
-    Require(pattern.dtype() == DType::kFloat32 && pattern.shape().elements() >= noise_size,
-            "'{}' is {}, but must be at least {} of float32", kNoiseBlob, pattern.spec(),
-            noise_size);
-    const TensorView period = {{DType::kFloat32, {noise_size}}, pattern.data(), pattern.device()};
+    const Tensor period = noise.PeriodOf(noise_blob->tensor());
     result->Resized({DType::kFloat32, ops::StylizerPreprocess::ResultShape(x.spec(), mean.spec())},
                     context.device);
     result->CountWrite();
     if (!net) net = std::make_shared<PreprocessingNet>(context);
-    net->Run({TensorView(x), TensorView(mean), period}, TensorView(result->tensor()),
+    net->Run({TensorView(x), TensorView(mean), TensorView(period)}, TensorView(result->tensor()),
              context.environment.threads);
-  }
-
-  // The seed is fixed, so that all threads of a Predictor give an image the same style.
-  Tensor DrawNoise() const {
-    Tensor draw(DType::kFloat32, {noise_size});
-    std::mt19937 bits;
-    std::normal_distribution<float> normal;
-    for (float& value : draw.values<float>()) value = noise_std * normal(bits);
-    return draw;
   }
 };
 

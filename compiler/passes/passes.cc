@@ -29,7 +29,7 @@ std::span<const internal::Pass> StandardPasses() {
   // clang-format off
   static constexpr std::array kPasses = {
       RequireIsTest,
-      DropDeadOperators, DropNoOps, ReadTransposedWeights,
+      DropDeadOperators, DropNoOps, BindStylizerNoise, ReadTransposedWeights,
       OnCpu<MakeIntegerLayers>, FoldConstants, MergeDuplicates,
       FuseActivations, FuseNorms, FuseGroupNorms,
       MakeFullyConnected, OnCpu<PackPrunedWeights>, PackWeights,

@@ -16,6 +16,10 @@ void DropDeadOperators(Graph& graph);
 // Drops Dropout for inference, copies, and a Sum of one term.
 void DropNoOps(Graph& graph);
 
+// The operator that starts a style transfer net looks its noise up in the workspace, which a CUDA
+// graph cannot do. It becomes a StylizerPreprocess, with the noise as a constant.
+void BindStylizerNoise(Graph& graph);
+
 // A product with a transposed constant becomes an FC, so that folding does not copy the constant.
 void ReadTransposedWeights(Graph& graph);
 

@@ -1,6 +1,7 @@
 #include "doppio/operators/image/stylizer.h"
 
 #include <cstring>
+#include <random>
 
 #include "doppio/operators/image/clamped_to_byte.h"
 #include "doppio/runtime/cpu/threads.h"
@@ -24,6 +25,20 @@ void PackPixels(const float* from, int64_t area, const float* mean, int64_t coun
 }
 
 }  // namespace
+
+Tensor StylizerNoise::Draw() const {
+  Tensor draw(DType::kFloat32, {size});
+  std::mt19937 bits;
+  std::normal_distribution<float> normal;
+  for (float& value : draw.values<float>()) value = deviation * normal(bits);
+  return draw;
+}
+
+Tensor StylizerNoise::PeriodOf(const Tensor& value) const {
+  Require(value.dtype() == DType::kFloat32 && value.shape().elements() >= size,
+          "'{}' is {}, but must be at least {} of float32", kBlob, value.spec(), size);
+  return internal::Borrowed({DType::kFloat32, {size}}, value.data(), value.device());
+}
 
 void StylizerPreprocess::Describe(Schema& op) {
   op.Input("X", TypeList<uint8_t>(), "[N, H, W, 4].");
@@ -75,7 +90,7 @@ Kernel StylizerPreprocess::Cpu(const Params& params, const CpuDevice&) {
 void StylizerDeprocess::Describe(Schema& op) {
   op.Input("X", kFloat32, "[N, 3, H, W].");
   op.Input("mean", kFloat32, "One for each channel.");
-  op.Output("Y", "[N, H, W, 4], of uint8. Values outside 0 to 255 are clamped.");
+  op.Output("Y", "[N, H, W, 4], of uint8. Values outside 0 to 255 are clamped, and NaN gives 0.");
 }
 
 Shape StylizerDeprocess::Infer(Specs& io) {

@@ -2,11 +2,26 @@
 #pragma once
 
 #include "doppio/operators/checks.h"
+#include "doppio/runtime/tensor/tensor.h"
 
 namespace doppio::ops {
 
-// The nets name another operator, which finds the noise and runs this one. It is in
-// workspace/stylizer_op.cc.
+// The noise of a style transfer net, which is a blob that no net names.
+struct StylizerNoise {
+  // The operator that reads it. It is in workspace/stylizer_op.cc.
+  static constexpr std::string_view kReader = "PackedInt8BGRANHWCToNCHWCStylizerPreprocess";
+  static constexpr std::string_view kBlob = "__CAFFE2_STYLIZER_NOISE__";
+
+  int64_t size = 491;
+  float deviation = 10;
+
+  // The seed is fixed, so that an image gets the same style in every process.
+  Tensor Draw() const;
+  // Borrows the part of the blob's value that repeats.
+  Tensor PeriodOf(const Tensor& value) const;
+};
+
+// The nets name the noise's reader, which runs this operator. A Predictor runs only this one.
 struct StylizerPreprocess {
   static constexpr std::string_view kName = "StylizerPreprocess";
   static constexpr std::string_view kDoc =

@@ -100,6 +100,15 @@ TEST_F(GpuPasses, AConvolutionTakesInItsNormResidualAndClampWithChannelsFirst) {
             "Conv+SpatialBN");
 }
 
+TEST_F(GpuPasses, AStyleTransferNetStartsOnTheGpu) {
+  const std::string first = "PackedInt8BGRANHWCToNCHWCStylizerPreprocess";
+  const NetDef net = Net({first + " x,f -> y noise_size=7 noise_std=3.0"});
+  const std::vector<Array> images = {random_.Below(256, {2, 3, 5, 4}, DType::kUInt8)};
+  EXPECT_EQ(Steps(net, images), first);
+  AddWeight("__CAFFE2_STYLIZER_NOISE__", random_.Values({11}));
+  EXPECT_EQ(Steps(net, images), first);
+}
+
 TEST_F(GpuPasses, AFactorAlongAnotherAxisIsNoScale) {
   const std::vector<Array> square = {random_.Values({1, 4, 4, 4})};
   EXPECT_EQ(Steps(Net({"Conv x,w1 -> y", "Mul y,b -> y"}), square), "Conv Mul");

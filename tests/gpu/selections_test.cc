@@ -206,6 +206,9 @@ TEST(Selections, TheStylizersPixels) {
                   {x, mean},
                   Giving([&](const Arrays&) { return Tabulate(pixels, packed, DType::kUInt8); })});
   }
+  const Tensor extremes = Floats({1, 3, 1, 2}, {NAN, INFINITY, -NAN, -INFINITY, -0.0, 254.9});
+  ExpectNear(Results("BRGNCHWCToPackedInt8BGRAStylizerDeprocess", {extremes, Zeros({3})})[0],
+             Array({1, 1, 2, 4}, {0, 0, 0, 255, 255, 0, 254, 255}, DType::kUInt8), 0);
   ExpectNoFallback();
 }
 

@@ -134,6 +134,21 @@ def test_stylizer():
     assert (styled[..., 3] == 255).all()
 
 
+def test_a_predictor_takes_the_stylizers_noise_from_its_init_net():
+    image = np.uint8(floats(1, 5, 7, 4) * 60 + 128)
+    init, net = core.Net("init"), core.Net("style")
+    init.ConstantFill([], "mean", shape=[3], value=100.0)
+    init.GivenTensorFill([], "__CAFFE2_STYLIZER_NOISE__", shape=[3], values=[1.0, 2.0, 9.0])
+    net.PackedInt8BGRANHWCToNCHWCStylizerPreprocess(["image", "mean"], "y", noise_size=2)
+    (y,) = workspace.Predictor(init, net).run([image])
+    expected = image[..., :3] - 100.0 + np.resize([1, 2], (5, 7, 3))
+    np.testing.assert_array_equal(np.moveaxis(y, 1, -1), expected)
+
+    net.PackedInt8BGRANHWCToNCHWCStylizerPreprocess(["image", "mean"], "y", noise_size=4)
+    with pytest.raises(RuntimeError, match=r"NOISE__' is .* but must be at least 4 of float32"):
+        workspace.Predictor(init, net).run([image])
+
+
 def test_a_synonym_is_checked_and_optimised_like_its_operator():
     x, w = floats(1, 16, 6, 6), floats(16, 16, 3, 3)
     with pytest.raises(RuntimeError, match="only for its default"):
