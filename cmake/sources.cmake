@@ -2,6 +2,25 @@
 
 set(DOPPIO_CUDA_HOST_FILES "/cuda/[^/]*\\.cc$|(_cuda|/cublas|/cudnn)\\.cc$")
 
+# Whether Highway includes the file again for each of its targets.
+function(doppio_dispatches path result)
+  file(STRINGS ${path} line REGEX "foreach_target.h" LIMIT_COUNT 1)
+  set(${result} ${line} PARENT_SCOPE)
+endfunction()
+
+# The sanitizers' presets use -Og, which compiles fastest. SIMD kernels need -O1 to run in time.
+function(doppio_sanitize_kernel source)
+  set(options -O1)
+  if(source MATCHES "/(entmax/row_pass|winograd/transforms)_cpu")
+    # Inlined whole and with a sanitizer's checks, each of these takes minutes to compile.
+    list(APPEND options -fno-inline)
+  elseif(source MATCHES "/formulas_cpu")
+    # These are thousands of short loops. They compile twice as fast if ASan's checks are calls.
+    list(APPEND options $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+  endif()
+  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${options})
+endfunction()
+
 # Adds the folders' sources to the library, and sets DOPPIO_CUDA_HOST and DOPPIO_CUDA_KERNELS.
 function(doppio_add_sources)
   foreach(folder ${ARGN})
@@ -32,9 +51,12 @@ function(doppio_add_sources)
   # Nor may a quantised result depend on whether the processor can fuse them.
   set_property(SOURCE kernels/quantize/quantize_cpu.cc
                APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
-  # Inlined whole and with a sanitizer's checks, each of these takes minutes to compile.
   if(DOPPIO_SANITIZERS)
-    set_property(SOURCE kernels/entmax/row_pass_cpu.cc kernels/winograd/transforms_cpu.cc
-                 APPEND PROPERTY COMPILE_OPTIONS -fno-inline)
+    foreach(source ${sources})
+      doppio_dispatches(${source} dispatches)
+      if(dispatches)
+        doppio_sanitize_kernel(${source})
+      endif()
+    endforeach()
   endif()
 endfunction()

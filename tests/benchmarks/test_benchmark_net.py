@@ -187,15 +187,6 @@ def test_the_operators_are_listed_with_their_devices(program):
     ]
 
 
-def test_the_operator_reference_is_current(program):
-    """It has each operator's devices, so a CUDA kernel cannot be lost unnoticed."""
-    script = program.root / "scripts/operator-reference"
-    generated = subprocess.check_output([script, program.path], text=True)
-    assert "## Conv\n" in generated
-    stored = (program.root / "docs/operators.md").read_text()
-    assert generated == stored, "run scripts/operator-reference > docs/operators.md"
-
-
 @pytest.mark.parametrize(
     ("name", "flags", "last"),
     [

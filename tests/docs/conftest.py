@@ -1,23 +1,19 @@
 """The folder that a page's samples run in, with the files that they may name."""
 
-import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx.parser
 import pytest
 from google.protobuf import text_format
-from pages import ROOT
+from pages import PROGRAM, ROOT
 
 import doppio
 from doppio.proto import caffe2_pb2
-
-PROGRAM = Path(os.environ.get("BENCHMARK_NET", ROOT / "build/release/bin/benchmark_net")).resolve()
 
 # From "data" to "prob", for 16 classes. It averages each item first, so any shape will do.
 LAYERS = """

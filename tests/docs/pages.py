@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import textwrap
 from collections import Counter
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("BENCHMARK_NET", ROOT / "build/release/bin/benchmark_net")).resolve()
 
 # A fenced block, or an indented one after an empty line, with the comments just above it.
 BLOCK = re.compile(

@@ -5,9 +5,10 @@ A path that the reader is to create is listed in the page as <!-- new paths: PAT
 
 import importlib
 import re
+import subprocess
 
 import pytest
-from pages import PAGES, ROOT, Page, marked
+from pages import PAGES, PROGRAM, ROOT, Page, marked
 
 FOLDERS = "base|benchmarks|cmake|compiler|docs|examples|kernels|operators|proto|python|runtime"
 FOLDERS += "|scripts|tests|workspace"
@@ -62,3 +63,11 @@ def test_the_tables_of_modules_list_all_public_names_and_no_others(page):
     for row in table[1].splitlines():
         module, *names = re.findall(r"`([\w.]+)`", row)
         assert sorted(names) == sorted(importlib.import_module(module).__all__), module
+
+
+def test_the_operator_reference_is_current():
+    """It has each operator's devices, so a CUDA kernel cannot be lost unnoticed."""
+    generated = subprocess.check_output([ROOT / "scripts/operator-reference", PROGRAM], text=True)
+    assert "## Conv\n" in generated
+    stored = (ROOT / "docs/operators.md").read_text()
+    assert generated == stored, "run scripts/operator-reference > docs/operators.md"
