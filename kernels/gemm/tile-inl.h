@@ -21,7 +21,7 @@ constexpr int64_t kNr = kNrPanels * kPanelWidth;
 constexpr int64_t kMaxTilePanels = kMaxNr / kPanelWidth;
 // The depth is cut into slices of at most this, so that a slice of B stays in the cache while a
 // block of rows passes over it. Summing each slice separately also keeps a long sum accurate.
-constexpr int64_t kKc = kNrPanels == 1 ? 384 : 256;
+constexpr int64_t kKc = 384;
 
 // A product of few rows gets wider tiles. It waits for memory, and several streams arrive faster.
 constexpr int64_t TilePanels(int64_t rows) {
