@@ -25,17 +25,24 @@ class ByteRounder {
     StoreBytes(lanes, Bytes(y), to);
   }
 
-  // AVX2 narrows two or four vectors together, in far fewer instructions.
+  // x86 narrows two or four vectors together, in far fewer instructions.
   template <size_t kCount>
   HWY_INLINE void Store(const std::array<Vec<float>, kCount>& y, uint8_t* to) const {
-#if HWY_TARGET == HWY_AVX2
-    const __m256i zero_point = _mm256_packs_epi32(zero_point_.raw, zero_point_.raw);
+#ifdef DOPPIO_X86
+    const auto zero_point = DOPPIO_X86(packs_epi32)(zero_point_.raw, zero_point_.raw);
     const auto shorts = [&](size_t i) HWY_ATTR {
-      return _mm256_add_epi16(_mm256_packs_epi32(Steps(y[i]).raw, Steps(y[i + 1]).raw), zero_point);
+      const auto steps = DOPPIO_X86(packs_epi32)(Steps(y[i]).raw, Steps(y[i + 1]).raw);
+      return DOPPIO_X86(add_epi16)(steps, zero_point);
     };
-    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    const __m256i bytes =
-        _mm256_permutevar8x32_epi32(_mm256_packus_epi16(shorts(0), shorts(kCount - 2)), order);
+    // Packing works in blocks of 16 bytes, and leaves four bytes of every vector in each.
+    static constexpr auto kOrder = [] {
+      constexpr int32_t kBlocks = kLanes<int32_t> / 4;
+      std::array<int32_t, kLanes<int32_t>> order = {};
+      for (int32_t i = 0; i < kLanes<int32_t>; ++i) order[i] = i % kBlocks * 4 + i / kBlocks;
+      return order;
+    }();
+    const Vec<int32_t> packed = {DOPPIO_X86(packus_epi16)(shorts(0), shorts(kCount - 2))};
+    const auto bytes = TableLookupLanes(packed, SetTableIndices(Tag<int32_t>(), kOrder.data())).raw;
     std::memcpy(to, &bytes, kCount * kLanes<float>);
 #else
     DOPPIO_UNROLL
