@@ -63,9 +63,21 @@ Kernel ShortRowsKernel(const Rearrangement& copy) {
           }};
 }
 
+// A TransposeFunction for any type. Its inner loop takes the longer side.
+template <class T>
+void TransposeByRuns(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
+                     int64_t to_stride) {
+  WalkAxis outer = {rows, from_stride, 1};
+  WalkAxis inner = {columns, 1, to_stride};
+  if (rows >= columns) std::swap(outer, inner);
+  for (int64_t i = 0; i < outer.size; ++i)
+    MoveRun(from + i * outer.stride_a, inner, inner.size, to + i * outer.stride_b);
+}
+
 // The source is contiguous along `columns` and the target along the last axis. Those matrices go in
 // tiles, so that both what is read and what is written stay in the cache.
-Kernel TilesKernel(Rearrangement copy, size_t contiguous) {
+template <class T>
+Kernel TilesKernel(Rearrangement copy, size_t contiguous, auto transpose) {
   constexpr int64_t kArea = 4096;
   constexpr int64_t kSide = 64;
   const WalkAxis rows = copy.axes.back();
@@ -77,7 +89,7 @@ Kernel TilesKernel(Rearrangement copy, size_t contiguous) {
   };
   const int64_t height = tile_side(columns.size);
   const int64_t width = tile_side(rows.size);
-  return {"transpose", [=, transpose = ChooseTranspose()](const Buffers& io) {
+  return {"transpose", [=](const Buffers& io) {
             const int64_t down = internal::CeilDiv(rows.size, height);
             const int64_t tiles = down * internal::CeilDiv(columns.size, width);
             ParallelForDynamic(
@@ -86,12 +98,11 @@ Kernel TilesKernel(Rearrangement copy, size_t contiguous) {
                   for (int64_t i = share.begin, tile = i % tiles; i < share.end; ++i) {
                     const int64_t row = tile % down * height;
                     const int64_t column = tile / down * width;
-                    transpose(
-                        io.in<float>(0) + copy.from + matrix.a() + row * rows.stride_a + column,
-                        rows.stride_a, std::min(height, rows.size - row),
-                        std::min(width, columns.size - column),
-                        io.out<float>(0) + copy.to + matrix.b() + column * columns.stride_b + row,
-                        columns.stride_b);
+                    transpose(io.in<T>(0) + copy.from + matrix.a() + row * rows.stride_a + column,
+                              rows.stride_a, std::min(height, rows.size - row),
+                              std::min(width, columns.size - column),
+                              io.out<T>(0) + copy.to + matrix.b() + column * columns.stride_b + row,
+                              columns.stride_b);
                     if (++tile < tiles) continue;
                     tile = 0;
                     matrix.Advance();
@@ -107,9 +118,16 @@ Kernel PrepareRearrangement(const Rearrangement& copy, const CpuDevice&) {
   const size_t contiguous =
       std::ranges::find(copy.axes, 1, &WalkAxis::stride_a) - copy.axes.begin();
   const WalkAxis& last = copy.axes.back();
-  if (SizeOf(copy.dtype) == sizeof(float) && contiguous + 1 < copy.axes.size() &&
-      last.stride_a > 1 && last.stride_b == 1)
-    return TilesKernel(copy, contiguous);
+  if (contiguous + 1 < copy.axes.size() && last.stride_a > 1 && last.stride_b == 1) {
+    if (SizeOf(copy.dtype) == sizeof(float))
+      return TilesKernel<float>(copy, contiguous, ChooseTranspose());
+    constexpr int64_t kMinArea = 64;  // A smaller matrix does not repay setting up its tile.
+    if (last.size * copy.axes[contiguous].size >= kMinArea) {
+      return ForElementSize(copy.dtype, [&]<class T>(T) {
+        return TilesKernel<T>(copy, contiguous, &TransposeByRuns<T>);
+      });
+    }
+  }
   if (copy.axes.size() > 1 && last.stride_a == 1 && last.stride_b == 1 &&
       std::cmp_less_equal(last.size * SizeOf(copy.dtype), kShortRowBytes))
     return ShortRowsKernel(copy);

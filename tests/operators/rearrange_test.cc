@@ -53,6 +53,17 @@ TEST(Rearrange, Transposes) {
   EXPECT_TRUE(Rejects("Transpose X -> Y axes=[0,0]", {F32({2, 2})}, {"twice"}));
 }
 
+TEST(Rearrange, TransposesOtherElementSizesInTiles) {
+  Random random;
+  for (const DType dtype : {DType::kInt8, DType::kInt16, DType::kInt64}) {
+    CheckPermuted("Transpose", random.Values({67, 131}, dtype), {1, 0});
+    CheckPermuted("Transpose axes=[0,2,1]", random.Values({2, 3, 1517}, dtype), {0, 2, 1});
+    CheckPermuted("Transpose axes=[0,2,1]", random.Values({2, 2081, 2}, dtype), {0, 2, 1});
+    CheckPermuted("Transpose axes=[2,1,0]", random.Values({9, 3, 11}, dtype), {2, 1, 0});
+    CheckPermuted("Transpose axes=[2,1,0]", random.Values({9, 0, 11}, dtype), {2, 1, 0});
+  }
+}
+
 TEST(Rearrange, ChannelShuffle) {
   Random random;
   for (const int axis : {1, 3}) {
