@@ -24,6 +24,7 @@ add_library(doppio_cuda_headers INTERFACE)
 target_include_directories(doppio_cuda_headers SYSTEM INTERFACE
   ${CUDAToolkit_INCLUDE_DIRS} ${DOPPIO_CUDNN_INCLUDE_DIR})
 target_include_directories(doppio_cuda_headers INTERFACE ${DOPPIO_INCLUDE_DIR})
+target_compile_definitions(doppio_cuda_headers INTERFACE DOPPIO_USES_CUDA_TOOLKIT)
 
 # A plugin is the host code, kernels and whatever stands for CUDA. It takes what it needs from the
 # library for itself, and exports only its entry.

@@ -1,6 +1,6 @@
 #include "doppio/operators/elementwise/pairs.h"
 
-#include "doppio/kernels/cuda/host.h"
+#include "doppio/kernels/cuda/indexer_of.h"
 #include "doppio/operators/elementwise/formulas.h"
 
 namespace doppio::ops {

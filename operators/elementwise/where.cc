@@ -1,5 +1,5 @@
 #include "doppio/kernels/copy/bytes.h"
-#include "doppio/kernels/cuda/host.h"
+#include "doppio/kernels/cuda/indexer_of.h"
 #include "doppio/kernels/layout/runs.h"
 #include "doppio/operators/elementwise/comparisons.h"
 

@@ -1,7 +1,7 @@
 // ReduceProd.
 #pragma once
 
-#include "doppio/kernels/cuda/host.h"
+#include "doppio/kernels/cuda/indexer_of.h"
 #include "doppio/operators/recipe.h"
 #include "doppio/operators/reduce/fold_loops.h"
 #include "doppio/operators/reduced_axes.h"

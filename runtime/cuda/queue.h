@@ -1,6 +1,11 @@
 // What a kernel's launcher needs to know of its stream. Light enough for nvcc.
 #pragma once
 
+// On many machines the compiler finds the toolkit by itself, which would hide such a mistake.
+#ifndef DOPPIO_USES_CUDA_TOOLKIT
+#error "Only the CUDA plugin may include this header, because the library builds without a toolkit."
+#endif
+
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
