@@ -62,7 +62,7 @@ void PutRecord(DbWriter& writer, std::string_view key, const BlobProto& blob) {
           blob.name(), bytes);
   std::string value;
   value.reserve(bytes);
-  blob.AppendToString(&value);
+  Require(blob.AppendToString(&value), "a record of '{}' could not be serialised", blob.name());
   value += ChecksumField(key, value);
   writer.Put(key, value);
 }

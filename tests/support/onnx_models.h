@@ -47,7 +47,7 @@ inline onnx::wire::Model OnnxModelOf(const std::vector<std::string>& lines) {
     onnx::wire::Tensor& tensor = *graph.add_initializers();
     tensor.set_name(name);
     tensor.set_element_type(element_type);
-    tensor.mutable_dims()->Resize(rank, 2);
+    for (int axis = 0; axis < rank; ++axis) tensor.add_dims(2);
     return tensor;
   };
   onnx::wire::Tensor& w = add_weight("w", 1, 4);
