@@ -1,6 +1,7 @@
 #include "doppio/runtime/cpu/machine.h"
 
 #include <cpuinfo.h>
+#include <fmt/format.h>
 #include <hwy/targets.h>
 #include <unistd.h>
 
@@ -17,16 +18,18 @@ std::string CpuName() {
 }
 
 std::string BuildName() {
-  return "doppio " DOPPIO_VERSION
 #ifdef __clang__
-         ", " __VERSION__
+  // Its __VERSION__ can hold a web address and a commit.
+  const std::string compiler =
+      fmt::format("Clang {}.{}.{}", __clang_major__, __clang_minor__, __clang_patchlevel__);
 #else
-         ", g++ " __VERSION__
+  const std::string compiler = "g++ " __VERSION__;
 #endif
-#if !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__)
-         ", not built for speed"
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
+  return fmt::format("doppio {}, {}", DOPPIO_VERSION, compiler);
+#else
+  return fmt::format("doppio {}, {}, not built for speed", DOPPIO_VERSION, compiler);
 #endif
-      ;
 }
 
 // getrusage would give the peak of the process that started this one, if that was larger.
