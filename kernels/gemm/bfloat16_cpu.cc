@@ -110,8 +110,9 @@ struct WideningTile {
           Vec<float>& sum = sums.sums[i][first + j];
           sum = MulAdd(Splat(rows[i][odd ? k + 1 : k]), odd ? OddRow(pairs) : EvenRow(pairs), sum);
         });
-        if constexpr (kIsFull)
+        if constexpr (kIsFull) {
           HWY_FENCE;  // The next group loads A again, and so needs no more registers.
+        }
       }
     };
     if constexpr (!kIsFull) {
